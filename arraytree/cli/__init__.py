@@ -1,0 +1,1 @@
+"""The `arraytree` command, one subcommand a file."""

@@ -1,0 +1,127 @@
+"""The first pass over a table: deciding where each column's bins end.
+
+A column's edges depend only on a sample picked by row number, its TAIL lowest and highest values, and its
+distinct values of lowest hash. Each of those can be gathered in pieces and merged. Here the sample is
+read first, so that the pass can drop most values after two comparisons.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.contract import MAX_BINS, Array, Backend, Edges, Table
+from ..kernels.host.cuts import TAIL, count_distinct, pick_rows, place_cuts
+from ..kernels.threads import slices
+from .schema import Schema
+
+SAMPLE_ROWS = 100_000
+GROUP_COLUMNS = 16  # a task's columns: about a cache line of each row
+
+
+class Counted(NamedTuple):
+    values: Array  # ascending, distinct, without NaN
+    counts: Array
+
+
+def _counted(ascending: Array) -> Counted:
+    values, counts = np.empty(len(ascending)), np.empty(len(ascending), np.int64)
+    size = count_distinct(ascending.astype(np.float64), values, counts)
+    return Counted(values[:size], counts[:size])
+
+
+def _joined(columns: list[Array], categorical: Array) -> Edges:
+    return Edges(np.concatenate(columns), np.cumsum([0, *map(len, columns)]), categorical)
+
+
+def _sample_rows(rows: int) -> slice | Array:
+    if rows <= SAMPLE_ROWS:
+        return slice(None)
+    picked = np.empty(2 * SAMPLE_ROWS + 100, np.int64)
+    return picked[: pick_rows(rows, SAMPLE_ROWS, picked)]
+
+
+def _tail_bounds(ascending: Array) -> tuple[float, float]:
+    """Sample values that the column's TAIL lowest and highest finite values do not lie within."""
+    first, last = np.searchsorted(ascending, -np.inf, "right"), np.searchsorted(ascending, np.inf) - 1
+    if last - first < TAIL:
+        return np.inf, -np.inf
+    return ascending[first + TAIL - 1], ascending[last - TAIL + 1]
+
+
+def _tail(outward_in: Counted) -> Counted:
+    """An infinity and the TAIL finite values at the start."""
+    finite_counts = outward_in.counts * np.isfinite(outward_in.values)
+    size = np.searchsorted(np.cumsum(finite_counts), TAIL) + 1
+    return Counted(outward_in.values[:size], outward_in.counts[:size])
+
+
+def _known_values(sample: Counted, found: Counted, bounds: Array, max_bins: int) -> tuple[Array, Array, Array]:
+    """The values that cuts may follow, with their counts in the sample and, in the tails, in the table."""
+    outside = (found.values < bounds[0]) | (found.values > bounds[1])
+    at_bounds = np.unique(bounds) if bounds[0] <= bounds[1] else np.empty(0)
+    # Each bound ends its tail, however often the table has it.
+    values, counts = np.r_[found.values[outside], at_bounds], np.r_[found.counts[outside], [TAIL] * len(at_bounds)]
+    order = np.argsort(values, kind="stable")
+    tails = [_tail(Counted(values[way], counts[way])) for way in (order, order[::-1])]
+    extra = [tail.values for tail in tails]
+    if len(sample.values) <= max_bins:
+        every = np.union1d(sample.values, found.values)
+        bits = every.view(np.uint64)
+        hashes = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+        extra.append(every[np.argsort(hashes)[: max_bins + 1]])
+    added = np.unique(np.concatenate(extra))
+    places = np.searchsorted(sample.values, added)
+    new = np.r_[sample.values, np.nan][places] != added
+    known, sampled = np.insert(sample.values, places[new], added[new]), np.insert(sample.counts, places[new], 0)
+    seen = np.zeros(len(known), np.int64)
+    for tail in tails:
+        seen[np.searchsorted(known, tail.values)] = tail.counts
+    return known, sampled, seen
+
+
+def _cuts(known: Array, sampled: Array, seen: Array, max_bins: int) -> tuple[Array, bool]:
+    """The column's cuts, and whether each value has its own bin."""
+    if len(known) <= max_bins:
+        return known[:-1].copy(), True
+    cuts = np.empty(max_bins - 1)
+    place_cuts(known, sampled, seen, np.zeros(len(known) - 1, np.int64), cuts)
+    return cuts, False
+
+
+def _group_cuts(
+    backend: Backend, table: Table, rows: slice | Array, group: slice, max_bins: int
+) -> list[tuple[Array, bool]]:
+    ascending = np.array(table.tile(rows, group).T, order="C")
+    ascending.sort()
+    if isinstance(rows, slice):
+        return [_cuts(values, counts, counts, max_bins) for values, counts in map(_counted, ascending)]
+
+    bounds = np.array([_tail_bounds(column) for column in ascending], np.float64)
+    few = [np.empty(0) if len(c.values) > max_bins else c.values.copy() for c in map(_counted, ascending)]
+    known = _joined(few, np.empty(0, np.uint8))
+    sifted = [backend.sift(table.tile(part, group), bounds, known) for part in slices(table.shape[0], table.tile_shape[0])]
+    found = (_counted(np.sort(np.concatenate(parts))) for parts in zip(*sifted, strict=True))
+    return [
+        _cuts(*_known_values(_counted(column), rare, bound, max_bins), max_bins)
+        for column, rare, bound in zip(ascending, found, bounds, strict=True)
+    ]
+
+
+def find_edges(backend: Backend, table: Table, schema: Schema, max_bins: int | None) -> Edges:
+    """Up to `max_bins` bins a numeric column or, for None, one for each value. Every category gets its own."""
+    rows, columns = table.shape
+    picked = _sample_rows(rows)
+    width = min(GROUP_COLUMNS, table.tile_shape[1], -(-columns // backend.batch_multiple))
+    if rows * columns < SAMPLE_ROWS:
+        width = columns
+    groups = backend.map(lambda g: _group_cuts(backend, table, picked, g, max_bins or MAX_BINS), slices(columns, width))
+    cuts = []
+    for number, (found, exact) in enumerate(pair for group in groups for pair in group):
+        categories = schema.categories.get(number)
+        if categories is None and max_bins is None and not exact:
+            raise ValueError(
+                f"max_bins=None gives each value a bin, but {schema.describe(number)} has more than "
+                f"{MAX_BINS:,} distinct values; set max_bins to a number, such as 255"
+            )
+        cuts.append(found if categories is None else np.arange(len(categories) - 1.0))
+    return _joined(cuts, np.isin(np.arange(columns), list(schema.categories)).astype(np.uint8))

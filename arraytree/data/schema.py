@@ -1,0 +1,34 @@
+"""What a model knows of its columns."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+NUMBER, BOOLEAN, DATE, TIME, DURATION, CATEGORY, UNUSED = KINDS = (
+    "number",
+    "boolean",
+    "date",
+    "time",
+    "duration",
+    "category",
+    "unused",
+)
+
+
+@dataclass(frozen=True)
+class Schema:
+    names: list[str] | None
+    kinds: list[str]
+    categories: dict[int, list[Any]] = field(default_factory=dict)  # by column; a value's place is its code
+
+    @cached_property
+    def all_numbers(self) -> bool:
+        """Whether a numeric matrix needs no encoding."""
+        return all(kind in (NUMBER, BOOLEAN) for kind in self.kinds)
+
+    def describe(self, column: int) -> str:
+        return describe_column(self.names, column)
+
+
+def describe_column(names: list[str] | None, column: int) -> str:
+    return f"column {names[column]!r}" if names else f"column {column}"

@@ -1,0 +1,108 @@
+"""Checking y and sample_weight, and turning labels into class numbers."""
+
+import warnings
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+
+from ..kernels.contract import MAX_CLASSES, Array
+
+DENSE_LABELS = 1 << 16  # whole labels within this span are counted, not sorted
+
+
+def _vector(values: Any, name: str, rows: int) -> Array:
+    if sparse.issparse(values):
+        raise ValueError(f"{name} is sparse; several targets at once (multi-output) are not supported")
+    if not isinstance(values, np.ndarray):
+        series = nw.from_native(values, allow_series=True, pass_through=True)
+        if isinstance(series, nw.Series) and series.null_count():
+            raise ValueError(f"{name} has a missing value (NaN or null) in row {series.is_null().arg_true()[0]}")
+    vector = np.asarray(values)
+    if name == "y" and vector.ndim == 2:
+        if vector.shape[1] != 1:
+            raise ValueError(
+                f"y has {vector.shape[1]} columns, but several targets at once (multi-output) are not "
+                "supported; fit one model for each, as sklearn.multioutput does"
+            )
+        message = "A column-vector y was passed when a 1d array was expected; pass y.ravel()"
+        warnings.warn(message, DataConversionWarning, stacklevel=2)
+        vector = vector[:, 0]
+    if vector.ndim != 1:
+        raise ValueError(f"{name} should be a 1d array, but its shape is {vector.shape}")
+    if len(vector) != rows:
+        raise ValueError(f"X has {rows:,} rows, but {name} has {len(vector):,}")
+    if vector.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} holds complex numbers")
+    return vector
+
+
+def _finite(vector: Array, name: str) -> Array:
+    try:
+        numbers = np.require(vector, np.float64, "CWA")
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers: {error}") from None
+    if vector.dtype.kind in "mM":
+        raise ValueError(f"{name} must hold numbers, not {vector.dtype}")
+    if not (finite := np.isfinite(numbers)).all():
+        row = int(finite.argmin())
+        what = "a missing value (NaN)" if np.isnan(numbers[row]) else "infinity"
+        raise ValueError(f"Input {name} contains {what} in row {row}")
+    return numbers
+
+
+def read_numbers(y: Any, rows: int) -> Array:
+    return _finite(_vector(y, "y", rows), "y") + 0.0  # no -0.0, whose sign would depend on the order of rows
+
+
+def _number_objects(labels: Array) -> tuple[Array, Array]:
+    items = labels.tolist()
+    try:
+        distinct = set(items)
+        for label in distinct:
+            if label is None or label != label:
+                raise ValueError(f"y has a missing value (NaN or null) in row {items.index(label)}")
+        ordered = sorted(distinct)
+    except TypeError:
+        types = ", ".join(sorted({type(label).__name__ for label in items}))
+        raise ValueError(f"Unknown label type: the labels in y cannot be ordered, as they are {types}") from None
+    codes = {label: code for code, label in enumerate(ordered)}
+    classes = np.fromiter(ordered, labels.dtype, len(ordered))
+    return classes, np.fromiter(map(codes.__getitem__, items), np.int32, len(items))
+
+
+def read_labels(y: Any, rows: int) -> tuple[Array, Array]:
+    """The classes, ascending, and each row's int32 class number."""
+    labels = _vector(y, "y", rows)
+    kind = labels.dtype.kind
+    if kind == "f" and (_finite(labels, "y") % 1).any():
+        raise ValueError("Unknown label type: y is continuous, not classes; use a regressor")
+    if kind in "mM" and np.isnat(labels).any():
+        raise ValueError(f"y has a missing value (NaT) in row {np.isnat(labels).argmax()}")
+    if kind in "OT":
+        classes, codes = _number_objects(labels.astype(object, copy=False))
+    elif kind in "iub" and 0 <= int(labels.min()) <= int(labels.max()) < DENSE_LABELS:
+        whole = labels.astype(np.intp, copy=False)
+        present = np.bincount(whole) > 0
+        classes, codes = np.flatnonzero(present).astype(labels.dtype), (present.cumsum(dtype=np.int32) - 1)[whole]
+    else:
+        classes = np.unique(labels)
+        codes = np.searchsorted(classes, labels).astype(np.int32)
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(f"y has {len(classes):,} classes, over the limit of {MAX_CLASSES:,}; use a regressor")
+    if rows > 20 and len(classes) > rows / 2:
+        warnings.warn("y has more classes than half its rows; it may be a target for a regressor", stacklevel=2)
+    return classes, codes
+
+
+def read_weights(sample_weight: Any, rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(rows, sample_weight)
+    weights = _finite(_vector(sample_weight, "sample_weight", rows), "sample_weight")
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight is negative in row {(weights < 0).argmax()}; weights must be 0 or more")
+    return weights

@@ -1,0 +1,1 @@
+"""The scikit-learn classes, one family a file."""

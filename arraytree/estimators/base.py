@@ -1,0 +1,143 @@
+"""What every estimator shares: its fitted state, and predicting from its trees."""
+
+import os
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+
+from ..data.inputs import predict_table
+from ..data.schema import Schema
+from ..devices import choose_backend
+from ..kernels.contract import Array, Backend, PackedForest, Table
+from ..kernels.host.pack import pack_forest
+from ..trees.tree import Tree
+from .parameters import check_parameters, read_criterion
+
+
+class _Packing:
+    """A model's trees as last packed for prediction. It is neither pickled nor part of the fitted state."""
+
+    def __init__(self) -> None:
+        self.last: tuple[list[Tree], PackedForest] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Packing, ()
+
+    def of(self, trees: list[Tree], backend: Backend) -> PackedForest:
+        last = self.last
+        if last is None or last[0] != trees:  # users may edit `estimators_`
+            last = self.last = trees, pack_forest([t.arrays for t in trees], trees[0].max_n_classes, backend)
+        return last[1]
+
+
+class TreeModel(BaseEstimator):
+    _has_classes: ClassVar[bool]
+    _ensemble: ClassVar[bool]
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's `locals()` as attributes, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _trees(self) -> list[Tree]:
+        raise NotImplementedError
+
+    def _start_fit(self) -> tuple[Backend, str]:
+        """Check the parameters. Returns the back end and the criterion's one name."""
+        owner = type(self).__name__
+        check_parameters(vars(self), owner)
+        return choose_backend(self.device, self.n_jobs), read_criterion(self.criterion, self._has_classes, owner)
+
+    def _seeds(self, count: int) -> Array:
+        """One for each tree. More trees extend the list, so a warm start gives the model of one fit."""
+        return check_random_state(self.random_state).randint(2**31 - 1, size=count).astype(np.int64)
+
+    def _set_fitted(self, schema: Schema, classes: Array | None, device: str) -> None:
+        self._schema, self._packing = schema, _Packing()
+        self.n_features_in_, self.n_outputs_, self.device_ = len(schema.kinds), 1, device
+        if classes is not None:
+            self.classes_, self.n_classes_ = classes, len(classes)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_schema" in vars(self)
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+
+    @property
+    def feature_names_in_(self) -> Array:
+        self._require_fitted()
+        if self._schema.names is None:
+            raise AttributeError("feature_names_in_ is defined only where X's columns were all named by strings")
+        return np.array(self._schema.names, object)
+
+    @property
+    def categories_(self) -> list[list[Any] | None]:
+        """For each column, its categories in the order of their codes, or None if it has none."""
+        self._require_fitted()
+        return [self._schema.categories.get(column) for column in range(self.n_features_in_)]
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the drop in impurity, averaged over the trees that have a split."""
+        self._require_fitted()
+        backend = choose_backend("cpu", self.n_jobs)
+        total = np.sum(backend.map(Tree.compute_feature_importances, self._trees()), axis=0)
+        return total / total.sum() if total.any() else total
+
+    def _prepare(self, X: Any) -> tuple[Backend, PackedForest, Table]:
+        self._require_fitted()
+        table = predict_table(X, self._schema, type(self).__name__)
+        backend = choose_backend(self.device, self.n_jobs)
+        return backend, self._packing.of(self._trees(), backend), table
+
+    def _average(self, X: Any) -> Array:
+        backend, forest, table = self._prepare(X)
+        sums = backend.predict(forest, table)
+        sums /= len(forest.roots)
+        return sums
+
+    def _leaves(self, X: Any) -> Array:
+        backend, forest, table = self._prepare(X)
+        return backend.apply(forest, table)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, atomically. `arraytree.load` reads it."""
+        from ..export.model_file import save  # that module imports every estimator
+
+        self._require_fitted()
+        save(self, path)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+class Classifier(ClassifierMixin, TreeModel):
+    _has_classes = True
+
+    def predict_proba(self, X: Any) -> Array:
+        """[rows, classes]: the class fractions of each row's leaf, averaged over the trees."""
+        return self._average(X)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class of each row; the first on a tie."""
+        best = self._average(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+class Regressor(RegressorMixin, TreeModel):
+    _has_classes = False
+    class_weight = None
+
+    def predict(self, X: Any) -> Array:
+        """The mean target of each row's leaf, averaged over the trees."""
+        return self._average(X)[:, 0]

@@ -1,0 +1,267 @@
+"""Random forests and extra trees."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from ..data.schema import Schema
+from ..devices import choose_backend
+from ..kernels.contract import Array, Sampling
+from ..trees.tree import Tree
+from .base import Classifier, Regressor, TreeModel
+from .out_of_bag import OUT_OF_BAG_ATTRIBUTES, score_out_of_bag
+from .parameters import draw_count
+from .training import Training, read_training, train
+from .tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
+
+_TREE_PARAMETERS = (
+    "criterion",
+    "max_depth",
+    "min_samples_split",
+    "min_samples_leaf",
+    "min_weight_fraction_leaf",
+    "max_features",
+    "max_leaf_nodes",
+    "min_impurity_decrease",
+    "ccp_alpha",
+    "max_bins",
+    "categorical_features",
+    "device",
+    "n_jobs",
+)
+
+
+class Forest(TreeModel):
+    _ensemble = True
+    _random_cuts = False
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable."""
+        backend, criterion = self._start_fit()
+        if not self.bootstrap and (self.oob_score or self.max_samples is not None):
+            raise ValueError(f"{'oob_score' if self.oob_score else 'max_samples'} is only available if bootstrap=True")
+        kept = self._kept_estimators()
+        class_weight = self.class_weight
+        balanced = isinstance(class_weight, str) and class_weight == "balanced_subsample"
+        if balanced:
+            class_weight = None if self.bootstrap else "balanced"
+        training = read_training(self, X, y, sample_weight, class_weight, warm=bool(kept))
+        sampling = self._plan_sampling(training, balanced)
+
+        seeds = self._seeds(self.n_estimators)[len(kept) :]
+        new = train(self, backend, training, sampling, seeds, criterion) if len(seeds) else []
+        trees, all_seeds = [e.tree_ for e in kept] + new, [e.random_state for e in kept] + seeds.tolist()
+        scores = {}
+        if self.oob_score:
+            scores = score_out_of_bag(backend, trees, np.array(all_seeds), training, sampling, self.oob_score)
+        self._adopt(trees, all_seeds, training.schema, training.classes, backend.name)
+        vars(self).update(scores, _sampling=(sampling, training.kept))
+        return self
+
+    def _kept_estimators(self) -> list[SingleTree]:
+        kept = self.estimators_ if self.warm_start and self.__sklearn_is_fitted__() else []
+        if self.n_estimators < len(kept):
+            raise ValueError(f"n_estimators={self.n_estimators} must be at least the {len(kept)} trees that warm_start keeps")
+        if self.n_estimators == len(kept):
+            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
+        return kept
+
+    def _plan_sampling(self, training: Training, balanced: bool) -> Sampling:
+        rows = len(training.values)
+        if not self.bootstrap:
+            return Sampling(rows, 0, np.empty(0), False)
+        chances = np.empty(0) if training.weights is None else training.weights.copy()
+        return Sampling(rows, draw_count(self.max_samples, rows, training.total_weight), chances, balanced)
+
+    def _tree_estimator(self, seed: int | None) -> SingleTree:
+        kind = DecisionTreeClassifier if self._has_classes else DecisionTreeRegressor
+        shared = {name: getattr(self, name) for name in _TREE_PARAMETERS}
+        return kind(splitter="random" if self._random_cuts else "best", random_state=seed, **shared)
+
+    def _adopt(self, trees: list[Tree], seeds: list[int], schema: Schema, classes: Array | None, device: str) -> Self:
+        for name in OUT_OF_BAG_ATTRIBUTES:
+            vars(self).pop(name, None)
+        self.estimator_ = self._tree_estimator(None)
+        self.estimators_: list[SingleTree] = [
+            self._tree_estimator(seed)._adopt(tree, schema, classes, device) for tree, seed in zip(trees, seeds, strict=True)
+        ]
+        self._set_fitted(schema, classes, device)
+        return self
+
+    def _trees(self) -> list[Tree]:
+        return [estimator.tree_ for estimator in self.estimators_]
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        """For each tree, the rows of X that it was given, each as often as it was drawn."""
+        self._require_fitted()
+        if "_sampling" not in vars(self):
+            raise AttributeError("estimators_samples_ is not kept in a model file")
+        sampling, kept = vars(self)["_sampling"]
+        rows, backend = np.arange(sampling.rows) if kept is None else kept, choose_backend("cpu", self.n_jobs)
+        if not sampling.draws:
+            return [rows.copy() for _ in self.estimators_]
+        return [rows.repeat(backend.draw_counts(sampling, np.array([e.random_state]))[0]) for e in self.estimators_]
+
+    def apply(self, X: Any) -> Array:
+        """[rows, trees]: the node of the leaf that each row reaches in each tree."""
+        return self._leaves(X)
+
+    def decision_path(self, X: Any) -> tuple[Any, Array]:
+        """A CSR matrix [rows, nodes of all trees] of the nodes passed, and where each tree's columns start."""
+        paths = [tree.paths_to(leaves) for leaves, tree in zip(self.apply(X).T, self._trees(), strict=True)]
+        return sparse.hstack(paths).tocsr(), np.cumsum([0] + [path.shape[1] for path in paths])
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+
+class RandomForestClassifier(Classifier, Forest):
+    """A random forest of classification trees.
+
+    The parameters are those of scikit-learn's class of this name, with `max_bins`, `categorical_features`
+    and `device`. docs/api.md describes them.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: Any = None,
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
+        device: str = "auto",
+    ) -> None:
+        self._store(locals())
+
+
+class RandomForestRegressor(Regressor, Forest):
+    """A random forest of regression trees.
+
+    The parameters are those of scikit-learn's class of this name, with `max_bins`, `categorical_features`
+    and `device`. docs/api.md describes them.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: Any = None,
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
+        device: str = "auto",
+    ) -> None:
+        self._store(locals())
+
+
+class ExtraTreesClassifier(Classifier, Forest):
+    """A forest of classification trees that try one random cut a column.
+
+    The parameters are those of scikit-learn's class of this name, with `max_bins`, `categorical_features`
+    and `device`. docs/api.md describes them.
+    """
+
+    _random_cuts = True
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = False,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: Any = None,
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
+        device: str = "auto",
+    ) -> None:
+        self._store(locals())
+
+
+class ExtraTreesRegressor(Regressor, Forest):
+    """A forest of regression trees that try one random cut a column.
+
+    The parameters are those of scikit-learn's class of this name, with `max_bins`, `categorical_features`
+    and `device`. docs/api.md describes them.
+    """
+
+    _random_cuts = True
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = False,
+        oob_score: Any = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: Any = None,
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
+        device: str = "auto",
+    ) -> None:
+        self._store(locals())

@@ -1,0 +1,1 @@
+"""Writing models out, and reading them back."""

@@ -1,0 +1,161 @@
+"""The model file: safetensors with a JSON header. docs/format.md specifies it."""
+
+import json
+import os
+import zlib
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from ..data.schema import CATEGORY, KINDS, Schema
+from ..estimators import forest, tree
+from ..estimators.out_of_bag import OUT_OF_BAG_ATTRIBUTES
+from ..estimators.parameters import check_parameters
+from ..kernels.contract import MAX_BINS, MAX_CLASSES, Array
+from ..trees.tree import Tree
+from .atomic import replacing
+from .tensors import from_tensors, to_tensors
+from .values import from_json, labels_from_json, labels_to_json, to_json
+
+FORMAT_VERSION = 1
+_ESTIMATORS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        tree.DecisionTreeClassifier,
+        tree.DecisionTreeRegressor,
+        forest.RandomForestClassifier,
+        forest.RandomForestRegressor,
+        forest.ExtraTreesClassifier,
+        forest.ExtraTreesRegressor,
+    )
+}
+# These say how a model is computed, not what it is. Without them, every machine writes the same file.
+_NOT_SAVED = ("device", "n_jobs", "verbose")
+
+
+class ModelFileError(ValueError):
+    """A file is not a whole, sound arraytree model."""
+
+
+def _checksum(header: dict[str, Any], tensors: dict[str, Array]) -> int:
+    text = json.dumps({key: value for key, value in header.items() if key != "checksum"}, sort_keys=True)
+    checksum = zlib.crc32(text.encode())
+    for name in sorted(tensors):
+        checksum = zlib.crc32(f"{name} {tensors[name].dtype.str} {tensors[name].shape}".encode(), checksum)
+        checksum = zlib.crc32(tensors[name].data, checksum)
+    return checksum
+
+
+def _saved_parameters(model: Any, kind: Any) -> dict[str, Any]:
+    parameters = {name: getattr(model, name) for name in kind().get_params() if name not in _NOT_SAVED}
+    if isinstance(parameters["random_state"], np.random.RandomState):
+        parameters["random_state"] = None
+    if callable(parameters.get("oob_score")):
+        parameters["oob_score"] = True
+    chosen = parameters["categorical_features"]
+    if np.iterable(chosen) and not isinstance(chosen, str | tuple):
+        parameters["categorical_features"] = list(chosen)
+    check_parameters(parameters, kind.__name__)
+    return {name: to_json(value) for name, value in parameters.items()}
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    kind = next(kind for kind in _ESTIMATORS.values() if isinstance(model, kind))
+    schema, trees = model._schema, model._trees()
+    header = {
+        "format_version": FORMAT_VERSION,
+        "estimator": kind.__name__,
+        "parameters": _saved_parameters(model, kind),
+        "criterion": trees[0].criterion,
+        "names": schema.names,
+        "kinds": schema.kinds,
+        "categories": [to_json(schema.categories[column]) for column in sorted(schema.categories)],
+        "classes": labels_to_json(model.classes_) if model._has_classes else None,
+        "seeds": [estimator.random_state for estimator in model.estimators_] if model._ensemble else None,
+    }
+    tensors = to_tensors([tree.arrays for tree in trees])
+    tensors |= {name: np.array(getattr(model, name), ndmin=1) for name in OUT_OF_BAG_ATTRIBUTES if hasattr(model, name)}
+    header["checksum"] = _checksum(header, tensors)
+    with replacing(path) as partial:
+        partial.touch()
+        mode = partial.stat().st_mode
+        try:
+            # One key only: safetensors writes several in an order that differs from run to run.
+            save_file(tensors, partial, {"arraytree": json.dumps(header, allow_nan=False)})
+        except SafetensorError as error:
+            raise OSError(f"cannot write {path}: {error}") from None
+        partial.chmod(mode)  # safetensors makes its files private, whatever the umask
+
+
+def _list_of(values: Any, kinds: tuple[type, ...], what: str) -> list[Any]:
+    if not isinstance(values, list) or len({type(value) for value in values} - set(kinds)):
+        raise ValueError(f"the header has malformed {what}")
+    return values
+
+
+def _read_schema(header: dict[str, Any]) -> Schema:
+    names, kinds = header["names"], _list_of(header["kinds"], (str,), "kinds")
+    if not kinds or set(kinds) - set(KINDS):
+        raise ValueError("the header has unknown kinds of column")
+    if names is not None and not len(set(_list_of(names, (str,), "names"))) == len(names) == len(kinds):
+        raise ValueError("the header does not name each column once")
+    columns = [column for column, kind in enumerate(kinds) if kind == CATEGORY]
+    categories = dict(zip(columns, from_json(header["categories"]), strict=True))
+    for values in categories.values():
+        allowed = (str,) if values and isinstance(values[0], str) else (bool, int, float)
+        if not len(set(_list_of(values, allowed, "categories"))) == len(values) <= MAX_BINS:
+            raise ValueError("a column's categories repeat, or are too many")
+    return Schema(names, kinds, categories)
+
+
+def _rebuild(header: dict[str, Any], tensors: dict[str, Array]) -> Any:
+    if header["checksum"] != _checksum(header, tensors):
+        raise ValueError("its checksum does not match its contents")
+    parameters = {name: from_json(value) for name, value in header["parameters"].items()}
+    check_parameters(parameters, header["estimator"])
+    model, schema = _ESTIMATORS[header["estimator"]](**parameters), _read_schema(header)
+    classes, class_count = None, 0
+    if model._has_classes:
+        classes = labels_from_json(header["classes"])
+        class_count = len(classes)
+        if not 0 < class_count <= MAX_CLASSES:
+            raise ValueError(f"it has {class_count} classes")
+    if header["criterion"] not in (("gini", "entropy") if class_count else ("squared_error",)):
+        raise ValueError(f"its criterion is {header['criterion']!r}")
+    seeds = _list_of(header["seeds"], (int,), "seeds") if model._ensemble else [0]
+    if not seeds or not all(0 <= seed < 2**32 for seed in seeds):
+        raise ValueError("the header has malformed seeds")
+    trees = [
+        Tree(arrays, len(schema.kinds), class_count or 1, header["criterion"])
+        for arrays in from_tensors(tensors, len(seeds), schema, class_count)
+    ]
+    if not model._ensemble:
+        return model._adopt(trees[0], schema, classes, "cpu")
+    model._adopt(trees, seeds, schema, classes, "cpu")
+    for name in tensors.keys() & OUT_OF_BAG_ATTRIBUTES:
+        setattr(model, name, float(tensors[name].item()) if name == "oob_score_" else tensors[name])
+    return model
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. Raises ModelFileError if the file is cut, altered or something else."""
+    with open(path, "rb"):  # the usual errors for a file that is absent or cannot be read
+        pass
+    try:
+        with safe_open(path, framework="np") as file:
+            header = json.loads((file.metadata() or {})["arraytree"])
+            version = header["format_version"]
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+    except (SafetensorError, LookupError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise ModelFileError(f"{path} is not an arraytree model, or was cut or altered ({error})") from None
+    if version != FORMAT_VERSION:
+        raise ModelFileError(
+            f"{path} has format version {version!r}, and this arraytree reads up to {FORMAT_VERSION}; upgrade it"
+        )
+    try:
+        return _rebuild(header, tensors)
+    except (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+        problem = f"unknown or absent {error}" if isinstance(error, KeyError) else error
+        raise ModelFileError(f"{path} is damaged: {problem}") from None

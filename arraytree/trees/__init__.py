@@ -1,0 +1,1 @@
+"""The Tree arrays, the level loop and pruning."""

@@ -1,0 +1,89 @@
+"""The level loop, which grows every tree on every back end."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.contract import LEAF, Array, Backend, Frontier, Job, Nodes, Workspace
+from ..kernels.host.assemble import assemble_tree
+from ..kernels.host.best_first import choose_best_first
+from ..kernels.host.merge import merge_nodes
+from .prune import collapse, prune_by_cost
+from .tree import Tree
+
+ENTRY_BYTES = 16  # a row in flight: its entry and its bootstrap count
+NODE_BYTES = 72  # a settled node: its record and values, before and after merging
+
+
+class Finish(NamedTuple):
+    """What the host decides about a tree."""
+
+    criterion: str
+    max_leaf_nodes: int | None
+    ccp_alpha: float
+
+
+class BestFirst:
+    """Which splits the best-first trees with a given number of leaves take, as far as levels are known."""
+
+    def __init__(self, trees: int, max_leaves: int) -> None:
+        self.trees, self.max_leaves = trees, max_leaves
+        self.gains, self.children, self.chosen = np.empty(0), np.empty(0, np.int64), np.empty(0, bool)
+
+    def choose(self, splits: Nodes, next_number: int) -> Array:
+        """Take in a level. Returns which of its nodes are split, whose children are numbered in that order."""
+        self.gains = np.r_[self.gains, np.where(splits.records["feature"] == LEAF, -1, splits.gains)]
+        self.children = np.r_[self.children, np.zeros(len(splits.gains), np.int64)]
+        self.chosen = np.zeros(len(self.gains), bool)
+        choose_best_first(self.trees, self.gains, self.children, self.max_leaves, self.chosen)
+        chosen = self.chosen[splits.numbers]
+        self.children[splits.numbers[chosen]] = next_number + 2 * np.arange(chosen.sum())
+        return chosen
+
+
+def grow_nodes(workspace: Workspace, seeds: Array, best_first: BestFirst | None) -> Nodes:
+    """Grow one tree a seed, one level of all of them at a time. Tree t's root is record t."""
+    frontier: Frontier = workspace.roots(seeds)
+    parts, next_number = [], len(seeds)
+    while frontier.node_count:
+        splits = workspace.best_splits(frontier, workspace.histograms(frontier))
+        parts.append(splits)
+        chosen = splits.records["feature"] != LEAF
+        if best_first:
+            found, chosen = chosen, best_first.choose(splits, next_number)
+            parts.append(workspace.leaf_values(frontier, np.flatnonzero(found & ~chosen)))
+        splits.records["child"][chosen] = next_number + 2 * np.arange(chosen.sum())
+        next_number += 2 * int(chosen.sum())
+        frontier = workspace.partition(frontier, splits)
+    parts += workspace.finish(frontier)
+    del frontier  # its entries are no longer needed, and merging is the peak of memory
+    return merge_nodes(parts, np.arange(next_number, dtype=np.int32))
+
+
+def _grow_batch(backend: Backend, workspace: Workspace, job: Job, seeds: Array, finish: Finish) -> tuple[list[Tree], int]:
+    """The trees, and how many nodes were settled for each."""
+    best_first = BestFirst(len(seeds), finish.max_leaf_nodes) if finish.max_leaf_nodes else None
+    nodes = grow_nodes(workspace, seeds, best_first)
+
+    def make_tree(root: int) -> Tree:
+        arrays, records = assemble_tree(nodes, root, job.table, job.targets.values.dtype.kind == "i")
+        tree = Tree(arrays, job.table.columns, job.targets.slots, finish.criterion)
+        if best_first:
+            tree = collapse(tree, ~best_first.chosen[records])
+        return prune_by_cost(tree, finish.ccp_alpha) if finish.ccp_alpha else tree
+
+    return backend.map(make_tree, range(len(seeds))), len(nodes.records) // len(seeds)
+
+
+def grow_trees(backend: Backend, job: Job, seeds: Array, finish: Finish) -> Iterator[list[Tree]]:
+    """One tree a seed, in batches that keep to the back end's memory."""
+    workspace = backend.start(job)
+    entries = min(job.sampling.draws or job.table.rows, job.table.rows)
+    nodes = 2 * min(entries // job.rule.min_samples_leaf, 2 ** min(job.rule.max_depth, 31))
+    while len(seeds):
+        size = backend.batch_bytes // (ENTRY_BYTES * job.table.rows + NODE_BYTES * nodes)
+        size = max(1, size - size % backend.batch_multiple if size > backend.batch_multiple else size)
+        trees, nodes = _grow_batch(backend, workspace, job, seeds[:size], finish)
+        seeds = seeds[size:]
+        yield trees

@@ -1,0 +1,208 @@
+"""A fitted tree: flat arrays, and the node statistics that follow from its leaves."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..kernels.contract import LEAF, Array
+from ..kernels.host.assemble import TreeArrays
+from ..kernels.host.walk import find_depths, sum_up, trace_paths
+
+NO_CHILD = -1
+
+
+class Moments(NamedTuple):
+    """A regression tree's nodes, in units that keep squares of targets near 1e308 finite."""
+
+    means: Array  # over 2^exponent
+    variances: Array  # over 4^exponent
+    exponent: int
+
+
+class Tree:
+    """One tree, with its nodes numbered breadth first.
+
+    It has the attributes of scikit-learn's `tree_`. Only leaves store statistics: those of the other nodes
+    are derived on first use.
+    """
+
+    n_outputs = 1
+
+    def __init__(self, arrays: TreeArrays, n_features: int, slots: int, criterion: str) -> None:
+        self.arrays, self.n_features, self.max_n_classes, self.criterion = arrays, n_features, slots, criterion
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave out what was derived."""
+        return Tree, (self.arrays, self.n_features, self.max_n_classes, self.criterion)
+
+    @property
+    def feature(self) -> Array:
+        """The column that each node tests; -2 at a leaf."""
+        return self.arrays.feature
+
+    @property
+    def threshold(self) -> Array:
+        """`x <= threshold` goes left; -2 at a leaf, NaN at a category split."""
+        return self.arrays.threshold
+
+    @property
+    def children(self) -> Array:
+        """Node i's children are the nodes from children[i] up to children[i + 1]."""
+        return self.arrays.children
+
+    @property
+    def missing_go_to_left(self) -> Array:
+        return self.arrays.missing_go_to_left
+
+    @property
+    def node_count(self) -> int:
+        return len(self.feature)
+
+    capacity = node_count
+
+    @property
+    def n_leaves(self) -> int:
+        return len(self.arrays.leaf_rows)
+
+    @property
+    def n_classes(self) -> Array:
+        return np.array([self.max_n_classes], np.intp)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays)
+
+    @property
+    def has_classes(self) -> bool:
+        return len(self.arrays.leaf_sizes) > 0
+
+    @property
+    def max_depth(self) -> int:
+        depth, level_end = 0, 1
+        while level_end < self.node_count:
+            depth, level_end = depth + 1, self.children[level_end]
+        return depth
+
+    @cached_property
+    def children_left(self) -> Array:
+        return np.where(self.feature == LEAF, NO_CHILD, self.children[:-1]).astype(np.intp)
+
+    @cached_property
+    def children_right(self) -> Array:
+        return np.where(self.feature == LEAF, NO_CHILD, self.children[1:] - 1).astype(np.intp)
+
+    @cached_property
+    def n_node_samples(self) -> Array:
+        return self._summed(self.leaves(), self.arrays.leaf_rows).astype(np.intp)
+
+    @cached_property
+    def weighted_n_node_samples(self) -> Array:
+        return self._weights()
+
+    @cached_property
+    def value(self) -> Array:
+        """[nodes, 1, classes] of class fractions, or [nodes, 1, 1] of means."""
+        weights = self.weighted_n_node_samples
+        if self.has_classes:
+            fractions = np.zeros((self.node_count, 1, self.max_n_classes))
+            for slot, class_weights in self._class_weights():
+                fractions[:, 0, slot] = class_weights / weights
+            return fractions
+        moments = self.moments(weights)
+        means = np.ldexp(moments.means, moments.exponent)
+        means[self.leaves()] = self.arrays.leaf_means
+        return means[:, None, None]
+
+    @cached_property
+    def impurity(self) -> Array:
+        with np.errstate(over="ignore"):
+            return np.ldexp(*self._impurity(self.weighted_n_node_samples))
+
+    def leaves(self) -> Array:
+        """The node of each leaf."""
+        return np.flatnonzero(self.feature == LEAF)
+
+    def parents(self) -> Array:
+        """Each node's parent; -1 at the root."""
+        return np.r_[-1, np.repeat(np.arange(self.node_count), np.diff(self.children))]
+
+    def weight_nodes(self) -> Array:
+        """The node of each of `arrays.leaf_weights`."""
+        return np.repeat(self.leaves(), self.arrays.leaf_sizes) if self.has_classes else self.leaves()
+
+    def listed_categories(self, node: int) -> Array:
+        """The codes that a category split sends the other way than missing values and all other codes."""
+        if not np.isnan(self.threshold[node]):
+            raise ValueError(f"node {node} is not a category split")
+        split = np.searchsorted(self._category_splits, node)
+        return self.arrays.categories[slice(*self.arrays.category_offsets[split : split + 2])]
+
+    def compute_node_depths(self) -> Array:
+        """As in scikit-learn, the root's is 1."""
+        depths = np.ones(self.node_count, np.int64)
+        find_depths(self.children, depths)
+        return depths
+
+    def compute_feature_importances(self, normalize: bool = True) -> Array:
+        """Each column's drop in impurity, summed over its splits and weighted by their share of the rows."""
+        weights = self._weights()
+        impurity, exponent = self._impurity(weights)
+        costs = weights / weights[0] * impurity
+        splits = np.flatnonzero(self.feature != LEAF)
+        drops = costs[splits] - np.add.reduceat(costs, self.children[splits]) if len(splits) else costs[:0]
+        importances = np.bincount(self.feature[splits], np.maximum(drops, 0), self.n_features).astype(np.float64)
+        if not normalize:
+            return np.ldexp(importances, exponent)
+        return importances / importances.sum() if importances.any() else importances
+
+    def paths_to(self, leaves: Array) -> Any:
+        """A CSR matrix [rows, nodes] of the nodes on the way to each row's leaf."""
+        ends = np.r_[0, np.cumsum(self.compute_node_depths()[leaves])]
+        nodes = np.empty(ends[-1], np.int64)
+        trace_paths(self.parents(), np.ascontiguousarray(leaves), ends[1:], nodes)
+        return sparse.csr_matrix((np.ones(len(nodes), np.intp), nodes, ends), (len(leaves), self.node_count))
+
+    def moments(self, weights: Array) -> Moments:
+        """Each node's mean and variance, given its weight."""
+        leaves, parents, shares = self.leaves(), self.parents()[1:], weights / weights[0]
+        exponent = int(np.frexp(max(np.abs(self.arrays.leaf_means).max(), self.arrays.leaf_deviations.max()))[1])
+        leaf_means = np.ldexp(self.arrays.leaf_means, -exponent)
+        means = self._summed(leaves, shares[leaves] * leaf_means) / shares
+        means[leaves] = leaf_means
+        # A node's squares are its children's, and those of their means around its own: nothing cancels.
+        squares = np.bincount(parents, shares[1:] * (means[1:] - means[parents]) ** 2, self.node_count).astype(np.float64)
+        squares[leaves] = shares[leaves] * np.ldexp(self.arrays.leaf_deviations, -exponent) ** 2
+        sum_up(self.children, squares)
+        return Moments(means, squares / shares, exponent)
+
+    @cached_property
+    def _category_splits(self) -> Array:
+        return np.flatnonzero(np.isnan(self.threshold))
+
+    def _summed(self, nodes: Array, values: Array) -> Array:
+        """For each node, the sum of the values given at or below it."""
+        sums = np.bincount(nodes, values, self.node_count)
+        sum_up(self.children, sums)
+        return sums
+
+    def _weights(self) -> Array:
+        return self._summed(self.weight_nodes(), self.arrays.leaf_weights)
+
+    def _class_weights(self) -> Any:
+        """(class, its weight in each node), one class at a time: together they may not fit in memory."""
+        nodes, classes = self.weight_nodes(), self.arrays.leaf_classes
+        for slot in np.flatnonzero(np.bincount(classes)):
+            yield slot, self._summed(nodes[classes == slot], self.arrays.leaf_weights[classes == slot])
+
+    def _impurity(self, weights: Array) -> tuple[Array, int]:
+        """Each node's impurity over 2^exponent, and that exponent."""
+        if not self.has_classes:
+            moments = self.moments(weights)
+            return moments.variances, 2 * moments.exponent
+        impurity = np.zeros(self.node_count)
+        for _, class_weights in self._class_weights():
+            share = class_weights / weights
+            impurity += share * (1 - share if self.criterion == "gini" else -np.log2(share + (share == 0)))
+        return impurity, 0

@@ -1,0 +1,81 @@
+"""Hashes, powers of two and logarithms that give the same bits on every device."""
+
+import functools
+from decimal import Context
+
+import numpy as np
+
+from .contract import Array
+from .intrinsics import bits_of, float_of
+from .jit import inline
+
+LOW_HALF = 2**32 - 1
+EXACT_LOGS = 4096  # weights under this take their logarithm from `entropy_terms`
+
+
+@inline
+def mix(key: int, counter: int) -> int:
+    """Output number `counter` of SplitMix64 seeded with `key`, as 64 signed bits."""
+    x = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64(x ^ (x >> np.uint64(31)))  # type: ignore[return-value]
+
+
+@inline
+def below(word: int, limit: int) -> int:
+    """A hash as a whole number in [0, limit), for a limit under 2^31."""
+    return ((word >> 32) & LOW_HALF) * limit >> 32
+
+
+@inline
+def fraction(word: int) -> float:
+    """A hash as a number in [0, 1)."""
+    return float((word >> 11) & (2**53 - 1)) * 2.0**-53
+
+
+@inline
+def exponent_above(x: float) -> int:
+    """The least e with x < 2^e, for a positive x. Infinity gives 1025."""
+    if x < 2.0**-1000:
+        return (bits_of(x * 2.0**100) >> 52) - 1122
+    return (bits_of(x) >> 52) - 1022
+
+
+@inline
+def ldexp(x: float, exponent: int) -> float:
+    """x * 2^exponent, in two steps because that power alone may not be a float64."""
+    exponent = max(-2044, min(exponent, 2046))
+    half = exponent >> 1
+    return x * float_of((half + 1023) << 52) * float_of((exponent - half + 1023) << 52)
+
+
+@inline
+def log2(x: float) -> float:
+    """For x >= 1, within 1e-15: the series of atanh on a mantissa in [1/sqrt(2), sqrt(2))."""
+    exponent = (bits_of(x) - 0x3FE6A09E667F3BCD) >> 52
+    mantissa = float_of(bits_of(x) - (exponent << 52))
+    s = (mantissa - 1.0) / (mantissa + 1.0)
+    z = s * s
+    series = 1 / 11 + z * (1 / 13 + z * (1 / 15 + z * (1 / 17 + z * (1 / 19))))
+    series = 1.0 + z * (1 / 3 + z * (1 / 5 + z * (1 / 7 + z * (1 / 9 + z * series))))
+    return float(exponent) + s * series * 2.8853900817779268  # 2 / ln 2
+
+
+@functools.cache
+def entropy_terms() -> Array:
+    """n * log2(n) for n under EXACT_LOGS, such that splits of equal entropy get equal scores.
+
+    The logarithm of each prime is rounded to a multiple of 2^-35, and the others are sums of those. So
+    log(ab) = log(a) + log(b) exactly, and the terms of a node add up without rounding, in any order.
+    """
+    exact = Context(prec=24)
+    unit = exact.divide(2**35, exact.ln(2))
+    logs = np.zeros(EXACT_LOGS, np.int64)
+    for n in range(2, EXACT_LOGS):
+        if logs[n] == 0:  # no smaller prime divides n
+            log, power = round(exact.multiply(exact.ln(n), unit)), n
+            while power < EXACT_LOGS:
+                logs[power::power] += log
+                power *= n
+    return logs * np.arange(EXACT_LOGS) * 2.0**-35

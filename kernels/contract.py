@@ -1,0 +1,212 @@
+"""The protocols that a back end implements, and the plain records that cross them.
+
+Every call's result is fixed, bit for bit, by its arguments. How a back end tiles, orders or threads the
+work must not show. docs/architecture.md gives the arithmetic that makes this possible.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, Any]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MISSING_BIN = 0
+MAX_BINS = 65_535  # value bins in a column: with the missing bin they fill two bytes
+MAX_CLASSES = 65_535  # a node record counts its classes in two bytes
+MAX_ROWS = 2**30  # a tree has under two nodes a row, numbered in int32; 32-bit statistics sum within int64
+BOOTSTRAP_BLOCK = 32_768  # rows that draw their share of a bootstrap together
+
+
+class Table(Protocol):
+    """Rows and columns of numbers, handed over a tile at a time. NaN is missing; a category is its code."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def tile_shape(self) -> tuple[int, int]:
+        """The rows and columns that are cheap to read together."""
+
+    def tile(self, rows: slice | Array, columns: slice) -> Array:
+        """A float32 or float64 matrix with any strides."""
+
+
+class Edges(NamedTuple):
+    """Where bins end. A value's bin is 1 + the number of its column's cuts that lie under it."""
+
+    cuts: Array  # float64, ascending within a column
+    offsets: Array  # int64 [columns + 1]: column c owns cuts[offsets[c]:offsets[c + 1]]
+    categorical: Array  # uint8 [columns]
+
+
+class BinnedTable(NamedTuple):
+    """The bins of a table, one or two bytes a cell, in both layouts."""
+
+    by_row: Array  # [rows * row_stride]
+    by_column: Array  # [columns * rows]
+    rows: int
+    columns: int
+    row_stride: int
+    offsets: Array  # int64 [columns + 1]: column c has offsets[c + 1] - offsets[c] bins, missing included
+    categorical: Array  # uint8 [columns]
+    lowest: Array  # float64 [offsets[-1]]: the lowest value in each bin; on the host
+    highest: Array  # float64 [offsets[-1]]: the highest
+
+
+class Targets(NamedTuple):
+    """What each row adds to a histogram. The two dtypes choose the layout of a cell."""
+
+    values: Array  # [rows]: int32 class numbers, or float64
+    weights: Array  # [rows]: uint32 that total under 2^31, or float64; empty where no row has its own
+    slots: int  # the number of classes, or 1
+
+
+class Sampling(NamedTuple):
+    """Which rows a tree gets."""
+
+    rows: int
+    draws: int  # with replacement; 0 gives every tree every row
+    chances: Array  # float64 [rows], in proportion; empty for equal chances
+    balanced: bool  # give the classes equal weight within each tree's sample
+    block: int = BOOTSTRAP_BLOCK
+
+
+class SplitRule(NamedTuple):
+    """How a node chooses its split, and when it is a leaf."""
+
+    entropy: bool  # for classes; otherwise Gini
+    random_cuts: bool  # one random cut a column, as in extra trees
+    seeded_ties: bool  # a tie goes to the first column drawn, not to the lowest
+    max_features: int
+    max_depth: int
+    min_samples_split: int
+    min_samples_leaf: int
+    min_weight_leaf: float
+    min_gain: float
+    gain_exponent: int  # a gain is the drop in weight * impurity, in units of 2^gain_exponent
+
+
+class Job(NamedTuple):
+    """All that the trees of one fit share."""
+
+    table: BinnedTable
+    targets: Targets
+    sampling: Sampling
+    rule: SplitRule
+    level_by_level: bool  # the grower must see every split, so no subtree may be set aside
+
+
+LEAF = -2  # the feature of a leaf, as in scikit-learn
+
+NODE = np.dtype(
+    [
+        ("child", np.int32),  # the first child; its siblings follow it
+        ("feature", np.int32),
+        ("rows", np.int32),
+        ("start", np.uint32),  # a leaf's place in `values`, a category split's in `categories`
+        ("size", np.uint16),  # a leaf's classes, or a split's listed categories
+        ("lower_bin", np.uint16),  # the last occupied bin on the left
+        ("upper_bin", np.uint16),  # the first on the right; MISSING_BIN for a split on missingness alone
+        ("missing_left", np.uint16),
+    ]
+)
+
+
+class Nodes(NamedTuple):
+    """Settled nodes, on the host.
+
+    The first `len(numbers)` records are frontier nodes. Any others are their descendants, and `child` is
+    then an index into `records`. Without descendants, `child` is a number that the grower gives.
+    """
+
+    numbers: Array  # int32
+    gains: Array  # float64, one for each of `numbers`
+    records: Array  # NODE
+    categories: Array  # uint16: for each category split, the codes that go the other way than missing
+    values: Array  # float64: for each leaf, (class, weight) pairs or (weight, mean, standard deviation)
+
+
+class Frontier(Protocol):
+    """The open nodes of one level of many trees. Each owns a run of (row, statistic) entries."""
+
+    @property
+    def node_count(self) -> int: ...
+
+
+class Histograms(NamedTuple):
+    """Integer sums for a frontier. Those of row shards add up to those of the whole table."""
+
+    cells: Array  # int64 [histograms, slots * bins * words]
+    places: Array  # [nodes]: a row of `cells`, or -1 if left to `best_splits`
+
+
+class Workspace(Protocol):
+    """A back end's state for one fit."""
+
+    def roots(self, seeds: Array) -> Any:
+        """The Frontier of one root for each seed, numbered from 0."""
+
+    def histograms(self, frontier: Any) -> Histograms:
+        """Sum the nodes that gain from it. For the others, `best_splits` fuses histogram and scan."""
+
+    def best_splits(self, frontier: Any, histograms: Histograms) -> Nodes:
+        """One record for each node, in order: its best split or, by the stopping rules, its leaf."""
+
+    def leaf_values(self, frontier: Any, which: Array) -> Nodes:
+        """The nodes at these positions, as leaves."""
+
+    def partition(self, frontier: Any, splits: Nodes) -> Any:
+        """The next Frontier: the children of each split that was given a `child` number."""
+
+    def finish(self, frontier: Any) -> list[Nodes]:
+        """Grow the subtrees that `roots` and `partition` set aside, if any."""
+
+
+PACKED_NODE = np.dtype([("value", np.float64), ("link", np.uint32), ("info", np.uint32)])
+IS_LEAF, MISSING_RIGHT, CATEGORY_BITS, CATEGORY_LIST = 1, 2, 4, 8
+INFO_SHIFT = 4
+BITSET_WORDS = 16
+
+
+class PackedForest(NamedTuple):
+    """Trees laid out for prediction.
+
+    `info` is flags, then from INFO_SHIFT up a split's column or a leaf's slot. A split's `link` is its
+    left child and its `value` is the threshold or a place in `categories`. A leaf adds `value` to its
+    slot, and `link` leads to its next slot, or is 0. Links count from the tree's root.
+    """
+
+    nodes: Array  # PACKED_NODE
+    roots: Array  # int64 [trees]
+    categories: Array  # uint16: BITSET_WORDS of bits, or a length and then ascending codes
+    slots: int
+
+
+class Backend(Protocol):
+    """A device that bins tables, grows trees and predicts."""
+
+    name: str
+    batch_bytes: int  # the memory that the trees in flight may take
+    batch_multiple: int  # batches of a multiple of this many trees keep the device evenly busy
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Run host work on the threads that this back end was given."""
+
+    def sift(self, tile: Array, bounds: Array, known: Edges) -> list[Array]:
+        """For each column, the values outside bounds[column] or, if it has `known` values, not among them."""
+
+    def bin(self, table: Table, edges: Edges) -> BinnedTable: ...
+
+    def start(self, job: Job) -> Workspace: ...
+
+    def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
+        """uint32 [trees, rows]: how often each tree's bootstrap draws each row."""
+
+    def predict(self, forest: PackedForest, table: Table, skip: Array | None = None) -> Array:
+        """float64 [rows, slots]: leaf values added in tree order, but for those where skip[tree, row]."""
+
+    def apply(self, forest: PackedForest, table: Table) -> Array:
+        """int64 [rows, trees]: the leaf that each row reaches."""

@@ -1,0 +1,1 @@
+"""The numba back end: `backend.py`, then one stage a file."""

@@ -1,0 +1,53 @@
+"""The columns that a node tries, in its seeded order, and where to read their bins."""
+
+from ..arithmetic import below, mix
+from ..contract import Array, BinnedTable, SplitRule
+from ..intrinsics import keep_scalar
+from ..jit import inline
+from .records import Entries, Scratch
+
+# Counters that a node's path is mixed with. Its children take 0 and up.
+COLUMN_DRAWS, RANDOM_CUTS = -2, -3
+
+
+@inline
+def draw_columns(table: BinnedTable, rule: SplitRule, order: Array, path: int, first: int, last: int) -> None:
+    """Steps first:last of a Fisher-Yates shuffle. A single tree that tries every column keeps their order."""
+    if rule.seeded_ties or rule.max_features < table.columns:
+        key = mix(path, COLUMN_DRAWS)
+        for k in range(first, last):
+            other = k + below(mix(key, k), table.columns - k)
+            order[k], order[other] = order[other], order[k]
+
+
+@inline
+def undo_draws(order: Array, drawn: int) -> None:
+    for k in range(drawn):
+        keep_scalar()
+        # A place past the draws was disturbed only if its own column was drawn.
+        home = max(order[k], k)
+        home = home if home >= drawn else k
+        order[k], order[home] = k, home
+
+
+@inline
+def bin_count(table: BinnedTable, column: int) -> int:
+    return table.offsets[column + 1] - table.offsets[column]
+
+
+@inline
+def layout(table: BinnedTable, scratch: Scratch, rows: int) -> tuple[Array, int, int]:
+    """The bins in the layout that a node of this size reads faster, and their row and column strides."""
+    if rows * scratch.column_density >= table.rows:
+        return table.by_column, 1, table.rows
+    return table.by_row, table.row_stride, 1
+
+
+@inline
+def varies(table: BinnedTable, entries: Entries, scratch: Scratch, start: int, stop: int, column: int) -> bool:
+    bins, row_stride, column_stride = layout(table, scratch, stop - start)
+    first = bins[entries.rows[start] * row_stride + column * column_stride]
+    for i in range(start + 1, stop):  # noqa: SIM110 (numba has no any() over a generator)
+        if bins[entries.rows[i] * row_stride + column * column_stride] != first:
+            return True
+    return False

@@ -1,0 +1,101 @@
+"""Partition: moving a node's entries to its children, in place."""
+
+from typing import Any
+
+from ..arithmetic import mix
+from ..contract import Array, BinnedTable
+from ..intrinsics import keep_scalar, pointers
+from ..jit import inline, kernel
+from .columns import layout
+from .records import Entries, Pools, Scratch
+
+
+@inline
+def partition_run(
+    table: BinnedTable, entries: Entries, scratch: Scratch, run: tuple[int, int, int], split: Any, categories: Array
+) -> int:
+    """Move the entries that `split` (a NODE) sends left to the front, in order and without branches.
+
+    run: start, stop, and the rows of the whole node. Returns where the others start.
+    """
+    start, stop, node_rows = run
+    bins, row_stride, column_stride = layout(table, scratch, node_rows)
+    source, size, missing_left = split.feature * column_stride, split.size + 0, split.missing_left + 0
+    for j in range(size):
+        keep_scalar()
+        scratch.listed[categories[split.start + j] + 1] = 1
+    lowest, highest = 1 - missing_left, split.lower_bin + 0
+    left, right = start, 0
+    for i in range(start, stop):
+        row, statistic = entries.rows[i], entries.statistics[i]
+        value = bins[row * row_stride + source]
+        goes_left = scratch.listed[value] != missing_left if size else (value >= lowest) & (value <= highest)
+        entries.rows[left], entries.statistics[left] = row, statistic
+        scratch.spare_rows[right], scratch.spare_statistics[right] = row, statistic
+        left += goes_left
+        right += 1 - goes_left
+    for i in range(right):
+        entries.rows[left + i], entries.statistics[left + i] = scratch.spare_rows[i], scratch.spare_statistics[i]
+    for j in range(size):
+        keep_scalar()
+        scratch.listed[categories[split.start + j] + 1] = 0
+    return left
+
+
+@inline
+def open_child(parent: Any, child: Any, branch: int, start: int, stop: int, number: int) -> None:
+    """Fill in an OPEN_NODE, which may be the parent's own record."""
+    child.start, child.stop, child.number = start, stop, number
+    child.path, child.depth = mix(parent.path, branch), parent.depth + 1
+    child.target_low, child.target_exponent = parent.target_low, parent.target_exponent
+    child.weight_exponent = parent.weight_exponent
+
+
+@kernel
+def partition_pieces(
+    whole_table: BinnedTable,
+    whole_entries: Entries,
+    whole_scratch: Scratch,
+    whole_pools: Pools,
+    nodes: Array,
+    splits: Array,
+    pieces: Array,
+) -> None:
+    """Partition each piece on its own. pieces: [n, 4] of node, start, stop and, as the result, middle."""
+    table, entries, scratch = pointers(whole_table), pointers(whole_entries), pointers(whole_scratch)
+    categories = pointers(whole_pools).categories
+    for p in range(len(pieces)):
+        node = nodes[pieces[p, 0]]
+        run = pieces[p, 1], pieces[p, 2], node.stop - node.start
+        pieces[p, 3] = partition_run(table, entries, scratch, run, splits[pieces[p, 0]], categories)
+
+
+@kernel
+def join_pieces(
+    whole_entries: Entries, nodes: Array, splits: Array, pieces: Array, first_pieces: Array, children: Array
+) -> None:
+    """Make each node's partitioned pieces one partition, and open children[2 * node] and the next.
+
+    Right entries before the node's middle change places with left entries after it, a stretch at a time:
+    [LL RR][LL RR] becomes [LL LL][RR RR]. Rows stay ascending within each stretch, which is all that the
+    cache needs, and no sum depends on their order.
+    """
+    rows, statistics = pointers(whole_entries)
+    for n in range(len(nodes)):
+        node, middle = nodes[n], nodes[n].start
+        for p in range(first_pieces[n], first_pieces[n + 1]):
+            middle += pieces[p, 3] - pieces[p, 1]
+        giver, source = first_pieces[n], middle
+        for p in range(first_pieces[n], first_pieces[n + 1]):
+            at, end = pieces[p, 3], min(pieces[p, 2], middle)
+            while at < end:
+                while source >= pieces[giver, 3]:
+                    giver += 1
+                    source = max(source, pieces[giver, 1])
+                length = min(end - at, pieces[giver, 3] - source)
+                for i in range(length):
+                    rows[at + i], rows[source + i] = rows[source + i], rows[at + i]
+                    statistics[at + i], statistics[source + i] = statistics[source + i], statistics[at + i]
+                at, source = at + length, source + length
+        open_child(node, children[2 * n], 0, node.start, middle, splits[n].child)
+        open_child(node, children[2 * n + 1], 1, middle, node.stop, splits[n].child + 1)

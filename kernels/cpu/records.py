@@ -1,0 +1,88 @@
+"""The records that the CPU kernels pass among themselves, and the sizes that steer them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..contract import Array
+
+
+class Tuning(NamedTuple):
+    """Sizes that trade speed against memory and balance. None of them changes a model."""
+
+    subtree_rows: int = 65_536  # a node up to this size is finished in one task, while its rows are in cache
+    subtract_rows: int = 4_096  # the same, where staying in the level loop lets histograms be subtracted
+    task_rows: int = 8_192  # less work than this does not repay a call and a thread's waking
+    piece_rows: int = 32_768  # a large node is partitioned in pieces, whose spare entries fit in L2
+    flagged_rows: int = 512  # up to here, flagging the bins that rows hit beats looking at every bin
+    group_bins: int = 2_048  # bins summed in one pass over a node: more passes, or more misses in L1
+    column_density: int = 24  # a node with one row in this many reads bins by column
+    rank_sort: int = 96  # up to here, counting ranks without branches beats a heap sort
+    output_items: int = 65_536  # a task's output starts this large, and doubles when full
+    thread_bytes: int = 32 << 20  # for the trees in flight
+    histogram_bytes: int = 12 << 20  # for each thread, for histograms that outlive a kernel call
+    predict_rows: int = 4_096  # rows that walk a tree together: the tree is reused, the rows stay in L2
+
+
+OPEN_NODE = np.dtype(
+    [
+        ("start", np.int64),  # the node owns entries start:stop
+        ("stop", np.int64),
+        ("path", np.int64),  # a hash of the tree's seed and the branches taken
+        ("target_low", np.float64),  # an entry's target is target_low + integer * 2^target_exponent
+        ("target_exponent", np.int32),
+        ("weight_exponent", np.int32),  # and its weight is integer * 2^weight_exponent
+        ("depth", np.int32),
+        ("number", np.int32),
+    ]
+)
+
+
+class Entries(NamedTuple):
+    """The rows of every node in flight."""
+
+    rows: Array  # uint32
+    statistics: Array  # int64: a class or a fixed-point target in the high half, a weight in the low half
+
+
+class Totals(NamedTuple):
+    """Sums over a node or a part of it. Its weighted targets add up to high * 2^32 + low."""
+
+    rows: int
+    weight: int
+    high: int
+    low: int
+
+
+class Scratch(NamedTuple):
+    """One thread's working memory. Between nodes, `cells`, `seen`, `class_sums` and `listed` are all 0."""
+
+    cells: Array  # int64 [slots * stride * words]: the histograms of a group of columns
+    seen: Array  # uint8 [stride]: the bins that hold a row
+    stride: int
+    order: Array  # int64 [columns]: the columns as drawn; between nodes, in order
+    places: Array  # int64 [columns]: where each drawn column's bins start in a histogram
+    sources: Array  # int64 [columns]: where it starts in the table's bins
+    occupied: Array  # int64 [bins]: one column's occupied bins, ascending
+    ranked: Array  # int64 [bins]: a category column's, by response
+    keys: Array  # int64 [bins]: the sort key of each of `occupied`
+    chosen: Array  # uint16 [bins]: the categories that the best split lists
+    listed: Array  # uint8 [bins]: the same as flags, during a partition
+    class_sums: Array  # int64 [2 * slots]
+    present: Array  # int64 [slots]: the node's classes
+    class_weights: Array  # int64 [slots]: the weight of each of `present`
+    left_weights: Array  # int64 [slots]: how much of that lies left of the cut
+    entropy_terms: Array
+    spare_rows: Array  # the right side of a partition under way
+    spare_statistics: Array
+    weighted: bool  # Targets.weights is not empty
+    flagged_rows: int
+    column_density: int
+    rank_sort: int
+
+
+class Pools(NamedTuple):
+    """The parts of `Nodes` whose length varies from node to node."""
+
+    categories: Array
+    values: Array

@@ -1,0 +1,174 @@
+"""Sampling: which rows each tree gets, and the entries of its root."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import threads
+from ..arithmetic import LOW_HALF, below, fraction, mix
+from ..contract import Array, Sampling, Targets
+from ..intrinsics import holds_integers, pointers
+from ..jit import kernel
+from .records import OPEN_NODE, Entries
+from .statistics import PRECISION, fixed_target, fixed_weight
+
+# Counters that a tree's seed is mixed with.
+ROOT_PATH, BLOCK_SHARES, FIRST_BLOCK = 0, 1, 2
+
+
+class Urn(NamedTuple):
+    """A Sampling made ready to draw from."""
+
+    rows: int
+    draws: int
+    block: int
+    blocks: int
+    shares: Array  # float64 [blocks + 1]: the chance of a draw falling before each block
+    weighted: bool
+    cumulative: Array  # int64 [rows]: running sums of integer chances, anew in each block
+    guide: Array  # int32 [rows]: a row of the block at or before the one that each equal step falls in
+
+
+def make_urn(sampling: Sampling) -> Urn:
+    blocks = threads.slices(sampling.rows, sampling.block)
+    totals = [block.stop - block.start for block in blocks]
+    cumulative, guide = np.empty(len(sampling.chances), np.int64), np.empty(len(sampling.chances), np.int32)
+    if len(sampling.chances):
+        exponent = PRECISION - math.frexp(sampling.chances.max())[1]
+        for number, block in enumerate(blocks):
+            chances = np.maximum(np.ldexp(sampling.chances[block], exponent) + 0.5, 1).astype(np.int64)
+            sums = np.cumsum(chances, out=cumulative[block])
+            totals[number] = int(sums[-1])
+            steps = np.arange(len(sums)) * totals[number] // len(sums)
+            guide[block] = np.searchsorted(sums, steps - 1, side="right")
+    shares = np.cumsum([0, *totals]) / sum(totals)
+    return Urn(sampling.rows, sampling.draws, sampling.block, len(blocks), shares, len(guide) > 0, cumulative, guide)
+
+
+@kernel
+def draw_blocks(whole_urn: Urn, seeds: Array, first: int, last: int, counts: Array, drawn: Array) -> None:
+    """Draw (tree, block) pairs first:last.
+
+    counts: uint32 [trees, rows], how often each row is drawn. drawn: [trees * blocks], the rows drawn at all.
+    """
+    urn = pointers(whole_urn)
+    for pair in range(first, last):
+        tree, block = pair // urn.blocks, pair % urn.blocks
+        start = block * urn.block
+        size = min(urn.block, urn.rows - start)
+        times = counts[tree, start : start + size]
+        for row in range(size):
+            times[row] = 0
+        # Each tree rounds the shares its own way, so a block with a share under one draw still gets its turn.
+        rounding = fraction(mix(seeds[tree], BLOCK_SHARES))
+        before = min(int(urn.shares[block] * urn.draws + rounding), urn.draws)
+        after = min(int(urn.shares[block + 1] * urn.draws + rounding), urn.draws)
+        key = mix(seeds[tree], FIRST_BLOCK + block)
+        for draw in range(after - before):
+            word = mix(key, draw)
+            row = below(word, size)
+            if urn.weighted:
+                total = urn.cumulative[start + size - 1]
+                point = min(int(fraction(word) * total), total - 1)
+                row = urn.guide[start + row]
+                while urn.cumulative[start + row] <= point:
+                    row += 1
+            times[np.uint64(row)] += 1
+        distinct = 0
+        for row in range(size):
+            distinct += times[row] > 0
+        drawn[pair] = distinct
+
+
+@kernel
+def fill_blocks(
+    targets: Targets, urn: Urn, scale: Array, counts: Array, starts: Array, first: int, last: int, entries: Entries
+) -> None:
+    """Write the entries of (tree, block) pairs first:last at starts[pair]. scale: [1] OPEN_NODE."""
+    rows, statistics = pointers(entries)
+    values, weights, _ = pointers(targets)
+    weighted = len(targets.weights) > 0
+    low, target_exponent, weight_exponent = scale[0].target_low, scale[0].target_exponent, scale[0].weight_exponent
+    for pair in range(first, last):
+        tree, row = pair // urn.blocks, pair % urn.blocks * urn.block
+        at, stop = starts[pair], starts[pair + 1]
+        while at < stop:
+            weight = 1
+            if urn.draws:
+                weight = counts[np.uint64(tree), np.uint64(row)]
+            elif weighted:
+                weight = int(weights[row])
+                if not holds_integers(weights):
+                    weight = fixed_weight(float(weights[row]), weight_exponent)
+            target = int(values[row])
+            if not holds_integers(values):
+                target = fixed_target(float(values[row]), low, target_exponent)
+            rows[at], statistics[at] = row, (np.int64(target) << 32) | weight
+            at += weight > 0
+            row += 1
+
+
+@kernel
+def root_paths(seeds: Array, roots: Array) -> None:
+    for tree in range(len(seeds)):
+        roots[tree].path = mix(seeds[tree], ROOT_PATH)
+
+
+def root_scale(targets: Targets) -> Array:
+    """An OPEN_NODE with the scales of the whole table."""
+    scale = np.zeros(1, OPEN_NODE)
+    if targets.values.dtype == np.float64:
+        low, high = float(targets.values.min()), float(targets.values.max())
+        scale["target_low"] = low
+        scale["target_exponent"] = (1025 if high - low == math.inf else math.frexp(high - low)[1]) - PRECISION
+    if targets.weights.dtype == np.float64 and len(targets.weights):
+        scale["weight_exponent"] = math.frexp(targets.weights.max())[1] - PRECISION
+    return scale
+
+
+def balance_classes(statistics: Array) -> int:
+    """Reweight one tree's entries so that its classes weigh the same. Returns their weight exponent."""
+    classes, times = statistics >> 32, statistics & LOW_HALF
+    drawn = np.bincount(classes, times)
+    factors = drawn.sum() / (np.count_nonzero(drawn) * np.maximum(drawn, 1))
+    exponent = math.frexp((factors[classes] * times).max())[1] - PRECISION
+    units = np.maximum(np.ldexp(factors, -exponent), 1)[classes].astype(np.int64)
+    statistics[:] = (classes << 32) | np.minimum(units * times, LOW_HALF)
+    return exponent
+
+
+def _tasks(urn: Urn, trees: int) -> list[slice]:
+    return threads.slices(trees * urn.blocks, max(1, 4 * urn.block // min(urn.block, urn.rows)))
+
+
+def draw_counts(urn: Urn, seeds: Array, thread_count: int) -> tuple[Array, Array]:
+    """The `counts` and `drawn` of `draw_blocks`, for all blocks."""
+    counts, drawn = np.empty((len(seeds), urn.rows), np.uint32), np.empty(len(seeds) * urn.blocks, np.int64)
+    threads.run(
+        lambda task: draw_blocks(urn, seeds, task.start, task.stop, counts, drawn),
+        _tasks(urn, len(seeds)),
+        thread_count,
+    )
+    return counts, drawn
+
+
+def sample_roots(targets: Targets, urn: Urn, scale: Array, seeds: Array, thread_count: int) -> tuple[Array, Entries]:
+    """One OPEN_NODE for each seed, and their entries."""
+    if urn.draws:
+        counts, drawn = draw_counts(urn, seeds, thread_count)
+    else:
+        counts = np.empty((0, 0), np.uint32)
+        drawn = np.tile(np.diff(np.r_[0 : urn.rows : urn.block, urn.rows]), len(seeds))
+    starts = np.r_[0, np.cumsum(drawn)]
+    entries = Entries(np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.int64))
+    threads.run(
+        lambda task: fill_blocks(targets, urn, scale, counts, starts, task.start, task.stop, entries),
+        _tasks(urn, len(seeds)),
+        thread_count,
+    )
+    roots = np.repeat(scale, len(seeds))
+    roots["start"], roots["stop"] = starts[: -1 : urn.blocks], starts[urn.blocks :: urn.blocks]
+    roots["number"] = np.arange(len(seeds))
+    root_paths(seeds, roots)
+    return roots, entries

@@ -1,0 +1,79 @@
+"""Allocating one thread's working memory and output for a fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arithmetic import entropy_terms
+from ..contract import NODE, Array, Job, Targets
+from .histogram import FLAG_BYTES
+from .records import OPEN_NODE, Pools, Scratch, Tuning
+from .settle import Progress
+
+
+def cell_bytes(targets: Targets) -> int:
+    return 8 * (1 + (targets.values.dtype.kind == "f")) * (1 + (targets.weights.dtype.kind == "f"))
+
+
+def _at_least(array: Array, size: int) -> Array:
+    return array if len(array) >= size else np.concatenate([array, np.empty(size, array.dtype)])
+
+
+@dataclass
+class Bench:
+    """Scratch, and the arrays that `settle_nodes` fills."""
+
+    scratch: Scratch
+    stack: Array
+    records: Array
+    pools: Pools
+
+    def make_room(self, progress: Progress) -> None:
+        """Grow any array that one more node could overflow."""
+        self.stack = _at_least(self.stack, progress.open + 1)
+        self.records = _at_least(self.records, progress.records + 2)
+        self.pools = Pools(
+            _at_least(self.pools.categories, progress.categories + len(self.scratch.chosen)),
+            _at_least(self.pools.values, progress.values + len(self.scratch.class_sums) + 1),
+        )
+
+    def output(self, progress: Progress) -> tuple[Array, Array, Array]:
+        """Copies of what is filled. As plain words, records copy at the speed of memory."""
+        records = self.records[: progress.records].view(np.int64).copy().view(NODE)
+        return records, self.pools.categories[: progress.categories].copy(), self.pools.values[: progress.values].copy()
+
+
+def make_bench(job: Job, tuning: Tuning) -> Bench:
+    table, slots = job.table, job.targets.slots
+    # `list_occupied` writes a few places past the last bin.
+    bins = (int(np.diff(table.offsets).max()) // FLAG_BYTES + 2) * FLAG_BYTES
+    # An odd number of cache lines, so that the slots of one bin do not share a set of the cache.
+    stride = max(bins, tuning.group_bins) // 16 * 16 + 8
+    spare = min(table.rows, max(tuning.subtree_rows, tuning.piece_rows))
+    scratch = Scratch(
+        cells=np.zeros(slots * stride * cell_bytes(job.targets) // 8, np.int64),
+        seen=np.zeros(stride, np.uint8),
+        stride=stride,
+        order=np.arange(table.columns, dtype=np.int64),
+        places=np.empty(table.columns, np.int64),
+        sources=np.empty(table.columns, np.int64),
+        occupied=np.empty(bins, np.int64),
+        ranked=np.empty(bins, np.int64),
+        keys=np.empty(bins, np.int64),
+        chosen=np.empty(bins, np.uint16),
+        listed=np.zeros(bins, np.uint8),
+        class_sums=np.zeros(2 * slots, np.int64),
+        present=np.zeros(slots, np.int64),
+        class_weights=np.empty(slots, np.int64),
+        left_weights=np.empty(slots, np.int64),
+        entropy_terms=entropy_terms() if job.rule.entropy else np.empty(0),
+        spare_rows=np.empty(spare, np.uint32),
+        spare_statistics=np.empty(spare, np.int64),
+        weighted=len(job.targets.weights) > 0,
+        flagged_rows=tuning.flagged_rows,
+        column_density=tuning.column_density,
+        rank_sort=tuning.rank_sort,
+    )
+    items = tuning.output_items
+    pools = Pools(np.empty(items, np.uint16), np.empty(items))
+    return Bench(scratch, np.empty(items // 64, OPEN_NODE), np.empty(items, NODE), pools)

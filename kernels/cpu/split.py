@@ -1,0 +1,184 @@
+"""Split search: the best cut of a column, and the best column of a node."""
+
+from typing import Any, NamedTuple
+
+from ..arithmetic import below, fraction, mix
+from ..contract import LEAF, MISSING_BIN, BinnedTable, SplitRule, Targets
+from ..intrinsics import holds_integers
+from ..jit import inline
+from .categories import choose_categories, key_by_hash, key_by_response, rank_bins
+from .columns import RANDOM_CUTS, bin_count, draw_columns, undo_draws, varies
+from .gain import NO_SCORE, Cuts, Terms, scan_classes, scan_numbers
+from .histogram import (
+    FLAG_BYTES,
+    Kept,
+    accumulate,
+    cell_words,
+    clear_occupied,
+    flag_occupied,
+    kept_place,
+    list_occupied,
+    load_kept,
+)
+from .records import Entries, Scratch
+
+
+class Split(NamedTuple):
+    """A candidate, with the fields of NODE. Its `size` categories are in `scratch.chosen`."""
+
+    score: int  # the bits of a float64
+    feature: int
+    lower_bin: int
+    upper_bin: int
+    missing_left: bool
+    size: int
+
+
+@inline
+def random_edge(table: BinnedTable, column: int, first: int, last: int, word: int) -> int:
+    """The bin in first:last after which a value drawn evenly over bins first to last is cut."""
+    offset, share = table.offsets[column], fraction(word)
+    value = table.lowest[offset + first] * (1.0 - share) + table.highest[offset + last] * share
+    while last - first > 1:
+        middle = (first + last) >> 1
+        if table.lowest[offset + middle] <= value:
+            first = middle
+        else:
+            last = middle
+    return first
+
+
+@inline
+def search_column(
+    table: BinnedTable,
+    targets: Targets,
+    rule: SplitRule,
+    scratch: Scratch,
+    terms: Terms,
+    path: int,
+    histogram: tuple[int, int, int],
+    best: Split,
+) -> Split:
+    """The better of `best` and the column's best cut. histogram: the column, its place, its occupied bins.
+
+    A column is scanned in one order or several. Numbers with missing values take two: missing on the right,
+    which ends with the split on missingness alone, then on the left. Categories take one for each class.
+    """
+    column, place, count = histogram
+    categorical, has_missing = table.categorical[column], scratch.occupied[0] == MISSING_BIN
+    if rule.random_cuts or count == 2:
+        orders = 1
+    elif categorical:
+        orders = terms.present if terms.present > 2 else 1
+    else:
+        orders = 2 if has_missing else 1
+    seed = mix(mix(path, RANDOM_CUTS), column) if rule.random_cuts else 0
+
+    for order in range(orders):
+        bins, begin, first, last, edge = scratch.occupied, 0, 0, count - 2, MISSING_BIN
+        if categorical:
+            if rule.random_cuts:
+                key_by_hash(scratch, count, seed)
+                first = last = below(seed, count - 1)
+            else:
+                key_by_response(targets, scratch, terms, place, count, order)
+            rank_bins(scratch, count)
+            bins = scratch.ranked
+        else:
+            if has_missing:
+                begin = 1 - order if count == 2 or not rule.random_cuts else seed & 1
+                first, last = 1, count - 2 + begin
+            if rule.random_cuts and count - first > 1:
+                edge = random_edge(table, column, bins[first], bins[count - 1], seed)
+                while bins[first + 1] <= edge:
+                    first += 1
+                last = first
+
+        cuts = Cuts(bins, place, begin, first, last)
+        if holds_integers(targets.values) and terms.by_class:
+            score, at, left_rows = scan_classes(targets, scratch, terms, cuts)
+        else:
+            score, at, left_rows = scan_numbers(targets, scratch, terms, cuts)
+
+        if score < best.score or score == NO_SCORE:
+            continue
+        if score == best.score:
+            lower_column = column < best.feature and not rule.seeded_ties
+            lower_cut = column == best.feature and not categorical and bins[at] < best.lower_bin
+            if not (lower_column or lower_cut):
+                continue
+        larger_left = 2 * left_rows > terms.totals.rows
+        if categorical:
+            missing_left, size = choose_categories(scratch, count, bins[at], larger_left)
+            best = Split(score, column, 0, 0, missing_left, size)
+        elif at == count - 1:
+            best = Split(score, column, bin_count(table, column) - 1, MISSING_BIN, False, 0)
+        else:
+            lower, upper = (edge, edge + 1) if rule.random_cuts else (bins[at], bins[at + 1])
+            best = Split(score, column, lower, upper, begin == 0 if has_missing else larger_left, 0)
+    return best
+
+
+@inline
+def place_group(table: BinnedTable, scratch: Scratch, first: int, tried: int) -> tuple[int, int]:
+    """Give places in scratch to as many drawn columns from `first` as fit. Returns their end and bins."""
+    last, used = first, 0
+    while last < tried:
+        bins = (bin_count(table, scratch.order[last]) + FLAG_BYTES - 1) & -FLAG_BYTES
+        if used + bins > scratch.stride:
+            break
+        scratch.places[last] = used
+        last, used = last + 1, used + bins
+    return last, used
+
+
+@inline
+def best_split(
+    table: BinnedTable,
+    targets: Targets,
+    rule: SplitRule,
+    entries: Entries,
+    scratch: Scratch,
+    kept: Kept,
+    histogram: int,
+    node: Any,
+    terms: Terms,
+) -> Split:
+    """The node's best split, with LEAF for a feature if it has none. `histogram` is its kept one, or -1."""
+    start, stop, path = node.start, node.stop, node.path
+    tried = rule.max_features
+    if stop - start == 2 and (rule.seeded_ties or tried == table.columns):
+        tried = 0  # every column that parts two rows scores the same, so the first that varies wins
+    draw_columns(table, rule, scratch.order, path, 0, tried)
+    best, first, any_varied = Split(NO_SCORE, LEAF, 0, 0, False, 0), 0, False
+    while first < tried or not any_varied:
+        if first == tried:  # as in scikit-learn, draw on until one column varies
+            if tried == table.columns:
+                break
+            draw_columns(table, rule, scratch.order, path, tried, tried + 1)
+            tried, histogram = tried + 1, -1
+            if not varies(table, entries, scratch, start, stop, scratch.order[first]):
+                first = tried
+                continue
+
+        last, used = place_group(table, scratch, first, tried)
+        flag = histogram < 0 and (stop - start) * (last - first) * 256 <= used * scratch.flagged_rows * terms.present
+        if histogram < 0:
+            into = scratch.cells, 0, scratch.stride
+            accumulate(table, targets, entries, scratch, (start, stop, stop - start), (first, last), into, flag)
+        for k in range(first, last):
+            column, place = scratch.order[k], scratch.places[k]
+            bins = bin_count(table, column)
+            if histogram >= 0:
+                source = histogram * kept.size // cell_words(targets) + kept_place(table, rule, kept, k, column)
+                load_kept(targets, scratch, kept, terms.present, source, place, bins)
+            if not flag:
+                flag_occupied(targets, scratch, terms.present, place, bins)
+            count = list_occupied(scratch, place, bins)
+            if count > 1:
+                any_varied = True
+                best = search_column(table, targets, rule, scratch, terms, path, (column, place, count), best)
+            clear_occupied(targets, scratch, terms.present, place, count)
+        first = last
+    undo_draws(scratch.order, tried)
+    return best

@@ -1,0 +1,135 @@
+"""Targets and weights as integers: making an entry's statistic, and summing those of a node."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arithmetic import LOW_HALF, exponent_above, ldexp
+from ..contract import Targets
+from ..intrinsics import holds_integers, keep_scalar
+from ..jit import inline
+from .records import Entries, Scratch, Totals
+
+PRECISION = 32  # bits of a target, and of a weight that is not a whole number
+LEAST_SPAN = 2**16  # a node whose integers span less is quantised anew, so an outlier hides nothing
+
+
+@inline
+def weight_of(statistic: int) -> int:
+    return statistic & LOW_HALF
+
+
+@inline
+def target_of(statistic: int) -> int:
+    return (statistic >> 32) & LOW_HALF
+
+
+@inline
+def fixed_target(value: float, low: float, exponent: int) -> int:
+    # Scaling comes first, because value - low can overflow.
+    return min(int(ldexp(value, -exponent) - ldexp(low, -exponent) + 0.5), LOW_HALF)
+
+
+@inline
+def fixed_weight(weight: float, exponent: int) -> int:
+    """A positive weight counts as at least one unit."""
+    return max(1, min(int(ldexp(weight, -exponent) + 0.5), LOW_HALF))
+
+
+@inline
+def weighted_target(targets: Targets, statistic: int) -> tuple[int, int]:
+    """weight * target as (high, low). Whole weights total under 2^31, so their sum needs no halves."""
+    if holds_integers(targets.weights):
+        return 0, weight_of(statistic) * target_of(statistic)
+    product: Any = np.int64(np.uint64(weight_of(statistic)) * np.uint64(target_of(statistic)))
+    return (product >> 32) & LOW_HALF, product & LOW_HALF
+
+
+@inline
+def target_range(targets: Targets, entries: Entries, start: int, stop: int) -> tuple[float, float]:
+    low, high = np.inf, -np.inf
+    for i in range(start, stop):
+        keep_scalar()
+        value = float(targets.values[entries.rows[i]])
+        low = value if value < low else low
+        high = value if value > high else high
+    return low, high
+
+
+@inline
+def has_real_weights(targets: Targets, scratch: Scratch) -> bool:
+    """Whether an entry's integer weight only approximates its row's."""
+    return not holds_integers(targets.weights) and scratch.weighted
+
+
+@inline
+def heaviest_row(targets: Targets, entries: Entries, start: int, stop: int) -> float:
+    heaviest = 0.0
+    for i in range(start, stop):
+        keep_scalar()
+        heaviest = max(heaviest, float(targets.weights[entries.rows[i]]))
+    return heaviest
+
+
+@inline
+def refine_weights(targets: Targets, entries: Entries, node: Any) -> bool:
+    """Quantise the node's weights anew if all are small for their scale. Returns whether it did."""
+    for i in range(node.start, node.stop):
+        if weight_of(entries.statistics[i]) >= LEAST_SPAN:
+            return False
+    node.weight_exponent = exponent_above(heaviest_row(targets, entries, node.start, node.stop)) - PRECISION
+    for i in range(node.start, node.stop):
+        keep_scalar()
+        weight = fixed_weight(float(targets.weights[entries.rows[i]]), node.weight_exponent)
+        entries.statistics[i] = (entries.statistics[i] & ~LOW_HALF) | weight
+    return True
+
+
+@inline
+def refine_targets(targets: Targets, entries: Entries, node: Any) -> tuple[bool, bool]:
+    """Quantise the node's targets anew if they lie close for their scale.
+
+    Returns whether they differ at all, and whether it did.
+    """
+    least, most = LOW_HALF, 0
+    for i in range(node.start, node.stop):
+        target = target_of(entries.statistics[i])
+        least, most = min(least, target), max(most, target)
+        if most - least >= LEAST_SPAN:
+            return True, False
+    low, high = target_range(targets, entries, node.start, node.stop)
+    if low == high:
+        return False, False
+    node.target_low, node.target_exponent = low, exponent_above(high - low) - PRECISION
+    for i in range(node.start, node.stop):
+        keep_scalar()
+        target = fixed_target(float(targets.values[entries.rows[i]]), low, node.target_exponent)
+        entries.statistics[i] = (target << 32) | weight_of(entries.statistics[i])
+    return True, True
+
+
+@inline
+def tally(targets: Targets, entries: Entries, scratch: Scratch, start: int, stop: int) -> tuple[Totals, int]:
+    """The node's totals, and how many slots it occupies: `scratch.present` and `class_weights` list them.
+
+    Two classes count as targets of 0 and 1.
+    """
+    weight, high, low = 0, 0, 0
+    if targets.slots > 2 and holds_integers(targets.values):
+        for i in range(start, stop):
+            scratch.class_sums[target_of(entries.statistics[i])] += weight_of(entries.statistics[i])
+    else:
+        for i in range(start, stop):
+            more_high, more_low = weighted_target(targets, entries.statistics[i])
+            weight, high, low = weight + weight_of(entries.statistics[i]), high + more_high, low + more_low
+        if not holds_integers(targets.values):
+            return Totals(stop - start, weight, high, low), 1
+        scratch.class_sums[0], scratch.class_sums[1] = weight - low, low
+    present, weight = 0, 0
+    for slot in range(targets.slots):
+        class_weight = scratch.class_sums[slot]
+        scratch.class_sums[slot] = 0
+        scratch.present[present], scratch.class_weights[present] = slot, class_weight
+        present += class_weight > 0
+        weight += class_weight
+    return Totals(stop - start, weight, 0, scratch.class_weights[present - 1]), present

@@ -1,0 +1,113 @@
+"""From node records in any order to one tree's flat arrays, numbered breadth first."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..contract import LEAF, MISSING_BIN, Array, BinnedTable, Nodes
+from ..intrinsics import pointers, prefetch
+from ..jit import inline, kernel
+
+AHEAD = 12  # records to prefetch ahead
+
+
+class TreeArrays(NamedTuple):
+    """All that is stored of a tree. Leaves are counted in the order of their nodes."""
+
+    feature: Array  # int32 [nodes]; LEAF at a leaf
+    threshold: Array  # float64 [nodes]; LEAF at a leaf, NaN at a category split
+    children: Array  # int32 [nodes + 1]: node i's are children[i]:children[i + 1]
+    missing_go_to_left: Array  # uint8 [nodes]
+    category_offsets: Array  # int64 [category splits + 1]
+    categories: Array  # uint16: for each category split, the codes that go the other way than missing
+    leaf_rows: Array  # int32 [leaves]
+    leaf_sizes: Array  # uint16 [leaves]: how many classes each leaf has; empty for regression
+    leaf_classes: Array  # uint16: those classes, ascending, leaf after leaf
+    leaf_weights: Array  # float64: the weight of each of `leaf_classes`, or of each leaf for regression
+    leaf_means: Array  # float64 [leaves]; empty for classes
+    leaf_deviations: Array  # float64 [leaves]: the targets' standard deviation; empty for classes
+
+
+@kernel
+def breadth_first(records: Array, root: int, order: Array) -> tuple[int, int, int, int]:
+    """List the tree's records in `order`. Returns its nodes, leaf items, category splits and categories."""
+    order[0] = root
+    done, count, items, category_splits, categories = 0, 1, 0, 0, 0
+    while done < count:
+        prefetch(records, order[min(done + AHEAD, count - 1)])
+        record = records[np.uint64(order[done])]
+        split = record.feature != LEAF
+        order[count], order[count + 1] = record.child, record.child + 1
+        done, count = done + 1, count + 2 * split
+        items += record.size * (1 - split)
+        categories += record.size * split
+        category_splits += split & (record.size > 0)
+    return count, items, category_splits, categories
+
+
+@inline
+def threshold_between(a: float, b: float) -> float:
+    """The midpoint, unless rounding or an infinity puts it where b would go left or a right."""
+    middle = a / 2 + b / 2
+    return middle if a <= middle < b else a
+
+
+@kernel
+def fill_tree(whole_nodes: Nodes, order: Array, offsets: Array, lowest: Array, highest: Array, whole_tree: TreeArrays) -> None:
+    nodes, tree = pointers(whole_nodes), pointers(whole_tree)
+    records, classes = whole_nodes.records, len(whole_tree.leaf_sizes) > 0
+    child, leaf, item, category_split, listed = 1, 0, 0, 0, 0
+    tree.category_offsets[0] = 0
+    for i in range(len(order)):
+        prefetch(records, order[min(i + 2 * AHEAD, len(order) - 1)])
+        prefetch(nodes.values, records[np.uint64(order[min(i + AHEAD, len(order) - 1)])].start)
+        record = records[np.uint64(order[i])]
+        tree.feature[i], tree.children[i], tree.missing_go_to_left[i] = record.feature, child, record.missing_left
+        if record.feature == LEAF:
+            tree.threshold[i], tree.leaf_rows[leaf] = LEAF, record.rows
+            if classes:
+                tree.leaf_sizes[leaf] = record.size
+                for at in range(record.start, record.start + 2 * record.size, 2):
+                    tree.leaf_classes[item], tree.leaf_weights[item] = nodes.values[at], nodes.values[at + 1]
+                    item += 1
+            else:
+                tree.leaf_weights[leaf] = nodes.values[record.start]
+                tree.leaf_means[leaf] = nodes.values[record.start + 1]
+                tree.leaf_deviations[leaf] = nodes.values[record.start + 2]
+            leaf += 1
+            continue
+        child += 2
+        if record.size:
+            for j in range(record.size + 0):
+                tree.categories[listed + j] = nodes.categories[record.start + j]
+            category_split, listed = category_split + 1, listed + record.size
+            tree.threshold[i], tree.category_offsets[category_split] = np.nan, listed
+        elif record.upper_bin == MISSING_BIN:
+            tree.threshold[i] = np.inf
+        else:
+            first = offsets[record.feature]
+            tree.threshold[i] = threshold_between(highest[first + record.lower_bin], lowest[first + record.upper_bin])
+    tree.children[len(order)] = child
+
+
+def assemble_tree(nodes: Nodes, root: int, table: BinnedTable, classes: bool) -> tuple[TreeArrays, Array]:
+    """The tree under record `root`, and the record of each of its nodes."""
+    order = np.empty(min(len(nodes.records), 2 * int(nodes.records["rows"][root])) + 2, np.int32)
+    count, items, category_splits, categories = breadth_first(nodes.records, root, order)
+    leaves = (count + 1) // 2
+    tree = TreeArrays(
+        feature=np.empty(count, np.int32),
+        threshold=np.empty(count),
+        children=np.empty(count + 1, np.int32),
+        missing_go_to_left=np.empty(count, np.uint8),
+        category_offsets=np.empty(category_splits + 1, np.int64),
+        categories=np.empty(categories, np.uint16),
+        leaf_rows=np.empty(leaves, np.int32),
+        leaf_sizes=np.empty(leaves * classes, np.uint16),
+        leaf_classes=np.empty(items * classes, np.uint16),
+        leaf_weights=np.empty(items),
+        leaf_means=np.empty(leaves * (not classes)),
+        leaf_deviations=np.empty(leaves * (not classes)),
+    )
+    fill_tree(nodes, order[:count], table.offsets, table.lowest, table.highest, tree)
+    return tree, order[:count]

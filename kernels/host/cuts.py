@@ -1,0 +1,107 @@
+"""Placing a column's bin edges, from a sample of its rows and the values that the sample missed."""
+
+import numpy as np
+
+from ..arithmetic import below, mix
+from ..contract import Array
+from ..jit import inline, kernel
+
+TAIL = 1024  # values kept from each end of a column
+TAIL_RANKS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
+_SAMPLE_KEY = 0x5A17
+# What lies between two neighbours among the known values. Unknown values there join the upper one's bin,
+# unless that one is to have a bin to itself.
+_NO_CUT, _CUT_LOW, _CUT_HIGH = 0, 1, 2
+
+
+@kernel
+def pick_rows(rows: int, wanted: int, picked: Array) -> int:
+    """List about `wanted` rows, by a hash of their numbers. As rows are added, none joins the sample late."""
+    count = 0
+    for row in range(rows):
+        picked[count] = row
+        count += below(mix(_SAMPLE_KEY, row), rows) < wanted and count < len(picked) - 1
+    return count
+
+
+@kernel
+def count_distinct(values: Array, distinct: Array, counts: Array) -> int:
+    """Run-length code ascending `values`, up to the first NaN. Returns the number of runs."""
+    size = 0
+    for i in range(len(values)):
+        if values[i] != values[i]:
+            break
+        if i == 0 or values[i] != values[i - 1]:
+            distinct[size], counts[size] = values[i] + 0.0, 0
+            size += 1
+        counts[size - 1] += 1
+    return size
+
+
+@inline
+def _mark(marks: Array, gap: int, kind: int, left: int) -> int:
+    """Cut a gap if it exists and cuts are left. Returns how many are left then."""
+    if not 0 <= gap < len(marks) or (left == 0 and marks[gap] == _NO_CUT):
+        return left
+    left -= marks[gap] == _NO_CUT
+    marks[gap] = max(marks[gap], kind)
+    return left
+
+
+@kernel
+def place_cuts(known: Array, sampled: Array, seen: Array, marks: Array, cuts: Array) -> None:
+    """Fill `cuts`, which are fewer than the gaps between the `known` values (ascending, distinct).
+
+    sampled: how often the sample has each value. seen: how often the table does, exact within TAIL values
+    of either end. marks: zeros, one for each gap. Plain quantiles would starve a heavy tail and waste bins
+    on a dominant value, so cuts go, while they last, (1) beside infinities, (2) at growing ranks from each
+    end, (3) on both sides of values that fill two bins, (4) at equal counts of the others, and (5) evenly
+    over the gaps that remain.
+    """
+    size, left = len(known), len(cuts)
+    first, last = int(known[0] == -np.inf), size - 1 - int(known[size - 1] == np.inf)
+    left = _mark(marks, first - 1, _CUT_LOW, left)
+    left = _mark(marks, last, _CUT_HIGH, left)
+
+    ranks = min(len(TAIL_RANKS), len(cuts) // 12)
+    for step, end in ((1, first), (-1, last)):
+        at, count = end, seen[end]
+        for r in range(1, ranks + 1):
+            while count < TAIL_RANKS[r * len(TAIL_RANKS) // ranks - 1] and first <= at + step <= last:
+                at += step
+                count += seen[at]
+            left = _mark(marks, at if step == 1 else at - 1, _CUT_LOW, left)
+
+    cap = np.inf  # a value of this many rows or more is dominant
+    for _ in range(8):
+        light, dominant = 0, 0
+        for i in range(size):
+            light += sampled[i] * (sampled[i] < cap)
+            dominant += sampled[i] >= cap
+        lower = max(2.0 * light / max(left - 2 * dominant, 1), 2.0)
+        if lower >= cap:
+            break
+        cap = lower
+    light = 0
+    for i in range(size):
+        if sampled[i] >= cap:
+            left = _mark(marks, i, _CUT_LOW, _mark(marks, i - 1, _CUT_HIGH, left))
+        else:
+            light += sampled[i]
+
+    bins, passed, made = left + 1, 0, 0
+    for i in range(size - 1):
+        passed += sampled[i] * (sampled[i] < cap)
+        if light and passed * bins >= (made + 1) * light:
+            made = passed * bins // light
+            left = _mark(marks, i, _CUT_LOW, left)
+
+    free, owed, count = size - 1 - (len(cuts) - left), 0, 0
+    for i in range(size - 1):
+        if marks[i] == _NO_CUT:
+            owed += left
+            if owed < free:
+                continue
+            owed -= free
+        cuts[count] = np.nextafter(known[i + 1], -np.inf) if marks[i] == _CUT_HIGH else known[i]
+        count += 1

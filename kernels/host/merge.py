@@ -1,0 +1,50 @@
+"""Joining the parts in which a back end returns nodes."""
+
+import numpy as np
+
+from ..contract import LEAF, NODE, Array, Nodes
+from ..jit import kernel
+
+
+@kernel
+def place_records(part: Array, places: Array, rest: int, categories: int, values: int, records: Array) -> None:
+    """Copy a part's frontier nodes to `places` and its other records from `rest` on, and move their links."""
+    given = len(places)
+    for i in range(len(part)):
+        at = np.uint64(places[i] if i < given else rest + i - given)
+        records[at] = part[i]
+        record = records[at]
+        leaf = record.feature == LEAF
+        record.start += values if leaf else categories
+        record.child += rest - given if len(part) > given and not leaf else 0
+
+
+def merge_nodes(parts: list[Nodes], numbers: Array) -> Nodes:
+    """One Nodes that starts with the frontier nodes `numbers`, which ascend. Empties `parts` as it goes.
+
+    Where two parts have a node, the later one counts.
+    """
+    sizes = np.array([len(numbers), 0, 0])
+    for part in parts:
+        sizes += len(part.records) - len(part.numbers), len(part.categories), len(part.values)
+    if sizes[0] >= 2**31 or sizes.max() >= 2**32:
+        raise MemoryError("a tree has too many nodes to number; set max_depth or raise min_samples_leaf")
+    merged = Nodes(
+        numbers.copy(),
+        np.empty(len(numbers)),
+        np.empty(sizes[0], NODE),
+        np.empty(sizes[1], np.uint16),
+        np.empty(sizes[2]),
+    )
+    rest, categories, values = len(numbers), 0, 0
+    parts.reverse()
+    while parts:
+        part = parts.pop()
+        places = np.searchsorted(merged.numbers, part.numbers)
+        place_records(part.records, places, rest, categories, values, merged.records)
+        merged.gains[places] = part.gains
+        merged.categories[categories : categories + len(part.categories)] = part.categories
+        merged.values[values : values + len(part.values)] = part.values
+        rest += len(part.records) - len(places)
+        categories, values = categories + len(part.categories), values + len(part.values)
+    return merged

@@ -1,0 +1,77 @@
+"""Laying finished trees out for prediction."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..contract import (
+    BITSET_WORDS,
+    CATEGORY_BITS,
+    CATEGORY_LIST,
+    INFO_SHIFT,
+    IS_LEAF,
+    LEAF,
+    MISSING_RIGHT,
+    PACKED_NODE,
+    Array,
+    Backend,
+    PackedForest,
+)
+from ..intrinsics import pointers
+from ..jit import kernel
+from .assemble import TreeArrays
+
+
+@kernel
+def pack_tree(whole_tree: TreeArrays, nodes: Array, categories: Array, at: int) -> None:
+    """Write the tree's nodes, then its leaves' further classes, and its category sets from categories[at]."""
+    tree, count, classes = pointers(whole_tree), len(whole_tree.feature), len(whole_tree.leaf_sizes) > 0
+    leaf, item, further, category_split = 0, 0, count, 0
+    for i in range(count):
+        node = nodes[i]
+        if tree.feature[i] != LEAF:
+            info = (tree.feature[i] << INFO_SHIFT) | (MISSING_RIGHT * (1 - tree.missing_go_to_left[i]))
+            node.value, node.link = tree.threshold[i], tree.children[i]
+            if node.value != node.value:
+                start, stop = tree.category_offsets[category_split], tree.category_offsets[category_split + 1]
+                node.value, category_split = at, category_split + 1
+                if tree.categories[stop - 1] < 16 * BITSET_WORDS:
+                    for j in range(start, stop):
+                        categories[at + (tree.categories[j] >> 4)] |= 1 << (tree.categories[j] & 15)
+                    info, at = info | CATEGORY_BITS, at + BITSET_WORDS
+                else:
+                    categories[at] = stop - start
+                    for j in range(start, stop):
+                        categories[at + 1 + j - start] = tree.categories[j]
+                    info, at = info | CATEGORY_LIST, at + 1 + stop - start
+            node.info = info
+            continue
+        if classes:
+            end, total = item + tree.leaf_sizes[leaf], 0.0
+            for j in range(item, end):
+                total += tree.leaf_weights[j]
+            for j in range(item, end):
+                node.value = tree.leaf_weights[j] / total
+                node.info, node.link = (np.int64(tree.leaf_classes[j]) << INFO_SHIFT) | IS_LEAF, 0
+                if j + 1 < end:
+                    node.link = further
+                    node, further = nodes[further], further + 1
+            item = end
+        else:
+            node.value, node.info, node.link = tree.leaf_means[leaf], IS_LEAF, 0
+        leaf += 1
+
+
+def _category_words(tree: TreeArrays) -> int:
+    if not len(tree.categories):
+        return 0
+    as_bits = tree.categories[tree.category_offsets[1:] - 1] < 16 * BITSET_WORDS
+    return int(np.where(as_bits, BITSET_WORDS, 1 + np.diff(tree.category_offsets)).sum())
+
+
+def pack_forest(trees: Sequence[TreeArrays], slots: int, backend: Backend) -> PackedForest:
+    roots = np.cumsum([0] + [len(t.feature) + len(t.leaf_weights) - len(t.leaf_rows) for t in trees])
+    sets = np.cumsum([0] + [_category_words(tree) for tree in trees])
+    nodes, categories = np.empty(roots[-1], PACKED_NODE), np.zeros(sets[-1], np.uint16)
+    backend.map(lambda t: pack_tree(trees[t], nodes[roots[t] :], categories, sets[t]), range(len(trees)))
+    return PackedForest(nodes, roots[:-1], categories, slots)

@@ -1,0 +1,52 @@
+"""Passes over one finished tree. Children come after their parent, so none needs a stack."""
+
+import numpy as np
+
+from ..contract import Array
+from ..jit import kernel
+
+
+@kernel
+def sum_up(children: Array, values: Array) -> None:
+    """Add to each node's value those of all its descendants."""
+    for node in range(len(values) - 1, -1, -1):
+        for child in range(children[node], children[node + 1]):
+            values[node] += values[np.uint64(child)]
+
+
+@kernel
+def find_depths(children: Array, depths: Array) -> None:
+    for node in range(len(depths)):
+        for child in range(children[node], children[node + 1]):
+            depths[child] = depths[node] + 1
+
+
+@kernel
+def find_owners(children: Array, cut: Array, owners: Array) -> None:
+    """Turn owners (0, 1, 2, ...) into each node's highest ancestor that is `cut`, if it has one."""
+    for node in range(len(owners)):
+        if cut[owners[node]]:
+            for child in range(children[node], children[node + 1]):
+                owners[child] = owners[node]
+
+
+@kernel
+def find_weak_links(children: Array, costs: Array, cut: Array) -> None:
+    """Mark the splits whose node as a leaf costs no more than its best subtree. Overwrites `costs`."""
+    for node in range(len(costs) - 1, -1, -1):
+        if children[node] < children[node + 1]:
+            below = 0.0
+            for child in range(children[node], children[node + 1]):
+                below += costs[child]
+            cut[node] = costs[node] <= below
+            costs[node] = min(costs[node], below)
+
+
+@kernel
+def trace_paths(parents: Array, leaves: Array, ends: Array, nodes: Array) -> None:
+    """Write the path from the root to leaves[row] into `nodes`, up to ends[row]."""
+    for row in range(len(leaves)):
+        node, at = leaves[row], ends[row]
+        while node >= 0:
+            at -= 1
+            nodes[at], node = node, parents[node]

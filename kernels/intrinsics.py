@@ -1,0 +1,157 @@
+"""The few LLVM operations that numba does not offer. LLVM lowers each on every processor."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.extending import intrinsic
+
+_BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+
+def _data(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    return context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
+    """The address of args[0][args[1]], as a pointer to `pointee`."""
+    index = context.cast(builder, args[1], signature.args[1], types.int64)
+    element = builder.gep(_data(context, builder, signature.args[0], args[0]), [index])
+    return builder.bitcast(element, pointee.as_pointer())
+
+
+@intrinsic
+def pointers(_typing: Any, record: Any) -> Any:
+    """A named tuple with each of its flat arrays as a bare pointer.
+
+    A pointer has no reference count and no check for a negative index, and passes in one register.
+    Under NUMBA_BOUNDSCHECK=1 the arrays stay, so that every index is checked.
+    """
+    kinds = [
+        types.CPointer(kind.dtype) if isinstance(kind, types.Array) and not config.BOUNDSCHECK else kind
+        for kind in record
+    ]
+    result = types.BaseTuple.from_types(kinds, record.instance_class)
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        fields = [builder.extract_value(args[0], i) for i in range(len(record))]
+        if not config.BOUNDSCHECK:
+            fields = [_data(context, builder, kind, field) for kind, field in zip(record, fields, strict=True)]
+        made = context.make_tuple(builder, result, fields)
+        context.nrt.incref(builder, result, made)
+        return made
+
+    return result(record), emit
+
+
+@intrinsic
+def holds_integers(_typing: Any, array: Any) -> Any:
+    """A constant, so a branch on it costs nothing."""
+
+    def emit(context: Any, _builder: Any, _signature: Any, _args: Any) -> Any:
+        return context.get_constant(types.boolean, isinstance(array.dtype, types.Integer))
+
+    return types.boolean(array), emit
+
+
+@intrinsic
+def load_float(_typing: Any, _address: Any, like: Any) -> Any:
+    """The number at a byte address, which need not be aligned, of the type of `like`."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.load(builder.inttoptr(args[0], args[1].type.as_pointer()), align=1)
+
+    return like(types.int64, like), emit
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, index: Any) -> Any:
+    """Start loading array[index]. Any index is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, signature, args, _BYTE)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, index), emit
+
+
+@intrinsic
+def add_words(_typing: Any, array: Any, index: Any, words: Any) -> Any:
+    """Add a tuple of int64 to array[index:index + len(words)] as one vector."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.VectorType(_WORD, len(words))
+        vector = ir.Constant(kind, ir.Undefined)
+        for lane in range(len(words)):
+            vector = builder.insert_element(vector, builder.extract_value(args[2], lane), _INT(lane))
+        address = _address(context, builder, signature, args, kind)
+        builder.store(builder.add(builder.load(address, align=8), vector), address, align=8)
+        return context.get_dummy_value()
+
+    return types.void(array, index, types.UniTuple(types.int64, len(words))), emit
+
+
+@intrinsic
+def take_flags(_typing: Any, array: Any, index: Any) -> Any:
+    """One bit for each non-zero byte of array[index:index + 64], which is cleared."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.VectorType(_BYTE, 64)
+        address, zeros = _address(context, builder, signature, args, kind), ir.Constant(kind, None)
+        flags = builder.icmp_unsigned("!=", builder.load(address, align=1), zeros)
+        builder.store(zeros, address, align=1)
+        return builder.bitcast(flags, _WORD)
+
+    return types.int64(array, index), emit
+
+
+@intrinsic
+def choose(_typing: Any, _condition: Any, _yes: Any, _no: Any) -> Any:
+    """`yes if condition else no` for integers, never compiled to a branch."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        chosen = builder.select(*args)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return types.int64(types.boolean, types.int64, types.int64), emit
+
+
+@intrinsic
+def keep_scalar(_typing: Any) -> Any:
+    """Stop LLVM from vectorising the enclosing loop, where it is too short to repay the set-up."""
+
+    def emit(context: Any, builder: Any, _signature: Any, _args: Any) -> Any:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+        return context.get_dummy_value()
+
+    return types.void(), emit
+
+
+@intrinsic
+def trailing_zeros(_typing: Any, _word: Any) -> Any:
+    """64 for a word of 0."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], context.get_constant(types.boolean, False))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def count_ones(_typing: Any, _word: Any) -> Any:
+    return types.int64(types.int64), lambda _context, builder, _signature, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def bits_of(_typing: Any, _value: Any) -> Any:
+    """The bits of a float64. For values of 0 and up they order as the values do."""
+    return types.int64(types.float64), lambda _c, builder, _s, args: builder.bitcast(args[0], _WORD)
+
+
+@intrinsic
+def float_of(_typing: Any, _bits: Any) -> Any:
+    return types.float64(types.int64), lambda _c, builder, _s, args: builder.bitcast(args[0], ir.DoubleType())
