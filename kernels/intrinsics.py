@@ -13,7 +13,7 @@ def _data(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     return context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
+def address_of(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
     """The address of args[0][args[1]], as a pointer to `pointee`."""
     index = context.cast(builder, args[1], signature.args[1], types.int64)
     element = builder.gep(_data(context, builder, signature.args[0], args[0]), [index])
@@ -69,7 +69,7 @@ def prefetch(_typing: Any, array: Any, index: Any) -> Any:
     """Start loading array[index]. Any index is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, signature, args, _BYTE)
+        address = address_of(context, builder, signature, args, _BYTE)
         kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
         function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
         builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
@@ -87,7 +87,7 @@ def add_words(_typing: Any, array: Any, index: Any, words: Any) -> Any:
         vector = ir.Constant(kind, ir.Undefined)
         for lane in range(len(words)):
             vector = builder.insert_element(vector, builder.extract_value(args[2], lane), _INT(lane))
-        address = _address(context, builder, signature, args, kind)
+        address = address_of(context, builder, signature, args, kind)
         builder.store(builder.add(builder.load(address, align=8), vector), address, align=8)
         return context.get_dummy_value()
 
@@ -100,7 +100,7 @@ def take_flags(_typing: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.VectorType(_BYTE, 64)
-        address, zeros = _address(context, builder, signature, args, kind), ir.Constant(kind, None)
+        address, zeros = address_of(context, builder, signature, args, kind), ir.Constant(kind, None)
         flags = builder.icmp_unsigned("!=", builder.load(address, align=1), zeros)
         builder.store(zeros, address, align=1)
         return builder.bitcast(flags, _WORD)

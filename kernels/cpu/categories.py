@@ -1,40 +1,38 @@
 """Ordering a node's categories, so that a subset of them is a cut like any other."""
 
 from ..arithmetic import mix
-from ..contract import Array, Targets
+from ..contract import MISSING_BIN, Array, Targets
 from ..intrinsics import bits_of, keep_scalar
 from ..jit import inline
-from .gain import Terms, read_as_numbers, target_sum
-from .histogram import read_cell
+from .gain import FIRST_TARGET, WEIGHT, Terms, first_scored, has_high_half
 from .records import Scratch
 
-# A sort key is a response with its last 16 bits replaced by the bin: no two are equal, and equal
-# responses keep the order of their codes.
-BIN_MASK = 0xFFFF
+# A sort key is a response with its last 16 bits replaced by the bin's position: no two are equal, and
+# equal responses keep the order of their codes.
+POSITION = 0xFFFF
 
 
 @inline
-def key_by_response(targets: Targets, scratch: Scratch, terms: Terms, place: int, count: int, which: int) -> None:
-    """Key each occupied bin by its mean target or, among many classes, by the share of present[which]."""
+def in_bin(scratch: Scratch, line: int, j: int) -> int:
+    return scratch.sums[line * scratch.line_stride + j + 1] - scratch.sums[line * scratch.line_stride + j]
+
+
+@inline
+def key_by_response(targets: Targets, scratch: Scratch, count: int, which: int) -> None:
+    """Key each occupied bin by its mean target, or by its share of the class present[which]."""
     for j in range(count):
         keep_scalar()
-        at = place + scratch.occupied[j]
-        if terms.present <= 2:
-            cell = read_as_numbers(targets, scratch, at)
-            part, weight = target_sum(targets, cell.high, cell.low), cell.weight
-        else:
-            part, weight = float(read_cell(targets, scratch.cells, scratch.present[which] * scratch.stride + at).weight), 0
-            for p in range(terms.present):
-                keep_scalar()
-                weight += read_cell(targets, scratch.cells, scratch.present[p] * scratch.stride + at).weight
-        scratch.keys[j] = (bits_of(part / float(weight)) & ~BIN_MASK) | scratch.occupied[j]
+        part = float(in_bin(scratch, FIRST_TARGET + which, j))
+        if has_high_half(targets):
+            part = float(in_bin(scratch, FIRST_TARGET + 1, j)) * 2.0**32 + part
+        scratch.keys[j] = (bits_of(part / float(in_bin(scratch, WEIGHT, j))) & ~POSITION) | j
 
 
 @inline
 def key_by_hash(scratch: Scratch, count: int, seed: int) -> None:
     for j in range(count):
         keep_scalar()
-        scratch.keys[j] = (mix(seed, scratch.occupied[j]) & ~BIN_MASK) | scratch.occupied[j]
+        scratch.keys[j] = (mix(seed, scratch.occupied[j]) & ~POSITION) | j
 
 
 @inline
@@ -58,13 +56,13 @@ def heap_sort(items: Array, count: int) -> None:
 
 @inline
 def rank_bins(scratch: Scratch, count: int) -> None:
-    """Put the occupied bins into `scratch.ranked`, by ascending key."""
+    """Put the positions of the occupied bins into `scratch.ranked`, by ascending key."""
     if count <= scratch.rank_sort:
         for j in range(count):
             key, rank = scratch.keys[j], 0
             for other in range(count):
                 rank += scratch.keys[other] < key
-            scratch.ranked[rank] = key & BIN_MASK
+            scratch.ranked[rank] = key & POSITION
         return
     for j in range(count):
         keep_scalar()
@@ -72,20 +70,33 @@ def rank_bins(scratch: Scratch, count: int) -> None:
     heap_sort(scratch.ranked, count)
     for j in range(count):
         keep_scalar()
-        scratch.ranked[j] &= BIN_MASK
+        scratch.ranked[j] &= POSITION
 
 
 @inline
-def choose_categories(scratch: Scratch, count: int, last_left: int, larger_left: bool) -> tuple[bool, int]:
+def sum_ranked(targets: Targets, scratch: Scratch, terms: Terms, count: int) -> int:
+    """Make running sums in `ranked` order, after those in the order of bins. Returns where they start."""
+    lines = FIRST_TARGET + terms.present + has_high_half(targets)
+    start = lines * scratch.line_stride
+    for line in range(lines):
+        if line == FIRST_TARGET and first_scored(terms):
+            continue
+        total, at = 0, start + line * scratch.line_stride + 1
+        for j in range(count):
+            keep_scalar()
+            total += in_bin(scratch, line, scratch.ranked[j])
+            scratch.sums[at + j] = total
+    return start
+
+
+@inline
+def choose_categories(scratch: Scratch, count: int, at: int, larger_left: bool) -> tuple[bool, int]:
     """List in `scratch.chosen` the codes that go the other way than missing values, ascending.
 
-    `last_left` is the last bin on the left. Returns whether missing values go left, and the list's length.
+    The cut is after ranked[at]. Returns whether missing values go left, and the list's length.
     """
-    pivot = 0
-    for j in range(count):
-        keep_scalar()
-        pivot += scratch.keys[j] * (scratch.occupied[j] == last_left)
-    missing_left = scratch.keys[0] <= pivot if scratch.occupied[0] == 0 else larger_left
+    pivot = scratch.keys[scratch.ranked[at]]
+    missing_left = scratch.keys[0] <= pivot if scratch.occupied[0] == MISSING_BIN else larger_left
     size = 0
     for j in range(count):
         scratch.chosen[size] = scratch.occupied[j] - 1

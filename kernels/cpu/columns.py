@@ -8,6 +8,7 @@ from .records import Entries, Scratch
 
 # Counters that a node's path is mixed with. Its children take 0 and up.
 COLUMN_DRAWS, RANDOM_CUTS = -2, -3
+PREFETCH_AHEAD = 32  # entries; about one trip to memory
 
 
 @inline
@@ -36,16 +37,16 @@ def bin_count(table: BinnedTable, column: int) -> int:
 
 
 @inline
-def layout(table: BinnedTable, scratch: Scratch, rows: int) -> tuple[Array, int, int]:
-    """The bins in the layout that a node of this size reads faster, and their row and column strides."""
-    if rows * scratch.column_density >= table.rows:
+def layout(table: BinnedTable, scratch: Scratch, rows: int, columns: int) -> tuple[Array, int, int]:
+    """The bins in the layout in which this many rows and columns are read faster, and their row and column strides."""
+    if rows * scratch.line_bytes >= table.rows * columns:
         return table.by_column, 1, table.rows
     return table.by_row, table.row_stride, 1
 
 
 @inline
 def varies(table: BinnedTable, entries: Entries, scratch: Scratch, start: int, stop: int, column: int) -> bool:
-    bins, row_stride, column_stride = layout(table, scratch, stop - start)
+    bins, row_stride, column_stride = layout(table, scratch, stop - start, 1)
     first = bins[entries.rows[start] * row_stride + column * column_stride]
     for i in range(start + 1, stop):  # noqa: SIM110 (numba has no any() over a generator)
         if bins[entries.rows[i] * row_stride + column * column_stride] != first:

@@ -5,80 +5,138 @@ squared error and Gini drop by (l * R - r * L)^2 / (L * R), over the node's weig
 division and the same bits for mirrored sides, so equal gains on small tables compare equal.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..arithmetic import EXACT_LOGS, log2
-from ..contract import Array, Targets
-from ..intrinsics import bits_of, choose, holds_integers, keep_scalar
+from ..contract import Targets
+from ..intrinsics import holds_integers, keep_scalar, trailing_zeros
 from ..jit import inline
-from .histogram import read_cell
-from .records import Scratch, Totals
+from ..lanes import LANES, highest_lane, lanes_equal, load_sides, raise_lanes, spread, store_lanes
+from .histogram import take_cell
+from .records import Scratch
 
-NO_SCORE = -1
+NO_SCORE = -1.0
+# The lines of `scratch.sums`. Place j of a line is the sum over the first j bins, so place 0 stays 0.
+# The targets take a line for each class present or, for numbers, one for the low half and one for the high.
+ROWS, WEIGHT, FIRST_TARGET = 0, 1, 2
 
 
 class Terms(NamedTuple):
     """What all the cuts of a node share."""
 
-    totals: Totals
-    present: int
-    by_class: bool  # score class by class; otherwise as numbers, which two classes under Gini also are
+    rows: int
+    weight: int
+    present: int  # classes; 1 for numbers
     entropy: bool
     min_rows: int
     min_weight: int
 
 
 class Cuts(NamedTuple):
-    """The cuts after bins[first] to bins[last]. The left side starts at bins[begin]."""
+    """The cuts after bins `first` to `last` of `count`. The left side starts at bin `begin`."""
 
-    bins: Array
-    place: int  # of the column in `scratch.cells`
+    sums: int  # where the running sums start in `scratch.sums`
+    count: int
     begin: int
     first: int
     last: int
 
 
 @inline
-def target_sum(targets: Targets, high: int, low: int) -> float:
-    if holds_integers(targets.values) or holds_integers(targets.weights):
-        return float(low)
-    return float(high) * 2.0**32 + float(low)
+def has_high_half(targets: Targets) -> bool:
+    return not holds_integers(targets.values) and not holds_integers(targets.weights)
 
 
 @inline
-def read_as_numbers(targets: Targets, scratch: Scratch, place: int) -> Totals:
-    """One bin's totals, with the second of two classes as a target of 1."""
-    if not holds_integers(targets.values):
-        return read_cell(targets, scratch.cells, place)
-    zeros = read_cell(targets, scratch.cells, scratch.present[0] * scratch.stride + place)
-    ones = read_cell(targets, scratch.cells, scratch.present[1] * scratch.stride + place)
-    return Totals(zeros.rows + ones.rows, zeros.weight + ones.weight, 0, ones.weight)
+def first_scored(terms: Terms) -> int:
+    """Of two classes, each gives the same Gini score and the same order of categories: the second serves."""
+    return 1 if terms.present == 2 else 0
 
 
 @inline
-def allowed(terms: Terms, rows: int, weight: int) -> bool:
-    enough_rows = min(rows, terms.totals.rows - rows) >= terms.min_rows
-    return enough_rows & (min(weight, terms.totals.weight - weight) >= terms.min_weight)
-
-
-@inline
-def scan_numbers(targets: Targets, scratch: Scratch, terms: Terms, cuts: Cuts) -> tuple[int, int, int]:
-    """The first best cut: the bits of its score or NO_SCORE, its position, and the rows on its left."""
-    totals = terms.totals
+def take_sums(targets: Targets, scratch: Scratch, present: int, place: int, count: int) -> None:
+    """Turn a column's occupied cells into running sums, and clear them."""
+    sums, line = scratch.sums, scratch.line_stride
     rows, weight, high, low = 0, 0, 0, 0
-    best, best_at, best_rows = NO_SCORE, 0, 0
-    for j in range(cuts.begin, cuts.last + 1):
-        cell = read_as_numbers(targets, scratch, cuts.place + cuts.bins[j])
-        rows, weight, high, low = rows + cell.rows, weight + cell.weight, high + cell.high, low + cell.low
-        left, right = float(weight), float(totals.weight - weight)
-        difference = (
-            target_sum(targets, high, low) * right - target_sum(targets, totals.high - high, totals.low - low) * left
-        )
-        score = bits_of(difference * difference / (left * right))
-        score = choose(allowed(terms, rows, weight) & (j >= cuts.first), score, NO_SCORE)
-        better = score > best
-        best, best_at, best_rows = choose(better, score, best), choose(better, j, best_at), choose(better, rows, best_rows)
-    return best, best_at, best_rows
+    if not holds_integers(targets.values):
+        for j in range(count):
+            cell = take_cell(targets, scratch.cells, place + scratch.occupied[j])
+            rows, weight, high, low = rows + cell.rows, weight + cell.weight, high + cell.high, low + cell.low
+            sums[j + 1], sums[WEIGHT * line + j + 1], sums[FIRST_TARGET * line + j + 1] = rows, weight, low
+            if has_high_half(targets):
+                sums[(FIRST_TARGET + 1) * line + j + 1] = high
+    elif present == 2:
+        zeros, ones = scratch.present[0] * scratch.stride + place, scratch.present[1] * scratch.stride + place
+        for j in range(count):
+            occupied = scratch.occupied[j]
+            zero, one = take_cell(targets, scratch.cells, zeros + occupied), take_cell(targets, scratch.cells, ones + occupied)
+            rows, weight, low = rows + zero.rows + one.rows, weight + zero.weight + one.weight, low + one.weight
+            sums[j + 1], sums[WEIGHT * line + j + 1], sums[(FIRST_TARGET + 1) * line + j + 1] = rows, weight, low
+    else:
+        for j in range(count):
+            occupied = place + scratch.occupied[j]
+            for p in range(present):
+                keep_scalar()
+                cell = take_cell(targets, scratch.cells, scratch.present[p] * scratch.stride + occupied)
+                rows, weight, at = rows + cell.rows, weight + cell.weight, (FIRST_TARGET + p) * line + j
+                sums[at + 1] = sums[at] + cell.weight
+            sums[j + 1], sums[WEIGHT * line + j + 1] = rows, weight
+
+
+@inline
+def left_sum(scratch: Scratch, cuts: Cuts, line: int, j: int) -> int:
+    """A line's sum on the left of the cut after bin j."""
+    start = cuts.sums + line * scratch.line_stride
+    return scratch.sums[start + j + 1] - scratch.sums[start + cuts.begin]
+
+
+@inline
+def sides(scratch: Scratch, cuts: Cuts, line: int, j: int) -> Any:
+    """A line's sums on the left and on the right of LANES cuts from j."""
+    start = cuts.sums + line * scratch.line_stride
+    return load_sides(scratch.sums, start + j + 1, scratch.sums[start + cuts.begin], scratch.sums[start + cuts.count])
+
+
+@inline
+def allowed_cuts(scratch: Scratch, terms: Terms, cuts: Cuts) -> Cuts:
+    """Drop from each end the cuts that leave a side too few rows or too little weight."""
+    first, last = cuts.first, cuts.last
+    if terms.min_rows > 1 or terms.min_weight > 0:
+        while first <= last and (
+            left_sum(scratch, cuts, ROWS, first) < terms.min_rows
+            or left_sum(scratch, cuts, WEIGHT, first) < terms.min_weight
+        ):
+            first += 1
+        while first <= last and (
+            terms.rows - left_sum(scratch, cuts, ROWS, last) < terms.min_rows
+            or terms.weight - left_sum(scratch, cuts, WEIGHT, last) < terms.min_weight
+        ):
+            last -= 1
+    return Cuts(cuts.sums, cuts.count, cuts.begin, first, last)
+
+
+@inline
+def score_squares(targets: Targets, scratch: Scratch, terms: Terms, cuts: Cuts) -> float:
+    """Write the cuts' squared-error or Gini scores to `scratch.scores`. Returns the best, or NO_SCORE."""
+    best = spread(NO_SCORE)
+    for j in range(cuts.first, cuts.last + 1, LANES):
+        left_weight, right_weight = sides(scratch, cuts, WEIGHT, j)
+        left, right = sides(scratch, cuts, FIRST_TARGET + first_scored(terms), j)
+        if has_high_half(targets):
+            left_high, right_high = sides(scratch, cuts, FIRST_TARGET + 1, j)
+            left, right = left_high * spread(2.0**32) + left, right_high * spread(2.0**32) + right
+        difference = left * right_weight - right * left_weight
+        squares = difference * difference
+        if holds_integers(targets.values) and terms.present > 2:
+            for p in range(1, terms.present):
+                keep_scalar()
+                left, right = sides(scratch, cuts, FIRST_TARGET + p, j)
+                difference = left * right_weight - right * left_weight
+                squares = squares + difference * difference
+        scores = squares / (left_weight * right_weight)
+        store_lanes(scratch.scores, j, scores)
+        best = raise_lanes(best, scores, cuts.last + 1 - j)
+    return highest_lane(best)
 
 
 @inline
@@ -87,50 +145,37 @@ def entropy_term(scratch: Scratch, weight: int) -> float:
 
 
 @inline
-def entropy_change(scratch: Scratch, left: int, total: int) -> float:
-    return entropy_term(scratch, total) - (entropy_term(scratch, left) + entropy_term(scratch, total - left))
-
-
-@inline
-def scan_classes(targets: Targets, scratch: Scratch, terms: Terms, cuts: Cuts) -> tuple[int, int, int]:
-    """As `scan_numbers`, adding the classes' scores in their order."""
+def score_entropy(scratch: Scratch, terms: Terms, cuts: Cuts) -> float:
+    """As `score_squares`. The score is the drop in weight * entropy, in bits."""
+    whole = entropy_term(scratch, terms.weight)
     for p in range(terms.present):
         keep_scalar()
-        scratch.left_weights[p] = 0
-    rows, weight = 0, 0
-    best, best_at, best_rows = NO_SCORE, 0, 0
-    for j in range(cuts.begin, cuts.last + 1):
-        place = cuts.place + cuts.bins[j]
-        for p in range(terms.present):
+        whole -= entropy_term(scratch, scratch.class_weights[p])
+    best = NO_SCORE
+    for j in range(cuts.first, cuts.last + 1):
+        weight = left_sum(scratch, cuts, WEIGHT, j)
+        parts, rest = entropy_term(scratch, weight) + entropy_term(scratch, terms.weight - weight), weight
+        for p in range(terms.present - 1, -1, -1):
             keep_scalar()
-            cell = read_cell(targets, scratch.cells, scratch.present[p] * scratch.stride + place)
-            scratch.left_weights[p] += cell.weight
-            rows, weight = rows + cell.rows, weight + cell.weight
-        if j < cuts.first or not allowed(terms, rows, weight):
-            continue
-        if terms.entropy:
-            total = entropy_change(scratch, weight, terms.totals.weight)
-            for p in range(terms.present):
-                total -= entropy_change(scratch, scratch.left_weights[p], scratch.class_weights[p])
-            total = total if total > 0.0 else 0.0
-        else:
-            total, left, right = 0.0, float(weight), float(terms.totals.weight - weight)
-            for p in range(terms.present):
-                keep_scalar()
-                on_left = scratch.left_weights[p]
-                difference = float(on_left) * right - float(scratch.class_weights[p] - on_left) * left
-                total += difference * difference
-            total /= left * right
-        score = bits_of(total)
-        better = score > best
-        best, best_at, best_rows = choose(better, score, best), choose(better, j, best_at), choose(better, rows, best_rows)
-    return best, best_at, best_rows
+            left = left_sum(scratch, cuts, FIRST_TARGET + p, j) if p else rest  # two classes fill one line
+            parts -= entropy_term(scratch, left) + entropy_term(scratch, scratch.class_weights[p] - left)
+            rest -= left
+        scratch.scores[j] = whole - parts if whole > parts else 0.0
+        best = max(best, scratch.scores[j])
+    return best
 
 
 @inline
-def gain_of(targets: Targets, terms: Terms, score: float) -> float:
+def first_cut_scoring(scratch: Scratch, cuts: Cuts, score: float) -> int:
+    j = cuts.first
+    while not lanes_equal(scratch.scores, j, score):
+        j += LANES
+    return j + trailing_zeros(lanes_equal(scratch.scores, j, score))
+
+
+@inline
+def gain_of(terms: Terms, score: float) -> float:
     """The drop in weight * impurity, in the node's integer units."""
     if terms.entropy:
         return score
-    both_classes = 2.0 if holds_integers(targets.values) and not terms.by_class else 1.0
-    return both_classes * score / float(terms.totals.weight)
+    return (2.0 if terms.present == 2 else 1.0) * score / float(terms.weight)

@@ -15,12 +15,11 @@ from ..arithmetic import LOW_HALF
 from ..contract import Array, BinnedTable, SplitRule, Targets
 from ..intrinsics import add_words, count_ones, holds_integers, keep_scalar, pointers, prefetch, take_flags, trailing_zeros
 from ..jit import inline, kernel
-from .columns import bin_count, draw_columns, layout, undo_draws
+from .columns import PREFETCH_AHEAD, bin_count, draw_columns, layout, undo_draws
 from .records import Entries, Scratch, Totals
 from .statistics import target_of, weight_of, weighted_target
 
 FLAG_BYTES = 64  # `take_flags` reads this many, so columns in scratch start at multiples of it
-PREFETCH_AHEAD = 16  # entries; about one trip to memory
 PASS_ROWS = 4096  # entries that stay in cache while each group of columns passes over them
 
 
@@ -53,14 +52,25 @@ def add_entry(targets: Targets, cells: Array, cell: int, statistic: int) -> None
 
 
 @inline
-def read_cell(targets: Targets, cells: Array, cell: int) -> Totals:
+def take_cell(targets: Targets, cells: Array, cell: int) -> Totals:
+    """Read a cell and clear it."""
     at = cell * cell_words(targets)
     if holds_integers(targets.weights):
-        low = 0 if holds_integers(targets.values) else cells[at + 1]
-        return Totals(cells[at] >> 32, cells[at] & LOW_HALF, 0, low)
-    if holds_integers(targets.values):
-        return Totals(cells[at], cells[at + 1], 0, 0)
-    return Totals(cells[at], cells[at + 1], cells[at + 2], cells[at + 3])
+        totals = Totals(cells[at] >> 32, cells[at] & LOW_HALF, 0, 0 if holds_integers(targets.values) else cells[at + 1])
+    elif holds_integers(targets.values):
+        totals = Totals(cells[at], cells[at + 1], 0, 0)
+    else:
+        totals = Totals(cells[at], cells[at + 1], cells[at + 2], cells[at + 3])
+    for word in range(cell_words(targets)):
+        cells[at + word] = 0
+    return totals
+
+
+@inline
+def read_entry(targets: Targets, entries: Entries, i: int, row_stride: int, stride: int) -> tuple[int, int, int]:
+    """Where the entry's row starts in the bins and its slot in a histogram, and its statistic."""
+    statistic = entries.statistics[i]
+    return entries.rows[i] * row_stride, target_of(statistic) * stride if holds_integers(targets.values) else 0, statistic
 
 
 @inline
@@ -79,25 +89,40 @@ def accumulate(
     run: start, stop, and the rows of the whole node. into: the cells, the first of them, and their stride.
     """
     (start, stop, node_rows), (first, last), (cells, base, stride) = run, group, into
-    bins, row_stride, column_stride = layout(table, scratch, node_rows)
+    bins, row_stride, column_stride = layout(table, scratch, node_rows, last - first)
     for k in range(first, last):
         keep_scalar()
         scratch.sources[k] = scratch.order[k] * column_stride
-    if flag:
-        for i in range(start, stop):
-            row, statistic = entries.rows[i] * row_stride, entries.statistics[i]
-            slot = base + (target_of(statistic) * stride if holds_integers(targets.values) else 0)
-            for k in range(first, last):
-                place = scratch.places[k] + bins[row + scratch.sources[k]]
-                add_entry(targets, cells, slot + place, statistic)
-                scratch.seen[place] = 1
-        return
-    for i in range(start, stop):
-        prefetch(bins, entries.rows[min(i + PREFETCH_AHEAD, stop - 1)] * row_stride + scratch.sources[first])
-        row, statistic = entries.rows[i] * row_stride, entries.statistics[i]
-        slot = base + (target_of(statistic) * stride if holds_integers(targets.values) else 0)
+    prefetch_until = stop - PREFETCH_AHEAD - 3 if row_stride > 1 and not flag else 0
+    # Four rows at a time share the work of looking up each column.
+    i = start
+    while i + 4 <= stop:
+        if i < prefetch_until:
+            for ahead in range(PREFETCH_AHEAD, PREFETCH_AHEAD + 4):
+                prefetch(bins, entries.rows[i + ahead] * row_stride + scratch.sources[first])
+        row_0, slot_0, statistic_0 = read_entry(targets, entries, i, row_stride, stride)
+        row_1, slot_1, statistic_1 = read_entry(targets, entries, i + 1, row_stride, stride)
+        row_2, slot_2, statistic_2 = read_entry(targets, entries, i + 2, row_stride, stride)
+        row_3, slot_3, statistic_3 = read_entry(targets, entries, i + 3, row_stride, stride)
         for k in range(first, last):
-            add_entry(targets, cells, slot + scratch.places[k] + bins[row + scratch.sources[k]], statistic)
+            source, place = scratch.sources[k], base + scratch.places[k]
+            place_0, place_1 = place + bins[source + row_0], place + bins[source + row_1]
+            place_2, place_3 = place + bins[source + row_2], place + bins[source + row_3]
+            add_entry(targets, cells, slot_0 + place_0, statistic_0)
+            add_entry(targets, cells, slot_1 + place_1, statistic_1)
+            add_entry(targets, cells, slot_2 + place_2, statistic_2)
+            add_entry(targets, cells, slot_3 + place_3, statistic_3)
+            if flag:
+                scratch.seen[place_0] = scratch.seen[place_1] = scratch.seen[place_2] = scratch.seen[place_3] = 1
+        i += 4
+    for rest in range(i, stop):
+        row, slot, statistic = read_entry(targets, entries, rest, row_stride, stride)
+        for k in range(first, last):
+            keep_scalar()
+            place = base + scratch.places[k] + bins[scratch.sources[k] + row]
+            add_entry(targets, cells, slot + place, statistic)
+            if flag:
+                scratch.seen[place] = 1
 
 
 @inline
@@ -125,16 +150,6 @@ def list_occupied(scratch: Scratch, place: int, bins: int) -> int:
             if flags == 0:
                 break
     return count
-
-
-@inline
-def clear_occupied(targets: Targets, scratch: Scratch, present: int, place: int, count: int) -> None:
-    for p in range(present):
-        first = scratch.present[p] * scratch.stride + place
-        for j in range(count):
-            keep_scalar()
-            for word in range(cell_words(targets)):
-                scratch.cells[(first + scratch.occupied[j]) * cell_words(targets) + word] = 0
 
 
 @inline

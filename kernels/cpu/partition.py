@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from ..arithmetic import mix
 from ..contract import Array, BinnedTable
-from ..intrinsics import keep_scalar, pointers
+from ..intrinsics import keep_scalar, pointers, prefetch
 from ..jit import inline, kernel
-from .columns import layout
+from .columns import PREFETCH_AHEAD, layout
 from .records import Entries, Pools, Scratch
 
 
@@ -19,17 +21,22 @@ def partition_run(
     run: start, stop, and the rows of the whole node. Returns where the others start.
     """
     start, stop, node_rows = run
-    bins, row_stride, column_stride = layout(table, scratch, node_rows)
+    bins, row_stride, column_stride = layout(table, scratch, node_rows, 1)
     source, size, missing_left = split.feature * column_stride, split.size + 0, split.missing_left + 0
     for j in range(size):
         keep_scalar()
         scratch.listed[categories[split.start + j] + 1] = 1
-    lowest, highest = 1 - missing_left, split.lower_bin + 0
+    # Unsigned, the missing bin wraps around to the top where it goes right.
+    lowest, span = 1 - missing_left, np.uint64(split.lower_bin - 1 + missing_left)
     left, right = start, 0
+    # A small node's rows are still in cache from its histograms.
+    prefetch_until = stop - PREFETCH_AHEAD if node_rows > scratch.flagged_rows else 0
     for i in range(start, stop):
+        if i < prefetch_until:
+            prefetch(bins, entries.rows[i + PREFETCH_AHEAD] * row_stride + source)
         row, statistic = entries.rows[i], entries.statistics[i]
         value = bins[row * row_stride + source]
-        goes_left = scratch.listed[value] != missing_left if size else (value >= lowest) & (value <= highest)
+        goes_left = scratch.listed[value] != missing_left if size else np.uint64(value - lowest) <= span
         entries.rows[left], entries.statistics[left] = row, statistic
         scratch.spare_rows[right], scratch.spare_statistics[right] = row, statistic
         left += goes_left

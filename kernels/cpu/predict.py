@@ -15,7 +15,7 @@ from ..contract import (
     PackedForest,
     Table,
 )
-from ..intrinsics import choose
+from ..intrinsics import choose, prefetch
 from ..jit import inline, kernel
 from .tile import Tile, describe, read
 
@@ -77,6 +77,7 @@ def walk_tile(
                 else:
                     right = (value > node.value) | ((value != value) & missing_right)
                 reached[w] = choose(leaf == 1, np.int64(reached[w]), np.int64(walker_root[w]) + node.link + right)
+                prefetch(nodes, reached[w])
                 walking[np.uint64(still)] = w
                 still += 1 - leaf
             active = still

@@ -16,7 +16,7 @@ class Tuning(NamedTuple):
     piece_rows: int = 32_768  # a large node is partitioned in pieces, whose spare entries fit in L2
     flagged_rows: int = 512  # up to here, flagging the bins that rows hit beats looking at every bin
     group_bins: int = 2_048  # bins summed in one pass over a node: more passes, or more misses in L1
-    column_density: int = 24  # a node with one row in this many reads bins by column
+    line_bytes: int = 64  # what reading one row costs, against a byte for each row of each column read whole
     rank_sort: int = 96  # up to here, counting ranks without branches beats a heap sort
     output_items: int = 65_536  # a task's output starts this large, and doubles when full
     thread_bytes: int = 32 << 20  # for the trees in flight
@@ -64,20 +64,22 @@ class Scratch(NamedTuple):
     places: Array  # int64 [columns]: where each drawn column's bins start in a histogram
     sources: Array  # int64 [columns]: where it starts in the table's bins
     occupied: Array  # int64 [bins]: one column's occupied bins, ascending
-    ranked: Array  # int64 [bins]: a category column's, by response
-    keys: Array  # int64 [bins]: the sort key of each of `occupied`
+    sums: Array  # int64 [2 * lines * line_stride]: running sums over them, then the same in `ranked` order
+    line_stride: int
+    scores: Array  # float64 [bins]: of the cut after each
+    keys: Array  # int64 [bins]: for categories, the sort key of each of `occupied`
+    ranked: Array  # int64 [bins]: their positions, by key
     chosen: Array  # uint16 [bins]: the categories that the best split lists
     listed: Array  # uint8 [bins]: the same as flags, during a partition
     class_sums: Array  # int64 [2 * slots]
     present: Array  # int64 [slots]: the node's classes
     class_weights: Array  # int64 [slots]: the weight of each of `present`
-    left_weights: Array  # int64 [slots]: how much of that lies left of the cut
     entropy_terms: Array
     spare_rows: Array  # the right side of a partition under way
     spare_statistics: Array
     weighted: bool  # Targets.weights is not empty
     flagged_rows: int
-    column_density: int
+    line_bytes: int
     rank_sort: int
 
 

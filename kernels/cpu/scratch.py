@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arithmetic import entropy_terms
 from ..contract import NODE, Array, Job, Targets
+from .gain import FIRST_TARGET
 from .histogram import FLAG_BYTES
 from .records import OPEN_NODE, Pools, Scratch, Tuning
 from .settle import Progress
@@ -45,7 +46,7 @@ class Bench:
 
 def make_bench(job: Job, tuning: Tuning) -> Bench:
     table, slots = job.table, job.targets.slots
-    # `list_occupied` writes a few places past the last bin.
+    # Unrolled and vector loops run a few places past the last bin.
     bins = (int(np.diff(table.offsets).max()) // FLAG_BYTES + 2) * FLAG_BYTES
     # An odd number of cache lines, so that the slots of one bin do not share a set of the cache.
     stride = max(bins, tuning.group_bins) // 16 * 16 + 8
@@ -58,6 +59,9 @@ def make_bench(job: Job, tuning: Tuning) -> Bench:
         places=np.empty(table.columns, np.int64),
         sources=np.empty(table.columns, np.int64),
         occupied=np.empty(bins, np.int64),
+        sums=np.zeros(2 * (FIRST_TARGET + max(slots, 2)) * (bins + 8), np.int64),
+        line_stride=bins + 8,
+        scores=np.zeros(bins),
         ranked=np.empty(bins, np.int64),
         keys=np.empty(bins, np.int64),
         chosen=np.empty(bins, np.uint16),
@@ -65,13 +69,12 @@ def make_bench(job: Job, tuning: Tuning) -> Bench:
         class_sums=np.zeros(2 * slots, np.int64),
         present=np.zeros(slots, np.int64),
         class_weights=np.empty(slots, np.int64),
-        left_weights=np.empty(slots, np.int64),
         entropy_terms=entropy_terms() if job.rule.entropy else np.empty(0),
         spare_rows=np.empty(spare, np.uint32),
         spare_statistics=np.empty(spare, np.int64),
         weighted=len(job.targets.weights) > 0,
         flagged_rows=tuning.flagged_rows,
-        column_density=tuning.column_density,
+        line_bytes=tuning.line_bytes,
         rank_sort=tuning.rank_sort,
     )
     items = tuning.output_items

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 from ..arithmetic import ldexp
 from ..contract import LEAF, Array, BinnedTable, SplitRule, Targets
-from ..intrinsics import float_of, holds_integers, keep_scalar, pointers
+from ..intrinsics import holds_integers, keep_scalar, pointers
 from ..jit import inline, kernel
 from .gain import Terms, gain_of
 from .histogram import Kept
 from .leaf import class_leaf, number_leaf
 from .partition import open_child, partition_run
-from .records import Entries, Pools, Scratch, Totals
+from .records import Entries, Pools, Scratch
 from .split import best_split
 from .statistics import has_real_weights, refine_targets, refine_weights, tally
 
@@ -38,12 +38,11 @@ class Progress(NamedTuple):
 
 
 @inline
-def terms_of(targets: Targets, rule: SplitRule, node: Any, totals: Totals, present: int) -> Terms:
+def terms_of(rule: SplitRule, node: Any, weight: int, present: int) -> Terms:
     min_weight = 0
     if rule.min_weight_leaf > 0.0:
         min_weight = math.ceil(min(ldexp(rule.min_weight_leaf, -node.weight_exponent) * WEIGHT_SLACK, 2.0**62))
-    by_class = holds_integers(targets.values) and (rule.entropy or present > 2)
-    return Terms(totals, present, by_class, rule.entropy, rule.min_samples_leaf, min_weight)
+    return Terms(node.stop - node.start, weight, present, rule.entropy, rule.min_samples_leaf, min_weight)
 
 
 @kernel
@@ -80,18 +79,18 @@ def settle_nodes(
         if may_split and not holds_integers(targets.values):
             may_split, targets_refined = refine_targets(targets, entries, node)
             refined |= targets_refined
-        totals, present = Totals(0, 0, 0, 0), 1
+        weight, present = 0, 1
         if may_split or holds_integers(targets.values):
-            totals, present = tally(targets, entries, scratch, start, stop)
+            weight, present = tally(targets, entries, scratch, start, stop)
 
         if may_split and (present > 1 or not holds_integers(targets.values)):
-            terms = terms_of(targets, rule, node, totals, present)
+            terms = terms_of(rule, node, weight, present)
             histogram = task.histograms[number] if given and not refined else -1
             split = best_split(table, targets, rule, entries, scratch, kept, histogram, node, terms)
             gain = 0.0
             if given or rule.min_gain > 0.0:
                 exponent = node.weight_exponent + 2 * node.target_exponent - rule.gain_exponent
-                gain = ldexp(gain_of(targets, terms, float_of(split.score)), exponent)
+                gain = ldexp(gain_of(terms, split.score), exponent)
             if split.feature != LEAF and gain >= rule.min_gain:
                 record.feature, record.missing_left = split.feature, split.missing_left
                 record.lower_bin, record.upper_bin = split.lower_bin, split.upper_bin

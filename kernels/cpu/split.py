@@ -6,15 +6,14 @@ from ..arithmetic import below, fraction, mix
 from ..contract import LEAF, MISSING_BIN, BinnedTable, SplitRule, Targets
 from ..intrinsics import holds_integers
 from ..jit import inline
-from .categories import choose_categories, key_by_hash, key_by_response, rank_bins
+from .categories import choose_categories, key_by_hash, key_by_response, rank_bins, sum_ranked
 from .columns import RANDOM_CUTS, bin_count, draw_columns, undo_draws, varies
-from .gain import NO_SCORE, Cuts, Terms, scan_classes, scan_numbers
+from .gain import NO_SCORE, ROWS, Cuts, Terms, allowed_cuts, first_cut_scoring, first_scored, left_sum, score_entropy, score_squares, take_sums
 from .histogram import (
     FLAG_BYTES,
     Kept,
     accumulate,
     cell_words,
-    clear_occupied,
     flag_occupied,
     kept_place,
     list_occupied,
@@ -26,7 +25,7 @@ from .records import Entries, Scratch
 class Split(NamedTuple):
     """A candidate, with the fields of NODE. Its `size` categories are in `scratch.chosen`."""
 
-    score: int  # the bits of a float64
+    score: float
     feature: int
     lower_bin: int
     upper_bin: int
@@ -56,15 +55,15 @@ def search_column(
     scratch: Scratch,
     terms: Terms,
     path: int,
-    histogram: tuple[int, int, int],
+    column: int,
+    count: int,
     best: Split,
 ) -> Split:
-    """The better of `best` and the column's best cut. histogram: the column, its place, its occupied bins.
+    """The better of `best` and the column's best cut. It has `count` occupied bins, in running sums.
 
     A column is scanned in one order or several. Numbers with missing values take two: missing on the right,
     which ends with the split on missingness alone, then on the left. Categories take one for each class.
     """
-    column, place, count = histogram
     categorical, has_missing = table.categorical[column], scratch.occupied[0] == MISSING_BIN
     if rule.random_cuts or count == 2:
         orders = 1
@@ -74,16 +73,17 @@ def search_column(
         orders = 2 if has_missing else 1
     seed = mix(mix(path, RANDOM_CUTS), column) if rule.random_cuts else 0
 
+    bins = scratch.occupied
     for order in range(orders):
-        bins, begin, first, last, edge = scratch.occupied, 0, 0, count - 2, MISSING_BIN
+        sums, begin, first, last, edge = 0, 0, 0, count - 2, MISSING_BIN
         if categorical:
             if rule.random_cuts:
                 key_by_hash(scratch, count, seed)
                 first = last = below(seed, count - 1)
             else:
-                key_by_response(targets, scratch, terms, place, count, order)
+                key_by_response(targets, scratch, count, first_scored(terms) + order)
             rank_bins(scratch, count)
-            bins = scratch.ranked
+            sums = sum_ranked(targets, scratch, terms, count)
         else:
             if has_missing:
                 begin = 1 - order if count == 2 or not rule.random_cuts else seed & 1
@@ -94,22 +94,23 @@ def search_column(
                     first += 1
                 last = first
 
-        cuts = Cuts(bins, place, begin, first, last)
-        if holds_integers(targets.values) and terms.by_class:
-            score, at, left_rows = scan_classes(targets, scratch, terms, cuts)
+        cuts = allowed_cuts(scratch, terms, Cuts(sums, count, begin, first, last))
+        if holds_integers(targets.values) and terms.entropy:
+            score = score_entropy(scratch, terms, cuts)
         else:
-            score, at, left_rows = scan_numbers(targets, scratch, terms, cuts)
-
+            score = score_squares(targets, scratch, terms, cuts)
         if score < best.score or score == NO_SCORE:
             continue
+
+        at = first_cut_scoring(scratch, cuts, score)
         if score == best.score:
             lower_column = column < best.feature and not rule.seeded_ties
             lower_cut = column == best.feature and not categorical and bins[at] < best.lower_bin
             if not (lower_column or lower_cut):
                 continue
-        larger_left = 2 * left_rows > terms.totals.rows
+        larger_left = 2 * left_sum(scratch, cuts, ROWS, at) > terms.rows
         if categorical:
-            missing_left, size = choose_categories(scratch, count, bins[at], larger_left)
+            missing_left, size = choose_categories(scratch, count, at, larger_left)
             best = Split(score, column, 0, 0, missing_left, size)
         elif at == count - 1:
             best = Split(score, column, bin_count(table, column) - 1, MISSING_BIN, False, 0)
@@ -175,10 +176,10 @@ def best_split(
             if not flag:
                 flag_occupied(targets, scratch, terms.present, place, bins)
             count = list_occupied(scratch, place, bins)
+            take_sums(targets, scratch, terms.present, place, count)
             if count > 1:
                 any_varied = True
-                best = search_column(table, targets, rule, scratch, terms, path, (column, place, count), best)
-            clear_occupied(targets, scratch, terms.present, place, count)
+                best = search_column(table, targets, rule, scratch, terms, path, column, count, best)
         first = last
     undo_draws(scratch.order, tried)
     return best

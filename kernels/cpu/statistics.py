@@ -8,7 +8,7 @@ from ..arithmetic import LOW_HALF, exponent_above, ldexp
 from ..contract import Targets
 from ..intrinsics import holds_integers, keep_scalar
 from ..jit import inline
-from .records import Entries, Scratch, Totals
+from .records import Entries, Scratch
 
 PRECISION = 32  # bits of a target, and of a weight that is not a whole number
 LEAST_SPAN = 2**16  # a node whose integers span less is quantised anew, so an outlier hides nothing
@@ -109,22 +109,19 @@ def refine_targets(targets: Targets, entries: Entries, node: Any) -> tuple[bool,
 
 
 @inline
-def tally(targets: Targets, entries: Entries, scratch: Scratch, start: int, stop: int) -> tuple[Totals, int]:
-    """The node's totals, and how many slots it occupies: `scratch.present` and `class_weights` list them.
-
-    Two classes count as targets of 0 and 1.
-    """
-    weight, high, low = 0, 0, 0
+def tally(targets: Targets, entries: Entries, scratch: Scratch, start: int, stop: int) -> tuple[int, int]:
+    """The node's weight, and how many slots it occupies: `scratch.present` and `class_weights` list classes."""
+    weight, second = 0, 0
     if targets.slots > 2 and holds_integers(targets.values):
         for i in range(start, stop):
             scratch.class_sums[target_of(entries.statistics[i])] += weight_of(entries.statistics[i])
     else:
         for i in range(start, stop):
-            more_high, more_low = weighted_target(targets, entries.statistics[i])
-            weight, high, low = weight + weight_of(entries.statistics[i]), high + more_high, low + more_low
+            weight += weight_of(entries.statistics[i])
+            second += weight_of(entries.statistics[i]) & -target_of(entries.statistics[i])
         if not holds_integers(targets.values):
-            return Totals(stop - start, weight, high, low), 1
-        scratch.class_sums[0], scratch.class_sums[1] = weight - low, low
+            return weight, 1
+        scratch.class_sums[0], scratch.class_sums[1] = weight - second, second
     present, weight = 0, 0
     for slot in range(targets.slots):
         class_weight = scratch.class_sums[slot]
@@ -132,4 +129,4 @@ def tally(targets: Targets, entries: Entries, scratch: Scratch, start: int, stop
         scratch.present[present], scratch.class_weights[present] = slot, class_weight
         present += class_weight > 0
         weight += class_weight
-    return Totals(stop - start, weight, 0, scratch.class_weights[present - 1]), present
+    return weight, present
