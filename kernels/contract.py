@@ -74,12 +74,19 @@ class Sampling(NamedTuple):
     block: int = BOOTSTRAP_BLOCK
 
 
+# The best of the 2^m subsets of m categories flatters its column, which then crowds the others out of a
+# forest. With k = m - 2, an ensemble ranks it by
+# score * (rows / (rows + k * min(SUBSET_ROWS * k, MOST_SUBSET_ROWS))).
+SUBSET_ROWS, MOST_SUBSET_ROWS = 6, 256
+
+
 class SplitRule(NamedTuple):
     """How a node chooses its split, and when it is a leaf."""
 
     entropy: bool  # for classes; otherwise Gini
     random_cuts: bool  # one random cut a column, as in extra trees
     seeded_ties: bool  # a tie goes to the first column drawn, not to the lowest
+    discount_subsets: bool  # rank a split of many categories by less than its score; see SUBSET_ROWS
     max_features: int
     max_depth: int
     min_samples_split: int

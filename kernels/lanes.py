@@ -102,13 +102,18 @@ def highest_lane(_typing: Any, _values: Any) -> Any:
     return types.float64(_lanes), emit
 
 
-@intrinsic
-def lanes_equal(_typing: Any, array: Any, index: Any, _value: Any) -> Any:
-    """One bit for each of array[index:index + LANES] that equals `value`."""
+def _comparison(operation: str) -> Any:
+    """An intrinsic (array, index, value): a bit for each of array[index:index + LANES] that compares so."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         values = builder.load(address_of(context, builder, signature, args, _FLOATS), align=8)
-        equal = builder.fcmp_ordered("==", values, _spread(builder, args[2]))
-        return builder.zext(builder.bitcast(equal, ir.IntType(LANES)), ir.IntType(64))
+        passed = builder.fcmp_ordered(operation, values, _spread(builder, args[2]))
+        return builder.zext(builder.bitcast(passed, ir.IntType(LANES)), ir.IntType(64))
 
-    return types.int64(array, index, types.float64), emit
+    def compare(_typing: Any, array: Any, index: Any, _value: Any) -> Any:
+        return types.int64(array, index, types.float64), emit
+
+    return intrinsic(compare)
+
+
+lanes_equal, lanes_under = _comparison("=="), _comparison("<")

@@ -132,6 +132,7 @@ def split_rule(
         entropy=criterion == "entropy",
         random_cuts=random_cuts,
         seeded_ties=ensemble,
+        discount_subsets=ensemble and not random_cuts,
         max_features=feature_count(model.max_features, columns),
         max_depth=min(int(model.max_depth or UNLIMITED), UNLIMITED),
         min_samples_split=max(_rows(model.min_samples_split, rows), 2 * min_samples_leaf),

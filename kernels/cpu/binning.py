@@ -6,54 +6,100 @@ import numpy as np
 
 from .. import threads
 from ..contract import MISSING_BIN, Array, BinnedTable, Edges, Table
-from ..intrinsics import choose, pointers
+from ..intrinsics import choose, count_ones, pointers
 from ..jit import inline, kernel
+from ..lanes import LANES, lanes_under
 from .tile import Tile, describe, read
 
-BLOCK_ROWS = 256  # rows that stay in L1 while each of their columns is read
+BLOCK_ROWS = 128  # rows that stay in L1 while each of their columns is read
 ROW_ALIGNMENT = 32  # bytes; a row of up to this many bins never straddles a cache line
 
 
 class Ladders(NamedTuple):
-    """Each column's cuts, padded with infinity to a power of two for a search without branches."""
+    """Each column's cuts as a search tree of LANES keys a node, layer after layer from the top.
 
-    steps: Array  # float64
-    offsets: Array  # int64 [columns + 1]
+    The lowest layer is the cuts, padded with infinity. Each higher one has the last key of each node below.
+    """
+
+    keys: Array  # float64
+    starts: Array  # int64 [columns]
+    counts: Array  # int64 [columns]: of cuts
+
+
+@inline
+def top_shift(count: int) -> int:
+    """Key i of the top layer is cut ((i + 1) << shift) - 1; each layer down takes 3 from the shift."""
+    shift = 0
+    while count >> shift >= LANES:
+        shift += 3
+    return shift
+
+
+@inline
+def layer_size(count: int, shift: int) -> int:
+    return (count >> shift | (LANES - 1)) + 1
+
+
+@kernel
+def fill_ladders(cuts: Array, offsets: Array, keys: Array, starts: Array) -> None:
+    at = 0
+    for column in range(len(starts)):
+        starts[column], count = at, offsets[column + 1] - offsets[column]
+        for shift in range(top_shift(count), -1, -3):
+            for i in range(layer_size(count, shift)):
+                cut = ((i + 1) << shift) - 1
+                keys[at] = cuts[offsets[column] + cut] if cut < count else np.inf
+                at += 1
 
 
 def make_ladders(edges: Edges) -> Ladders:
     counts = np.diff(edges.offsets)
-    offsets = np.r_[0, np.cumsum(1 << np.frexp(counts)[1].astype(np.int64))]
-    steps = np.full(offsets[-1], np.inf)
-    steps[np.arange(len(edges.cuts)) + np.repeat(offsets[:-1] - edges.offsets[:-1], counts)] = edges.cuts
-    return Ladders(steps, offsets)
+    # The higher layers add a seventh at most, and each of up to six layers a node of padding.
+    keys = np.empty(len(edges.cuts) * 8 // 7 + 6 * LANES * len(counts))
+    ladders = Ladders(keys, np.empty(len(counts), np.int64), counts)
+    fill_ladders(edges.cuts, edges.offsets, ladders.keys, ladders.starts)
+    return ladders
 
 
 @inline
-def climb(steps: Array, first: int, size: int, value: float) -> int:
-    """The place in `steps` of the first of the column's cuts that is not under `value`."""
-    step = size >> 1
-    while step:
-        first = choose(steps[first + step - 1] < value, first + step, first)
-        step >>= 1
-    return first
+def climb(ladders: Ladders, column: int, values: Array, size: int, ranks: Array) -> int:
+    """Set ranks[:size] to how many cuts lie under each of `values`. Returns where the cuts start in `keys`.
+
+    All values take each layer together, so that none waits for its own last step.
+    """
+    count, start = ladders.counts[column], ladders.starts[column]
+    for i in range(size):
+        ranks[i] = 0
+    for shift in range(top_shift(count), -1, -3):
+        for i in range(size):
+            first = ranks[i] * LANES
+            ranks[i] = first + count_ones(lanes_under(ladders.keys, start + first, values[i]))
+        start += layer_size(count, shift)
+    return start - layer_size(count, 0)
+
+
+@inline
+def read_block(tile: Tile, start: int, column: int, values: Array) -> int:
+    """Copy up to BLOCK_ROWS of a column. Returns how many."""
+    size = min(BLOCK_ROWS, tile.rows - start)
+    for i in range(size):
+        values[i] = read(tile, start + i, column)
+    return size
 
 
 @kernel
 def sift_tile(tile: Tile, bounds: Array, whole_known: Ladders, found: Array, counts: Array) -> None:
     """Append to found[column] the values outside bounds[column] or, if it has known values, not among them."""
-    known = pointers(whole_known)
+    known, values, ranks = pointers(whole_known), np.empty(BLOCK_ROWS), np.empty(BLOCK_ROWS, np.int64)
     for start in range(0, tile.rows, BLOCK_ROWS):
         for column in range(tile.columns):
-            low, high, count = bounds[column, 0], bounds[column, 1], counts[column]
-            first, size = known.offsets[column], known.offsets[column + 1] - known.offsets[column]
-            for row in range(start, min(start + BLOCK_ROWS, tile.rows)):
-                value = read(tile, row, column)
-                rare = (value < low) | (value > high)
-                if size > 1:
-                    step = known.steps[climb(known.steps, first, size, value)]
-                    rare |= (step > value) | (value == np.inf)
-                if rare:
+            size, cuts = read_block(tile, start, column, values), 0
+            low, high, count, few = bounds[column, 0], bounds[column, 1], counts[column], known.counts[column] > 0
+            if few:
+                cuts = climb(known, column, values, size, ranks)
+            for i in range(size):
+                value = values[i]
+                if (value < low) | (value > high) or (few and (known.keys[cuts + ranks[i]] > value or value == np.inf)):
                     found[column, count] = value
                     count += 1
             counts[column] = count
@@ -63,16 +109,17 @@ def sift_tile(tile: Tile, bounds: Array, whole_known: Ladders, found: Array, cou
 def bin_tile(tile: Tile, first_row: int, first_column: int, whole_ladders: Ladders, whole_table: BinnedTable) -> None:
     """Write the tile's bins in both layouts, and widen each bin's `lowest` and `highest` to hold it."""
     ladders, table = pointers(whole_ladders), pointers(whole_table)
+    values, ranks = np.empty(BLOCK_ROWS), np.empty(BLOCK_ROWS, np.int64)
     for start in range(0, tile.rows, BLOCK_ROWS):
-        for c in range(tile.columns):
-            column = first_column + c
-            first, size = ladders.offsets[column], ladders.offsets[column + 1] - ladders.offsets[column]
-            offset = table.offsets[column]
-            for r in range(start, min(start + BLOCK_ROWS, tile.rows)):
-                value = read(tile, r, c)
-                number = choose(value == value, climb(ladders.steps, first, size, value) - first + 1, MISSING_BIN)
-                table.by_row[(first_row + r) * table.row_stride + column] = number
-                table.by_column[column * table.rows + first_row + r] = number
+        for column in range(first_column, first_column + tile.columns):
+            size = read_block(tile, start, column - first_column, values)
+            climb(ladders, column, values, size, ranks)
+            row, offset = first_row + start, table.offsets[column]
+            for i in range(size):
+                value = values[i]
+                number = choose(value == value, ranks[i] + 1, MISSING_BIN)
+                table.by_row[(row + i) * table.row_stride + column] = number
+                table.by_column[column * table.rows + row + i] = number
                 if value < table.lowest[offset + number]:
                     table.lowest[offset + number] = value
                 if value > table.highest[offset + number]:

@@ -1,7 +1,7 @@
 """Ordering a node's categories, so that a subset of them is a cut like any other."""
 
 from ..arithmetic import mix
-from ..contract import MISSING_BIN, Array, Targets
+from ..contract import MISSING_BIN, MOST_SUBSET_ROWS, SUBSET_ROWS, Array, Targets
 from ..intrinsics import bits_of, keep_scalar
 from ..jit import inline
 from .gain import FIRST_TARGET, WEIGHT, Terms, first_scored, has_high_half
@@ -26,6 +26,11 @@ def key_by_response(targets: Targets, scratch: Scratch, count: int, which: int) 
         if has_high_half(targets):
             part = float(in_bin(scratch, FIRST_TARGET + 1, j)) * 2.0**32 + part
         scratch.keys[j] = (bits_of(part / float(in_bin(scratch, WEIGHT, j))) & ~POSITION) | j
+
+
+@inline
+def subset_discount(rows: int, count: int) -> float:
+    return float(rows) / float(rows + (count - 2) * min(SUBSET_ROWS * (count - 2), MOST_SUBSET_ROWS))
 
 
 @inline

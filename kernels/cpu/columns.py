@@ -37,6 +37,12 @@ def bin_count(table: BinnedTable, column: int) -> int:
 
 
 @inline
+def constant_bit(column: int) -> int:
+    """The column's bit in a node's `constant`. It only saves work, so most columns of a wide table go without."""
+    return 1 << column if column < 64 else 0
+
+
+@inline
 def layout(table: BinnedTable, scratch: Scratch, rows: int, columns: int) -> tuple[Array, int, int]:
     """The bins in the layout in which this many rows and columns are read faster, and their row and column strides."""
     if rows * scratch.line_bytes >= table.rows * columns:

@@ -84,7 +84,7 @@ def accumulate(
     into: tuple[Array, int, int],
     flag: bool,
 ) -> None:
-    """Add entries to the histograms of the drawn columns group[0]:group[1], at `scratch.places`.
+    """Add entries to the histograms of the columns scratch.group[group[0]:group[1]], at `scratch.places`.
 
     run: start, stop, and the rows of the whole node. into: the cells, the first of them, and their stride.
     """
@@ -92,7 +92,7 @@ def accumulate(
     bins, row_stride, column_stride = layout(table, scratch, node_rows, last - first)
     for k in range(first, last):
         keep_scalar()
-        scratch.sources[k] = scratch.order[k] * column_stride
+        scratch.sources[k] = scratch.order[scratch.group[k]] * column_stride
     prefetch_until = stop - PREFETCH_AHEAD - 3 if row_stride > 1 and not flag else 0
     # Four rows at a time share the work of looking up each column.
     i = start
@@ -192,7 +192,7 @@ def build_histograms(
             kept.cells[word] = 0
         draw_columns(table, rule, scratch.order, run.path, 0, drawn)
         for k in range(rule.max_features):
-            scratch.places[k] = kept_place(table, rule, kept, k, scratch.order[k])
+            scratch.group[k], scratch.places[k] = k, kept_place(table, rule, kept, k, scratch.order[k])
         into = kept.cells, places[r] * kept.size // cell_words(targets), kept.stride
         for start in range(run.start, run.stop, PASS_ROWS):
             part, first = (start, min(start + PASS_ROWS, run.stop), run.stop - run.start), 0

@@ -55,7 +55,7 @@ def open_child(parent: Any, child: Any, branch: int, start: int, stop: int, numb
     child.start, child.stop, child.number = start, stop, number
     child.path, child.depth = mix(parent.path, branch), parent.depth + 1
     child.target_low, child.target_exponent = parent.target_low, parent.target_exponent
-    child.weight_exponent = parent.weight_exponent
+    child.weight_exponent, child.constant = parent.weight_exponent, parent.constant
 
 
 @kernel

@@ -29,6 +29,7 @@ OPEN_NODE = np.dtype(
         ("start", np.int64),  # the node owns entries start:stop
         ("stop", np.int64),
         ("path", np.int64),  # a hash of the tree's seed and the branches taken
+        ("constant", np.int64),  # a bit for each of the first 64 columns that is known not to vary
         ("target_low", np.float64),  # an entry's target is target_low + integer * 2^target_exponent
         ("target_exponent", np.int32),
         ("weight_exponent", np.int32),  # and its weight is integer * 2^weight_exponent
@@ -61,7 +62,8 @@ class Scratch(NamedTuple):
     seen: Array  # uint8 [stride]: the bins that hold a row
     stride: int
     order: Array  # int64 [columns]: the columns as drawn; between nodes, in order
-    places: Array  # int64 [columns]: where each drawn column's bins start in a histogram
+    group: Array  # int64 [columns]: the places in `order` of the columns that are summed together
+    places: Array  # int64 [columns]: where each of those starts in a histogram
     sources: Array  # int64 [columns]: where it starts in the table's bins
     occupied: Array  # int64 [bins]: one column's occupied bins, ascending
     sums: Array  # int64 [2 * lines * line_stride]: running sums over them, then the same in `ranked` order

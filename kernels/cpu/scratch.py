@@ -56,6 +56,7 @@ def make_bench(job: Job, tuning: Tuning) -> Bench:
         seen=np.zeros(stride, np.uint8),
         stride=stride,
         order=np.arange(table.columns, dtype=np.int64),
+        group=np.empty(table.columns, np.int64),
         places=np.empty(table.columns, np.int64),
         sources=np.empty(table.columns, np.int64),
         occupied=np.empty(bins, np.int64),

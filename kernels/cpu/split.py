@@ -6,8 +6,8 @@ from ..arithmetic import below, fraction, mix
 from ..contract import LEAF, MISSING_BIN, BinnedTable, SplitRule, Targets
 from ..intrinsics import holds_integers
 from ..jit import inline
-from .categories import choose_categories, key_by_hash, key_by_response, rank_bins, sum_ranked
-from .columns import RANDOM_CUTS, bin_count, draw_columns, undo_draws, varies
+from .categories import choose_categories, key_by_hash, key_by_response, rank_bins, subset_discount, sum_ranked
+from .columns import RANDOM_CUTS, bin_count, constant_bit, draw_columns, undo_draws, varies
 from .gain import NO_SCORE, ROWS, Cuts, Terms, allowed_cuts, first_cut_scoring, first_scored, left_sum, score_entropy, score_squares, take_sums
 from .histogram import (
     FLAG_BYTES,
@@ -25,6 +25,7 @@ from .records import Entries, Scratch
 class Split(NamedTuple):
     """A candidate, with the fields of NODE. Its `size` categories are in `scratch.chosen`."""
 
+    merit: float  # what candidates are ranked by
     score: float
     feature: int
     lower_bin: int
@@ -73,6 +74,7 @@ def search_column(
         orders = 2 if has_missing else 1
     seed = mix(mix(path, RANDOM_CUTS), column) if rule.random_cuts else 0
 
+    discount = subset_discount(terms.rows, count) if categorical and rule.discount_subsets else 1.0
     bins = scratch.occupied
     for order in range(orders):
         sums, begin, first, last, edge = 0, 0, 0, count - 2, MISSING_BIN
@@ -99,11 +101,12 @@ def search_column(
             score = score_entropy(scratch, terms, cuts)
         else:
             score = score_squares(targets, scratch, terms, cuts)
-        if score < best.score or score == NO_SCORE:
+        merit = score * discount
+        if merit < best.merit or score == NO_SCORE:
             continue
 
         at = first_cut_scoring(scratch, cuts, score)
-        if score == best.score:
+        if merit == best.merit:
             lower_column = column < best.feature and not rule.seeded_ties
             lower_cut = column == best.feature and not categorical and bins[at] < best.lower_bin
             if not (lower_column or lower_cut):
@@ -111,26 +114,31 @@ def search_column(
         larger_left = 2 * left_sum(scratch, cuts, ROWS, at) > terms.rows
         if categorical:
             missing_left, size = choose_categories(scratch, count, at, larger_left)
-            best = Split(score, column, 0, 0, missing_left, size)
+            best = Split(merit, score, column, 0, 0, missing_left, size)
         elif at == count - 1:
-            best = Split(score, column, bin_count(table, column) - 1, MISSING_BIN, False, 0)
+            best = Split(merit, score, column, bin_count(table, column) - 1, MISSING_BIN, False, 0)
         else:
             lower, upper = (edge, edge + 1) if rule.random_cuts else (bins[at], bins[at + 1])
-            best = Split(score, column, lower, upper, begin == 0 if has_missing else larger_left, 0)
+            best = Split(merit, score, column, lower, upper, begin == 0 if has_missing else larger_left, 0)
     return best
 
 
 @inline
-def place_group(table: BinnedTable, scratch: Scratch, first: int, tried: int) -> tuple[int, int]:
-    """Give places in scratch to as many drawn columns from `first` as fit. Returns their end and bins."""
-    last, used = first, 0
-    while last < tried:
-        bins = (bin_count(table, scratch.order[last]) + FLAG_BYTES - 1) & -FLAG_BYTES
+def place_group(table: BinnedTable, scratch: Scratch, constant: int, first: int, tried: int) -> tuple[int, int, int]:
+    """Fill `scratch.group` with as many drawn columns from `first` as fit, but for those known to be constant.
+
+    Returns the next drawn column, the size of the group, and its bins.
+    """
+    size, used = 0, 0
+    while first < tried:
+        column = scratch.order[first]
+        bins = (bin_count(table, column) + FLAG_BYTES - 1) & -FLAG_BYTES
         if used + bins > scratch.stride:
             break
-        scratch.places[last] = used
-        last, used = last + 1, used + bins
-    return last, used
+        scratch.group[size], scratch.places[size] = first, used
+        may_vary = constant & constant_bit(column) == 0
+        first, size, used = first + 1, size + may_vary, used + bins * may_vary
+    return first, size, used
 
 
 @inline
@@ -151,24 +159,27 @@ def best_split(
     if stop - start == 2 and (rule.seeded_ties or tried == table.columns):
         tried = 0  # every column that parts two rows scores the same, so the first that varies wins
     draw_columns(table, rule, scratch.order, path, 0, tried)
-    best, first, any_varied = Split(NO_SCORE, LEAF, 0, 0, False, 0), 0, False
+    best, first, any_varied = Split(NO_SCORE, NO_SCORE, LEAF, 0, 0, False, 0), 0, False
     while first < tried or not any_varied:
         if first == tried:  # as in scikit-learn, draw on until one column varies
             if tried == table.columns:
                 break
             draw_columns(table, rule, scratch.order, path, tried, tried + 1)
             tried, histogram = tried + 1, -1
-            if not varies(table, entries, scratch, start, stop, scratch.order[first]):
+            column = scratch.order[first]
+            if node.constant & constant_bit(column) or not varies(table, entries, scratch, start, stop, column):
+                node.constant |= constant_bit(column)
                 first = tried
                 continue
 
-        last, used = place_group(table, scratch, first, tried)
-        flag = histogram < 0 and (stop - start) * (last - first) * 256 <= used * scratch.flagged_rows * terms.present
-        if histogram < 0:
+        first, size, used = place_group(table, scratch, node.constant, first, tried)
+        flag = histogram < 0 and (stop - start) * size * 256 <= used * scratch.flagged_rows * terms.present
+        if histogram < 0 and size:
             into = scratch.cells, 0, scratch.stride
-            accumulate(table, targets, entries, scratch, (start, stop, stop - start), (first, last), into, flag)
-        for k in range(first, last):
-            column, place = scratch.order[k], scratch.places[k]
+            accumulate(table, targets, entries, scratch, (start, stop, stop - start), (0, size), into, flag)
+        for member in range(size):
+            k, place = scratch.group[member], scratch.places[member]
+            column = scratch.order[k]
             bins = bin_count(table, column)
             if histogram >= 0:
                 source = histogram * kept.size // cell_words(targets) + kept_place(table, rule, kept, k, column)
@@ -180,6 +191,7 @@ def best_split(
             if count > 1:
                 any_varied = True
                 best = search_column(table, targets, rule, scratch, terms, path, column, count, best)
-        first = last
+            else:
+                node.constant |= constant_bit(column)
     undo_draws(scratch.order, tried)
     return best
