@@ -60,7 +60,10 @@ def _known_values(sample: Counted, found: Counted, bounds: Array, max_bins: int)
     outside = (found.values < bounds[0]) | (found.values > bounds[1])
     at_bounds = np.unique(bounds) if bounds[0] <= bounds[1] else np.empty(0)
     # Each bound ends its tail, however often the table has it.
-    values, counts = np.r_[found.values[outside], at_bounds], np.r_[found.counts[outside], [TAIL] * len(at_bounds)]
+    values, counts = (
+        np.r_[found.values[outside], at_bounds],
+        np.r_[found.counts[outside], [TAIL] * len(at_bounds)],
+    )
     order = np.argsort(values, kind="stable")
     tails = [_tail(Counted(values[way], counts[way])) for way in (order, order[::-1])]
     extra = [tail.values for tail in tails]
@@ -72,7 +75,10 @@ def _known_values(sample: Counted, found: Counted, bounds: Array, max_bins: int)
     added = np.unique(np.concatenate(extra))
     places = np.searchsorted(sample.values, added)
     new = np.r_[sample.values, np.nan][places] != added
-    known, sampled = np.insert(sample.values, places[new], added[new]), np.insert(sample.counts, places[new], 0)
+    known, sampled = (
+        np.insert(sample.values, places[new], added[new]),
+        np.insert(sample.counts, places[new], 0),
+    )
     seen = np.zeros(len(known), np.int64)
     for tail in tails:
         seen[np.searchsorted(known, tail.values)] = tail.counts
@@ -99,7 +105,9 @@ def _group_cuts(
     bounds = np.array([_tail_bounds(column) for column in ascending], np.float64)
     few = [np.empty(0) if len(c.values) > max_bins else c.values.copy() for c in map(_counted, ascending)]
     known = _joined(few, np.empty(0, np.uint8))
-    sifted = [backend.sift(table.tile(part, group), bounds, known) for part in slices(table.shape[0], table.tile_shape[0])]
+    sifted = [
+        backend.sift(table.tile(part, group), bounds, known) for part in slices(table.shape[0], table.tile_shape[0])
+    ]
     found = (_counted(np.sort(np.concatenate(parts))) for parts in zip(*sifted, strict=True))
     return [
         _cuts(*_known_values(_counted(column), rare, bound, max_bins), max_bins)

@@ -79,7 +79,10 @@ def _forced_categories(choice: Any, source: Source) -> set[int]:
     """The columns that `categorical_features` names. Text is categories whatever it says."""
     if choice is None or (isinstance(choice, str) and choice == "from_dtype"):
         return set()
-    count, listed = source.shape[1], [] if isinstance(choice, str) or not np.iterable(choice) else list(choice)
+    count, listed = (
+        source.shape[1],
+        [] if isinstance(choice, str) or not np.iterable(choice) else list(choice),
+    )
     if len(listed) == count and all(isinstance(item, bool | np.bool_) for item in listed):
         return set(np.flatnonzero(listed).tolist())
     places = {name: number for number, name in enumerate(source.names or [])}
@@ -93,7 +96,9 @@ def _forced_categories(choice: Any, source: Source) -> set[int]:
     return {int(number) for number in numbers}
 
 
-def _frame_schema(source: Source, columns: list[Any], forced: set[int], rows: Array | None, old: Schema | None) -> Schema:
+def _frame_schema(
+    source: Source, columns: list[Any], forced: set[int], rows: Array | None, old: Schema | None
+) -> Schema:
     from .columns import find_categories, kind_of
 
     kinds, categories = [], {}
@@ -107,11 +112,15 @@ def _frame_schema(source: Source, columns: list[Any], forced: set[int], rows: Ar
                 found = list(dict.fromkeys(old.categories[number] + found))[:MAX_BINS]
             if len(found) > MAX_BINS:
                 kind = UNUSED
-                warnings.warn(f"{label} has {len(found):,} categories, over {MAX_BINS:,}, and is left out", stacklevel=2)
+                warnings.warn(
+                    f"{label} has {len(found):,} categories, over {MAX_BINS:,}, and is left out", stacklevel=2
+                )
             else:
                 categories[number] = found
                 if len(found) >= max(ID_ROWS, 0.95 * len(column)):
-                    warnings.warn(f"{label} looks like an ID: nearly every row has its own value; drop it", stacklevel=2)
+                    warnings.warn(
+                        f"{label} looks like an ID: nearly every row has its own value; drop it", stacklevel=2
+                    )
         kinds.append(kind)
     return Schema(old.names if old else source.names, kinds, categories)
 

@@ -41,7 +41,7 @@ def _vector(values: Any, name: str, rows: int) -> Array:
 
 def _finite(vector: Array, name: str) -> Array:
     try:
-        numbers = np.require(vector, np.float64, "CWA")
+        numbers = np.require(vector, np.float64, ["C", "W", "A"])
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from None
     if vector.dtype.kind in "mM":
@@ -86,7 +86,10 @@ def read_labels(y: Any, rows: int) -> tuple[Array, Array]:
     elif kind in "iub" and 0 <= int(labels.min()) <= int(labels.max()) < DENSE_LABELS:
         whole = labels.astype(np.intp, copy=False)
         present = np.bincount(whole) > 0
-        classes, codes = np.flatnonzero(present).astype(labels.dtype), (present.cumsum(dtype=np.int32) - 1)[whole]
+        classes, codes = (
+            np.flatnonzero(present).astype(labels.dtype),
+            (present.cumsum(dtype=np.int32) - 1)[whole],
+        )
     else:
         classes = np.unique(labels)
         codes = np.searchsorted(classes, labels).astype(np.int32)

@@ -39,7 +39,7 @@ class TreeModel(BaseEstimator):
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _trees(self) -> list[Tree]:
         raise NotImplementedError
@@ -47,7 +47,7 @@ class TreeModel(BaseEstimator):
     def _start_fit(self) -> tuple[Backend, str]:
         """Check the parameters. Returns the back end and the criterion's one name."""
         owner = type(self).__name__
-        check_parameters(vars(self), owner)
+        check_parameters(self.__dict__, owner)
         return choose_backend(self.device, self.n_jobs), read_criterion(self.criterion, self._has_classes, owner)
 
     def _seeds(self, count: int) -> Array:
@@ -61,7 +61,7 @@ class TreeModel(BaseEstimator):
             self.classes_, self.n_classes_ = classes, len(classes)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_schema" in vars(self)
+        return "_schema" in self.__dict__
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():

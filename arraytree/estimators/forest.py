@@ -57,13 +57,15 @@ class Forest(TreeModel):
         if self.oob_score:
             scores = score_out_of_bag(backend, trees, np.array(all_seeds), training, sampling, self.oob_score)
         self._adopt(trees, all_seeds, training.schema, training.classes, backend.name)
-        vars(self).update(scores, _sampling=(sampling, training.kept))
+        self.__dict__.update(scores, _sampling=(sampling, training.kept))
         return self
 
     def _kept_estimators(self) -> list[SingleTree]:
         kept = self.estimators_ if self.warm_start and self.__sklearn_is_fitted__() else []
         if self.n_estimators < len(kept):
-            raise ValueError(f"n_estimators={self.n_estimators} must be at least the {len(kept)} trees that warm_start keeps")
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be at least the {len(kept)} trees that warm_start keeps"
+            )
         if self.n_estimators == len(kept):
             warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
         return kept
@@ -82,10 +84,11 @@ class Forest(TreeModel):
 
     def _adopt(self, trees: list[Tree], seeds: list[int], schema: Schema, classes: Array | None, device: str) -> Self:
         for name in OUT_OF_BAG_ATTRIBUTES:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self.estimator_ = self._tree_estimator(None)
         self.estimators_: list[SingleTree] = [
-            self._tree_estimator(seed)._adopt(tree, schema, classes, device) for tree, seed in zip(trees, seeds, strict=True)
+            self._tree_estimator(seed)._adopt(tree, schema, classes, device)
+            for tree, seed in zip(trees, seeds, strict=True)
         ]
         self._set_fitted(schema, classes, device)
         return self
@@ -97,9 +100,9 @@ class Forest(TreeModel):
     def estimators_samples_(self) -> list[Array]:
         """For each tree, the rows of X that it was given, each as often as it was drawn."""
         self._require_fitted()
-        if "_sampling" not in vars(self):
+        if "_sampling" not in self.__dict__:
             raise AttributeError("estimators_samples_ is not kept in a model file")
-        sampling, kept = vars(self)["_sampling"]
+        sampling, kept = self.__dict__["_sampling"]
         rows, backend = np.arange(sampling.rows) if kept is None else kept, choose_backend("cpu", self.n_jobs)
         if not sampling.draws:
             return [rows.copy() for _ in self.estimators_]

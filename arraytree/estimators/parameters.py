@@ -41,7 +41,10 @@ _RULES: dict[str, tuple[Any, str]] = {
     "splitter": (lambda v: _among(v, "best", "random"), "'best' or 'random'"),
     "max_depth": (lambda v: v is None or _whole(v, 1), "None or an int of 1 or more"),
     "min_samples_split": (lambda v: _whole(v, 2) or _share(v), "an int of 2 or more, or a float in (0, 1]"),
-    "min_samples_leaf": (lambda v: _whole(v, 1) or (_share(v) and v < 1), "an int of 1 or more, or a float in (0, 1)"),
+    "min_samples_leaf": (
+        lambda v: _whole(v, 1) or (_share(v) and v < 1),
+        "an int of 1 or more, or a float in (0, 1)",
+    ),
     "min_weight_fraction_leaf": (lambda v: _real(v, 0.5), "a float in [0, 0.5]"),
     "max_features": (
         lambda v: _among(v, "sqrt", "log2", None) or _whole(v, 1) or _share(v),
@@ -57,7 +60,10 @@ _RULES: dict[str, tuple[Any, str]] = {
         lambda v: v is None or _whole(v, 1) or _share(v, UNLIMITED),
         "None, an int of 1 or more, or a float above 0",
     ),
-    "max_bins": (lambda v: _among(v, "auto", None) or _whole(v, 2, MAX_BINS), f"'auto', None or an int from 2 to {MAX_BINS}"),
+    "max_bins": (
+        lambda v: _among(v, "auto", None) or _whole(v, 2, MAX_BINS),
+        f"'auto', None or an int from 2 to {MAX_BINS}",
+    ),
     "n_jobs": (lambda v: v is None or (_whole(v, -UNLIMITED) and v != 0), "None or an int other than 0"),
     "verbose": (lambda v: _flag(v) or _whole(v, 0), "a boolean or an int of 0 or more"),
     "monotonic_cst": (lambda v: v is None, "None: monotonic constraints are not supported"),
@@ -117,7 +123,13 @@ def _rows(minimum: Any, rows: int) -> int:
 
 
 def split_rule(
-    model: Any, criterion: str, targets: Targets, columns: int, total_weight: float, random_cuts: bool, ensemble: bool
+    model: Any,
+    criterion: str,
+    targets: Targets,
+    columns: int,
+    total_weight: float,
+    random_cuts: bool,
+    ensemble: bool,
 ) -> SplitRule:
     """`total_weight` is that of one tree's root."""
     rows = len(targets.values)

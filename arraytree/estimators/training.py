@@ -116,7 +116,9 @@ def _with_progress(batches: Iterable[list[Tree]], count: int) -> Iterable[list[T
             yield batch
 
 
-def train(model: Any, backend: Backend, training: Training, sampling: Sampling, seeds: Array, criterion: str) -> list[Tree]:
+def train(
+    model: Any, backend: Backend, training: Training, sampling: Sampling, seeds: Array, criterion: str
+) -> list[Tree]:
     rows, columns = training.table.shape
     require_memory(2 * rows * columns, f"the bins of {rows:,} x {columns:,} cells", "use fewer rows or columns")
     edges = find_edges(backend, training.table, training.schema, bin_limit(model.max_bins, rows, model._ensemble))
@@ -126,6 +128,8 @@ def train(model: Any, backend: Backend, training: Training, sampling: Sampling, 
     targets, total_weight = _targets(training, sampling), sampling.draws or training.total_weight
     rule = split_rule(model, criterion, targets, columns, total_weight, model._random_cuts, model._ensemble)
     job = Job(backend.bin(training.table, edges), targets, sampling, rule, model.max_leaf_nodes is not None)
-    finish = Finish(criterion, model.max_leaf_nodes and min(int(model.max_leaf_nodes), rows + 1), float(model.ccp_alpha))
+    finish = Finish(
+        criterion, model.max_leaf_nodes and min(int(model.max_leaf_nodes), rows + 1), float(model.ccp_alpha)
+    )
     batches: Iterable[list[Tree]] = grow_trees(backend, job, seeds, finish)
     return [tree for batch in (_with_progress(batches, len(seeds)) if model.verbose else batches) for tree in batch]

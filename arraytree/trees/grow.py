@@ -61,7 +61,9 @@ def grow_nodes(workspace: Workspace, seeds: Array, best_first: BestFirst | None)
     return merge_nodes(parts, np.arange(next_number, dtype=np.int32))
 
 
-def _grow_batch(backend: Backend, workspace: Workspace, job: Job, seeds: Array, finish: Finish) -> tuple[list[Tree], int]:
+def _grow_batch(
+    backend: Backend, workspace: Workspace, job: Job, seeds: Array, finish: Finish
+) -> tuple[list[Tree], int]:
     """The trees, and how many nodes were settled for each."""
     best_first = BestFirst(len(seeds), finish.max_leaf_nodes) if finish.max_leaf_nodes else None
     nodes = grow_nodes(workspace, seeds, best_first)

@@ -31,7 +31,12 @@ class Tree:
     n_outputs = 1
 
     def __init__(self, arrays: TreeArrays, n_features: int, slots: int, criterion: str) -> None:
-        self.arrays, self.n_features, self.max_n_classes, self.criterion = arrays, n_features, slots, criterion
+        self.arrays, self.n_features, self.max_n_classes, self.criterion = (
+            arrays,
+            n_features,
+            slots,
+            criterion,
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Leave out what was derived."""
@@ -172,7 +177,9 @@ class Tree:
         means = self._summed(leaves, shares[leaves] * leaf_means) / shares
         means[leaves] = leaf_means
         # A node's squares are its children's, and those of their means around its own: nothing cancels.
-        squares = np.bincount(parents, shares[1:] * (means[1:] - means[parents]) ** 2, self.node_count).astype(np.float64)
+        squares = np.bincount(parents, shares[1:] * (means[1:] - means[parents]) ** 2, self.node_count).astype(
+            np.float64
+        )
         squares[leaves] = shares[leaves] * np.ldexp(self.arrays.leaf_deviations, -exponent) ** 2
         sum_up(self.children, squares)
         return Moments(means, squares / shares, exponent)

@@ -94,7 +94,12 @@ def sift_tile(tile: Tile, bounds: Array, whole_known: Ladders, found: Array, cou
     for start in range(0, tile.rows, BLOCK_ROWS):
         for column in range(tile.columns):
             size, cuts = read_block(tile, start, column, values), 0
-            low, high, count, few = bounds[column, 0], bounds[column, 1], counts[column], known.counts[column] > 0
+            low, high, count, few = (
+                bounds[column, 0],
+                bounds[column, 1],
+                counts[column],
+                known.counts[column] > 0,
+            )
             if few:
                 cuts = climb(known, column, values, size, ranks)
             for i in range(size):
@@ -133,7 +138,7 @@ def sift(tile: Array, bounds: Array, known: Edges) -> list[Array]:
 
 
 def _aligned(size: int, dtype: type) -> Array:
-    room = np.empty(size + 64, dtype)
+    room: Array = np.empty(size + 64, dtype)
     skip = -room.ctypes.data % 64 // room.itemsize
     return room[skip : skip + size]
 

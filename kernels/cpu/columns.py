@@ -54,7 +54,7 @@ def layout(table: BinnedTable, scratch: Scratch, rows: int, columns: int) -> tup
 def varies(table: BinnedTable, entries: Entries, scratch: Scratch, start: int, stop: int, column: int) -> bool:
     bins, row_stride, column_stride = layout(table, scratch, stop - start, 1)
     first = bins[entries.rows[start] * row_stride + column * column_stride]
-    for i in range(start + 1, stop):  # noqa: SIM110 (numba has no any() over a generator)
+    for i in range(start + 1, stop):  # noqa: SIM110 (numba has no generators)
         if bins[entries.rows[i] * row_stride + column * column_stride] != first:
             return True
     return False

@@ -33,10 +33,10 @@ class Terms(NamedTuple):
 
 
 class Cuts(NamedTuple):
-    """The cuts after bins `first` to `last` of `count`. The left side starts at bin `begin`."""
+    """The cuts after bins `first` to `last` of the occupied `bins`. The left side starts at bin `begin`."""
 
     sums: int  # where the running sums start in `scratch.sums`
-    count: int
+    bins: int
     begin: int
     first: int
     last: int
@@ -69,9 +69,20 @@ def take_sums(targets: Targets, scratch: Scratch, present: int, place: int, coun
         zeros, ones = scratch.present[0] * scratch.stride + place, scratch.present[1] * scratch.stride + place
         for j in range(count):
             occupied = scratch.occupied[j]
-            zero, one = take_cell(targets, scratch.cells, zeros + occupied), take_cell(targets, scratch.cells, ones + occupied)
-            rows, weight, low = rows + zero.rows + one.rows, weight + zero.weight + one.weight, low + one.weight
-            sums[j + 1], sums[WEIGHT * line + j + 1], sums[(FIRST_TARGET + 1) * line + j + 1] = rows, weight, low
+            zero, one = (
+                take_cell(targets, scratch.cells, zeros + occupied),
+                take_cell(targets, scratch.cells, ones + occupied),
+            )
+            rows, weight, low = (
+                rows + zero.rows + one.rows,
+                weight + zero.weight + one.weight,
+                low + one.weight,
+            )
+            sums[j + 1], sums[WEIGHT * line + j + 1], sums[(FIRST_TARGET + 1) * line + j + 1] = (
+                rows,
+                weight,
+                low,
+            )
     else:
         for j in range(count):
             occupied = place + scratch.occupied[j]
@@ -94,7 +105,7 @@ def left_sum(scratch: Scratch, cuts: Cuts, line: int, j: int) -> int:
 def sides(scratch: Scratch, cuts: Cuts, line: int, j: int) -> Any:
     """A line's sums on the left and on the right of LANES cuts from j."""
     start = cuts.sums + line * scratch.line_stride
-    return load_sides(scratch.sums, start + j + 1, scratch.sums[start + cuts.begin], scratch.sums[start + cuts.count])
+    return load_sides(scratch.sums, start + j + 1, scratch.sums[start + cuts.begin], scratch.sums[start + cuts.bins])
 
 
 @inline
@@ -112,7 +123,7 @@ def allowed_cuts(scratch: Scratch, terms: Terms, cuts: Cuts) -> Cuts:
             or terms.weight - left_sum(scratch, cuts, WEIGHT, last) < terms.min_weight
         ):
             last -= 1
-    return Cuts(cuts.sums, cuts.count, cuts.begin, first, last)
+    return Cuts(cuts.sums, cuts.bins, cuts.begin, first, last)
 
 
 @inline

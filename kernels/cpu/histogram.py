@@ -13,7 +13,16 @@ from typing import NamedTuple
 
 from ..arithmetic import LOW_HALF
 from ..contract import Array, BinnedTable, SplitRule, Targets
-from ..intrinsics import add_words, count_ones, holds_integers, keep_scalar, pointers, prefetch, take_flags, trailing_zeros
+from ..intrinsics import (
+    add_words,
+    count_ones,
+    holds_integers,
+    keep_scalar,
+    pointers,
+    prefetch,
+    take_flags,
+    trailing_zeros,
+)
 from ..jit import inline, kernel
 from .columns import PREFETCH_AHEAD, bin_count, draw_columns, layout, undo_draws
 from .records import Entries, Scratch, Totals
@@ -56,7 +65,9 @@ def take_cell(targets: Targets, cells: Array, cell: int) -> Totals:
     """Read a cell and clear it."""
     at = cell * cell_words(targets)
     if holds_integers(targets.weights):
-        totals = Totals(cells[at] >> 32, cells[at] & LOW_HALF, 0, 0 if holds_integers(targets.values) else cells[at + 1])
+        totals = Totals(
+            cells[at] >> 32, cells[at] & LOW_HALF, 0, 0 if holds_integers(targets.values) else cells[at + 1]
+        )
     elif holds_integers(targets.values):
         totals = Totals(cells[at], cells[at + 1], 0, 0)
     else:
@@ -70,7 +81,11 @@ def take_cell(targets: Targets, cells: Array, cell: int) -> Totals:
 def read_entry(targets: Targets, entries: Entries, i: int, row_stride: int, stride: int) -> tuple[int, int, int]:
     """Where the entry's row starts in the bins and its slot in a histogram, and its statistic."""
     statistic = entries.statistics[i]
-    return entries.rows[i] * row_stride, target_of(statistic) * stride if holds_integers(targets.values) else 0, statistic
+    return (
+        entries.rows[i] * row_stride,
+        target_of(statistic) * stride if holds_integers(targets.values) else 0,
+        statistic,
+    )
 
 
 @inline
@@ -159,9 +174,7 @@ def kept_place(table: BinnedTable, rule: SplitRule, kept: Kept, k: int, column: 
 
 
 @inline
-def load_kept(
-    targets: Targets, scratch: Scratch, kept: Kept, present: int, source: int, place: int, bins: int
-) -> None:
+def load_kept(targets: Targets, scratch: Scratch, kept: Kept, present: int, source: int, place: int, bins: int) -> None:
     """Copy one column from cell `source` of the kept histograms."""
     words = cell_words(targets)
     for p in range(present):

@@ -14,7 +14,12 @@ from .records import Entries, Pools, Scratch
 
 @inline
 def partition_run(
-    table: BinnedTable, entries: Entries, scratch: Scratch, run: tuple[int, int, int], split: Any, categories: Array
+    table: BinnedTable,
+    entries: Entries,
+    scratch: Scratch,
+    run: tuple[int, int, int],
+    split: Any,
+    categories: Array,
 ) -> int:
     """Move the entries that `split` (a NODE) sends left to the front, in order and without branches.
 
@@ -36,13 +41,16 @@ def partition_run(
             prefetch(bins, entries.rows[i + PREFETCH_AHEAD] * row_stride + source)
         row, statistic = entries.rows[i], entries.statistics[i]
         value = bins[row * row_stride + source]
-        goes_left = scratch.listed[value] != missing_left if size else np.uint64(value - lowest) <= span
+        goes_left: Any = scratch.listed[value] != missing_left if size else np.uint64(value - lowest) <= span
         entries.rows[left], entries.statistics[left] = row, statistic
         scratch.spare_rows[right], scratch.spare_statistics[right] = row, statistic
         left += goes_left
         right += 1 - goes_left
     for i in range(right):
-        entries.rows[left + i], entries.statistics[left + i] = scratch.spare_rows[i], scratch.spare_statistics[i]
+        entries.rows[left + i], entries.statistics[left + i] = (
+            scratch.spare_rows[i],
+            scratch.spare_statistics[i],
+        )
     for j in range(size):
         keep_scalar()
         scratch.listed[categories[split.start + j] + 1] = 0

@@ -43,7 +43,14 @@ def is_listed(categories: Array, at: int, info: int, value: float) -> bool:
 
 @kernel
 def walk_tile(
-    tile: Tile, nodes: Array, roots: Array, categories: Array, skip: Array, first_row: int, sums: Array, leaves: Array
+    tile: Tile,
+    nodes: Array,
+    roots: Array,
+    categories: Array,
+    skip: Array,
+    first_row: int,
+    sums: Array,
+    leaves: Array,
 ) -> None:
     """Walk the tile's rows through every tree, but for those with skip[tree, first_row + row].
 
@@ -104,6 +111,15 @@ def walk(
 
     def walk_part(part: slice) -> None:
         tile = table.tile(part, slice(0, columns))
-        walk_tile(describe(tile), forest.nodes, forest.roots, forest.categories, skip, part.start, sums[part], leaves[part])
+        walk_tile(
+            describe(tile),
+            forest.nodes,
+            forest.roots,
+            forest.categories,
+            skip,
+            part.start,
+            sums[part],
+            leaves[part],
+        )
 
     threads.run(walk_part, threads.slices(rows, step), thread_count)

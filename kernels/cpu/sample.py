@@ -83,13 +83,24 @@ def draw_blocks(whole_urn: Urn, seeds: Array, first: int, last: int, counts: Arr
 
 @kernel
 def fill_blocks(
-    targets: Targets, urn: Urn, scale: Array, counts: Array, starts: Array, first: int, last: int, entries: Entries
+    targets: Targets,
+    urn: Urn,
+    scale: Array,
+    counts: Array,
+    starts: Array,
+    first: int,
+    last: int,
+    entries: Entries,
 ) -> None:
     """Write the entries of (tree, block) pairs first:last at starts[pair]. scale: [1] OPEN_NODE."""
     rows, statistics = pointers(entries)
     values, weights, _ = pointers(targets)
     weighted = len(targets.weights) > 0
-    low, target_exponent, weight_exponent = scale[0].target_low, scale[0].target_exponent, scale[0].weight_exponent
+    low, target_exponent, weight_exponent = (
+        scale[0].target_low,
+        scale[0].target_exponent,
+        scale[0].weight_exponent,
+    )
     for pair in range(first, last):
         tree, row = pair // urn.blocks, pair % urn.blocks * urn.block
         at, stop = starts[pair], starts[pair + 1]

@@ -41,7 +41,11 @@ class Bench:
     def output(self, progress: Progress) -> tuple[Array, Array, Array]:
         """Copies of what is filled. As plain words, records copy at the speed of memory."""
         records = self.records[: progress.records].view(np.int64).copy().view(NODE)
-        return records, self.pools.categories[: progress.categories].copy(), self.pools.values[: progress.values].copy()
+        return (
+            records,
+            self.pools.categories[: progress.categories].copy(),
+            self.pools.values[: progress.values].copy(),
+        )
 
 
 def make_bench(job: Job, tuning: Tuning) -> Bench:

@@ -6,9 +6,28 @@ from ..arithmetic import below, fraction, mix
 from ..contract import LEAF, MISSING_BIN, BinnedTable, SplitRule, Targets
 from ..intrinsics import holds_integers
 from ..jit import inline
-from .categories import choose_categories, key_by_hash, key_by_response, rank_bins, subset_discount, sum_ranked
+from .categories import (
+    choose_categories,
+    key_by_hash,
+    key_by_response,
+    rank_bins,
+    subset_discount,
+    sum_ranked,
+)
 from .columns import RANDOM_CUTS, bin_count, constant_bit, draw_columns, undo_draws, varies
-from .gain import NO_SCORE, ROWS, Cuts, Terms, allowed_cuts, first_cut_scoring, first_scored, left_sum, score_entropy, score_squares, take_sums
+from .gain import (
+    NO_SCORE,
+    ROWS,
+    Cuts,
+    Terms,
+    allowed_cuts,
+    first_cut_scoring,
+    first_scored,
+    left_sum,
+    score_entropy,
+    score_squares,
+    take_sums,
+)
 from .histogram import (
     FLAG_BYTES,
     Kept,

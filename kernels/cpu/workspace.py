@@ -74,7 +74,9 @@ class CpuWorkspace:
         order = np.argsort(-np.add.reduceat(sizes, bounds[:-1]), kind="stable")
         return [slice(bounds[task], bounds[task + 1]) for task in order]
 
-    def _open(self, nodes: Array, entries: Entries, set_aside: list[Array], parents: Array, siblings: Array) -> CpuFrontier:
+    def _open(
+        self, nodes: Array, entries: Entries, set_aside: list[Array], parents: Array, siblings: Array
+    ) -> CpuFrontier:
         """A frontier of those nodes that are not small enough to set aside."""
         if self.job.level_by_level:
             return CpuFrontier(nodes, entries, set_aside, parents, siblings)
@@ -152,7 +154,17 @@ class CpuWorkspace:
                 while progress.open:
                     task = Task(bench.stack, histograms[part], gains, bench.records, descend)
                     progress = Progress(
-                        *settle_nodes(table, targets, rule, entries, bench.scratch, self.kept, bench.pools, task, progress)
+                        *settle_nodes(
+                            table,
+                            targets,
+                            rule,
+                            entries,
+                            bench.scratch,
+                            self.kept,
+                            bench.pools,
+                            task,
+                            progress,
+                        )
                     )
                     bench.make_room(progress)
                 if not descend:

@@ -53,7 +53,9 @@ def threshold_between(a: float, b: float) -> float:
 
 
 @kernel
-def fill_tree(whole_nodes: Nodes, order: Array, offsets: Array, lowest: Array, highest: Array, whole_tree: TreeArrays) -> None:
+def fill_tree(
+    whole_nodes: Nodes, order: Array, offsets: Array, lowest: Array, highest: Array, whole_tree: TreeArrays
+) -> None:
     nodes, tree = pointers(whole_nodes), pointers(whole_tree)
     records, classes = whole_nodes.records, len(whole_tree.leaf_sizes) > 0
     child, leaf, item, category_split, listed = 1, 0, 0, 0, 0
@@ -62,7 +64,11 @@ def fill_tree(whole_nodes: Nodes, order: Array, offsets: Array, lowest: Array, h
         prefetch(records, order[min(i + 2 * AHEAD, len(order) - 1)])
         prefetch(nodes.values, records[np.uint64(order[min(i + AHEAD, len(order) - 1)])].start)
         record = records[np.uint64(order[i])]
-        tree.feature[i], tree.children[i], tree.missing_go_to_left[i] = record.feature, child, record.missing_left
+        tree.feature[i], tree.children[i], tree.missing_go_to_left[i] = (
+            record.feature,
+            child,
+            record.missing_left,
+        )
         if record.feature == LEAF:
             tree.threshold[i], tree.leaf_rows[leaf] = LEAF, record.rows
             if classes:

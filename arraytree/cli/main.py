@@ -1,0 +1,48 @@
+"""The entry point: the commands, and a mistake as one line."""
+
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from .fit import fit
+from .predict import predict
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+app.command()(fit)
+app.command()(predict)
+
+
+@app.callback(invoke_without_command=True)
+def _start(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Decision trees and forests for large tables."""
+    if context.invoked_subcommand is None:
+        print(f"arraytree {__version__}" if version else context.get_help())
+
+
+def _line(label: str, message: object) -> None:
+    print(f"arraytree: {label}: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run the command. Returns its exit status."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _line("warning", message)
+            return typer.main.get_command(app).main(arguments, "arraytree", standalone_mode=False) or 0
+    except (ValueError, TypeError, OSError, MemoryError) as error:
+        _line(
+            "error",
+            f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error,
+        )
+        return 1
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # typer exports no base class for errors of usage
+            raise
+        _line("error", f"{error.format_message()} See --help.")
+        return 2

@@ -1,0 +1,44 @@
+"""The flags that several commands share."""
+
+import codecs
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ..data.files import Spelling
+
+
+def _csv(text: str, **settings: Any) -> Any:
+    return typer.Option(help=text, rich_help_panel="Reading CSV", **settings)
+
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV or .parquet file.", show_default=False)]
+Device = Annotated[str, typer.Option(help="auto or cpu.")]
+Jobs = Annotated[int | None, typer.Option("--n-jobs", help="Threads.", show_default="every core")]
+Encoding = Annotated[str, _csv("The text's encoding.")]
+Delimiter = Annotated[str | None, _csv("The character between cells.", show_default="detected")]
+Decimal = Annotated[str, _csv("The decimal mark: . or ,")]
+Missing = Annotated[list[str] | None, _csv("A further mark of a missing value. May be repeated.")]
+DateFormat = Annotated[str | None, _csv("For dates not in ISO form, such as %d/%m/%Y.")]
+SkipRows = Annotated[int, _csv("Lines above the column names.", min=0)]
+
+
+def spelling(
+    encoding: str,
+    delimiter: str | None,
+    decimal: str,
+    missing: list[str] | None,
+    date_format: str | None,
+    skip_rows: int,
+) -> Spelling:
+    try:
+        codecs.lookup(encoding)
+    except LookupError:
+        raise ValueError(f"--encoding {encoding!r} is unknown; try utf-8, cp1252 or utf-16") from None
+    delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
+    if delimiter is not None and len(delimiter.encode()) != 1:
+        raise ValueError(f"--delimiter must be one character or 'tab', not {delimiter!r}")
+    if decimal not in (".", ","):
+        raise ValueError(f"--decimal must be . or , and not {decimal!r}")
+    return Spelling(encoding, delimiter, decimal, tuple(missing or ()), date_format, skip_rows)

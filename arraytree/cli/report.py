@@ -1,0 +1,85 @@
+"""What `arraytree fit` prints. Names and labels are the user's text, never markup."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+from rich.console import Console
+from rich.table import Table
+from sklearn import metrics
+
+from ..data.columns import find_categories, kind_of
+from ..data.schema import CATEGORY
+from ..kernels.contract import Array
+from .problem import Problem
+
+MOST_COLUMNS = 40
+TOP_COLUMNS = 10
+
+
+def say(*things: Any) -> None:
+    Console(markup=False, emoji=False, highlight=False, soft_wrap=isinstance(things[0], str)).print(*things)
+
+
+def _table(*headings: str) -> Table:
+    table = Table(box=None, header_style="bold", padding=(0, 0, 0, 2))
+    for place, heading in enumerate(headings):
+        table.add_column(heading, justify="left" if place == 0 or heading in ("kind", "") else "right", overflow="fold")
+    return table
+
+
+def show_columns(X: Any, categorical: list[str]) -> None:
+    table = _table("column", "kind", "missing")
+    for name in X.column_names[:MOST_COLUMNS]:
+        kind = CATEGORY if name in categorical else kind_of(X[name], f"column {name!r}")
+        if kind == CATEGORY:
+            kind += f" ({len(find_categories(X[name], name)):,} values)"
+        table.add_row(name, kind, f"{pc.sum(pc.is_null(X[name], nan_is_null=True)).as_py():,}")
+    say(table)
+    if X.num_columns > MOST_COLUMNS:
+        say(f"  and {X.num_columns - MOST_COLUMNS:,} more")
+
+
+def _class_scores(truth: Array, classes: Array, chances: Array, weights: Array | None) -> dict[str, float]:
+    right = classes[chances.argmax(axis=1)] == truth
+    scores = {"accuracy": float(np.average(right, weights=weights))}
+    if len(classes) == 2 and 0 < (positive := truth == classes[1]).sum() < len(truth):
+        scores["AUC"] = metrics.roc_auc_score(positive, chances[:, 1], sample_weight=weights)
+    return scores
+
+
+def _number_scores(truth: Array, predicted: Array, weights: Array | None) -> dict[str, float]:
+    return {
+        "R2": metrics.r2_score(truth, predicted, sample_weight=weights),
+        "RMSE": metrics.root_mean_squared_error(truth, predicted, sample_weight=weights),
+        "MAE": metrics.mean_absolute_error(truth, predicted, sample_weight=weights),
+    }
+
+
+def show_scores(title: str, model: Any, trained: Problem, scored: Problem, predicted: Array) -> None:
+    """`predicted` is class chances or numbers. The baseline knows only the targets of `trained`."""
+    if hasattr(model, "classes_"):
+        classes = model.classes_
+        prior = np.bincount(np.searchsorted(classes, trained.y), trained.weights, len(classes))
+        guesses, baseline = np.broadcast_to(prior, predicted.shape), f"always {classes[prior.argmax()]}"
+        ours, trivial = (_class_scores(scored.y, classes, p, scored.weights) for p in (predicted, guesses))
+    else:
+        guesses, baseline = (
+            np.full(len(predicted), np.average(trained.y, weights=trained.weights)),
+            "the mean",
+        )
+        ours, trivial = (_number_scores(scored.y, p, scored.weights) for p in (predicted, guesses))
+    table = _table("score", "model", f"baseline ({baseline})")
+    for name, score in ours.items():
+        form = ".6g" if name in ("RMSE", "MAE") else ".4f"
+        table.add_row(name, format(score, form), format(trivial[name], form))
+    say(f"\nScores on {len(scored.y):,} {title}")
+    say(table)
+
+
+def show_importances(model: Any) -> None:
+    importances, table = model.feature_importances_, _table("column", "importance")
+    for column in np.argsort(-importances, kind="stable")[:TOP_COLUMNS]:
+        table.add_row(model.feature_names_in_[column], f"{importances[column]:.3f}")
+    say("\nTop columns, by their share of the drop in impurity")
+    say(table)

@@ -1,0 +1,174 @@
+import gzip
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from samples import ROOT, model_bytes
+
+import arraytree
+from arraytree.cli.main import main
+
+PENGUINS = ROOT / "examples/penguins.parquet"
+ROWS = [
+    (f"{n * 1.5}", ["red", "dark blue", ""][n % 3], f"2024-03-{n + 1:02}", "yes" if n % 5 > 1 else "no")
+    for n in range(24)
+]
+CLEAN = "size,colour,day,bought\n" + "".join(",".join(row) + "\n" for row in ROWS)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command in an empty folder that holds clean.csv. Returns its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    Path("clean.csv").write_text(CLEAN)
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("model", "scored"),
+    [("tree", "69 held-out"), ("forest", "344 out-of-bag"), ("extra-trees", "69 held-out")],
+)
+def test_fit_reports_and_saves_a_model_of_every_row(run, model, scored):
+    status, out, err = run("fit", PENGUINS, "--model", model, "--max-depth", 5, "--max-features", 0.5, "-o", "m")
+    words = " ".join(out.split())
+    assert status == 0
+    for part in (
+        "344 rows",
+        "sex category (2 values) 11",
+        "classification, 3 classes",
+        "Device: cpu",
+        scored,
+        "always Adelie",
+        "Top columns",
+    ):
+        assert part in words
+    assert "100%" in err
+    X, saved = pd.read_parquet(PENGUINS), arraytree.load("m")
+    y = X.pop("target")
+    assert model_bytes(saved) == model_bytes(type(saved)(max_depth=5, max_features=0.5, random_state=0).fit(X, y))
+
+
+def test_target_ignore_weight_and_test(run):
+    X = pd.read_parquet(PENGUINS).dropna()
+    X[::2].to_csv("train.csv", index=False)
+    X[1::2].to_parquet("test.parquet")
+    flags = "--model tree --target body_mass_g --ignore island,sex --weight year --test test.parquet -o m"
+    _, out, _ = run("fit", "train.csv", *flags.split())
+    model, test = arraytree.load("m"), X[1::2]
+    assert model.feature_names_in_.tolist() == [
+        "bill_length_mm",
+        "bill_depth_mm",
+        "flipper_length_mm",
+        "target",
+    ]
+    assert model.tree_.weighted_n_node_samples[0] == X[::2].year.sum()
+    assert f"R2 {model.score(test, test.body_mass_g, test.year):.4f}" in " ".join(out.split())
+
+
+@pytest.mark.parametrize(
+    ("target", "flags", "task"),
+    [
+        (np.arange(60) % 20, [], "classification"),
+        (np.arange(60) % 20 * 1.0, [], "classification"),
+        (np.arange(60) % 21, [], "regression"),
+        (np.arange(60) % 2 / 2, [], "regression"),
+        (np.arange(60) % 2 > 0, [], "classification"),
+        (np.arange(60) % 2, ["--task", "regression"], "regression"),
+        (np.arange(60) % 2 / 2, ["--task", "classification"], "classification"),
+    ],
+)
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_the_target_decides_the_task(run, target, flags, task, name):
+    frame = pd.DataFrame({"x": np.arange(60), "y": target}, index=np.arange(60) ** 2)
+    frame.to_csv("t.csv", index=False)
+    frame.to_parquet("t.parquet")
+    status, out, _ = run("fit", name, "--model", "tree", "--test", name, *flags)
+    assert (status, f"Task: {task}" in out, "1.0000" in out) == (0, True, True)
+
+
+def test_predict_writes_labels_as_typed_and_keeps_formulas_inert(run):
+    Path("t.csv").write_text("id,x,y\n007,1,007\n-1,2,=A1\n@x,3,-1\n")
+    run("fit", "t.csv", "--model", "tree", "--ignore", "id", "--task", "classification", "-o", "m")
+    expected = "id,prediction\n007,007\n-1,'=A1\n'@x,-1\n"
+    assert run("predict", "m", "t.csv", "--keep", "id")[:2] == (0, expected)
+    assert run("predict", "m", "t.csv", "--keep", "id", "-o", "out.csv")[:2] == (0, "")
+    assert Path("out.csv").read_text() == expected
+    run("predict", "m", "t.csv", "-o", "out.parquet")
+    assert pd.read_parquet("out.parquet").prediction.tolist() == ["007", "=A1", "-1"]
+
+
+def test_predict_guesses_no_type(run):
+    Path("t.csv").write_text("code,y\nA,1\nB,1\nC,1\n01,2\n1,3\n")
+    Path("new.csv").write_text("other,CODE\nx,01\nx,1\n")
+    run("fit", "t.csv", "--model", "tree", "-o", "m")
+    assert run("predict", "m", "new.csv")[1].split() == ["prediction", "2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        (CLEAN.replace(",", ";").encode(), []),
+        (CLEAN.replace(",", "\t").encode(), []),
+        (CLEAN.replace(",", " , ").encode(), []),
+        (CLEAN.replace(",,", ",n/a,").encode(), []),
+        (CLEAN.replace("\n", "\r\n").encode("utf-8-sig"), []),
+        (CLEAN.replace("\n", "\r").encode(), []),
+        (("\n" + CLEAN.replace("\n", ",\n,,,,\n\n")).encode(), []),
+        (CLEAN.replace(",,", ",-,").encode(), ["--missing", "-"]),
+        (CLEAN.replace(",", ";").replace(".", ",").encode(), ["--decimal", ","]),
+        (CLEAN.replace("2024-03-", "03/2024/").encode(), ["--date-format", "%m/%Y/%d"]),
+        (("Sales\n\n" + CLEAN).encode(), ["--skip-rows", "2"]),
+        (CLEAN.encode("utf-16"), ["--encoding", "utf-16"]),
+        (gzip.compress(CLEAN.encode(), mtime=0), []),
+    ],
+    ids=range(13),
+)
+def test_a_file_as_people_save_it_gives_the_clean_files_model(run, content, flags):
+    name = Path("other.csv.gz" if content.startswith(b"\x1f") else "other.csv")
+    name.write_bytes(content)
+    run("fit", "clean.csv", "--model", "tree", "-o", "clean")
+    assert run("fit", name, "--model", "tree", "-o", "other", *flags)[0] == 0
+    assert Path("other").read_bytes() == Path("clean").read_bytes()
+    assert run("predict", "clean", name, *flags)[1].split()[1:] == [row[-1] for row in ROWS]
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "message"),
+    [
+        (CLEAN, "fit absent.csv", "absent.csv is not there"),
+        (CLEAN, "fit t.csv --target price", "no column 'price'"),
+        (CLEAN, "fit t.csv --model bush", "'bush'"),
+        (CLEAN, "fit t.csv --depth 3", "--depth"),
+        (CLEAN, "fit t.csv --max-depth 0", "max_depth"),
+        (CLEAN, "fit t.csv --model tree --n-estimators 5", "--n-estimators does not apply"),
+        (CLEAN, "fit t.csv --task regression", "'bought' of t.csv holds numbers, but row 1 has 'no'"),
+        (CLEAN, "fit t.csv -o t.csv", "also an input"),
+        (CLEAN, "fit t.csv -o nowhere/m", "no folder"),
+        (CLEAN, "predict t.csv t.csv", "not an arraytree model"),
+        (CLEAN, "predict absent t.csv", "absent: No such file"),
+        (CLEAN.replace("4.5", "four"), "fit t.csv", "'size' of t.csv holds numbers, but row 4 has 'four'"),
+        (CLEAN.replace(",", ";").replace(".", ","), "fit t.csv", "--decimal ,"),
+        (CLEAN.replace("2024-03-", "2024/3/"), "fit t.csv", "--date-format"),
+        (CLEAN + "1,red,2024-01-01,\n", "fit t.csv", "no value in row 25"),
+        (CLEAN + "1,red\n", "fit t.csv", "Expected 4 columns"),
+        (CLEAN.replace("colour", "size"), "fit t.csv", "two columns named 'size'"),
+        (CLEAN.replace("red", "r\udce9d"), "fit t.csv", "--encoding"),
+        ("Sales\n" + CLEAN, "fit t.csv", "--skip-rows 1"),
+        ("1.5,2.5,a\n2.5,3.5,b\n", "fit t.csv", "column names"),
+        ("a,b\n", "fit t.csv", "no rows"),
+        ("", "fit t.csv", "empty"),
+    ],
+    ids=range(22),
+)
+def test_a_mistake_gets_one_line_and_writes_nothing(run, content, arguments, message):
+    Path("t.csv").write_text(content, errors="surrogateescape")
+    status, _, err = run(*arguments.split(), *([] if "-o" in arguments else ["-o", "out"]))
+    assert status != 0
+    assert (err.count("\n"), message in err) == (1, True), err
+    assert sorted(path.name for path in Path().iterdir()) == ["clean.csv", "t.csv"]

@@ -1,0 +1,36 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from arraytree.kernels.cpu.backend import CpuBackend
+from arraytree.kernels.cpu.records import Tuning
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+TINY = Tuning(
+    subtree_rows=9,
+    subtract_rows=3,
+    task_rows=2,
+    piece_rows=5,
+    flagged_rows=4,
+    group_bins=64,
+    line_bytes=6,
+    rank_sort=2,
+    output_items=1,
+    thread_bytes=20_000,
+    predict_rows=7,
+)
+TUNINGS = {
+    "default": Tuning(),
+    "tiny": TINY,
+    "few histograms": TINY._replace(histogram_bytes=3_000),
+    "no histograms": TINY._replace(histogram_bytes=0, subtree_rows=30),
+}
+
+
+@pytest.fixture(params=TUNINGS)
+def tuning(request, monkeypatch):
+    """Block sizes so small that small tables reach every path of the CPU kernels."""
+    monkeypatch.setattr(CpuBackend, "tuning", TUNINGS[request.param])

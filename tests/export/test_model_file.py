@@ -1,0 +1,167 @@
+import datetime
+import json
+import struct
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import save_file
+from samples import FORESTS, ROOT, TREES, mixed, model_bytes, small, target_for
+
+import arraytree
+from arraytree.export import model_file
+
+PINNED = Path(__file__).parent / "version-1"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    X, score = mixed(120)
+    small(arraytree.RandomForestClassifier, 2, max_depth=4).fit(X, np.digitize(score, [0, 2])).save(tmp_path / "m")
+    return tmp_path / "m", X
+
+
+@pytest.mark.parametrize("kind", TREES + FORESTS)
+def test_a_model_comes_back_whole(kind, tmp_path):
+    X, score = mixed(400, categories=300)
+    X["when"] = pd.date_range("2020-01-01", periods=400)
+    model = small(kind, max_leaf_nodes=40, categorical_features=["few"])
+    model.fit(X, target_for(kind, score), np.linspace(0.1, 3, 400)).save(tmp_path / "m")
+    loaded = arraytree.load(tmp_path / "m")
+    assert (type(loaded), loaded.get_params()) == (kind, model.get_params())
+    assert model_bytes(loaded) == model_bytes(model)
+    assert loaded.predict(X[list(X)[::-1]]).tobytes() == model.predict(X).tobytes()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array(["007", "é"]),
+        np.array([False, True]),
+        np.array([b"\xff", b"b"]),
+        np.array(["2020-01-01", "2021-01-01"], "datetime64[ns]"),
+        np.array([datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)]),
+    ],
+)
+def test_labels_and_class_weights_keep_their_types(labels, tmp_path):
+    weights = dict.fromkeys(labels.tolist(), 2.0)
+    arraytree.DecisionTreeClassifier(class_weight=weights).fit([[0], [1]], labels).save(tmp_path / "m")
+    loaded = arraytree.load(tmp_path / "m")
+    predicted = loaded.predict([[0], [1]])
+    assert (predicted.dtype, predicted.tolist(), loaded.class_weight) == (
+        labels.dtype,
+        labels.tolist(),
+        weights,
+    )
+
+
+def test_a_loaded_forest_has_its_scores_and_grows_on(tmp_path):
+    X, y = mixed(200)
+    model = small(arraytree.RandomForestRegressor, 30, oob_score=True, warm_start=True).fit(X, y)
+    model.save(tmp_path / "m")
+    loaded = arraytree.load(tmp_path / "m")
+    assert (loaded.oob_score_, loaded.oob_prediction_.tolist()) == (
+        model.oob_score_,
+        model.oob_prediction_.tolist(),
+    )
+    assert model_bytes(loaded.set_params(n_estimators=32).fit(X, y)) == model_bytes(
+        model.set_params(n_estimators=32).fit(X, y)
+    )
+
+
+@pytest.mark.parametrize("name", ["species", "mass"])
+def test_files_of_format_version_1_still_predict_the_same(name, tmp_path):
+    model, penguins = (
+        arraytree.load(PINNED / f"{name}.arraytree"),
+        pd.read_parquet(ROOT / "examples/penguins.parquet"),
+    )
+    assert model.predict(penguins[::8]).tolist() == json.loads((PINNED / "predictions.json").read_text())[name]
+    model.save(tmp_path / "m")
+    assert model_bytes(arraytree.load(tmp_path / "m")) == model_bytes(model)
+
+
+def test_a_failed_save_leaves_the_old_file_alone(saved, monkeypatch):
+    path, _ = saved
+    before, model = path.read_bytes(), arraytree.load(path)
+
+    def fill_the_disk(_tensors, partial, _metadata):
+        partial.write_bytes(b"half")
+        raise OSError("no space left")
+
+    monkeypatch.setattr(model_file, "save_file", fill_the_disk)
+    with pytest.raises(OSError, match="no space"):
+        model.save(path)
+    assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
+
+
+def test_a_cut_or_altered_file_is_refused(saved):
+    path, _ = saved
+    whole = path.read_bytes()
+    data_start = 8 + struct.unpack("<Q", whole[:8])[0]
+    cut = [whole[:size] for size in range(0, len(whole), 37)]
+    places = [*range(0, data_start - 8, 7), *range(data_start, len(whole))]
+    for content in cut + [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in places]:
+        path.write_bytes(content)
+        with pytest.raises(arraytree.ModelFileError):
+            arraytree.load(path)
+
+
+def rewritten(path, change):
+    """A copy of the file, changed and given a checksum that matches."""
+    with safe_open(path, "np") as file:
+        header = json.loads(file.metadata()["arraytree"])
+        tensors = {name: file.get_tensor(name) for name in list(file.keys())}
+    change(header, tensors)
+    header["checksum"] = model_file._checksum(header, tensors)
+    save_file(tensors, path.with_name("changed"), {"arraytree": json.dumps(header)})
+    return path.with_name("changed")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("feature", 7),
+        ("branches", 0),
+        ("branches", 1),
+        ("leaf_classes", 3),
+        ("leaf_sizes", 0),
+        ("categories", 12),
+        ("node_counts", 255),
+        ("leaf_weights", 0),
+    ],
+)
+def test_an_index_out_of_range_is_refused_despite_its_checksum(saved, name, value):
+    with pytest.raises(arraytree.ModelFileError, match="damaged"):
+        arraytree.load(rewritten(saved[0], lambda _, tensors: tensors[name].put(0, value)))
+
+
+def test_any_change_gives_a_sound_model_or_a_clear_error(saved):
+    path, X = saved
+    rng, outcomes = np.random.default_rng(0), set()
+    junk = [None, -1, 2**70, "x", [], [[]], {}, {"a": 1}, [None], 1.5]
+
+    def change(header, tensors):
+        if rng.random() < 0.3:
+            header[rng.choice(list(header))] = junk[rng.integers(len(junk))]
+            return
+        name = rng.choice([name for name in sorted(tensors) if len(tensors[name])])
+        values = tensors[name].astype(rng.choice([tensors[name].dtype, np.uint32, np.float64]))
+        values[rng.integers(len(values))] = rng.choice([0, 1, 2, 3, 200])
+        tensors[name] = [values, values, values[:-1], np.tile(values, 2), rng.permutation(values)][rng.integers(5)]
+
+    for _ in range(400):
+        try:
+            model = arraytree.load(rewritten(path, change))
+        except arraytree.ModelFileError:
+            outcomes.add("refused")
+        else:
+            np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+            outcomes.add("sound")
+    assert outcomes == {"refused", "sound"}
+
+
+def test_a_later_version_says_to_upgrade(saved):
+    with pytest.raises(arraytree.ModelFileError, match=r"version 99.*upgrade"):
+        arraytree.load(rewritten(saved[0], lambda header, _: header.update(format_version=99)))

@@ -1,0 +1,35 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numba import njit
+
+from arraytree.kernels import arithmetic
+from arraytree.kernels.arithmetic import exponent_above, ldexp, log2, mix
+
+compiled_mix = njit(lambda key, counter: mix(key, counter))
+compiled_log2 = njit(lambda x: log2(x))
+compiled_frexp = njit(lambda x: (ldexp(x, -exponent_above(x)), exponent_above(x)))
+
+
+def test_the_hash_is_splitmix64():
+    published = [6457827717110365317, 3203168211198807973, 9817491932198370423]
+    assert [compiled_mix(1234567, counter) % 2**64 for counter in range(3)] == published
+
+
+@given(st.floats(1, 2.0**63))
+def test_log2(x):
+    assert compiled_log2(x) == pytest.approx(math.log2(x), rel=1e-15, abs=1e-15)
+
+
+@given(st.floats(5e-324, allow_infinity=False))
+def test_exponents_and_scaling(x):
+    assert compiled_frexp(x) == math.frexp(x)
+
+
+def test_entropy_terms_are_close_and_exactly_additive():
+    terms, n = arithmetic.entropy_terms(), np.arange(1, arithmetic.EXACT_LOGS)
+    np.testing.assert_allclose(terms[1:], n * np.log2(n), rtol=1e-10)
+    assert terms[3 * 35] == 35 * terms[3] + 3 * terms[35]
