@@ -1,13 +1,23 @@
-"""Choosing a back end, and what this machine has to offer it."""
+"""Choosing a back end and running on it, and what this machine has to offer it."""
 
 import functools
 import os
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any
 
 import joblib
 import psutil
 
-from .kernels.contract import Backend
+from .kernels.arrays import on_device
+from .kernels.contract import Backend, DeviceMemoryError, Result
 from .kernels.cpu.backend import CpuBackend
+
+# Under these, device="auto" keeps a host table on the CPU. They are estimates, not measured on a card.
+GPU_FIT_CELLS = 50_000_000  # rows x columns x trees
+GPU_PREDICT_WALKS = 10_000_000  # rows x trees
+SMALL_BYTES = 1 << 28  # no machine is asked whether it has this much
 
 
 @functools.cache
@@ -25,15 +35,52 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, cores + 1 + int(n_jobs or -1))
 
 
-def choose_backend(device: str, n_jobs: int | None) -> Backend:
-    if device in ("auto", "cpu"):
-        return CpuBackend(thread_count(n_jobs))
-    if isinstance(device, str) and device.startswith("cuda"):
-        raise ValueError(f"device={device!r} is not available: this version has no CUDA back end; use 'cpu'")
-    raise ValueError(f"device must be 'auto' or 'cpu', not {device!r}")
+def cpu_backend(n_jobs: int | None) -> Backend:
+    return CpuBackend(thread_count(n_jobs))
+
+
+def choose_backend(device: str, n_jobs: int | None, values: Any, large: bool) -> Backend:
+    """`values` is X, which may lie on a GPU already. `large` says whether the work would repay using one."""
+    if device == "cpu" or (device == "auto" and not large and not on_device(values)):
+        return cpu_backend(n_jobs)
+    if not isinstance(device, str) or not re.fullmatch(r"auto|cuda(:\d+)?", device):
+        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}")
+    from .kernels.cuda import probe
+
+    home = values.device.id if on_device(values) else None
+    index = int(device[5:]) if ":" in device else probe.current_index() if home is None else home
+    if problem := probe.examine(index).problem:
+        if device == "auto":
+            return cpu_backend(n_jobs)
+        raise ValueError(f"device={device!r} cannot be used: {problem}")
+    if home not in (None, index):
+        raise ValueError(f"X lies on cuda:{home}, but device={device!r}; move X, or pass device='cuda'")
+    from .kernels.cuda.backend import CudaBackend
+
+    return CudaBackend(index, thread_count(n_jobs))
+
+
+def list_cards() -> tuple[dict[str, Any], str | None]:
+    """Each GPU's name and Card, and why if there is none."""
+    from .kernels.cuda import probe
+
+    count, problem = probe.count_cards()
+    return {f"cuda:{index}": probe.examine(index) for index in range(count)}, problem
+
+
+def run_on(backend: Backend, device: str, work: Callable[[Backend], Result], give_back: bool) -> Result:
+    """Do the work on the back end or, under "auto", on the CPU if it turns out not to fit on the GPU."""
+    try:
+        with backend.session(give_back):
+            return work(backend)
+    except DeviceMemoryError as error:
+        if device != "auto":
+            raise DeviceMemoryError(f"{error}; free some, use fewer rows, or pass device='cpu'") from None
+        warnings.warn(f"{error}; using the CPU", stacklevel=3)
+    return work(CpuBackend(backend.threads))
 
 
 def require_memory(size: int, what: str, advice: str) -> None:
     """Refuse at once what would end in swapping or in the process being killed."""
-    if size > 1 << 28 and size > (available := psutil.virtual_memory().available):
+    if size > SMALL_BYTES and size > (available := psutil.virtual_memory().available):
         raise MemoryError(f"{what} need {size / 1e9:,.1f} GB, but {available / 1e9:,.1f} GB is free; {advice}")

@@ -10,6 +10,11 @@ from .intrinsics import bits_of, float_of
 from .jit import inline
 
 LOW_HALF = 2**32 - 1
+PRECISION = 32  # bits of a target, and of a weight that is not a whole number
+LEAST_SPAN = 2**16  # a node whose integers span less is quantised anew, so an outlier hides nothing
+WEIGHT_SLACK = 1 - 2.0**-30  # rounding to integers must not fail a side that has exactly the least weight
+ROOT_PATH, BLOCK_SHARES, FIRST_BLOCK = 0, 1, 2  # counters that a tree's seed is mixed with
+COLUMN_DRAWS, RANDOM_CUTS = -2, -3  # counters that a node's path is mixed with; its children take 0 and up
 EXACT_LOGS = 4096  # weights under this take their logarithm from `entropy_terms`
 
 

@@ -5,6 +5,7 @@ work must not show. docs/architecture.md gives the arithmetic that makes this po
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -20,6 +21,10 @@ MAX_ROWS = 2**30  # a tree has under two nodes a row, numbered in int32; 32-bit 
 BOOTSTRAP_BLOCK = 32_768  # rows that draw their share of a bootstrap together
 
 
+class DeviceMemoryError(MemoryError):
+    """The work does not fit on the GPU, though it may on the host."""
+
+
 class Table(Protocol):
     """Rows and columns of numbers, handed over a tile at a time. NaN is missing; a category is its code."""
 
@@ -29,6 +34,10 @@ class Table(Protocol):
     @property
     def tile_shape(self) -> tuple[int, int]:
         """The rows and columns that are cheap to read together."""
+
+    @property
+    def on_device(self) -> bool:
+        """Whether tiles are CuPy arrays."""
 
     def tile(self, rows: slice | Array, columns: slice) -> Array:
         """A float32 or float64 matrix with any strides."""
@@ -43,7 +52,7 @@ class Edges(NamedTuple):
 
 
 class BinnedTable(NamedTuple):
-    """The bins of a table, one or two bytes a cell, in both layouts."""
+    """The bins of a table, one or two bytes a cell, on the back end's device. A GPU keeps only `by_row`."""
 
     by_row: Array  # [rows * row_stride]
     by_column: Array  # [columns * rows]
@@ -57,7 +66,7 @@ class BinnedTable(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """What each row adds to a histogram. The two dtypes choose the layout of a cell."""
+    """What each row adds to a histogram, on the host or the device. The two dtypes choose the layout of a cell."""
 
     values: Array  # [rows]: int32 class numbers, or float64
     weights: Array  # [rows]: uint32 that total under 2^31, or float64; empty where no row has its own
@@ -196,8 +205,14 @@ class Backend(Protocol):
     """A device that bins tables, grows trees and predicts."""
 
     name: str
-    batch_bytes: int  # the memory that the trees in flight may take
+    threads: int  # on the host
     batch_multiple: int  # batches of a multiple of this many trees keep the device evenly busy
+
+    def session(self, give_back: bool) -> AbstractContextManager[None]:
+        """Encloses all other calls. With `give_back`, unused device memory is released at its end."""
+
+    def batch_bytes(self) -> int:
+        """The memory that the trees in flight may take now."""
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Run host work on the threads that this back end was given."""
@@ -210,7 +225,10 @@ class Backend(Protocol):
     def start(self, job: Job) -> Workspace: ...
 
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
-        """uint32 [trees, rows]: how often each tree's bootstrap draws each row."""
+        """uint32 [trees, rows]: how often each tree's bootstrap draws each row. On the device."""
+
+    def place(self, forest: PackedForest) -> PackedForest:
+        """The forest on the device, as `predict` and `apply` take it. Their results lie where the table does."""
 
     def predict(self, forest: PackedForest, table: Table, skip: Array | None = None) -> Array:
         """float64 [rows, slots]: leaf values added in tree order, but for those where skip[tree, row]."""

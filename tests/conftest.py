@@ -1,5 +1,6 @@
 import pytest
 from hypothesis import HealthCheck, settings
+from samples import TINY
 
 from arraytree.kernels.cpu.backend import CpuBackend
 from arraytree.kernels.cpu.records import Tuning
@@ -9,19 +10,6 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-TINY = Tuning(
-    subtree_rows=9,
-    subtract_rows=3,
-    task_rows=2,
-    piece_rows=5,
-    flagged_rows=4,
-    group_bins=64,
-    line_bytes=6,
-    rank_sort=2,
-    output_items=1,
-    thread_bytes=20_000,
-    predict_rows=7,
-)
 TUNINGS = {
     "default": Tuning(),
     "tiny": TINY,

@@ -5,8 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 import arraytree
+from arraytree.kernels.cpu.records import Tuning
 
 ROOT = Path(__file__).parent.parent
 TREES = [arraytree.DecisionTreeClassifier, arraytree.DecisionTreeRegressor]
@@ -16,6 +18,19 @@ FORESTS = [
     arraytree.ExtraTreesClassifier,
     arraytree.ExtraTreesRegressor,
 ]
+TINY = Tuning(
+    subtree_rows=9,
+    subtract_rows=3,
+    task_rows=2,
+    piece_rows=5,
+    flagged_rows=4,
+    group_bins=64,
+    line_bytes=6,
+    rank_sort=2,
+    output_items=1,
+    thread_bytes=20_000,
+    predict_rows=7,
+)
 
 
 def shared_file(name):
@@ -55,6 +70,19 @@ def target_for(kind, score, classes=3):
 
 def small(kind, trees=4, **parameters):
     return kind(**{"random_state": 0} | ({"n_estimators": trees} if kind in FORESTS else {}) | parameters)
+
+
+def assert_same_as_cpu(model, device, X, y, weights=None):
+    """Fit on the device with two threads and on the CPU with one, and compare models and predictions."""
+    ours, reference = (
+        clone(model).set_params(device=name, n_jobs=threads).fit(X, y, weights)
+        for name, threads in ((device, 2), ("cpu", 1))
+    )
+    assert ours.device_.startswith(device)
+    assert model_bytes(ours) == model_bytes(reference)
+    for method in ("predict_proba" if hasattr(model, "predict_proba") else "predict", "apply"):
+        assert getattr(ours, method)(X).tobytes() == getattr(reference, method)(X).tobytes()
+    return ours, reference
 
 
 def model_bytes(model):

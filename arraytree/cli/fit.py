@@ -14,7 +14,6 @@ from sklearn.base import clone
 
 from ..data.cells import fit_column
 from ..data.files import DataFile, read_file
-from ..devices import thread_count
 from ..estimators import forest, tree
 from ..export.atomic import check_writable
 from . import options
@@ -184,13 +183,13 @@ def fit(
     estimator.set_params(categorical_features=[name for name in codes if name in names] or "from_dtype")
     if out_of_bag := getattr(estimator, "bootstrap", False) and not test_data:
         estimator.set_params(oob_score=True)
-    backend = estimator._start_fit()[0]
+    backend = estimator._start_fit(problem.X)[1]
 
     say(f"Read {len(problem.y):,} rows and {len(data.names):,} columns from {file}")
     show_columns(problem.X, codes)
     kind = f"classification, {len(set(problem.y.tolist())):,} classes" if classes else "regression"
     say(f"Task: {kind}, target {target!r}")
-    say(f"Device: {backend.name}, {thread_count(n_jobs)} threads")
+    say(f"Device: {backend.name}, {backend.threads} threads")
     started = time.perf_counter()
     estimator.fit(*problem)
     say(f"Fitted a {type(estimator).__name__} in {time.perf_counter() - started:.1f} s")

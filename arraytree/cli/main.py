@@ -7,12 +7,14 @@ from typing import Annotated
 import typer
 
 from .. import __version__
+from .devices import devices
 from .fit import fit
 from .predict import predict
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.command()(fit)
 app.command()(predict)
+app.command()(devices)
 
 
 @app.callback(invoke_without_command=True)

@@ -14,7 +14,7 @@ def _csv(text: str, **settings: Any) -> Any:
 
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV or .parquet file.", show_default=False)]
-Device = Annotated[str, typer.Option(help="auto or cpu.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Jobs = Annotated[int | None, typer.Option("--n-jobs", help="Threads.", show_default="every core")]
 Encoding = Annotated[str, _csv("The text's encoding.")]
 Delimiter = Annotated[str | None, _csv("The character between cells.", show_default="detected")]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..kernels.arrays import to_host
 from ..kernels.contract import MAX_BINS, Array, Backend, Edges, Table
 from ..kernels.host.cuts import TAIL, count_distinct, pick_rows, place_cuts
 from ..kernels.threads import slices
@@ -97,7 +98,7 @@ def _cuts(known: Array, sampled: Array, seen: Array, max_bins: int) -> tuple[Arr
 def _group_cuts(
     backend: Backend, table: Table, rows: slice | Array, group: slice, max_bins: int
 ) -> list[tuple[Array, bool]]:
-    ascending = np.array(table.tile(rows, group).T, order="C")
+    ascending = np.array(to_host(table.tile(rows, group)).T, order="C")
     ascending.sort()
     if isinstance(rows, slice):
         return [_cuts(values, counts, counts, max_bins) for values, counts in map(_counted, ascending)]
@@ -119,7 +120,7 @@ def find_edges(backend: Backend, table: Table, schema: Schema, max_bins: int | N
     """Up to `max_bins` bins a numeric column or, for None, one for each value. Every category gets its own."""
     rows, columns = table.shape
     picked = _sample_rows(rows)
-    width = min(GROUP_COLUMNS, table.tile_shape[1], -(-columns // backend.batch_multiple))
+    width = min(GROUP_COLUMNS, table.tile_shape[1], -(-columns // backend.threads))
     if rows * columns < SAMPLE_ROWS:
         width = columns
     groups = backend.map(lambda g: _group_cuts(backend, table, picked, g, max_bins or MAX_BINS), slices(columns, width))

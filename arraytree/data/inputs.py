@@ -1,6 +1,7 @@
 """From whatever is passed as X to a Table: learning a schema at fit, and following it at predict."""
 
 import warnings
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -8,15 +9,16 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
+from ..kernels.arrays import adopt, as_float64, on_device, to_host
 from ..kernels.contract import MAX_BINS, MAX_ROWS, Array, Table
-from .schema import CATEGORY, NUMBER, UNUSED, Schema, describe_column
-from .tables import Columns, Matrix, Rows, Sparse
+from .schema import CATEGORY, DATE, DURATION, NUMBER, TIME, UNUSED, Schema, describe_column
+from .tables import Coded, Columns, Matrix, Rows, Sparse
 
 ID_ROWS = 100  # in a smaller table, text that never repeats is no sign of an identifier
 
 
 class Source(NamedTuple):
-    """X with its container recognised: a 2-D numpy array, a scipy matrix or a narwhals frame."""
+    """X with its container recognised: a 2-D numpy or CuPy array, a scipy matrix or a narwhals frame."""
 
     values: Any
     names: list[str] | None
@@ -49,8 +51,8 @@ def _as_array(X: Any) -> Array:
 
 
 def recognise(X: Any) -> Source:
-    names = None
-    if type(X) is np.ndarray or sparse.issparse(X):
+    names, X = None, adopt(X)
+    if type(X) is np.ndarray or on_device(X) or sparse.issparse(X):
         values = X
     elif isinstance(values := nw.from_native(X, pass_through=True), nw.LazyFrame):
         raise TypeError("X is a lazy frame; collect it first")
@@ -125,6 +127,29 @@ def _frame_schema(
     return Schema(old.names if old else source.names, kinds, categories)
 
 
+def _device_categories(source: Source, columns: Iterable[int], rows: Array | None, old: Schema | None) -> Schema:
+    """The schema of a matrix on a GPU. Only each categorical column's distinct values come to the host."""
+    kinds, categories = list(old.kinds) if old else [NUMBER] * source.shape[1], {}
+    for number in columns:
+        column = source.values[slice(None) if rows is None else rows, number]
+        found = to_host(np.unique(as_float64(column) + 0.0 if column.dtype.kind == "f" else column))
+        categories[number] = list(
+            dict.fromkeys((old.categories[number] if old else []) + found[found == found].tolist())
+        )
+        if len(categories[number]) > MAX_BINS:
+            raise ValueError(f"column {number} has over {MAX_BINS:,} values; take it out of categorical_features")
+        kinds[number] = CATEGORY
+    return Schema(old.names if old else None, kinds, categories)
+
+
+def _device_table(source: Source, schema: Schema) -> Table:
+    for number, kind in enumerate(schema.kinds):
+        text = any(isinstance(value, str) for value in schema.categories.get(number, [])[:1])
+        if text or kind in (DATE, TIME, DURATION):
+            raise ValueError(f"{schema.describe(number)} did not hold numbers at fit, so X cannot be an array on a GPU")
+    return Coded(Matrix(source.values), schema.categories) if schema.categories else Matrix(source.values)
+
+
 def _encoded(schema: Schema, columns: list[Any]) -> Table:
     from .columns import encode
 
@@ -166,6 +191,9 @@ def fit_table(
     if source.numeric and not forced and (old is None or old.all_numbers):
         schema = old or Schema(None, [NUMBER] * source.shape[1])
         table = Sparse(source.values.tocsc()) if sparse.issparse(source.values) else Matrix(source.values)
+    elif on_device(source.values):
+        schema = _device_categories(source, old.categories if old else sorted(forced), rows, old)
+        table = _device_table(source, schema)
     else:
         columns = [_dense(source).column(number) for number in order]
         schema = _frame_schema(source, columns, forced, rows, old)
@@ -173,9 +201,10 @@ def fit_table(
     return table if rows is None else Rows(table, rows), schema
 
 
-def predict_table(X: Any, schema: Schema, owner: str) -> Table:
-    source = recognise(X)
+def predict_table(source: Source, schema: Schema, owner: str) -> Table:
     order = _column_order(source, schema, owner)
     if source.numeric and schema.all_numbers:
-        return Matrix(source.values) if isinstance(source.values, np.ndarray) else Sparse(source.values.tocsr())
+        return Sparse(source.values.tocsr()) if sparse.issparse(source.values) else Matrix(source.values)
+    if on_device(source.values):
+        return _device_table(source, schema)
     return _encoded(schema, [_dense(source).column(number) for number in order])

@@ -1,19 +1,20 @@
-"""The kinds of Table: a matrix, separate columns, a sparse matrix, and some rows of another table."""
+"""The kinds of Table: a matrix, separate columns, a sparse matrix, and views of another table."""
 
 from typing import Any
 
 import numpy as np
 
-from ..kernels.contract import Array, Table
+from ..kernels.arrays import as_float64, beside, on_device, to_host
+from ..kernels.contract import Array, Backend, Table
 
 TILE_CELLS = 1 << 20  # large enough to repay a call, small enough that a converted tile is no burden
 
 
 class Matrix:
-    """A numeric matrix. Float32 and float64 are read in place; other types are converted tile by tile."""
+    """A numpy or CuPy matrix. Float32 and float64 are read in place; other types are converted tile by tile."""
 
     def __init__(self, values: Array) -> None:
-        self.values = values
+        self.values, self.on_device = values, on_device(values)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -22,7 +23,7 @@ class Matrix:
     @property
     def tile_shape(self) -> tuple[int, int]:
         columns = min(self.shape[1], 256)
-        return TILE_CELLS // columns, columns
+        return TILE_CELLS * (16 if self.on_device else 1) // columns, columns
 
     def tile(self, rows: slice | Array, columns: slice) -> Array:
         part = self.values[rows, columns]
@@ -31,6 +32,8 @@ class Matrix:
 
 class Columns:
     """Numeric columns, each with its own dtype and memory."""
+
+    on_device = False
 
     def __init__(self, columns: list[Array]) -> None:
         self.columns = columns
@@ -44,6 +47,8 @@ class Columns:
 
 class Sparse:
     """A scipy matrix, dense only a tile at a time: whole columns from CSC to fit, rows from CSR to predict."""
+
+    on_device = False
 
     def __init__(self, values: Any) -> None:
         self.values = values
@@ -62,10 +67,50 @@ class Rows:
     def __init__(self, table: Table, rows: Array) -> None:
         self.table, self.rows = table, rows
         self.shape = len(rows), table.shape[1]
-        self.tile_shape = table.tile_shape
+        self.tile_shape, self.on_device = table.tile_shape, table.on_device
 
     def tile(self, rows: slice | Array, columns: slice) -> Array:
         return self.table.tile(self.rows[rows], columns)
+
+
+class Coded:
+    """A matrix on a GPU, with the numbers of its categorical columns as their codes."""
+
+    on_device = True
+
+    def __init__(self, matrix: Matrix, categories: dict[int, list[Any]]) -> None:
+        self.matrix, self.shape, self.tile_shape = matrix, matrix.shape, matrix.tile_shape
+        self.lookups = {}
+        for column, values in categories.items():
+            # A last value that no cell equals takes all that lie past the others.
+            known = np.array([*values, np.nan], np.float64)
+            codes = np.argsort(known)
+            self.lookups[column] = beside(known[codes], matrix.values), beside(codes, matrix.values)
+
+    def tile(self, rows: slice | Array, columns: slice) -> Array:
+        tile = as_float64(self.matrix.tile(rows, columns))
+        for place, column in enumerate(range(self.shape[1])[columns]):
+            if column in self.lookups:
+                (known, codes), values = self.lookups[column], tile[:, place].copy()
+                at = np.searchsorted(known[:-1], values)
+                tile[:, place] = np.where(known[at] == values, codes[at], np.nan)
+        return tile
+
+
+class Fetched:
+    """A table on a GPU, brought to the host a tile at a time."""
+
+    on_device = False
+
+    def __init__(self, table: Table) -> None:
+        self.table, self.shape, self.tile_shape = table, table.shape, table.tile_shape
+
+    def tile(self, rows: slice | Array, columns: slice) -> Array:
+        return to_host(self.table.tile(rows, columns))
+
+
+def readable_by(backend: Backend, table: Table) -> Table:
+    return Fetched(table) if table.on_device and backend.name == "cpu" else table
 
 
 def by_rows(table: Table) -> Table:

@@ -1,5 +1,6 @@
-"""Checking y and sample_weight, and turning labels into class numbers."""
+"""Checking y and sample_weight, and turning labels into class numbers. Arrays on a GPU stay there."""
 
+import math
 import warnings
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
+from ..kernels.arrays import as_float64, on_device, to_host
 from ..kernels.contract import MAX_CLASSES, Array
 
 DENSE_LABELS = 1 << 16  # whole labels within this span are counted, not sorted
@@ -16,11 +18,11 @@ DENSE_LABELS = 1 << 16  # whole labels within this span are counted, not sorted
 def _vector(values: Any, name: str, rows: int) -> Array:
     if sparse.issparse(values):
         raise ValueError(f"{name} is sparse; several targets at once (multi-output) are not supported")
-    if not isinstance(values, np.ndarray):
+    if not isinstance(values, np.ndarray) and not on_device(values):
         series = nw.from_native(values, allow_series=True, pass_through=True)
         if isinstance(series, nw.Series) and series.null_count():
             raise ValueError(f"{name} has a missing value (NaN or null) in row {series.is_null().arg_true()[0]}")
-    vector = np.asarray(values)
+    vector = values if on_device(values) else np.asarray(values)
     if name == "y" and vector.ndim == 2:
         if vector.shape[1] != 1:
             raise ValueError(
@@ -41,14 +43,14 @@ def _vector(values: Any, name: str, rows: int) -> Array:
 
 def _finite(vector: Array, name: str) -> Array:
     try:
-        numbers = np.require(vector, np.float64, ["C", "W", "A"])
+        numbers = as_float64(vector)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from None
     if vector.dtype.kind in "mM":
         raise ValueError(f"{name} must hold numbers, not {vector.dtype}")
     if not (finite := np.isfinite(numbers)).all():
         row = int(finite.argmin())
-        what = "a missing value (NaN)" if np.isnan(numbers[row]) else "infinity"
+        what = "a missing value (NaN)" if math.isnan(numbers[row]) else "infinity"
         raise ValueError(f"Input {name} contains {what} in row {row}")
     return numbers
 
@@ -87,12 +89,12 @@ def read_labels(y: Any, rows: int) -> tuple[Array, Array]:
         whole = labels.astype(np.intp, copy=False)
         present = np.bincount(whole) > 0
         classes, codes = (
-            np.flatnonzero(present).astype(labels.dtype),
+            to_host(np.flatnonzero(present)).astype(labels.dtype),
             (present.cumsum(dtype=np.int32) - 1)[whole],
         )
     else:
-        classes = np.unique(labels)
-        codes = np.searchsorted(classes, labels).astype(np.int32)
+        distinct = np.unique(labels)
+        classes, codes = to_host(distinct), np.searchsorted(distinct, labels).astype(np.int32)
     if len(classes) > MAX_CLASSES:
         raise ValueError(f"y has {len(classes):,} classes, over the limit of {MAX_CLASSES:,}; use a regressor")
     if rows > 20 and len(classes) > rows / 2:
@@ -107,5 +109,5 @@ def read_weights(sample_weight: Any, rows: int) -> Array | None:
         sample_weight = np.full(rows, sample_weight)
     weights = _finite(_vector(sample_weight, "sample_weight", rows), "sample_weight")
     if weights.min() < 0:
-        raise ValueError(f"sample_weight is negative in row {(weights < 0).argmax()}; weights must be 0 or more")
+        raise ValueError(f"sample_weight is negative in row {int((weights < 0).argmax())}; weights must be 0 or more")
     return weights

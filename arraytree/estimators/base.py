@@ -1,16 +1,20 @@
 """What every estimator shares: its fitted state, and predicting from its trees."""
 
 import os
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import check_random_state
 
-from ..data.inputs import predict_table
+from ..data.inputs import Source, predict_table, recognise
 from ..data.schema import Schema
-from ..devices import choose_backend
+from ..data.tables import readable_by
+from ..devices import GPU_FIT_CELLS, GPU_PREDICT_WALKS, choose_backend, cpu_backend, run_on
+from ..kernels.arrays import adopt, beside, to_host
 from ..kernels.contract import Array, Backend, PackedForest, Table
 from ..kernels.host.pack import pack_forest
 from ..trees.tree import Tree
@@ -21,16 +25,23 @@ class _Packing:
     """A model's trees as last packed for prediction. It is neither pickled nor part of the fitted state."""
 
     def __init__(self) -> None:
-        self.last: tuple[list[Tree], PackedForest] | None = None
+        self.last: tuple[list[Tree], str, PackedForest] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Packing, ()
 
     def of(self, trees: list[Tree], backend: Backend) -> PackedForest:
         last = self.last
-        if last is None or last[0] != trees:  # users may edit `estimators_`
-            last = self.last = trees, pack_forest([t.arrays for t in trees], trees[0].max_n_classes, backend)
-        return last[1]
+        if last is None or last[:2] != (trees, backend.name):  # users may edit `estimators_`
+            packed = pack_forest([tree.arrays for tree in trees], trees[0].max_n_classes, backend)
+            last = self.last = trees, backend.name, backend.place(packed)
+        return last[2]
+
+
+def _average(backend: Backend, forest: PackedForest, table: Table) -> Array:
+    sums = backend.predict(forest, table)
+    sums /= len(forest.roots)
+    return sums
 
 
 class TreeModel(BaseEstimator):
@@ -44,11 +55,13 @@ class TreeModel(BaseEstimator):
     def _trees(self) -> list[Tree]:
         raise NotImplementedError
 
-    def _start_fit(self) -> tuple[Backend, str]:
-        """Check the parameters. Returns the back end and the criterion's one name."""
+    def _start_fit(self, X: Any) -> tuple[Source, Backend, str]:
+        """Check the parameters. Returns X recognised, the back end for it, and the criterion's one name."""
         owner = type(self).__name__
         check_parameters(self.__dict__, owner)
-        return choose_backend(self.device, self.n_jobs), read_criterion(self.criterion, self._has_classes, owner)
+        criterion, source = read_criterion(self.criterion, self._has_classes, owner), recognise(X)
+        cells = source.shape[0] * source.shape[1] * getattr(self, "n_estimators", 1)
+        return source, choose_backend(self.device, self.n_jobs, source.values, cells >= GPU_FIT_CELLS), criterion
 
     def _seeds(self, count: int) -> Array:
         """One for each tree. More trees extend the list, so a warm start gives the model of one fit."""
@@ -84,25 +97,29 @@ class TreeModel(BaseEstimator):
     def feature_importances_(self) -> Array:
         """Each column's share of the drop in impurity, averaged over the trees that have a split."""
         self._require_fitted()
-        backend = choose_backend("cpu", self.n_jobs)
+        backend = cpu_backend(self.n_jobs)
         total = np.sum(backend.map(Tree.compute_feature_importances, self._trees()), axis=0)
         return total / total.sum() if total.any() else total
 
-    def _prepare(self, X: Any) -> tuple[Backend, PackedForest, Table]:
+    def _walk(self, X: Any, call: Callable[[Backend, PackedForest, Table], Array]) -> Array:
+        """What `call` makes of the model and X, where X lies."""
         self._require_fitted()
-        table = predict_table(X, self._schema, type(self).__name__)
-        backend = choose_backend(self.device, self.n_jobs)
-        return backend, self._packing.of(self._trees(), backend), table
+        source, trees = recognise(X), self._trees()
 
-    def _average(self, X: Any) -> Array:
-        backend, forest, table = self._prepare(X)
-        sums = backend.predict(forest, table)
-        sums /= len(forest.roots)
-        return sums
+        def work(backend: Backend) -> Array:
+            table = readable_by(backend, predict_table(source, self._schema, type(self).__name__))
+            return call(backend, self._packing.of(trees, backend), table)
+
+        large = source.shape[0] * len(trees) >= GPU_PREDICT_WALKS
+        backend = choose_backend(self.device, self.n_jobs, source.values, large)
+        return beside(run_on(backend, self.device, work, give_back=False), source.values)
 
     def _leaves(self, X: Any) -> Array:
-        backend, forest, table = self._prepare(X)
-        return backend.apply(forest, table)
+        return self._walk(X, lambda backend, forest, table: backend.apply(forest, table))
+
+    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array, Array | None]:
+        """y, the predictions and the weights, on the host, where scikit-learn's metrics work."""
+        return to_host(adopt(y)), to_host(self.predict(X)), to_host(adopt(sample_weight))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, atomically. `arraytree.load` reads it."""
@@ -122,7 +139,7 @@ class Classifier(ClassifierMixin, TreeModel):
 
     def predict_proba(self, X: Any) -> Array:
         """[rows, classes]: the class fractions of each row's leaf, averaged over the trees."""
-        return self._average(X)
+        return self._walk(X, _average)
 
     def predict_log_proba(self, X: Any) -> Array:
         with np.errstate(divide="ignore"):
@@ -130,8 +147,20 @@ class Classifier(ClassifierMixin, TreeModel):
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row; the first on a tie."""
-        best = self._average(X).argmax(axis=1)
-        return self.classes_[best]
+
+        def most_probable(backend: Backend, forest: PackedForest, table: Table) -> Array:
+            best = _average(backend, forest, table).argmax(axis=1)
+            return beside(self.classes_, best)[best] if numeric else best
+
+        self._require_fitted()
+        numeric = self.classes_.dtype.kind in "biuf"  # a GPU holds no other labels
+        found = self._walk(X, most_probable)
+        return found if numeric else self.classes_[to_host(found)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy."""
+        y, predicted, weights = self._scored(X, y, sample_weight)
+        return float(accuracy_score(y, predicted, sample_weight=weights))
 
 
 class Regressor(RegressorMixin, TreeModel):
@@ -140,4 +169,9 @@ class Regressor(RegressorMixin, TreeModel):
 
     def predict(self, X: Any) -> Array:
         """The mean target of each row's leaf, averaged over the trees."""
-        return self._average(X)[:, 0]
+        return self._walk(X, _average)[:, 0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R2."""
+        y, predicted, weights = self._scored(X, y, sample_weight)
+        return float(r2_score(y, predicted, sample_weight=weights))

@@ -7,8 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from ..data.schema import Schema
-from ..devices import choose_backend
-from ..kernels.contract import Array, Sampling
+from ..devices import cpu_backend, run_on
+from ..kernels.arrays import to_host
+from ..kernels.contract import Array, Backend, Sampling
 from ..trees.tree import Tree
 from .base import Classifier, Regressor, TreeModel
 from .out_of_bag import OUT_OF_BAG_ATTRIBUTES, score_out_of_bag
@@ -39,7 +40,7 @@ class Forest(TreeModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable."""
-        backend, criterion = self._start_fit()
+        source, chosen, criterion = self._start_fit(X)
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             raise ValueError(f"{'oob_score' if self.oob_score else 'max_samples'} is only available if bootstrap=True")
         kept = self._kept_estimators()
@@ -47,18 +48,24 @@ class Forest(TreeModel):
         balanced = isinstance(class_weight, str) and class_weight == "balanced_subsample"
         if balanced:
             class_weight = None if self.bootstrap else "balanced"
-        training = read_training(self, X, y, sample_weight, class_weight, warm=bool(kept))
-        sampling = self._plan_sampling(training, balanced)
+        new_seeds = self._seeds(self.n_estimators)[len(kept) :]
+        seeds = [estimator.random_state for estimator in kept] + new_seeds.tolist()
 
-        seeds = self._seeds(self.n_estimators)[len(kept) :]
-        new = train(self, backend, training, sampling, seeds, criterion) if len(seeds) else []
-        trees, all_seeds = [e.tree_ for e in kept] + new, [e.random_state for e in kept] + seeds.tolist()
-        scores = {}
-        if self.oob_score:
-            scores = score_out_of_bag(backend, trees, np.array(all_seeds), training, sampling, self.oob_score)
-        self._adopt(trees, all_seeds, training.schema, training.classes, backend.name)
-        self.__dict__.update(scores, _sampling=(sampling, training.kept))
-        return self
+        def work(backend: Backend) -> Self:
+            training = read_training(self, backend, source, y, sample_weight, class_weight, warm=bool(kept))
+            sampling = self._plan_sampling(training, balanced)
+            trees, scores = [estimator.tree_ for estimator in kept], {}
+            if len(new_seeds):
+                trees += train(self, backend, training, sampling, new_seeds, criterion)
+            if self.oob_score:
+                scores = score_out_of_bag(backend, trees, np.array(seeds), training, sampling, self.oob_score)
+            self._adopt(trees, seeds, training.schema, training.classes, backend.name)
+            self.__dict__.update(
+                scores, _sampling=(sampling._replace(chances=to_host(sampling.chances)), training.kept)
+            )
+            return self
+
+        return run_on(chosen, self.device, work, give_back=True)
 
     def _kept_estimators(self) -> list[SingleTree]:
         kept = self.estimators_ if self.warm_start and self.__sklearn_is_fitted__() else []
@@ -74,7 +81,7 @@ class Forest(TreeModel):
         rows = len(training.values)
         if not self.bootstrap:
             return Sampling(rows, 0, np.empty(0), False)
-        chances = np.empty(0) if training.weights is None else training.weights.copy()
+        chances = np.empty(0) if training.weights is None else training.weights
         return Sampling(rows, draw_count(self.max_samples, rows, training.total_weight), chances, balanced)
 
     def _tree_estimator(self, seed: int | None) -> SingleTree:
@@ -103,7 +110,7 @@ class Forest(TreeModel):
         if "_sampling" not in self.__dict__:
             raise AttributeError("estimators_samples_ is not kept in a model file")
         sampling, kept = self.__dict__["_sampling"]
-        rows, backend = np.arange(sampling.rows) if kept is None else kept, choose_backend("cpu", self.n_jobs)
+        rows, backend = np.arange(sampling.rows) if kept is None else kept, cpu_backend(self.n_jobs)
         if not sampling.draws:
             return [rows.copy() for _ in self.estimators_]
         return [rows.repeat(backend.draw_counts(sampling, np.array([e.random_state]))[0]) for e in self.estimators_]
@@ -114,7 +121,7 @@ class Forest(TreeModel):
 
     def decision_path(self, X: Any) -> tuple[Any, Array]:
         """A CSR matrix [rows, nodes of all trees] of the nodes passed, and where each tree's columns start."""
-        paths = [tree.paths_to(leaves) for leaves, tree in zip(self.apply(X).T, self._trees(), strict=True)]
+        paths = [tree.paths_to(leaves) for leaves, tree in zip(to_host(self.apply(X)).T, self._trees(), strict=True)]
         return sparse.hstack(paths).tocsr(), np.cumsum([0] + [path.shape[1] for path in paths])
 
     def __len__(self) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
 from ..data.tables import by_rows
+from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend, Sampling
 from ..kernels.host.pack import pack_forest
 from ..trees.tree import Tree
@@ -23,8 +24,9 @@ def _predict(backend: Backend, trees: list[Tree], seeds: Array, training: Traini
     for first in range(0, len(trees), TREES_AT_ONCE):
         group = slice(first, first + TREES_AT_ONCE)
         drawn = backend.draw_counts(sampling, seeds[group]) > 0
-        sums += backend.predict(pack_forest([tree.arrays for tree in trees[group]], slots, backend), table, drawn)
-        votes += len(drawn) - drawn.sum(axis=0)
+        forest = backend.place(pack_forest([tree.arrays for tree in trees[group]], slots, backend))
+        sums += to_host(backend.predict(forest, table, drawn))
+        votes += len(drawn) - to_host(drawn.sum(axis=0))
     return sums / np.where(votes > 0, votes, np.nan)[:, None]
 
 
@@ -40,7 +42,7 @@ def score_out_of_bag(
             "more trees would give them a score",
             stacklevel=3,
         )
-    truth, predicted = training.values[scored], predictions[scored, 0]
+    truth, predicted = to_host(training.values)[scored], predictions[scored, 0]
     if training.classes is not None:
         predicted = predictions[scored].argmax(axis=1)
         if callable(scorer):

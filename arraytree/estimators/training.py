@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.edges import find_edges
-from ..data.inputs import fit_table, recognise
+from ..data.inputs import Source, fit_table
 from ..data.schema import Schema
+from ..data.tables import readable_by
 from ..data.targets import read_labels, read_numbers, read_weights
+from ..data.weights import class_factors, sum_by_class
 from ..devices import require_memory
+from ..kernels.arrays import adopt, beside, on_device, to_host
 from ..kernels.contract import Array, Backend, Job, Sampling, Table, Targets
 from ..trees.grow import Finish, grow_trees
 from ..trees.tree import Tree
@@ -25,75 +28,58 @@ class Training(NamedTuple):
     classes: Array | None
     values: Array  # class numbers or targets
     weights: Array | None  # with class weights multiplied in
-    kept: Array | None  # the number of each row in X, if any was dropped
+    total_weight: float
+    kept: Array | None  # on the host: the number of each row in X, if any was dropped
     given_rows: int
-
-    @property
-    def total_weight(self) -> float:
-        return float(len(self.values) if self.weights is None else self.weights.sum())
-
-
-def _class_factors(class_weight: Any, classes: Array, codes: Array, weights: Array | None) -> Array:
-    if class_weight == "balanced":
-        totals = np.bincount(codes, weights, len(classes))
-        return totals.sum() / (max(np.count_nonzero(totals), 1) * np.where(totals > 0, totals, 1))
-    if isinstance(class_weight, list):
-        raise ValueError("class_weight is a list, but several targets at once (multi-output) are not supported")
-    if not isinstance(class_weight, dict):
-        raise ValueError(
-            f"class_weight must be None, a dict, 'balanced' or, in a forest, 'balanced_subsample'; got {class_weight!r}"
-        )
-    labels = classes.tolist()
-    # As in scikit-learn, a key that is no class is a mistake only if some class has no key.
-    if (unknown := class_weight.keys() - set(labels)) and set(labels) - class_weight.keys():
-        raise ValueError(f"class_weight names {unknown.pop()!r}, which is not among the classes {labels[:20]}")
-    factors = np.array([class_weight.get(label, 1.0) for label in labels], np.float64)
-    if not (np.isfinite(factors) & (factors >= 0)).all():
-        raise ValueError("the weights in class_weight must be finite, and 0 or more")
-    return factors
 
 
 def _recode(classes: Array, codes: Array, earlier: Array) -> Array:
     places = {label: code for code, label in enumerate(earlier.tolist())}
     if new := [label for label in classes.tolist() if label not in places]:
         raise ValueError(f"y has the class {new[0]!r}, which the trees kept by warm_start never saw; fit anew")
-    return np.array([places[label] for label in classes.tolist()], np.int32)[codes]
+    return beside(np.array([places[label] for label in classes.tolist()], np.int32), codes)[codes]
 
 
-def read_training(model: Any, X: Any, y: Any, sample_weight: Any, class_weight: Any, warm: bool) -> Training:
+def read_training(
+    model: Any, backend: Backend, source: Source, y: Any, sample_weight: Any, class_weight: Any, warm: bool
+) -> Training:
     """With `warm`, columns and classes keep the meaning that they have in the fitted model."""
     owner = type(model).__name__
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None")
-    source = recognise(X)
+    y, sample_weight = adopt(y), adopt(sample_weight)
+    if backend.name == "cpu":
+        y, sample_weight = to_host(y), to_host(sample_weight)
     rows = source.shape[0]
     weights, classes = read_weights(sample_weight, rows), None
     if model._has_classes:
         classes, values = read_labels(y, rows)
         if warm:
             classes, values = model.classes_, _recode(classes, values, model.classes_)
-        if class_weight is not None:
-            # scikit-learn's forests balance the classes' weights, and its trees their rows.
-            counted = weights if model._ensemble or weights is None else (weights > 0).astype(np.float64)
-            factors = _class_factors(class_weight, classes, values, counted)[values]
-            weights = factors if weights is None else weights * factors
     else:
         values = read_numbers(y, rows)
+    if weights is not None:
+        values = beside(values, weights) if on_device(weights) else values
+        weights = beside(weights, values)
+    if classes is not None and class_weight is not None:
+        # scikit-learn's forests balance the classes' weights, and its trees their rows.
+        counted = weights if model._ensemble or weights is None else (weights > 0).astype(np.float64)
+        factors = class_factors(class_weight, classes, values, counted)
+        weights = factors if weights is None else weights * factors
 
-    kept = None
+    kept, total_weight = None, float(rows)
     if weights is not None:
         if not weights.any():
             raise ValueError("every sample weight is zero; at least one must be a non-zero number")
-        with np.errstate(over="ignore"):
-            if not math.isfinite(weights.sum()):
-                raise ValueError("the weights add up to more than a float64 can hold; scale them down")
+        if not math.isfinite(total_weight := float(sum_by_class(weights)[0])):
+            raise ValueError("the weights add up to more than a float64 can hold; scale them down")
         if not weights.all():
-            kept = np.flatnonzero(weights)
-            values, weights = values[kept], weights[kept]
+            positive = np.flatnonzero(weights)
+            values, weights, kept = values[positive], weights[positive], to_host(positive)
         if (weights == 1).all():
             weights = None
     table, schema = fit_table(source, model.categorical_features, kept, model._schema if warm else None, owner)
-    return Training(table, schema, classes, values, weights, kept, rows)
+    return Training(readable_by(backend, table), schema, classes, values, weights, total_weight, kept, rows)
 
 
 def _targets(training: Training, sampling: Sampling) -> Targets:
@@ -120,11 +106,12 @@ def train(
     model: Any, backend: Backend, training: Training, sampling: Sampling, seeds: Array, criterion: str
 ) -> list[Tree]:
     rows, columns = training.table.shape
-    require_memory(2 * rows * columns, f"the bins of {rows:,} x {columns:,} cells", "use fewer rows or columns")
+    host_cells = rows * columns * (backend.name == "cpu")  # a GPU's back end checks its own memory
+    require_memory(2 * host_cells, f"the bins of {rows:,} x {columns:,} cells", "use fewer rows or columns")
     edges = find_edges(backend, training.table, training.schema, bin_limit(model.max_bins, rows, model._ensemble))
     if np.diff(edges.offsets).max() >= 255:
         what = f"the two-byte bins of {rows:,} x {columns:,} cells"
-        require_memory(4 * rows * columns, what, "keep to 255 bins and 255 categories a column")
+        require_memory(4 * host_cells, what, "keep to 255 bins and 255 categories a column")
     targets, total_weight = _targets(training, sampling), sampling.draws or training.total_weight
     rule = split_rule(model, criterion, targets, columns, total_weight, model._random_cuts, model._ensemble)
     job = Job(backend.bin(training.table, edges), targets, sampling, rule, model.max_leaf_nodes is not None)
@@ -132,4 +119,12 @@ def train(
         criterion, model.max_leaf_nodes and min(int(model.max_leaf_nodes), rows + 1), float(model.ccp_alpha)
     )
     batches: Iterable[list[Tree]] = grow_trees(backend, job, seeds, finish)
-    return [tree for batch in (_with_progress(batches, len(seeds)) if model.verbose else batches) for tree in batch]
+    trees: list[Tree] = []
+    size = 0
+    for batch in _with_progress(batches, len(seeds)) if model.verbose else batches:
+        trees += batch
+        size += sum(tree.nbytes for tree in batch)
+        left = len(seeds) - len(trees)
+        what = f"going by the first {len(trees):,}, the other {left:,} trees"
+        require_memory(size * left // len(trees), what, "set max_depth, raise min_samples_leaf or lower n_estimators")
+    return trees

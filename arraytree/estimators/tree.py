@@ -5,7 +5,9 @@ from typing import Any, Self
 import numpy as np
 
 from ..data.schema import Schema
-from ..kernels.contract import Array, Sampling
+from ..devices import run_on
+from ..kernels.arrays import to_host
+from ..kernels.contract import Array, Backend, Sampling
 from ..trees.tree import Tree
 from .base import Classifier, Regressor, TreeModel
 from .parameters import feature_count
@@ -21,11 +23,16 @@ class SingleTree(TreeModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree. If this fails, an earlier fit stays usable."""
-        backend, criterion = self._start_fit()
-        training = read_training(self, X, y, sample_weight, self.class_weight, warm=False)
-        every_row = Sampling(len(training.values), 0, np.empty(0), False)
-        [tree] = train(self, backend, training, every_row, self._seeds(1), criterion)
-        return self._adopt(tree, training.schema, training.classes, backend.name)
+        source, chosen, criterion = self._start_fit(X)
+        seeds = self._seeds(1)
+
+        def work(backend: Backend) -> Self:
+            training = read_training(self, backend, source, y, sample_weight, self.class_weight, warm=False)
+            every_row = Sampling(len(training.values), 0, np.empty(0), False)
+            [tree] = train(self, backend, training, every_row, seeds, criterion)
+            return self._adopt(tree, training.schema, training.classes, backend.name)
+
+        return run_on(chosen, self.device, work, give_back=True)
 
     def _adopt(self, tree: Tree, schema: Schema, classes: Array | None, device: str) -> Self:
         self.tree_, self.max_features_ = tree, feature_count(self.max_features, tree.n_features)
@@ -41,7 +48,7 @@ class SingleTree(TreeModel):
 
     def decision_path(self, X: Any) -> Any:
         """A CSR matrix [rows, nodes] of the nodes that each row passes through."""
-        leaves = self.apply(X)
+        leaves = to_host(self.apply(X))
         return self.tree_.paths_to(leaves)
 
     def get_depth(self) -> int:

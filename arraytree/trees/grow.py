@@ -84,7 +84,7 @@ def grow_trees(backend: Backend, job: Job, seeds: Array, finish: Finish) -> Iter
     entries = min(job.sampling.draws or job.table.rows, job.table.rows)
     nodes = 2 * min(entries // job.rule.min_samples_leaf, 2 ** min(job.rule.max_depth, 31))
     while len(seeds):
-        size = backend.batch_bytes // (ENTRY_BYTES * job.table.rows + NODE_BYTES * nodes)
+        size = backend.batch_bytes() // (ENTRY_BYTES * job.table.rows + NODE_BYTES * nodes)
         size = max(1, size - size % backend.batch_multiple if size > backend.batch_multiple else size)
         trees, nodes = _grow_batch(backend, workspace, job, seeds[:size], finish)
         seeds = seeds[size:]

@@ -1,6 +1,7 @@
 """The CPU's implementation of the Backend protocol."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
@@ -17,7 +18,12 @@ class CpuBackend:
 
     def __init__(self, thread_count: int) -> None:
         self.threads = self.batch_multiple = thread_count
-        self.batch_bytes = self.tuning.thread_bytes * thread_count
+
+    def session(self, give_back: bool) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def batch_bytes(self) -> int:
+        return self.tuning.thread_bytes * self.threads
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return threads.run(function, items, self.threads)
@@ -33,6 +39,9 @@ class CpuBackend:
 
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
         return sample.draw_counts(sample.make_urn(sampling), seeds, self.threads)[0]
+
+    def place(self, forest: PackedForest) -> PackedForest:
+        return forest
 
     def predict(self, forest: PackedForest, table: Table, skip: Array | None = None) -> Array:
         sums = np.zeros((table.shape[0], forest.slots))

@@ -9,10 +9,10 @@ from ..contract import MISSING_BIN, Array, BinnedTable, Edges, Table
 from ..intrinsics import choose, count_ones, pointers
 from ..jit import inline, kernel
 from ..lanes import LANES, lanes_under
+from ..plan import bin_layout
 from .tile import Tile, describe, read
 
 BLOCK_ROWS = 128  # rows that stay in L1 while each of their columns is read
-ROW_ALIGNMENT = 32  # bytes; a row of up to this many bins never straddles a cache line
 
 
 class Ladders(NamedTuple):
@@ -145,11 +145,7 @@ def _aligned(size: int, dtype: type) -> Array:
 
 def bin_table(source: Table, edges: Edges, thread_count: int) -> BinnedTable:
     rows, columns = source.shape
-    bins = np.diff(edges.offsets) + 2
-    dtype = np.uint8 if bins.max() <= 256 else np.uint16
-    unit = min(ROW_ALIGNMENT // np.dtype(dtype).itemsize, 1 << (columns - 1).bit_length())
-    row_stride = -(-columns // unit) * unit
-    offsets, ladders = np.r_[0, np.cumsum(bins)], make_ladders(edges)
+    (offsets, dtype, row_stride), ladders = bin_layout(edges.offsets), make_ladders(edges)
     table = BinnedTable(
         _aligned(rows * row_stride, dtype),
         np.empty(rows * columns, dtype),

@@ -1,13 +1,11 @@
 """The columns that a node tries, in its seeded order, and where to read their bins."""
 
-from ..arithmetic import below, mix
+from ..arithmetic import COLUMN_DRAWS, below, mix
 from ..contract import Array, BinnedTable, SplitRule
 from ..intrinsics import keep_scalar
 from ..jit import inline
 from .records import Entries, Scratch
 
-# Counters that a node's path is mixed with. Its children take 0 and up.
-COLUMN_DRAWS, RANDOM_CUTS = -2, -3
 PREFETCH_AHEAD = 32  # entries; about one trip to memory
 
 

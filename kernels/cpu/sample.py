@@ -1,20 +1,17 @@
 """Sampling: which rows each tree gets, and the entries of its root."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import threads
-from ..arithmetic import LOW_HALF, below, fraction, mix
+from ..arithmetic import BLOCK_SHARES, FIRST_BLOCK, LOW_HALF, ROOT_PATH, below, fraction, mix
 from ..contract import Array, Sampling, Targets
 from ..intrinsics import holds_integers, pointers
 from ..jit import kernel
+from ..plan import Scale, block_shares, unit_exponent
 from .records import OPEN_NODE, Entries
-from .statistics import PRECISION, fixed_target, fixed_weight
-
-# Counters that a tree's seed is mixed with.
-ROOT_PATH, BLOCK_SHARES, FIRST_BLOCK = 0, 1, 2
+from .statistics import fixed_target, fixed_weight
 
 
 class Urn(NamedTuple):
@@ -35,14 +32,14 @@ def make_urn(sampling: Sampling) -> Urn:
     totals = [block.stop - block.start for block in blocks]
     cumulative, guide = np.empty(len(sampling.chances), np.int64), np.empty(len(sampling.chances), np.int32)
     if len(sampling.chances):
-        exponent = PRECISION - math.frexp(sampling.chances.max())[1]
+        exponent = -unit_exponent(sampling.chances.max())
         for number, block in enumerate(blocks):
             chances = np.maximum(np.ldexp(sampling.chances[block], exponent) + 0.5, 1).astype(np.int64)
             sums = np.cumsum(chances, out=cumulative[block])
             totals[number] = int(sums[-1])
             steps = np.arange(len(sums)) * totals[number] // len(sums)
             guide[block] = np.searchsorted(sums, steps - 1, side="right")
-    shares = np.cumsum([0, *totals]) / sum(totals)
+    shares = block_shares(totals)
     return Urn(sampling.rows, sampling.draws, sampling.block, len(blocks), shares, len(guide) > 0, cumulative, guide)
 
 
@@ -85,22 +82,18 @@ def draw_blocks(whole_urn: Urn, seeds: Array, first: int, last: int, counts: Arr
 def fill_blocks(
     targets: Targets,
     urn: Urn,
-    scale: Array,
+    scale: Scale,
     counts: Array,
     starts: Array,
     first: int,
     last: int,
     entries: Entries,
 ) -> None:
-    """Write the entries of (tree, block) pairs first:last at starts[pair]. scale: [1] OPEN_NODE."""
+    """Write the entries of (tree, block) pairs first:last at starts[pair]."""
     rows, statistics = pointers(entries)
     values, weights, _ = pointers(targets)
     weighted = len(targets.weights) > 0
-    low, target_exponent, weight_exponent = (
-        scale[0].target_low,
-        scale[0].target_exponent,
-        scale[0].weight_exponent,
-    )
+    low, target_exponent, weight_exponent = scale
     for pair in range(first, last):
         tree, row = pair // urn.blocks, pair % urn.blocks * urn.block
         at, stop = starts[pair], starts[pair + 1]
@@ -126,24 +119,12 @@ def root_paths(seeds: Array, roots: Array) -> None:
         roots[tree].path = mix(seeds[tree], ROOT_PATH)
 
 
-def root_scale(targets: Targets) -> Array:
-    """An OPEN_NODE with the scales of the whole table."""
-    scale = np.zeros(1, OPEN_NODE)
-    if targets.values.dtype == np.float64:
-        low, high = float(targets.values.min()), float(targets.values.max())
-        scale["target_low"] = low
-        scale["target_exponent"] = (1025 if high - low == math.inf else math.frexp(high - low)[1]) - PRECISION
-    if targets.weights.dtype == np.float64 and len(targets.weights):
-        scale["weight_exponent"] = math.frexp(targets.weights.max())[1] - PRECISION
-    return scale
-
-
 def balance_classes(statistics: Array) -> int:
     """Reweight one tree's entries so that its classes weigh the same. Returns their weight exponent."""
     classes, times = statistics >> 32, statistics & LOW_HALF
     drawn = np.bincount(classes, times)
     factors = drawn.sum() / (np.count_nonzero(drawn) * np.maximum(drawn, 1))
-    exponent = math.frexp((factors[classes] * times).max())[1] - PRECISION
+    exponent = unit_exponent((factors[classes] * times).max())
     units = np.maximum(np.ldexp(factors, -exponent), 1)[classes].astype(np.int64)
     statistics[:] = (classes << 32) | np.minimum(units * times, LOW_HALF)
     return exponent
@@ -164,7 +145,7 @@ def draw_counts(urn: Urn, seeds: Array, thread_count: int) -> tuple[Array, Array
     return counts, drawn
 
 
-def sample_roots(targets: Targets, urn: Urn, scale: Array, seeds: Array, thread_count: int) -> tuple[Array, Entries]:
+def sample_roots(targets: Targets, urn: Urn, scale: Scale, seeds: Array, thread_count: int) -> tuple[Array, Entries]:
     """One OPEN_NODE for each seed, and their entries."""
     if urn.draws:
         counts, drawn = draw_counts(urn, seeds, thread_count)
@@ -178,7 +159,8 @@ def sample_roots(targets: Targets, urn: Urn, scale: Array, seeds: Array, thread_
         _tasks(urn, len(seeds)),
         thread_count,
     )
-    roots = np.repeat(scale, len(seeds))
+    roots = np.zeros(len(seeds), OPEN_NODE)
+    roots["target_low"], roots["target_exponent"], roots["weight_exponent"] = scale
     roots["start"], roots["stop"] = starts[: -1 : urn.blocks], starts[urn.blocks :: urn.blocks]
     roots["number"] = np.arange(len(seeds))
     root_paths(seeds, roots)

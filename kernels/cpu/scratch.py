@@ -5,15 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arithmetic import entropy_terms
-from ..contract import NODE, Array, Job, Targets
+from ..contract import NODE, Array, Job
+from ..plan import words_in_cell
 from .gain import FIRST_TARGET
 from .histogram import FLAG_BYTES
 from .records import OPEN_NODE, Pools, Scratch, Tuning
 from .settle import Progress
-
-
-def cell_bytes(targets: Targets) -> int:
-    return 8 * (1 + (targets.values.dtype.kind == "f")) * (1 + (targets.weights.dtype.kind == "f"))
 
 
 def _at_least(array: Array, size: int) -> Array:
@@ -56,7 +53,7 @@ def make_bench(job: Job, tuning: Tuning) -> Bench:
     stride = max(bins, tuning.group_bins) // 16 * 16 + 8
     spare = min(table.rows, max(tuning.subtree_rows, tuning.piece_rows))
     scratch = Scratch(
-        cells=np.zeros(slots * stride * cell_bytes(job.targets) // 8, np.int64),
+        cells=np.zeros(slots * stride * words_in_cell(job.targets), np.int64),
         seen=np.zeros(stride, np.uint8),
         stride=stride,
         order=np.arange(table.columns, dtype=np.int64),

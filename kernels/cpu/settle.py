@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from ..arithmetic import ldexp
+from ..arithmetic import WEIGHT_SLACK, ldexp
 from ..contract import LEAF, Array, BinnedTable, SplitRule, Targets
 from ..intrinsics import holds_integers, keep_scalar, pointers
 from ..jit import inline, kernel
@@ -14,8 +14,6 @@ from .partition import open_child, partition_run
 from .records import Entries, Pools, Scratch
 from .split import best_split
 from .statistics import has_real_weights, refine_targets, refine_weights, tally
-
-WEIGHT_SLACK = 1 - 2.0**-30  # rounding to integers must not fail a side that has exactly the least weight
 
 
 class Task(NamedTuple):

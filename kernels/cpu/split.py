@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..arithmetic import below, fraction, mix
+from ..arithmetic import RANDOM_CUTS, below, fraction, mix
 from ..contract import LEAF, MISSING_BIN, BinnedTable, SplitRule, Targets
 from ..intrinsics import holds_integers
 from ..jit import inline
@@ -14,7 +14,7 @@ from .categories import (
     subset_discount,
     sum_ranked,
 )
-from .columns import RANDOM_CUTS, bin_count, constant_bit, draw_columns, undo_draws, varies
+from .columns import bin_count, constant_bit, draw_columns, undo_draws, varies
 from .gain import (
     NO_SCORE,
     ROWS,

@@ -4,14 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arithmetic import LOW_HALF, exponent_above, ldexp
+from ..arithmetic import LEAST_SPAN, LOW_HALF, PRECISION, exponent_above, ldexp
 from ..contract import Targets
 from ..intrinsics import holds_integers, keep_scalar
 from ..jit import inline
 from .records import Entries, Scratch
-
-PRECISION = 32  # bits of a target, and of a weight that is not a whole number
-LEAST_SPAN = 2**16  # a node whose integers span less is quantised anew, so an outlier hides nothing
 
 
 @inline

@@ -11,11 +11,12 @@ import numpy as np
 from .. import threads
 from ..contract import Array, Histograms, Job, Nodes, SplitRule
 from ..host.merge import merge_nodes
+from ..plan import histogram_shape, root_scale
 from .histogram import Kept, build_histograms, combine_histograms
 from .partition import join_pieces, partition_pieces
 from .records import OPEN_NODE, Entries, Pools, Tuning
-from .sample import balance_classes, make_urn, root_scale, sample_roots
-from .scratch import cell_bytes, make_bench
+from .sample import balance_classes, make_urn, sample_roots
+from .scratch import make_bench
 from .settle import Progress, Task, settle_nodes
 
 TASKS_PER_THREAD = 4  # the last task to end keeps the other threads waiting for less than its own length
@@ -54,14 +55,12 @@ class CpuWorkspace:
         self.urn, self.scale = make_urn(job.sampling), root_scale(job.targets)
         self.benches = threads.PerThread(lambda: make_bench(job, tuning))
 
-        widest, all_columns = int(np.diff(table.offsets).max()), rule.max_features == table.columns
-        stride = int(table.offsets[-1]) if all_columns else rule.max_features * widest
-        size = stride * job.targets.slots * cell_bytes(job.targets) // 8
+        size, stride, widest = histogram_shape(job)
         self.cells = np.empty((tuning.histogram_bytes * thread_count // (8 * size), size), np.int64)
         self.kept = Kept(self.cells.reshape(-1), size, stride, widest)
         # Under this many rows, clearing and adding up a kept histogram costs more than it saves.
         self.keep_rows = max(tuning.subtract_rows, size // rule.max_features)
-        self.subtracts = all_columns and len(self.cells) > 1
+        self.subtracts = rule.max_features == table.columns and len(self.cells) > 1
 
     def _tasks(self, sizes: Array, most: int | None = None) -> list[slice]:
         """Group consecutive items into tasks of similar size, and put the largest first."""

@@ -1,4 +1,4 @@
-"""Joining the parts in which a back end returns nodes."""
+"""Tidying and joining the parts in which a back end returns nodes."""
 
 import numpy as np
 
@@ -17,6 +17,31 @@ def place_records(part: Array, places: Array, rest: int, categories: int, values
         leaf = record.feature == LEAF
         record.start += values if leaf else categories
         record.child += rest - given if len(part) > given and not leaf else 0
+
+
+@kernel
+def gather_pools(records: Array, classes: bool, old: tuple[Array, Array], new: tuple[Array, Array]) -> tuple[int, int]:
+    """Copy each record's (categories, values) to the front of the new pools. Returns how far those are filled."""
+    categories, values = 0, 0
+    for i in range(len(records)):
+        record, start = records[i], records[i].start + 0
+        if record.feature == LEAF:
+            size = 2 * record.size if classes else 3
+            for j in range(size):
+                new[1][values + j] = old[1][start + j]
+            record.start, values = values, values + size
+        else:
+            for j in range(record.size + 0):
+                new[0][categories + j] = old[0][start + j]
+            record.start, categories = categories, categories + record.size
+    return categories, values
+
+
+def compact_nodes(nodes: Nodes, classes: bool) -> Nodes:
+    """The nodes with pools of their own that have no gaps. Their records are changed in place."""
+    room = np.empty_like(nodes.categories), np.empty_like(nodes.values)
+    categories, values = gather_pools(nodes.records, classes, (nodes.categories, nodes.values), room)
+    return nodes._replace(categories=room[0][:categories].copy(), values=room[1][:values].copy())
 
 
 def merge_nodes(parts: list[Nodes], numbers: Array) -> Nodes:

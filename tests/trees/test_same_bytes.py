@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-from conftest import TINY
-from samples import FORESTS, TREES, mixed, model_bytes, numeric, small, target_for
+from samples import FORESTS, TINY, TREES, mixed, model_bytes, numeric, small, target_for
 
 from arraytree import RandomForestClassifier
 from arraytree.data import tables

@@ -1,0 +1,57 @@
+"""Arrays that may lie on a GPU. CuPy is imported only once such an array has been seen.
+
+numpy's functions and operators hand a CuPy array's work to CuPy, so code that keeps to them serves both.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .contract import Array
+
+_DLPACK_CUDA = (2, 13)  # device memory, and managed memory
+
+
+def on_device(array: Any) -> bool:
+    """For arrays that `adopt` has seen."""
+    return type(array) is not np.ndarray and hasattr(array, "__cuda_array_interface__")
+
+
+def adopt(value: Any) -> Any:
+    """Any library's CUDA array as a CuPy array on the same memory. All else is returned as it is."""
+    if isinstance(value, np.ndarray):
+        return value
+    kind = type(value)
+    dlpack = (
+        hasattr(value, "ndim") and hasattr(kind, "__dlpack_device__") and value.__dlpack_device__()[0] in _DLPACK_CUDA
+    )
+    if not dlpack and not on_device(value):
+        return value
+    try:
+        import cupy
+    except ImportError:
+        raise TypeError("an array on a GPU needs CuPy: install arraytree's extra cuda12 or cuda13") from None
+    return cupy.from_dlpack(value) if dlpack and not isinstance(value, cupy.ndarray) else cupy.asarray(value)
+
+
+def to_host(array: Any) -> Array:
+    return array.get() if on_device(array) else array
+
+
+def beside(array: Any, other: Any) -> Array:
+    """`array` where `other` lies."""
+    if not on_device(other):
+        return to_host(array)
+    import cupy
+
+    with other.device:
+        return cupy.asarray(array)
+
+
+def as_float64(array: Any) -> Array:
+    """CuPy's own conversion flushes float32 denormals to 0, so on a GPU those go by their bits."""
+    if not on_device(array) or array.dtype != np.float32:
+        return array.astype(np.float64)
+    bits = array.copy().view(np.int32)
+    tiny = (bits & 0x7FFFFF).astype(np.float64) * np.where(bits < 0, -(2.0**-149), 2.0**-149)
+    return np.where(bits & 0x7F800000 == 0, tiny, array.astype(np.float64))

@@ -1,0 +1,77 @@
+"""The GPU's implementation of the Backend protocol."""
+
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import cupy
+
+from .. import threads
+from ..arrays import on_device
+from ..contract import Array, BinnedTable, DeviceMemoryError, Edges, Item, Job, PackedForest, Result, Sampling, Table
+from ..cpu import binning as host_binning
+from . import binning, memory, predict, sample
+from .scratch import Tuning
+from .workspace import CudaWorkspace
+
+# The grower counts 16 bytes a row in flight. Here a row has two entries of 12, its bootstrap count, and up
+# to 20 bytes of room for a level's output; kept histograms take another quarter of the free memory.
+BATCH_SHARE = 5
+MOST_BATCH_BYTES = 8 << 30  # a batch's node records gather on the host, and its level's places are 32 bits
+
+
+class CudaBackend:
+    tuning = Tuning()
+    batch_multiple = 1
+
+    def __init__(self, index: int, thread_count: int) -> None:
+        self.name, self.threads, self.device = f"cuda:{index}", thread_count, cupy.cuda.Device(index)
+        with self.device:
+            self.stream = cupy.cuda.get_current_stream()
+
+    @contextmanager
+    def session(self, give_back: bool) -> Iterator[None]:
+        with self.device:
+            try:
+                yield
+            except BaseException as error:
+                traceback.clear_frames(error.__traceback__)  # they hold the arrays
+                if not isinstance(error, cupy.cuda.memory.OutOfMemoryError):
+                    raise
+                raise DeviceMemoryError(f"the GPU ran out of memory: {error}") from None
+            finally:
+                if give_back:
+                    memory.give_back()
+
+    def batch_bytes(self) -> int:
+        return min(memory.free_bytes() // BATCH_SHARE, MOST_BATCH_BYTES)
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        def call(item: Item) -> Result:
+            with self.device, self.stream:  # each thread has its own current device and stream
+                return function(item)
+
+        return threads.run(call, items, self.threads)
+
+    def sift(self, tile: Array, bounds: Array, known: Edges) -> list[Array]:
+        """A tile is sifted where it lies: sending a host tile up would take longer than two comparisons a cell."""
+        return (binning if on_device(tile) else host_binning).sift(tile, bounds, known)
+
+    def bin(self, table: Table, edges: Edges) -> BinnedTable:
+        return binning.bin_table(table, edges)
+
+    def start(self, job: Job) -> CudaWorkspace:
+        return CudaWorkspace(job, self.tuning)
+
+    def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
+        return sample.draw_counts(sample.make_urn(sampling), seeds)[0]
+
+    def place(self, forest: PackedForest) -> PackedForest:
+        memory.require(forest.nodes.nbytes + forest.categories.nbytes, "the model's trees")
+        return predict.place(forest)
+
+    def predict(self, forest: PackedForest, table: Table, skip: Array | None = None) -> Array:
+        return predict.predict(forest, table, skip, self.tuning.predict_cells)
+
+    def apply(self, forest: PackedForest, table: Table) -> Array:
+        return predict.apply(forest, table, self.tuning.predict_cells)

@@ -1,0 +1,52 @@
+"""Launch code for binning.cu. A host table goes up a tile at a time, so only its bins must fit."""
+
+from typing import Any
+
+import cupy
+import numpy as np
+
+from ..contract import Array, BinnedTable, Edges, Table
+from ..plan import bin_layout
+from ..threads import slices
+from . import memory
+from .launch import blocks_for, describe, module, upload
+from .source import Variant, type_name
+
+ROW_BYTES = 40  # beside its bins, a row needs its target and weight, and two entries while one tree grows
+
+
+def _edges(edges: Edges) -> dict[str, Any]:
+    return {"cuts": upload(edges.cuts), "offsets": upload(edges.offsets)}
+
+
+def _flip(bits: Array) -> Array:
+    """Between a float64's bits and the `ordered` integers of binning.cu, either way."""
+    return np.where(bits < 0, bits ^ np.iinfo(np.int64).max, bits)
+
+
+def sift(tile: Array, bounds: Array, known: Edges) -> list[Array]:
+    found, counts = cupy.empty(tile.shape, np.float64), cupy.zeros(tile.shape[1], np.uint32)
+    module("binning").launch(
+        "sift_tile", blocks_for(tile.size), describe(tile), upload(bounds), _edges(known), found, counts
+    )
+    sizes = counts.get()
+    return [values[:size].copy() for values, size in zip(found[: int(sizes.max())].get().T, sizes, strict=True)]
+
+
+def bin_table(source: Table, edges: Edges) -> BinnedTable:
+    rows, columns = source.shape
+    offsets, dtype, row_stride = bin_layout(edges.offsets)
+    size = rows * (row_stride * np.dtype(dtype).itemsize + ROW_BYTES)
+    memory.require(size, f"the bins and entries of {rows:,} x {columns:,} cells")
+    by_row, cuts = cupy.empty(rows * row_stride, dtype), _edges(edges)
+    ranges = upload(_flip(np.repeat([[np.inf], [-np.inf]], offsets[-1], axis=1).view(np.int64)))
+    kernels = module("binning", Variant(bin=type_name(by_row.dtype)))
+    for group in slices(columns, source.tile_shape[1]):
+        for part in slices(rows, source.tile_shape[0]):
+            tile = describe(source.tile(part, group))
+            blocks = blocks_for(tile["rows"] * tile["columns"])
+            kernels.launch(
+                "bin_tile", blocks, tile, part.start, group.start, cuts, by_row, row_stride, ranges[0], ranges[1]
+            )
+    lowest, highest = _flip(ranges.get()).view(np.float64)
+    return BinnedTable(by_row, by_row[:0], rows, columns, row_stride, offsets, edges.categorical, lowest, highest)

@@ -1,0 +1,32 @@
+// The columns that a node tries, in its seeded order. A whole warp calls each function that takes a node.
+
+INLINE int bin_count(const BinnedTable& table, int column) {
+    return (int)(table.offsets[column + 1] - table.offsets[column]);
+}
+
+INLINE int bin_of(const BinnedTable& table, u32 row, int column) {
+    return __ldg(table.by_row + row * table.row_stride + column);
+}
+
+// The column that `draw_columns` of the CPU puts at place k, with no array to shuffle. Step k took the
+// column then at some place; go back through the earlier steps, 32 at a time, for any that moved it there.
+INLINE int drawn_column(const BinnedTable& table, const SplitRule& rule, u64 path, int k) {
+    if (!rule.seeded_ties && rule.max_features == table.columns) return k;
+    u64 key = mix(path, COLUMN_DRAWS);
+    int place = k + below(mix(key, k), table.columns - k);
+    while (k > 0) {
+        int step = k - 1 - lane_number();
+        u32 moved = __ballot_sync(ALL_LANES, step >= 0 && step + below(mix(key, step), table.columns - step) == place);
+        k -= moved ? __ffs(moved) : WARP;
+        if (moved) place = k;
+    }
+    return place;
+}
+
+INLINE bool varies(const BinnedTable& table, const Entries& entries, const OpenNode& node, int column) {
+    int first = bin_of(table, entries.rows[node.start], column);
+    for (i64 i = node.start + lane_number(); i - lane_number() < node.stop; i += WARP) {
+        if (__ballot_sync(ALL_LANES, i < node.stop && bin_of(table, entries.rows[i], column) != first)) return true;
+    }
+    return false;
+}

@@ -1,0 +1,119 @@
+// Scoring the cuts of one column, 32 at a time, in the arithmetic of cpu/gain.py. A whole warp calls these.
+
+constexpr f64 NO_SCORE = -1.0;
+constexpr i64 POSITION = 0xFFFF;  // the part of a sort key that is a place in `occupied`
+
+// The cuts after bins `first` to `last`, of the occupied ones in their order or `ranked` by their keys.
+// The left side starts at bin `begin`.
+struct Cuts {
+    bool ranked;
+    int begin;
+    int first;
+    int last;
+};
+
+struct Cut {
+    f64 score;
+    int at;
+    int left_rows;
+};
+
+INLINE f64 target_sum(i64 high, i64 low) {
+    return !CLASSES && REAL_WEIGHTS ? (f64)high * 4294967296.0 + (f64)low : (f64)low;
+}
+
+INLINE i64 class_weight(const Histogram& histogram, const Scratch& scratch, int p, int bin) {
+    return read_cell(histogram, (int)scratch.present[p], bin).weight;
+}
+
+// One bin over all classes. The last of them counts as a target of 1.
+INLINE Totals read_bin(const Histogram& histogram, const Scratch& scratch, int present, int bin) {
+    if (!CLASSES) return read_cell(histogram, 0, bin);
+    Totals sum = {0, 0, 0, 0};
+    for (int p = 0; p < present; p++) {
+        Totals cell = read_cell(histogram, (int)scratch.present[p], bin);
+        sum.rows += cell.rows, sum.weight += cell.weight, sum.low = cell.weight;
+    }
+    return sum;
+}
+
+// Fill `scratch.occupied`. Returns how many bins that is.
+INLINE int list_occupied(const Histogram& histogram, const Scratch& scratch, int present, int bins) {
+    int count = 0;
+    for (int bin = lane_number(); bin - lane_number() < bins; bin += WARP) {
+        bool occupied = bin < bins && read_bin(histogram, scratch, present, bin).rows > 0;
+        u32 votes = __ballot_sync(ALL_LANES, occupied);
+        if (occupied) scratch.occupied[count + lanes_before(votes)] = (u16)bin;
+        count += __popc(votes);
+    }
+    __syncwarp();
+    return count;
+}
+
+INLINE f64 entropy_term(const Scratch& scratch, i64 weight) {
+    return weight < EXACT_LOGS ? scratch.entropy_terms[weight] : (f64)weight * own_log2((f64)weight);
+}
+
+// Class p's weight left of each lane's cut. `bin` is -1 in a lane past the last cut.
+INLINE i64 left_of_class(const Histogram& histogram, const Scratch& scratch, int p, int bin, bool starting) {
+    i64 weight = bin < 0 ? 0 : class_weight(histogram, scratch, p, bin);
+    i64 left = running_sum(weight + (lane_number() == 0 && !starting ? scratch.left_weights[p] : 0));
+    i64 total = __shfl_sync(ALL_LANES, left, WARP - 1);
+    if (lane_number() == 0) scratch.left_weights[p] = total;
+    return left;
+}
+
+// The first best cut; its score is NO_SCORE if none is allowed.
+INLINE Cut score_cuts(const Histogram& histogram, const Scratch& scratch, const SplitRule& rule, const Terms& terms,
+                      const Cuts& cuts) {
+    const Totals& all = terms.totals;
+    bool entropy = CLASSES && rule.entropy;
+    f64 whole = entropy ? entropy_term(scratch, all.weight) : 0.0;
+    for (int p = 0; entropy && p < terms.present; p++) whole -= entropy_term(scratch, scratch.class_weights[p]);
+
+    Totals carry = {0, 0, 0, 0};
+    Cut best = {NO_SCORE, 0, 0};
+    for (int base = cuts.begin; base <= cuts.last; base += WARP) {
+        int j = base + lane_number();
+        int bin = j > cuts.last ? -1 : scratch.occupied[cuts.ranked ? scratch.keys[j] & POSITION : j];
+        Totals cell = bin < 0 ? Totals{0, 0, 0, 0} : read_bin(histogram, scratch, terms.present, bin);
+        // Whole weights share one sum with the rows, as they share a word of a cell.
+        i64 weight = carry_on(carry.weight, REAL_WEIGHTS ? cell.weight : (cell.rows << 32) | cell.weight);
+        i64 rows = REAL_WEIGHTS ? carry_on(carry.rows, cell.rows) : weight >> 32;
+        if (!REAL_WEIGHTS) weight &= LOW_HALF;
+        f64 left_weight = (f64)weight, right_weight = (f64)(all.weight - weight), score = 0.0;
+
+        if (entropy) {
+            f64 parts = entropy_term(scratch, weight) + entropy_term(scratch, all.weight - weight);
+            for (int p = terms.present - 1; p >= 0; p--) {
+                i64 left = left_of_class(histogram, scratch, p, bin, base == cuts.begin);
+                parts -= entropy_term(scratch, left) + entropy_term(scratch, scratch.class_weights[p] - left);
+            }
+            score = whole > parts ? whole - parts : 0.0;
+        } else if (CLASSES && terms.present > 2) {
+            for (int p = 0; p < terms.present; p++) {
+                i64 left = left_of_class(histogram, scratch, p, bin, base == cuts.begin);
+                f64 difference = (f64)left * right_weight - (f64)(scratch.class_weights[p] - left) * left_weight;
+                score = score + difference * difference;
+            }
+            score = score / (left_weight * right_weight);
+        } else {
+            i64 high = !CLASSES && REAL_WEIGHTS ? carry_on(carry.high, cell.high) : 0;
+            i64 low = carry_on(carry.low, cell.low);
+            f64 difference =
+                target_sum(high, low) * right_weight - target_sum(all.high - high, all.low - low) * left_weight;
+            score = difference * difference / (left_weight * right_weight);
+        }
+
+        bool allowed = lesser(rows, all.rows - rows) >= rule.min_samples_leaf &&
+                       lesser(weight, all.weight - weight) >= terms.min_weight;
+        if (allowed && j >= cuts.first && j <= cuts.last && score > best.score) best = {score, j, (int)rows};
+    }
+    f64 score = across_warp(best.score, Max());
+    i64 first = across_warp(best.score == score ? ((i64)best.at << 32) | best.left_rows : MOST, Min());
+    return {score, (int)(first >> 32), (int)(first & LOW_HALF)};
+}
+
+INLINE f64 gain_of(const SplitRule& rule, const Terms& terms, f64 score) {
+    return rule.entropy ? score : (terms.present == 2 ? 2.0 : 1.0) * score / (f64)terms.totals.weight;
+}

@@ -1,0 +1,56 @@
+// Partition: moving the entries of split nodes to their children, in the other of two buffers.
+#include "records.cuh"
+#include "arithmetic.cuh"
+#include "columns.cuh"
+
+// A warp takes a piece of up to 32 x 32 entries. It votes on them, reserves room on both sides with one
+// atomic, and moves them. Pieces land in any order, which no sum can see.
+// cursors: [pieces.count], zeros. children: [2 * pieces.count].
+extern "C" __global__ void partition_pieces(BinnedTable table, Entries entries, const OpenNode* nodes, Pieces pieces,
+                                            const Node* records, const Outcome* outcomes, const u16* categories,
+                                            u64* cursors, Entries moved, OpenNode* children) {
+    int piece = blockIdx.x * warp_count() + warp_number();
+    if (piece >= pieces.firsts[pieces.count]) return;
+    int number = count_under(pieces.firsts, pieces.count, piece + 1) - 1, n = pieces.nodes[number];
+    OpenNode node = nodes[n];
+    Node split = records[n];
+    i64 start = node.start + (i64)(piece - pieces.firsts[number]) * pieces.rows;
+    i64 middle = node.start + outcomes[n].left_rows;
+    int size = (int)lesser<i64>(pieces.rows, node.stop - start);
+
+    u32 own_votes = 0;  // lane s keeps those of step s
+    int lefts = 0;
+    for (int step = 0; step * WARP < size; step++) {
+        int i = step * WARP + lane_number();
+        bool left = false;
+        if (i < size) {
+            int bin = bin_of(table, entries.rows[start + i], split.feature);
+            if (split.size) left = is_listed(categories + split.start, split.size, bin - 1) != (bool)split.missing_left;
+            else left = bin == MISSING_BIN ? split.missing_left : bin <= split.lower_bin;
+        }
+        u32 votes = __ballot_sync(ALL_LANES, left);
+        if (lane_number() == step) own_votes = votes;
+        lefts += __popc(votes);
+    }
+
+    u64 taken = lane_number() == 0 ? atomicAdd(cursors + number, ((u64)(size - lefts) << 32) | lefts) : 0;
+    taken = __shfl_sync(ALL_LANES, taken, 0);
+    i64 left = node.start + (i64)(taken & LOW_HALF), right = middle + (i64)(taken >> 32);
+    for (int step = 0; step * WARP < size; step++) {
+        int i = step * WARP + lane_number();
+        u32 votes = __shfl_sync(ALL_LANES, own_votes, step);
+        if (i < size) {
+            i64 to = (votes >> lane_number()) & 1 ? left + lanes_before(votes) : right + lanes_before(~votes);
+            moved.rows[to] = entries.rows[start + i], moved.statistics[to] = entries.statistics[start + i];
+        }
+        left += __popc(votes), right += __popc(~votes);
+    }
+
+    if (start == node.start && lane_number() < 2) {
+        int branch = lane_number();
+        if (branch) node.start = middle;
+        else node.stop = middle;
+        node.path = mix(node.path, branch);
+        children[2 * number + branch] = node;
+    }
+}

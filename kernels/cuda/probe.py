@@ -1,0 +1,58 @@
+"""Whether CUDA can be used here and, if not, what is missing. Importing this imports no CuPy."""
+
+import functools
+from typing import NamedTuple
+
+_EXTRA = "install arraytree's extra cuda12 or cuda13, whichever matches the CUDA version that nvidia-smi shows"
+
+
+class Card(NamedTuple):
+    description: str
+    problem: str | None
+
+
+@functools.cache
+def count_cards() -> tuple[int, str | None]:
+    """How many cards there are, and why if none."""
+    try:
+        import cupy
+    except ImportError as error:
+        absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
+        return 0, f"CuPy {'is not installed' if absent else f'cannot be imported ({str(error).strip()})'}; {_EXTRA}"
+    try:
+        count = cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        if "NoDevice" not in str(error):
+            return 0, f"there is no NVIDIA driver, or it is too old for this CuPy ({error}); install a current driver"
+        count = 0
+    return count, None if count else "the NVIDIA driver finds no card; check nvidia-smi and CUDA_VISIBLE_DEVICES"
+
+
+@functools.cache
+def examine(index: int) -> Card:
+    """A card is usable once it has compiled and loaded a kernel."""
+    count, problem = count_cards()
+    if index >= count:
+        return Card("", problem or f"there is no card {index}; the cards are cuda:0 to cuda:{count - 1}")
+    import cupy
+
+    from .launch import module
+
+    description = ""
+    try:
+        properties = cupy.cuda.runtime.getDeviceProperties(index)
+        description = f"{properties['name'].decode()}, {properties['totalGlobalMem'] / 2**30:.0f} GiB"
+        with cupy.cuda.Device(index):
+            module("predict").compiled.get_function("predict_tile")
+    except Exception as error:  # NVRTC's, the driver's and the library loader's errors have no common base
+        return Card(description, f"it cannot compile or load a kernel ({str(error).strip()}); {_EXTRA}")
+    return Card(description, None)
+
+
+def current_index() -> int:
+    """CuPy's current device."""
+    if not count_cards()[0]:
+        return 0
+    import cupy
+
+    return int(cupy.cuda.runtime.getDevice())

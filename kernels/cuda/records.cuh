@@ -1,0 +1,110 @@
+// The records that the kernels take. launch.py reads these definitions to lay out and check arguments, and
+// defines the constants of contract.py before this file. NVRTC has no <stdint.h>.
+//
+// A module that grows trees is compiled for one layout of histogram cells (see cpu/histogram.py):
+// CLASSES and REAL_WEIGHTS are 0 or 1, and Bin, Target and Weight are the types of those arrays.
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef int i32;
+typedef long long i64;
+typedef double f64;
+typedef BIN_TYPE Bin;
+typedef TARGET_TYPE Target;
+typedef WEIGHT_TYPE Weight;
+
+// Every kernel's shared memory; its launch gives the size.
+extern __shared__ u64 shared_words[];
+
+// A tile of the user's table, with any strides, in bytes.
+struct Tile {
+    const void* values;
+    i64 rows;
+    i64 columns;
+    i64 row_stride;
+    i64 column_stride;
+    i32 is_double;
+};
+
+// Bins are kept by row alone: a row of up to 32 is one memory sector, and half the memory is saved.
+struct BinnedTable {
+    Bin* by_row;
+    i64 row_stride;
+    i32 columns;
+    i32 widest;  // the bins of the widest column
+    const i64* offsets;
+    const u8* categorical;
+    const f64* lowest;
+    const f64* highest;
+};
+
+struct Targets {
+    const Target* values;
+    const Weight* weights;
+    i32 slots;
+    i32 weighted;  // `weights` is not empty
+};
+
+struct SplitRule {
+    i32 entropy;
+    i32 random_cuts;
+    i32 seeded_ties;
+    i32 discount_subsets;
+    i32 max_features;
+    i32 max_depth;
+    i64 min_samples_split;
+    i64 min_samples_leaf;
+    f64 min_weight_leaf;
+    f64 min_gain;
+    i32 gain_exponent;
+};
+
+struct Entries {
+    u32* rows;
+    u64* statistics;  // a class or a fixed-point target in the high half, a weight in the low half
+};
+
+struct OpenNode {
+    i64 start;
+    i64 stop;
+    u64 path;
+    f64 target_low;
+    i32 target_exponent;
+    i32 weight_exponent;
+};
+
+// Some nodes of a frontier, each cut into pieces of up to `rows` entries.
+struct Pieces {
+    const i32* nodes;
+    const i32* firsts;  // [count + 1]: each node's first piece
+    i32 count;
+    i32 rows;
+};
+
+// NODE of contract.py.
+struct Node {
+    i32 child;
+    i32 feature;
+    i32 rows;
+    u32 start;
+    u16 size;
+    u16 lower_bin;
+    u16 upper_bin;
+    u16 missing_left;
+};
+
+// What the host must know of a settled node, beside its record, to plan the next level.
+struct Outcome {
+    i32 left_rows;
+    u16 leaf_size;
+    u16 refined;  // it was quantised anew, and no longer matches its histogram
+};
+
+// Histograms in device memory, each `size` words long, with `stride` bins a slot.
+struct Kept {
+    u64* cells;
+    i64 size;
+    i64 stride;
+};

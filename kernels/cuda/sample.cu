@@ -1,0 +1,103 @@
+// Sampling: which rows each tree gets, and the entries of its root. A thread block takes a (tree, block of
+// rows) pair, unless it says otherwise.
+#include "records.cuh"
+#include "arithmetic.cuh"
+#include "statistics.cuh"
+
+struct Urn {
+    i64 rows;
+    i64 draws;
+    i64 block;
+    i64 blocks;
+    const f64* shares;      // [blocks + 1]: the chance of a draw falling before each block
+    const i64* cumulative;  // [rows]: running sums of integer chances, anew in each block
+    i32 weighted;
+};
+
+// A warp a block of rows. Fills `cumulative` [rows], and totals [blocks].
+extern "C" __global__ void sum_chances(const f64* chances, i32 exponent, i64 rows, i64 block, i64* cumulative,
+                                       i64* totals) {
+    i64 start = blockIdx.x * block, stop = lesser(start + block, rows), total = 0;
+    for (i64 row = start + lane_number(); row - lane_number() < stop; row += WARP) {
+        i64 sum = carry_on(total, row < stop ? (i64)greater(own_ldexp(chances[row], exponent) + 0.5, 1.0) : 0);
+        if (row < stop) cumulative[row] = sum;
+    }
+    if (lane_number() == 0) totals[blockIdx.x] = total;
+}
+
+// counts: [trees, rows], zeros, for how often each row is drawn. drawn: [pairs], the rows drawn at all.
+extern "C" __global__ void draw_blocks(Urn urn, const i64* seeds, u32* counts, i64* drawn) {
+    i64 tree = blockIdx.x / urn.blocks, block = blockIdx.x % urn.blocks, start = block * urn.block;
+    int size = (int)lesser(urn.block, urn.rows - start);
+    f64 rounding = fraction(mix(seeds[tree], BLOCK_SHARES));
+    i64 before = lesser((i64)(urn.shares[block] * (f64)urn.draws + rounding), urn.draws);
+    i64 after = lesser((i64)(urn.shares[block + 1] * (f64)urn.draws + rounding), urn.draws);
+    u64 key = mix(seeds[tree], FIRST_BLOCK + block);
+    i64 distinct = 0;
+    for (i64 draw = threadIdx.x; draw < after - before; draw += blockDim.x) {
+        u64 word = mix(key, draw);
+        int row = below(word, size);
+        if (urn.weighted) {
+            i64 total = urn.cumulative[start + size - 1];
+            row = count_under(urn.cumulative + start, size, lesser((i64)(fraction(word) * (f64)total), total - 1) + 1);
+        }
+        distinct += atomicAdd(counts + tree * urn.rows + start + row, 1u) == 0;
+    }
+    distinct = across_block(distinct, Add());
+    if (threadIdx.x == 0) drawn[blockIdx.x] = distinct;
+}
+
+// Write each pair's entries from starts[pair] on, and each tree's root with the scales of `scale`.
+extern "C" __global__ void fill_blocks(Targets targets, Urn urn, OpenNode scale, const i64* seeds, const u32* counts,
+                                       const i64* starts, Entries entries, OpenNode* roots) {
+    i64 tree = blockIdx.x / urn.blocks, start = blockIdx.x % urn.blocks * urn.block;
+    i64 stop = lesser(start + urn.block, urn.rows);
+    u32* filled = (u32*)shared_words;
+    if (threadIdx.x == 0) *filled = 0;
+    __syncthreads();
+    for (i64 row = start + threadIdx.x; row - lane_number() < stop; row += blockDim.x) {
+        u64 weight = row < stop;
+        if (weight && urn.draws) {
+            weight = counts[tree * urn.rows + row];
+        } else if (weight && targets.weighted) {
+            weight = REAL_WEIGHTS ? fixed_weight((f64)targets.weights[row], scale.weight_exponent)
+                                  : (u64)targets.weights[row];
+        }
+        u32 votes = __ballot_sync(ALL_LANES, weight > 0);
+        u32 first = __shfl_sync(ALL_LANES, lane_number() == 0 ? atomicAdd(filled, (u32)__popc(votes)) : 0, 0);
+        if (weight) {
+            u64 target = CLASSES ? (u64)targets.values[row]
+                                 : fixed_target((f64)targets.values[row], scale.target_low, scale.target_exponent);
+            i64 at = starts[blockIdx.x] + first + lanes_before(votes);
+            entries.rows[at] = (u32)row, entries.statistics[at] = (target << 32) | weight;
+        }
+    }
+    if (start == 0 && threadIdx.x == 0) {
+        scale.start = starts[blockIdx.x], scale.stop = starts[blockIdx.x + urn.blocks];
+        scale.path = mix(seeds[tree], ROOT_PATH);
+        roots[tree] = scale;
+    }
+}
+
+// A thread block a tree: reweight its entries so that its classes weigh the same. drawn: [trees, slots], zeros.
+extern "C" __global__ void balance_classes(Entries entries, OpenNode* roots, i64 draws, i32 slots, u32* drawn) {
+    OpenNode root = roots[blockIdx.x];
+    drawn += (i64)blockIdx.x * slots;
+    i64 present = 0;
+    EACH_ENTRY(i, root) {
+        present += atomicAdd(drawn + target_of(entries.statistics[i]), weight_of(entries.statistics[i])) == 0;
+    }
+    __syncthreads();
+    present = across_block(present, Add());
+    auto factor = [&](u64 statistic) { return (f64)draws / ((f64)present * (f64)drawn[target_of(statistic)]); };
+    f64 heaviest = 0.0;
+    EACH_ENTRY(i, root) {
+        heaviest = greater(heaviest, factor(entries.statistics[i]) * (f64)weight_of(entries.statistics[i]));
+    }
+    int exponent = exponent_above(across_block(heaviest, Max())) - PRECISION;
+    EACH_ENTRY(i, root) {
+        u64 statistic = entries.statistics[i], units = (u64)greater(own_ldexp(factor(statistic), -exponent), 1.0);
+        entries.statistics[i] = (statistic & ~LOW_HALF) | lesser(units * weight_of(statistic), LOW_HALF);
+    }
+    if (threadIdx.x == 0) roots[blockIdx.x].weight_exponent = exponent;
+}

@@ -1,0 +1,79 @@
+"""Launch code for sample.cu."""
+
+from typing import Any
+
+import cupy
+import numpy as np
+
+from ..contract import Array, Sampling
+from ..plan import Scale, block_shares, unit_exponent
+from .launch import Module, module, upload
+from .source import REDUCE_WORDS, WARP
+
+
+def block_sizes(rows: int, block: int) -> Array:
+    return np.diff(np.r_[0:rows:block, rows])
+
+
+def make_urn(sampling: Sampling) -> dict[str, Any]:
+    rows, block, weighted = sampling.rows, sampling.block, len(sampling.chances) > 0
+    totals, cumulative = block_sizes(rows, block), cupy.empty(len(sampling.chances), np.int64)
+    if weighted:
+        chances, sums = upload(sampling.chances), cupy.empty(len(totals), np.int64)
+        exponent = -unit_exponent(float(chances.max()))
+        module("sample").launch(
+            "sum_chances", len(totals), chances, exponent, rows, block, cumulative, sums, threads=WARP
+        )
+        totals = sums.get()
+    shares = upload(block_shares(totals.tolist()))
+    return sampling._asdict() | {
+        "blocks": len(totals),
+        "shares": shares,
+        "cumulative": cumulative,
+        "weighted": weighted,
+    }
+
+
+def draw_counts(urn: dict[str, Any], seeds: Array) -> tuple[Array, Array]:
+    """The `counts` and `drawn` of draw_blocks, on the device."""
+    counts, drawn = cupy.zeros((len(seeds), urn["rows"]), np.uint32), cupy.empty(len(seeds) * urn["blocks"], np.int64)
+    module("sample").launch("draw_blocks", len(drawn), urn, upload(seeds), counts, drawn, shared_words=REDUCE_WORDS)
+    return counts, drawn
+
+
+def new_entries(count: int) -> dict[str, Any]:
+    return {"rows": cupy.empty(count, np.uint32), "statistics": cupy.empty(count, np.uint64)}
+
+
+def sample_roots(
+    kernels: Module, targets: dict[str, Any], urn: dict[str, Any], scale: Scale, seeds: Array
+) -> tuple[Array, Array, dict[str, Any]]:
+    """One OpenNode for each seed, how many entries each has, and the entries."""
+    if urn["draws"]:
+        counts, drawn = draw_counts(urn, seeds)
+        sizes = drawn.get()  # type: ignore[attr-defined]
+    else:
+        counts, sizes = cupy.empty(0, np.uint32), np.tile(block_sizes(urn["rows"], urn["block"]), len(seeds))
+    starts = np.r_[0, np.cumsum(sizes)]
+    roots, entries = kernels.records("OpenNode", len(seeds)), new_entries(int(starts[-1]))
+    root = scale._asdict() | {"start": 0, "stop": 0, "path": 0}
+    kernels.launch(
+        "fill_blocks",
+        len(sizes),
+        targets,
+        urn,
+        root,
+        upload(seeds),
+        counts,
+        upload(starts),
+        entries,
+        roots,
+        shared_words=1,
+    )
+    if urn["balanced"]:
+        slots = targets["slots"]
+        drawn = cupy.zeros((len(seeds), slots), np.uint32)
+        kernels.launch(
+            "balance_classes", len(seeds), entries, roots, urn["draws"], slots, drawn, shared_words=REDUCE_WORDS
+        )
+    return roots, np.diff(starts[:: urn["blocks"]]), entries

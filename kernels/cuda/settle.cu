@@ -1,0 +1,110 @@
+// The kernel that settles nodes, each as a split or a leaf. A block takes a node at a time, and the host
+// launches it once for each tier: one warp a block for small nodes, several for the others.
+#include "records.cuh"
+#include "arithmetic.cuh"
+#include "statistics.cuh"
+#include "columns.cuh"
+#include "histogram.cuh"
+#include "scratch.cuh"
+#include "gain.cuh"
+#include "categories.cuh"
+#include "split.cuh"
+#include "leaf.cuh"
+
+// One level. All but `tier` and the two pools are by node.
+struct Level {
+    OpenNode* nodes;
+    const i32* tier;  // the nodes of this launch
+    i32 tier_size;
+    i32 depth;
+    i32 every_leaf;         // write leaf values for splits too: the grower may yet refuse them
+    const i32* histograms;  // a kept one, or -1
+    const u32* value_starts;
+    const u32* category_starts;
+    Node* records;
+    Outcome* outcomes;
+    f64* gains;
+    f64* values;
+    u16* categories;
+};
+
+INLINE i64 least_weight(const SplitRule& rule, const OpenNode& node) {
+    f64 weight = own_ldexp(rule.min_weight_leaf, -node.weight_exponent) * WEIGHT_SLACK;
+    return (i64)ceil(lesser(weight, power_of_two(62)));
+}
+
+// Agree on the block's best split, and have its warp write it. Returns whether there is one.
+INLINE bool record_split(const SplitRule& rule, const Scratch& scratch, const Level& level, int n,
+                         const OpenNode& node, const Terms& terms, const Split& split) {
+    int exponent = node.weight_exponent + 2 * node.target_exponent - rule.gain_exponent;
+    f64 gain = own_ldexp(gain_of(rule, terms, split.score), exponent);
+    bool best = split.feature != LEAF;
+    if (warp_count() > 1) {
+        best &= split.merit == across_block(split.merit, Max());
+        best &= split.precedence == across_block(best ? split.precedence : 0x7FFFFFFF, Min());
+    }
+    best &= gain >= rule.min_gain;
+    if (best) {
+        u32 start = level.category_starts[n];
+        for (int j = lane_number(); j < split.size; j += WARP) level.categories[start + j] = scratch.chosen[j];
+        if (lane_number() == 0) {
+            level.records[n] = {0, split.feature, (i32)terms.totals.rows, start, (u16)split.size,
+                                (u16)split.lower_bin, (u16)split.upper_bin, split.missing_left};
+            level.gains[n] = gain, level.outcomes[n].left_rows = split.left_rows;
+        }
+    }
+    return across_block((int)best, Max());
+}
+
+template <bool SHARED>
+INLINE void settle(const BinnedTable& table, const Targets& targets, const SplitRule& rule, const Entries& entries,
+                   const Layout& layout, const Kept& kept, const Level& level) {
+    Scratch scratch = make_scratch<SHARED>(layout, targets.slots);
+    for (int place = blockIdx.x; place < level.tier_size; place += gridDim.x) {
+        int n = level.tier[place];
+        OpenNode node = level.nodes[n];
+        bool may_split = level.depth < rule.max_depth && node.stop - node.start >= rule.min_samples_split;
+        bool refined = may_split && has_real_weights(targets) && refine_weights(targets, entries, node);
+        if (may_split && !CLASSES) may_split = refine_targets(targets, entries, node, refined);
+
+        int number = refined ? -1 : level.histograms[n];
+        Terms terms = {{0, 0, 0, 0}, 1, 0};
+        if (may_split || CLASSES) {
+            int column = number < 0 ? 0 : drawn_column(table, rule, node.path, 0);
+            Histogram first = kept_column(table, rule, kept, greater(number, 0), 0, column);
+            terms = tally<SHARED>(targets, entries, scratch, node, first, number < 0 ? 0 : bin_count(table, column));
+        }
+
+        bool splits = false;
+        if (may_split && (terms.present > 1 || !CLASSES)) {
+            terms.min_weight = least_weight(rule, node);
+            Split split = best_split<SHARED>(table, rule, entries, scratch, kept, number, node, terms);
+            splits = record_split(rule, scratch, level, n, node, terms, split);
+        }
+        if (!splits || level.every_leaf) {
+            f64* values = level.values + level.value_starts[n];
+            if (CLASSES) class_leaf<SHARED>(targets, entries, scratch, node, terms.present, values);
+            else number_leaf(targets, entries, node, values);
+        }
+
+        __syncthreads();  // the scratch is free for the next node, and every thread has read this one
+        if (threadIdx.x == 0) {
+            i32 rows = (i32)(node.stop - node.start);
+            if (!splits) level.records[n] = {0, LEAF, rows, level.value_starts[n], (u16)terms.present, 0, 0, 0};
+            level.outcomes[n].leaf_size = (u16)terms.present, level.outcomes[n].refined = refined;
+            if (refined) level.nodes[n] = node;
+        }
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
+settle_nodes(BinnedTable table, Targets targets, SplitRule rule, Entries entries, Layout layout, Kept kept, Level level) {
+    settle<true>(table, targets, rule, entries, layout, kept, level);
+}
+
+// For histograms too wide for shared memory: many classes, or two-byte bins.
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
+settle_wide_nodes(BinnedTable table, Targets targets, SplitRule rule, Entries entries, Layout layout, Kept kept,
+                  Level level) {
+    settle<false>(table, targets, rule, entries, layout, kept, level);
+}

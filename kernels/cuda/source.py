@@ -1,0 +1,94 @@
+"""The text of a CUDA module, and its kernels' parameters as that text declares them. Needs no CuPy."""
+
+import functools
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import arithmetic, contract
+
+FOLDER = Path(__file__).parent
+OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would round once where the CPU rounds twice
+WARP = 32
+BLOCK_THREADS = 256
+REDUCE_WORDS = BLOCK_THREADS // WARP
+
+_CONSTANTS = {
+    contract: "MISSING_BIN MAX_BINS LEAF SUBSET_ROWS MOST_SUBSET_ROWS "
+    "IS_LEAF MISSING_RIGHT CATEGORY_BITS CATEGORY_LIST INFO_SHIFT BITSET_WORDS",
+    arithmetic: "EXACT_LOGS PRECISION LEAST_SPAN WEIGHT_SLACK "
+    "ROOT_PATH BLOCK_SHARES FIRST_BLOCK COLUMN_DRAWS RANDOM_CUTS",
+}
+_NUMBERS = {f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)}
+_NUMBERS["f64"] = np.dtype(np.float64)
+_KERNEL = re.compile(r'extern "C" __global__ void(?: __launch_bounds__\(.*?\))?\s+(\w+)\((.*?)\)', re.DOTALL)
+_STRUCT = re.compile(r"^struct (?:alignas\(\d+\) )?(\w+) \{\n(.*?)^\};", re.DOTALL | re.MULTILINE)
+
+
+class Variant(NamedTuple):
+    """The types that a module is compiled for, as named in records.cuh."""
+
+    bin: str = "u8"
+    target: str = "i32"
+    weight: str = "u32"
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: str
+    pointer: bool
+
+
+def type_name(dtype: np.dtype) -> str:
+    return f"{dtype.kind}{8 * dtype.itemsize}"
+
+
+def _with_includes(name: str) -> str:
+    """NVRTC is given no files, and CuPy's cache sees only the text, so includes are pasted in."""
+    text = f'#line 1 "{name}"\n' + (FOLDER / name).read_text(encoding="utf-8")
+
+    def paste(match: re.Match[str]) -> str:
+        return f'{_with_includes(match[1])}#line {text.count(chr(10), 0, match.end()) + 1} "{name}"'
+
+    return re.sub(r'#include "(.*?)"', paste, text)
+
+
+def _declarations(text: str, separator: str) -> list[Parameter]:
+    words = [(re.findall(r"\w+", part), "*" in part) for part in text.split(separator) if part.strip()]
+    return [Parameter(names[-1], names[-2], pointer) for names, pointer in words]
+
+
+class Source:
+    def __init__(self, name: str, variant: Variant) -> None:
+        constants = {name: getattr(module, name) for module, names in _CONSTANTS.items() for name in names.split()}
+        constants |= {
+            "BLOCK_THREADS": BLOCK_THREADS,
+            "REDUCE_WORDS": REDUCE_WORDS,
+            "CLASSES": int(variant.target == "i32"),
+            "REAL_WEIGHTS": int(variant.weight == "f64"),
+        }
+        self.text = "".join(
+            [f"#define {field.upper()}_TYPE {kind}\n" for field, kind in variant._asdict().items()]
+            + [f"#define {constant} ({value!r})\n" for constant, value in constants.items()]
+            + [_with_includes(f"{name}.cu")]
+        )
+        code = re.sub(r"//.*", "", self.text)
+        self.kernels = {kernel: _declarations(found, ",") for kernel, found in _KERNEL.findall(code)}
+        self.structs = {struct: _declarations(found, ";") for struct, found in _STRUCT.findall(code)}
+        self.numbers = _NUMBERS | {field.title(): _NUMBERS[kind] for field, kind in variant._asdict().items()}
+
+    @functools.cache  # noqa: B019 (a Source lives as long as the process)
+    def dtype(self, kind: str, pointer: bool = False) -> np.dtype:
+        """The layout of a number, an address or a struct."""
+        if pointer:
+            return np.dtype(np.uint64)
+        if kind in self.numbers:
+            return self.numbers[kind]
+        return np.dtype(
+            [(field.name, self.dtype(field.type, field.pointer)) for field in self.structs[kind]], align=True
+        )
+
+
+source_of = functools.cache(Source)

@@ -1,0 +1,227 @@
+"""Scheduling one fit on a GPU.
+
+Every launch serves a whole level of all the trees in flight. The host waits once a level, for the level's
+records. They tell it each child's size, from which it plans the next level's tiers and outputs.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cupy
+import numpy as np
+
+from ..contract import LEAF, NODE, Array, Histograms, Job, Nodes
+from ..host.merge import compact_nodes
+from ..plan import histogram_shape, root_scale, words_in_cell
+from . import memory
+from .launch import blocks_for, module, upload
+from .sample import make_urn, new_entries, sample_roots
+from .scratch import Scratch, Tuning
+from .source import WARP, Variant, type_name
+
+KEPT_SHARE = 8  # a level's kept histograms take at most one part in this many of the free memory
+
+
+@dataclass
+class Settled:
+    """A level's results on the device, and the same on the host."""
+
+    device: dict[str, Array]
+    host: dict[str, Array]
+    value_starts: Array
+    histograms: Histograms
+
+
+@dataclass
+class CudaFrontier:
+    nodes: Array  # OpenNode, on the device
+    entries: dict[str, Any]
+    sizes: Array  # [nodes], on the host
+    first_number: int  # nodes are numbered from here on, and below the root nodes 2i and 2i + 1 are siblings
+    depth: int = 0
+    spare: dict[str, Any] | None = None  # the buffer that the next partition writes
+    parents: Histograms | None = None  # for each pair of siblings, the histogram to subtract from
+    settled: Settled | None = None
+
+    @property
+    def node_count(self) -> int:
+        return len(self.sizes)
+
+
+def _pieces(nodes: Array, sizes: Array, rows: int) -> tuple[dict[str, Any], int]:
+    """The Pieces of records.cuh, and how many there are."""
+    firsts = np.r_[0, np.cumsum(-(-sizes[nodes] // rows))]
+    return {
+        "nodes": upload(nodes, np.int32),
+        "firsts": upload(firsts, np.int32),
+        "count": len(nodes),
+        "rows": rows,
+    }, int(firsts[-1])
+
+
+def _carve(buffer: Array, parts: dict[str, tuple[Any, int]], structs: bool) -> dict[str, Array]:
+    """Views of consecutive (dtype, count) parts of a buffer of bytes. CuPy holds structs as bytes."""
+    views, start = {}, 0
+    for name, (dtype, count) in parts.items():
+        part = buffer[start : start + dtype.itemsize * count]
+        views[name], start = part.view(dtype) if structs or not dtype.names else part, start + len(part)
+    return views
+
+
+class CudaWorkspace:
+    def __init__(self, job: Job, tuning: Tuning) -> None:
+        self.job, self.tuning, self.shape = job, tuning, histogram_shape(job)
+        table, targets = job.table, job.targets
+        self.variant = Variant(*(type_name(array.dtype) for array in (table.by_row, targets.values, targets.weights)))
+        self.table = table._asdict() | {"widest": self.shape.widest}
+        self.table |= {name: upload(self.table[name]) for name in ("offsets", "categorical", "lowest", "highest")}
+        self.targets = {
+            "values": upload(targets.values),
+            "weights": upload(targets.weights),
+            "slots": targets.slots,
+            "weighted": len(targets.weights) > 0,
+        }
+        self.rule, self.scale, self.urn = job.rule._asdict(), root_scale(targets), make_urn(job.sampling)
+        self.scratch = Scratch(job, tuning)
+        self.subtracts = job.rule.max_features == table.columns
+        self.most_kept = memory.free_bytes() // (KEPT_SHARE * 8 * self.shape.size)
+        # Under this many rows, clearing and reading a kept histogram costs more than it saves.
+        self.keep_rows = max(tuning.block_rows, self.shape.size // job.rule.max_features * tuning.block_rows // 4_096)
+
+    def roots(self, seeds: Array) -> CudaFrontier:
+        kernels = module("sample", self.variant._replace(bin="u8"))
+        roots, sizes, entries = sample_roots(kernels, self.targets, self.urn, self.scale, seeds)
+        return CudaFrontier(roots, entries, sizes, 0)
+
+    def _kept(self, cells: Array) -> dict[str, Any]:
+        return self.shape._asdict() | {"cells": cells}
+
+    def histograms(self, frontier: CudaFrontier) -> Histograms:
+        sizes, parents = frontier.sizes, frontier.parents
+        large = np.flatnonzero(sizes > self.keep_rows) if frontier.depth < self.job.rule.max_depth else sizes[:0]
+        large = large[np.argsort(-sizes[large], kind="stable")[: self.most_kept // 2]]
+        heirs = large[:0]
+        if parents:
+            larger = sizes[large] + large % 2 > sizes[large ^ 1]  # of equals, the right one
+            heirs = large[larger & (parents.places[large // 2] >= 0)]
+        summed = np.union1d(np.setdiff1d(large, heirs), heirs ^ 1)
+        places = np.full(len(sizes), -1, np.int32)
+        places[np.r_[summed, heirs]] = np.arange(len(summed) + len(heirs))
+        cells = cupy.zeros((len(summed) + len(heirs), self.shape.size), np.uint64)
+        if len(summed):
+            self._sum(frontier, summed, cells)
+        if parents and len(heirs):
+            families = upload(np.column_stack([places[heirs], places[heirs ^ 1], parents.places[heirs // 2]]), np.int32)
+            blocks = blocks_for(len(heirs) * self.shape.size)
+            module("histogram", self.variant).launch(
+                "subtract_histograms", blocks, self._kept(cells), parents.cells, families, len(heirs)
+            )
+        frontier.parents = None
+        return Histograms(cells, places)
+
+    def _sum(self, frontier: CudaFrontier, nodes: Array, cells: Array) -> None:
+        """Sum the n-th of `nodes` into cells[n], as many columns a block as shared memory holds."""
+        slots, drawn = self.job.targets.slots, self.job.rule.max_features
+        column_words = 1 + slots * self.shape.widest * words_in_cell(self.job.targets)
+        fitting = self.tuning.shared_bytes // (8 * column_words)
+        groups = -(-drawn // (fitting or WARP))
+        group = -(-drawn // groups)
+        pieces, count = _pieces(nodes, frontier.sizes, self.tuning.piece_rows)
+        module("histogram", self.variant).launch(
+            "build_histograms" if fitting else "build_wide_histograms",
+            count * -(-drawn // group),
+            *(self.table, slots, self.rule, frontier.entries, frontier.nodes, pieces, group, self._kept(cells)),
+            shared_words=group * (column_words if fitting else 1),
+        )
+
+    def best_splits(self, frontier: CudaFrontier, histograms: Histograms) -> Nodes:
+        kernels, sizes, count = module("settle", self.variant), frontier.sizes, frontier.node_count
+        # Each node gets room for the most that it could write, so that one transfer brings all of the level.
+        values = 2 * np.minimum(sizes, self.job.targets.slots) if self.variant.target == "i32" else np.full(count, 3)
+        categories = np.minimum(sizes, self.scratch.most_categories)
+        value_starts, category_starts = np.cumsum(values) - values, np.cumsum(categories) - categories
+        parts = {
+            "records": (NODE, count),
+            "outcomes": (kernels.source.dtype("Outcome"), count),
+            "gains": (np.dtype(np.float64), count),
+            "values": (np.dtype(np.float64), int(values.sum())),
+            "categories": (np.dtype(np.uint16), int(categories.sum())),
+        }
+        buffer = cupy.zeros(sum(dtype.itemsize * size for dtype, size in parts.values()), np.uint8)
+        outputs = _carve(buffer, parts, structs=False)
+        level = outputs | {
+            "nodes": frontier.nodes,
+            "depth": frontier.depth,
+            "every_leaf": self.job.level_by_level,
+            "histograms": upload(histograms.places),
+            "value_starts": upload(value_starts, np.uint32),
+            "category_starts": upload(category_starts, np.uint32),
+        }
+        small = sizes <= self.tuning.warp_rows
+        for tier, members in (
+            (self.scratch.large, np.flatnonzero(~small)),
+            (self.scratch.small, np.flatnonzero(small)),
+        ):
+            kernels.launch(
+                tier.kernel,
+                min(len(members), tier.most_blocks),
+                *(
+                    self.table,
+                    self.targets,
+                    self.rule,
+                    frontier.entries,
+                    self.scratch.layout,
+                    self._kept(histograms.cells),
+                ),
+                level | {"tier": upload(members, np.int32), "tier_size": len(members)},
+                threads=tier.threads,
+                shared_words=tier.shared_words,
+            )
+        results = _carve(buffer.get(), parts, structs=True)
+        frontier.settled = Settled(outputs, results, value_starts, histograms)
+        return self._nodes(frontier, np.arange(count), results["records"].view(np.int64).copy().view(NODE))
+
+    def _nodes(self, frontier: CudaFrontier, which: Array, records: Array) -> Nodes:
+        assert frontier.settled
+        host, numbers = frontier.settled.host, (frontier.first_number + which).astype(np.int32)
+        nodes = Nodes(numbers, host["gains"][which], records, host["categories"], host["values"])
+        return compact_nodes(nodes, self.variant.target == "i32")
+
+    def leaf_values(self, frontier: CudaFrontier, which: Array) -> Nodes:
+        """They came with the splits, which spares a second wait."""
+        assert frontier.settled
+        records = np.zeros(len(which), NODE)
+        records["feature"], records["rows"] = LEAF, frontier.sizes[which]
+        records["start"] = frontier.settled.value_starts[which]
+        records["size"] = frontier.settled.host["outcomes"]["leaf_size"][which]
+        return self._nodes(frontier, which, records)
+
+    def partition(self, frontier: CudaFrontier, splits: Nodes) -> CudaFrontier:
+        assert frontier.settled
+        kernels, device = module("partition", Variant(bin=self.variant.bin)), frontier.settled.device
+        chosen = np.flatnonzero(splits.records["child"])
+        outcomes = frontier.settled.host["outcomes"]
+        left_rows = outcomes["left_rows"][chosen]
+        pieces, count = _pieces(chosen, frontier.sizes, self.tuning.partition_rows)
+        moved = frontier.spare or new_entries(len(frontier.entries["rows"]))
+        children, cursors = kernels.records("OpenNode", 2 * len(chosen)), cupy.zeros(len(chosen), np.uint64)
+        kernels.launch(
+            "partition_pieces",
+            blocks_for(count * WARP),
+            *(self.table, frontier.entries, frontier.nodes, pieces, device["records"], device["outcomes"]),
+            *(device["categories"], cursors, moved, children),
+        )
+        cells, places = frontier.settled.histograms
+        return CudaFrontier(
+            children,
+            moved,
+            np.column_stack([left_rows, frontier.sizes[chosen] - left_rows]).reshape(-1),
+            frontier.first_number + frontier.node_count,
+            frontier.depth + 1,
+            frontier.entries,
+            Histograms(cells, np.where(outcomes["refined"][chosen], -1, places[chosen])) if self.subtracts else None,
+        )
+
+    def finish(self, frontier: CudaFrontier) -> list[Nodes]:
+        """A GPU has threads enough for every node of a level, and sets none aside."""
+        return []

@@ -1,0 +1,66 @@
+"""What every back end works out from a Job in the same way, before any kernel runs."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .arithmetic import PRECISION
+from .contract import Array, Job, Targets
+
+
+class Scale(NamedTuple):
+    """An entry's target is target_low + integer * 2^target_exponent; its weight, integer * 2^weight_exponent."""
+
+    target_low: float
+    target_exponent: int
+    weight_exponent: int
+
+
+class HistogramShape(NamedTuple):
+    size: int  # the words of a node's histogram over the columns that it draws
+    stride: int  # the bins in one of its slots
+    widest: int  # the bins of the table's widest column
+
+
+def unit_exponent(largest: float) -> int:
+    """The power of two whose multiples give numbers up to `largest` PRECISION bits."""
+    return (1025 if largest == math.inf else math.frexp(largest)[1]) - PRECISION
+
+
+def root_scale(targets: Targets) -> Scale:
+    low, target_exponent, weight_exponent = 0.0, 0, 0
+    if targets.values.dtype == np.float64:
+        low = float(targets.values.min())
+        target_exponent = unit_exponent(float(targets.values.max()) - low)
+    if targets.weights.dtype == np.float64 and len(targets.weights):
+        weight_exponent = unit_exponent(float(targets.weights.max()))
+    return Scale(low, target_exponent, weight_exponent)
+
+
+def block_shares(totals: list[int]) -> Array:
+    """From each bootstrap block's integer chances, the chance of a draw falling before it."""
+    return np.cumsum([0, *totals]) / sum(totals)
+
+
+def words_in_cell(targets: Targets) -> int:
+    return (1 + (targets.values.dtype.kind == "f")) * (1 + (targets.weights.dtype.kind == "f"))
+
+
+def histogram_shape(job: Job) -> HistogramShape:
+    table, drawn = job.table, job.rule.max_features
+    widest = int(np.diff(table.offsets).max())
+    stride = int(table.offsets[-1]) if drawn == table.columns else drawn * widest
+    return HistogramShape(stride * job.targets.slots * words_in_cell(job.targets), stride, widest)
+
+
+def bin_layout(edge_offsets: Array) -> tuple[Array, type, int]:
+    """A BinnedTable's offsets, the type of its bins, and its row stride.
+
+    Rows are padded to a power of two, or to a multiple of 32 bytes, so that none straddles more cache lines
+    or memory sectors than it must.
+    """
+    bins, columns = np.diff(edge_offsets) + 2, len(edge_offsets) - 1
+    dtype = np.uint8 if bins.max() <= 256 else np.uint16
+    unit = min(32 // np.dtype(dtype).itemsize, 1 << (columns - 1).bit_length())
+    return np.r_[0, np.cumsum(bins)], dtype, -(-columns // unit) * unit
