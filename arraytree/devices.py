@@ -29,7 +29,7 @@ def _cores() -> int:
 def thread_count(n_jobs: int | None) -> int:
     """None and -1 are every core that the process may use, -2 all but one, and so on."""
     if n_jobs is not None and n_jobs > 0:
-        return int(n_jobs)
+        return min(int(n_jobs), max(16, 4 * _cores()))  # each thread takes memory, and more gain nothing
     # joblib sets this variable to a worker's share of the cores.
     cores = min(_cores(), int(os.environ.get("NUMBA_NUM_THREADS") or _cores()))
     return max(1, cores + 1 + int(n_jobs or -1))

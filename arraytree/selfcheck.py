@@ -38,7 +38,7 @@ def _fingerprint(case: Case, device: str, rows: int) -> list[bytes]:
     rng = np.random.default_rng(0)
     X = rng.standard_normal((rows, 6), dtype=np.float32)
     X[:, 4] = rng.integers(0, 20, rows)
-    y = X[:, 0] * X[:, 1] + X[:, 2] + X[:, 4] % 3 + rng.standard_normal(rows)
+    y: Any = X[:, 0] * X[:, 1] + X[:, 2] + X[:, 4] % 3 + rng.standard_normal(rows)
     X[:, 2] *= 1e-41
     X[rng.random(X.shape) < 0.05] = np.nan
     y[0] = 1e9

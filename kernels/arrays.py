@@ -31,7 +31,9 @@ def adopt(value: Any) -> Any:
         import cupy
     except ImportError:
         raise TypeError("an array on a GPU needs CuPy: install arraytree's extra cuda12 or cuda13") from None
-    return cupy.from_dlpack(value) if dlpack and not isinstance(value, cupy.ndarray) else cupy.asarray(value)
+    if isinstance(value, cupy.ndarray):
+        return value
+    return cupy.from_dlpack(value) if dlpack else cupy.asarray(value)
 
 
 def to_host(array: Any) -> Array:
@@ -53,5 +55,5 @@ def as_float64(array: Any) -> Array:
     if not on_device(array) or array.dtype != np.float32:
         return array.astype(np.float64)
     bits = array.copy().view(np.int32)
-    tiny = (bits & 0x7FFFFF).astype(np.float64) * np.where(bits < 0, -(2.0**-149), 2.0**-149)
+    tiny = (bits & 0x7FFFFF).astype(np.float64) * 2.0**-149 * ((bits >> 31) | 1)
     return np.where(bits & 0x7F800000 == 0, tiny, array.astype(np.float64))

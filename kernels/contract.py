@@ -177,8 +177,11 @@ class Workspace(Protocol):
     def partition(self, frontier: Any, splits: Nodes) -> Any:
         """The next Frontier: the children of each split that was given a `child` number."""
 
-    def finish(self, frontier: Any) -> list[Nodes]:
-        """Grow the subtrees that `roots` and `partition` set aside, if any."""
+    def finish(self, frontier: Any, deliver: Callable[[Nodes], None]) -> None:
+        """Grow the subtrees that `roots` and `partition` set aside, if any.
+
+        Any thread may `deliver` some, in arrays that are valid during that call.
+        """
 
 
 PACKED_NODE = np.dtype([("value", np.float64), ("link", np.uint32), ("info", np.uint32)])

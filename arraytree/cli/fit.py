@@ -124,8 +124,8 @@ def fit(
     n_estimators: Annotated[int | None, _parameter("Trees in a forest: 100.")] = None,
     criterion: Annotated[str | None, _parameter("gini, entropy or squared_error.")] = None,
     splitter: Annotated[str | None, _parameter("For a tree: best or random.")] = None,
-    max_depth: Annotated[int | None, _parameter("No limit by default.")] = None,
-    max_leaf_nodes: Annotated[int | None, _parameter("Grow best first, to this many leaves.")] = None,
+    max_depth: Annotated[str | None, _parameter("No limit by default.")] = None,
+    max_leaf_nodes: Annotated[str | None, _parameter("Grow best first, to this many leaves.")] = None,
     min_samples_split: Annotated[str | None, _parameter("Rows, or a share of them: 2.")] = None,
     min_samples_leaf: Annotated[str | None, _parameter("Rows, or a share of them: 1.")] = None,
     min_weight_fraction_leaf: Annotated[float | None, _parameter("A leaf's least share of the weight.")] = None,
@@ -176,7 +176,7 @@ def fit(
     classes = task == Task.CLASSIFICATION or (task == Task.AUTO and (target in codes or means_classes(data, target)))
     problem = Problem(
         pa.table([fit_column(data, name, name in codes) for name in names], names),
-        read_labels(data, target) if classes else read_numbers(data, target, "target"),
+        read_labels(data, target, target in codes) if classes else read_numbers(data, target, "target"),
         read_numbers(data, weight, "weight") if weight else None,
     )
     estimator = _make_estimator(model, classes, parameters).set_params(verbose=1)
@@ -202,6 +202,7 @@ def fit(
         _score_held_out(estimator, problem)
     show_importances(estimator)
     if output:
+        estimator._schema.missing_marks.extend(spelling.missing)
         estimator.save(output)
         say(f"\nSaved the model, fitted on every row, to {output} ({output.stat().st_size / 1e6:,.1f} MB)")
     else:

@@ -1,6 +1,5 @@
 """The flags that several commands share."""
 
-import codecs
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -33,7 +32,7 @@ def spelling(
     skip_rows: int,
 ) -> Spelling:
     try:
-        codecs.lookup(encoding)
+        "".encode(encoding)
     except LookupError:
         raise ValueError(f"--encoding {encoding!r} is unknown; try utf-8, cp1252 or utf-16") from None
     delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter

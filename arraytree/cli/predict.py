@@ -1,6 +1,7 @@
 """`arraytree predict`: write a saved model's prediction for each row of a file."""
 
 import csv
+import io
 import re
 import sys
 from pathlib import Path
@@ -54,7 +55,9 @@ def predict(
     if output:
         check_writable(output, model, file)
     estimator = load(model).set_params(device=device, n_jobs=n_jobs)
-    data = read_file(file, options.spelling(encoding, delimiter, decimal, missing, date_format, skip_rows))
+    missing = [*estimator._schema.missing_marks, *(missing or [])]
+    spelling = options.spelling(encoding, delimiter, decimal, missing, date_format, skip_rows)
+    data = read_file(file, spelling, keep_empty_rows=True)
     kept = list(dict.fromkeys(data.columns(keep, "--keep")))
     if PREDICTION in kept:
         raise ValueError(f"--keep {PREDICTION} would clash with the output's own column; rename it in {file}")
@@ -67,5 +70,5 @@ def predict(
         if output.suffix.lower() in PARQUET_SUFFIXES:
             pa.parquet.write_table(table, partial)
         else:
-            with partial.open("w", encoding="utf-8", newline="") as stream:
+            with io.TextIOWrapper(pa.output_stream(partial), "utf-8", newline="") as stream:  # compresses by extension
                 _write_csv(table, stream)

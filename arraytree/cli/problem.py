@@ -1,12 +1,14 @@
 """From a file and its flags to the X, y and weights of a fit or a prediction."""
 
+import contextlib
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..data.cells import fit_column, predict_column, read_as, without_missing
+from ..data.cells import MISSING, WHOLE, fit_column, predict_column, read_as, without_missing
 from ..data.columns import kind_of
 from ..data.files import DataFile
 from ..data.schema import BOOLEAN, CATEGORY, NUMBER
@@ -26,12 +28,20 @@ class Problem(NamedTuple):
 
 def _complete(column: Any, file: DataFile, name: str, role: str) -> Array:
     if (row := pc.index(pc.is_null(column, nan_is_null=True), True).as_py()) >= 0:
-        raise ValueError(f"the {role} {name!r} has no value in row {row + 1} of {file.path}; fill or drop that row")
+        mark = file.table[name][row].as_py()
+        label = (
+            f", or pass --categorical {name!r} if {mark!r} is a label"
+            if role == "target" and isinstance(mark, str) and mark
+            else ""
+        )
+        raise ValueError(
+            f"the {role} {name!r} has no value in row {row + 1} of {file.path}; fill or drop that row{label}"
+        )
     return column.to_numpy()
 
 
 def read_numbers(file: DataFile, name: str, role: str) -> Array:
-    column = read_as(file, name, NUMBER) if file.spelling else file.table[name]
+    column = fit_column(file, name) if file.typed else read_as(file, name, NUMBER)
     if kind_of(column, f"the {role} {name!r}") not in (NUMBER, BOOLEAN):
         raise ValueError(f"the {role} {name!r} must hold numbers, but holds {column.type}")
     values = _complete(column, file, name, role).astype(np.float64)
@@ -40,16 +50,29 @@ def read_numbers(file: DataFile, name: str, role: str) -> Array:
     return values
 
 
-def _typed_labels(file: DataFile, name: str) -> Array:
-    return _complete(
-        without_missing(file.table[name], file.spelling) if file.spelling else file.table[name],
-        file,
-        name,
-        "target",
-    )
+def _typed_labels(file: DataFile, name: str, verbatim: bool) -> Array:
+    """With `verbatim`, only an empty cell is missing, so NA can be a label."""
+    cells = file.table[name]
+    if file.typed:
+        kind_of(cells, f"the target {name!r}")
+    else:
+        cells = pc.if_else(pc.equal(cells, ""), None, cells) if verbatim else without_missing(cells, file.spelling)
+    return _complete(cells, file, name, "target")
+
+
+def _meaning(label: Any) -> Any:
+    """What spellings of one label share: 1, 1.0, True and true."""
+    text = str(label)
+    return float(text) if re.match(WHOLE, text) else {"true": 1.0, "false": 0.0}.get(text.lower(), text)
 
 
 def means_classes(file: DataFile, name: str) -> bool:
+    if not file.typed and len(spellings := pc.unique(file.table[name])) <= MOST_WHOLE_CLASSES:
+        with contextlib.suppress(ValueError):  # among so few, one that is no number makes them all labels
+            numbers = [float(text.replace(",", ".")) for text in spellings.to_pylist()]
+            return not any(number % 1 for number in numbers)
+        if not pc.any(pc.match_substring_regex(spellings, r"^-?\d*[.,]\d*[1-9]")).as_py():
+            return True
     column = fit_column(file, name)
     kind = kind_of(column, f"the target {name!r}")
     if kind == NUMBER:
@@ -60,27 +83,27 @@ def means_classes(file: DataFile, name: str) -> bool:
     return True
 
 
-def read_labels(file: DataFile, name: str) -> Array:
+def read_labels(file: DataFile, name: str, verbatim: bool) -> Array:
     """Labels stay as they were typed. Those of a CSV file become integers only where that changes none."""
-    labels = _typed_labels(file, name)
-    if file.spelling is None:
+    labels = _typed_labels(file, name, verbatim)
+    if file.typed:
         return labels.astype(str) if labels.dtype.kind == "f" and (labels % 1).any() else labels
-    spellings = pc.unique(file.table[name])
-    if pc.all(pc.match_substring_regex(spellings, r"^(0|-?[1-9]\d{0,17})$")).as_py():
+    spellings = pc.unique(file.table[name]).to_pylist()
+    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in spellings):
         return labels.astype(np.int64)
-    if pc.all(pc.match_substring_regex(spellings, r"^(0|-?[1-9]\d{0,14})(\.0*)?$")).as_py():
-        whole = labels.astype(np.float64).astype(np.int64)
-        return whole if len(np.unique(whole)) < len(spellings) else labels  # 1 and 1.0 are one class
-    return labels
+    first = {_meaning(text): text for text in reversed(spellings)}
+    return labels if len(first) == len(spellings) else _respelt(labels, first)
+
+
+def _respelt(labels: Array, spellings: dict[Any, Any]) -> Array:
+    table = {label: spellings.get(_meaning(label), label) for label in set(labels.tolist())}
+    return np.array([table[label] for label in labels.tolist()], object)
 
 
 def labels_like(classes: Array, file: DataFile, name: str) -> Array:
-    """A test file's labels, in the type that the training file gave them."""
-    if classes.dtype.kind in "iufb":
-        return read_numbers(file, name, "target")
-    labels = _typed_labels(file, name)
-    known = {str(label).lower(): label for label in classes} | {str(label): label for label in classes}
-    return np.array([known.get(str(label), known.get(str(label).lower(), str(label))) for label in labels], object)
+    """A test file's labels, as the training file spelt them."""
+    verbatim = any(str(label).lower() in MISSING for label in classes)
+    return _respelt(_typed_labels(file, name, verbatim), {_meaning(label): label for label in classes.tolist()})
 
 
 def model_columns(model: Any, file: DataFile, others: list[str]) -> Any:

@@ -1,5 +1,6 @@
 """Giving a file's column its type: by its cells at fit, by the model's schema at predict."""
 
+import contextlib
 from typing import Any
 
 import pyarrow as pa
@@ -9,6 +10,7 @@ from .files import DataFile, Spelling
 from .schema import BOOLEAN, CATEGORY, DATE, NUMBER, TIME, UNUSED
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "?")  # in any letter case
+WHOLE = r"^(0|-?[1-9]\d{0,14})(\.0*)?$"
 _TRUTHS = r"(?i)^(true|false)$"
 _ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
 _ZONE = r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$"
@@ -31,6 +33,14 @@ def without_missing(cells: Any, spelling: Spelling) -> Any:
     return pc.if_else(pc.is_in(pc.utf8_lower(cells), value_set=marks), None, cells)
 
 
+def _without_marked(column: Any, spelling: Spelling) -> Any:
+    """A typed column, missing where it equals a mark of `--missing`: -999 also marks -999.0."""
+    for mark in spelling.missing:
+        with contextlib.suppress(pa.ArrowException):  # the mark is no value of this type
+            column = pc.if_else(pc.equal(column, pa.scalar(mark).cast(column.type)), None, column)
+    return column
+
+
 def _share(counted: Any, pattern: str) -> float:
     """The share of the cells, given as value counts, that match."""
     matching = counted.field("counts").filter(pc.match_substring_regex(counted.field("values"), pattern))
@@ -39,7 +49,6 @@ def _share(counted: Any, pattern: str) -> float:
 
 def guess_kind(file: DataFile, name: str) -> str:
     """What most of a CSV column's cells are. `_converted` then refuses the rest, rather than misread all."""
-    assert file.spelling
     counted = pc.value_counts(without_missing(file.table[name], file.spelling).drop_null())
     if file.spelling.date_format and len(counted):
         dates = pc.strptime(counted.field("values"), file.spelling.date_format, "us", error_is_null=True)
@@ -59,19 +68,18 @@ def _refuse_unless(sound: Any, file: DataFile, name: str, holds: str, advice: st
     if row >= 0:
         value = file.table[name][row].as_py()
         raise ValueError(
-            f"column {name!r} of {file.path} holds {holds}, but row {row + 1} has {value!r}; "
+            f"column {name!r} of {file.path} should hold {holds}, but row {row + 1} has {value!r}; "
             f"{advice}--missing {value!r} if that means no value"
         )
 
 
 def _converted(file: DataFile, name: str, kind: str, fitting: bool) -> Any:
-    assert file.spelling
     spelling, cells = file.spelling, without_missing(file.table[name], file.spelling)
     as_text = f"--categorical {name!r} if they are codes, or " if fitting else ""
     if kind == CATEGORY:
         return cells
     if kind == DATE:
-        advice = f"pass --date-format (such as %d/%m/%Y), {as_text}"
+        advice = f"mend it, or pass a --date-format that fits (such as %d/%m/%Y), {as_text or 'or '}"
         iso = pc.match_substring_regex(cells, _ISO_DATE)
         if spelling.date_format and not pc.all(iso).as_py():
             dates = pc.strptime(cells, spelling.date_format, "us", error_is_null=True)
@@ -90,7 +98,7 @@ def _converted(file: DataFile, name: str, kind: str, fitting: bool) -> Any:
         raise ValueError(f"column {name!r} holds a {kind}, which CSV has no spelling for; use a Parquet file")
     advice = f"write plain numbers, or pass --decimal , for decimal commas, {as_text or 'or '}"
     _refuse_unless(pc.match_substring_regex(cells, _number_pattern(spelling)), file, name, "numbers", advice)
-    return pc.replace_substring(cells, ",", ".").cast(pa.float64())
+    return _without_marked(pc.replace_substring(cells, ",", ".").cast(pa.float64()), spelling)
 
 
 def read_as(file: DataFile, name: str, kind: str, fitting: bool = False) -> Any:
@@ -102,15 +110,19 @@ def read_as(file: DataFile, name: str, kind: str, fitting: bool = False) -> Any:
 
 
 def fit_column(file: DataFile, name: str, categorical: bool = False) -> Any:
-    if file.spelling is None:
-        return file.table[name]
-    return read_as(file, name, CATEGORY if categorical else guess_kind(file, name), fitting=True)
+    if file.typed:
+        return _without_marked(file.table[name], file.spelling)
+    if not categorical:
+        return read_as(file, name, guess_kind(file, name), fitting=True)
+    cells = read_as(file, name, CATEGORY)
+    # Codes that are plain whole numbers match by value, so that 1 and 1.0 are one category. 007 stays text.
+    return read_as(file, name, NUMBER) if pc.all(pc.match_substring_regex(cells, WHOLE)).as_py() else cells
 
 
 def predict_column(file: DataFile, name: str, kind: str, categories: list[Any] | None) -> Any:
     """The column as the model had it. No type is guessed."""
-    if file.spelling is None or kind == UNUSED:
-        return file.table[name]
+    if file.typed or kind == UNUSED:
+        return _without_marked(file.table[name], file.spelling)
     if categories is None:
         return read_as(file, name, kind)
     if not categories or isinstance(categories[0], str):

@@ -1,5 +1,7 @@
 """One column of a frame as numbers: its kind, its categories, and its encoding. All goes through Arrow."""
 
+import contextlib
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -20,22 +22,45 @@ _PLURALS = {
 }
 
 
+def _plain(values: Any) -> Any:
+    """A column of numpy or pandas in a type that Arrow takes."""
+    if hasattr(values, "sparse"):
+        values = values.sparse.to_dense()
+    if not isinstance(dtype := values.dtype, np.dtype):
+        return values
+    if dtype.kind == "f" and dtype.itemsize != 4:
+        return values.astype(np.float64)
+    if dtype.kind in "mM" and np.datetime_data(dtype)[0] not in ("s", "ms", "us", "ns"):
+        return values.astype(f"{dtype.kind}8[us]")
+    return (
+        values.astype(object)
+        if dtype.kind == "T"
+        else values
+        if dtype.isnative
+        else values.astype(dtype.newbyteorder())
+    )
+
+
 def to_arrow(values: Any, label: str) -> Any:
     """A column of numpy, pandas or narwhals as an Arrow column. NaN among text is missing."""
     try:
-        if hasattr(values, "to_arrow"):
-            return values.to_arrow()
-        if isinstance(values, np.ndarray) and not values.dtype.isnative:
-            values = values.astype(values.dtype.newbyteorder("="))
-        if isinstance(values, np.ndarray) and values.dtype.kind == "T":
-            values = values.astype(object)
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError) as error:
+        return values.to_arrow() if hasattr(values, "to_arrow") else pa.array(_plain(values), from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError) as error:
+        if all(value is None or (isinstance(value, Number) and not isinstance(value, complex)) for value in values):
+            return pa.array([None if value is None else float(value) for value in values], from_pandas=True)
         types = ", ".join(sorted({type(value).__name__ for value in values} - {"NoneType"}))
         raise TypeError(
             f"{label} cannot be read: each argument must be a string, a number, a boolean or a date, "
             f"of one kind in a column, but it holds {types}"
         ) from error
+
+
+def parsed(column: Any, kind: str) -> Any:
+    """Text as numbers or as dates, if all of it is that. Any other column is returned as it is."""
+    if _is_text(column.type) and kind in (NUMBER, DATE):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return column.cast(pa.float64() if kind == NUMBER else pa.timestamp("us"))
+    return column
 
 
 def _decoded(column: Any) -> Any:
@@ -126,7 +151,7 @@ def encode(column: Any, kind: str, categories: list[Any] | None, label: str) -> 
         return np.broadcast_to(np.float32(np.nan), len(column))
     if categories is not None:
         return _codes(column, categories, label)
-    column = _decoded(column)
+    column = parsed(_decoded(column), kind)
     given = kind_of(column, label)
     if given in (NUMBER, BOOLEAN) and kind in (NUMBER, BOOLEAN):
         return _floats(column)

@@ -5,7 +5,8 @@ distinct values of lowest hash. Each of those can be gathered in pieces and merg
 read first, so that the pass can drop most values after two comparisons.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,8 @@ from ..kernels.threads import slices
 from .schema import Schema
 
 SAMPLE_ROWS = 100_000
-GROUP_COLUMNS = 16  # a task's columns: about a cache line of each row
+GROUP_COLUMNS = 32  # whose samples are in memory together
+THREADED_ROWS = 10_000  # a shorter column does not repay a thread's waking
 
 
 class Counted(NamedTuple):
@@ -95,37 +97,46 @@ def _cuts(known: Array, sampled: Array, seen: Array, max_bins: int) -> tuple[Arr
     return cuts, False
 
 
-def _group_cuts(
-    backend: Backend, table: Table, rows: slice | Array, group: slice, max_bins: int
-) -> list[tuple[Array, bool]]:
-    ascending = np.array(to_host(table.tile(rows, group)).T, order="C")
-    ascending.sort()
-    if isinstance(rows, slice):
-        return [_cuts(values, counts, counts, max_bins) for values, counts in map(_counted, ascending)]
+def _in_turn(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    return [function(item) for item in items]
 
+
+def _group_cuts(
+    backend: Backend, each: Callable[..., list[Any]], table: Table, rows: slice | Array, group: slice, max_bins: int
+) -> list[tuple[Array, bool]]:
+    """`each` maps the steps over the group's columns and over the table's rows, on threads or in turn."""
+    samples = to_host(table.tile(rows, group)).T
+    if isinstance(rows, slice):
+        return each(lambda column: _cuts(*(found := _counted(np.sort(column))), found.counts, max_bins), samples)
+
+    ascending = each(np.sort, samples)
+    del samples
     bounds = np.array([_tail_bounds(column) for column in ascending], np.float64)
-    few = [np.empty(0) if len(c.values) > max_bins else c.values.copy() for c in map(_counted, ascending)]
-    known = _joined(few, np.empty(0, np.uint8))
-    sifted = [
-        backend.sift(table.tile(part, group), bounds, known) for part in slices(table.shape[0], table.tile_shape[0])
-    ]
-    found = (_counted(np.sort(np.concatenate(parts))) for parts in zip(*sifted, strict=True))
-    return [
-        _cuts(*_known_values(_counted(column), rare, bound, max_bins), max_bins)
-        for column, rare, bound in zip(ascending, found, bounds, strict=True)
-    ]
+    few = each(
+        lambda column: values.copy() if len(values := _counted(column).values) <= max_bins else np.empty(0), ascending
+    )
+    known, parts = _joined(few, np.empty(0, np.uint8)), slices(table.shape[0], table.tile_shape[0])
+    sifted = each(lambda part: backend.sift(table.tile(part, group), bounds, known), parts)
+
+    def column_cuts(c: int) -> tuple[Array, bool]:
+        rare = _counted(np.sort(np.concatenate([found[c] for found in sifted])))
+        return _cuts(*_known_values(_counted(ascending[c]), rare, bounds[c], max_bins), max_bins)
+
+    return each(column_cuts, range(len(ascending)))
 
 
 def find_edges(backend: Backend, table: Table, schema: Schema, max_bins: int | None) -> Edges:
     """Up to `max_bins` bins a numeric column or, for None, one for each value. Every category gets its own."""
     rows, columns = table.shape
     picked = _sample_rows(rows)
-    width = min(GROUP_COLUMNS, table.tile_shape[1], -(-columns // backend.threads))
-    if rows * columns < SAMPLE_ROWS:
-        width = columns
-    groups = backend.map(lambda g: _group_cuts(backend, table, picked, g, max_bins or MAX_BINS), slices(columns, width))
+    groups = slices(columns, min(GROUP_COLUMNS, table.tile_shape[1]))
+    # A wide table gives each thread its own groups; a long one shares out each group's work.
+    over_groups, within = backend.map, _in_turn
+    if len(groups) < 2 * backend.threads and rows >= THREADED_ROWS:
+        over_groups, within = _in_turn, backend.map
+    found_cuts = over_groups(lambda g: _group_cuts(backend, within, table, picked, g, max_bins or MAX_BINS), groups)
     cuts = []
-    for number, (found, exact) in enumerate(pair for group in groups for pair in group):
+    for number, (found, exact) in enumerate(pair for group in found_cuts for pair in group):
         categories = schema.categories.get(number)
         if categories is None and max_bins is None and not exact:
             raise ValueError(

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -17,6 +18,7 @@ import pyarrow.parquet
 PARQUET_SUFFIXES = (".parquet", ".pq")
 DELIMITERS = ",;\t| "
 HEAD_LINES = 50  # read to find the delimiter and the header
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ class Spelling:
 class DataFile:
     path: Path
     table: Any
-    spelling: Spelling | None  # None where the file has types of its own
+    spelling: Spelling
+    typed: bool  # the file has types of its own; otherwise every cell is text
 
     @property
     def names(self) -> list[str]:
@@ -81,9 +84,18 @@ def _find_delimiter(lines: list[str]) -> str:
     return next((d for d in DELIMITERS if usual[d][0] > 1 and (d != " " or widths[d][0] > 1)), ",")
 
 
+def _looks_like_data(first: list[str], second: list[str]) -> bool:
+    """Whether the first row has numbers wherever the second does. Names that are numbers, such as years, ascend."""
+    above = [name for name, cell in zip(first, second, strict=False) if _NUMBER.fullmatch(cell.strip())]
+    if not above or not all(map(_NUMBER.fullmatch, above)):
+        return False
+    ascending = all(float(a) < float(b) for a, b in itertools.pairwise(above))
+    return not ascending or (len(above) < 5 and "." in "".join(above))
+
+
 def _header(path: Path, rows: list[tuple[int, list[str]]], skipped: int) -> tuple[int, list[str]]:
     if not rows:
-        raise ValueError(f"{path} is empty")
+        raise ValueError(f"{path} is empty" + (f" after the {skipped} lines of --skip-rows" if skipped else ""))
     line, names = rows[0][0], [cell.strip() for cell in rows[0][1]]
     filled = [sum(bool(cell.strip()) for cell in row) for _, row in rows]
     if filled[0] == 1 and max(filled) > 2:
@@ -92,13 +104,14 @@ def _header(path: Path, rows: list[tuple[int, list[str]]], skipped: int) -> tupl
             f"line {skipped + line} of {path} looks like a title, not column names; "
             f"pass --skip-rows {skipped + below - 1} if they are on line {skipped + below}"
         )
-    numbers = [name for name in names if re.fullmatch(r"-?[\d.]+", name)]
-    if 2 * len(numbers) > len(names) and (len(set(numbers)) < len(numbers) or "." in "".join(numbers)):
+    if names[0].startswith(("{", "<?xml")):
+        raise ValueError(f"{path} is neither CSV nor Parquet")
+    if len(rows) > 1 and _looks_like_data(names, rows[1][1]):
         raise ValueError(f"line {skipped + line} of {path} holds numbers; add a first line of column names")
     return line, names
 
 
-def _read_csv(path: Path, spelling: Spelling) -> Any:
+def _read_csv(path: Path, spelling: Spelling, keep_empty_rows: bool) -> Any:
     lines = _head(path, spelling)
     delimiter = spelling.delimiter or _find_delimiter(lines)
     line, names = _header(path, _filled_rows(lines, delimiter), spelling.skip_rows)
@@ -127,7 +140,10 @@ def _read_csv(path: Path, spelling: Spelling) -> Any:
         filled = pc.or_(filled, has_text)
         if name or pc.any(has_text).as_py():
             columns.append((name or f"unnamed {place + 1}", cells))
-    return pa.table([cells for _, cells in columns], [name for name, _ in columns]).filter(filled)
+    table = pa.table([cells for _, cells in columns], [name for name, _ in columns])
+    if keep_empty_rows and (rows := np.flatnonzero(filled)).size:
+        return table[: rows[-1] + 1]
+    return table.filter(filled)
 
 
 def _read_parquet(path: Path) -> Any:
@@ -138,16 +154,19 @@ def _read_parquet(path: Path) -> Any:
     return table.select(named + [name for name in table.column_names if name not in index]) if index else table
 
 
-def read_file(path: Path, spelling: Spelling) -> DataFile:
-    """Parquet by its extension; anything else is CSV, which may be compressed."""
+def read_file(path: Path, spelling: Spelling, keep_empty_rows: bool = False) -> DataFile:
+    """Parquet by its extension; anything else is CSV, which may be compressed.
+
+    A row of empty cells is dropped, unless `keep_empty_rows` and a filled row follows it.
+    """
     if not path.is_file():
-        raise FileNotFoundError(f"{path} is {'not a file' if path.exists() else 'not there'}")
+        raise FileNotFoundError(f"{path} is {'a folder or a stream, not a file' if path.exists() else 'not there'}")
     parquet = path.suffix.lower() in PARQUET_SUFFIXES
     try:
-        table = _read_parquet(path) if parquet else _read_csv(path, spelling)
+        table = _read_parquet(path) if parquet else _read_csv(path, spelling, keep_empty_rows)
     except (UnicodeError, pa.ArrowException, csv.Error) as error:
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            advice = "pass --encoding (such as cp1252 or utf-16), or save it as UTF-8 CSV or as .parquet"
+            advice = "pass --encoding (such as cp1252 or utf-16), or unpack it, or save it as UTF-8 CSV or as .parquet"
             raise ValueError(f"{path} is not {spelling.encoding} text; {advice}") from None
         advice = "" if parquet else "; mend that row, or pass --delimiter or --skip-rows"
         if "Empty CSV" not in str(error):
@@ -157,4 +176,4 @@ def read_file(path: Path, spelling: Spelling) -> DataFile:
         raise ValueError(f"{path} has no rows")
     if repeated := [name for name, count in Counter(table.column_names).items() if count > 1]:
         raise ValueError(f"{path} has two columns named {repeated[0]!r}; rename one")
-    return DataFile(path, table, None if parquet else spelling)
+    return DataFile(path, table, spelling, parquet)

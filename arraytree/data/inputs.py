@@ -31,14 +31,16 @@ class Source(NamedTuple):
     def numeric(self) -> bool:
         return not isinstance(self.values, nw.DataFrame) and self.values.dtype.kind in "fiub"
 
-    def column(self, number: int) -> Any:
+    def column(self, number: int, as_text: bool) -> Any:
         """As Arrow."""
-        from .columns import to_arrow  # pyarrow is imported only for input that needs it
+        from .columns import parsed, to_arrow  # pyarrow is imported only for input that needs it
 
         values = self.values[:, number]
         if isinstance(values, nw.Series) and values.implementation.is_pandas_like():
             values = values.to_native()
-        return to_arrow(values, describe_column(self.names, number))
+        column = to_arrow(values, describe_column(self.names, number))
+        # An array has one type for all its columns, so there, as in scikit-learn, text may stand for numbers.
+        return column if isinstance(self.values, nw.DataFrame) or as_text else parsed(column, NUMBER)
 
 
 def _as_array(X: Any) -> Array:
@@ -57,7 +59,10 @@ def recognise(X: Any) -> Source:
     elif isinstance(values := nw.from_native(X, pass_through=True), nw.LazyFrame):
         raise TypeError("X is a lazy frame; collect it first")
     elif isinstance(values, nw.DataFrame):
-        names = values.columns if all(isinstance(name, str) for name in values.columns) else None
+        named = {isinstance(name, str) for name in values.columns}
+        if len(named) > 1:
+            raise TypeError("some of X's column names are strings and some are not; use X.rename(columns=str)")
+        names = values.columns if named == {True} else None
     elif hasattr(X, "__arrow_c_stream__") and hasattr(X, "num_columns"):
         return recognise(nw.from_arrow(X, backend="pyarrow"))
     else:
@@ -195,7 +200,7 @@ def fit_table(
         schema = _device_categories(source, old.categories if old else sorted(forced), rows, old)
         table = _device_table(source, schema)
     else:
-        columns = [_dense(source).column(number) for number in order]
+        columns = [_dense(source).column(n, n in (old.categories if old else forced)) for n in order]
         schema = _frame_schema(source, columns, forced, rows, old)
         table = _encoded(schema, columns)
     return table if rows is None else Rows(table, rows), schema
@@ -207,4 +212,4 @@ def predict_table(source: Source, schema: Schema, owner: str) -> Table:
         return Sparse(source.values.tocsr()) if sparse.issparse(source.values) else Matrix(source.values)
     if on_device(source.values):
         return _device_table(source, schema)
-    return _encoded(schema, [_dense(source).column(number) for number in order])
+    return _encoded(schema, [_dense(source).column(number, True) for number in order])

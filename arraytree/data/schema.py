@@ -20,6 +20,12 @@ class Schema:
     names: list[str] | None
     kinds: list[str]
     categories: dict[int, list[Any]] = field(default_factory=dict)  # by column; a value's place is its code
+    missing_marks: list[str] = field(default_factory=list)  # what `--missing` named, for `arraytree predict`
+
+    def extends(self, other: "Schema") -> bool:
+        """Whether a tree fitted with `other` reads a table encoded by this one as it read its own."""
+        prefixes = (self.categories.get(c, [])[: len(own)] == own for c, own in other.categories.items())
+        return (self.names, self.kinds) == (other.names, other.kinds) and all(prefixes)
 
     @cached_property
     def all_numbers(self) -> bool:

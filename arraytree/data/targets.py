@@ -15,7 +15,7 @@ from ..kernels.contract import MAX_CLASSES, Array
 DENSE_LABELS = 1 << 16  # whole labels within this span are counted, not sorted
 
 
-def _vector(values: Any, name: str, rows: int) -> Array:
+def read_vector(values: Any, name: str, rows: int) -> Array:
     if sparse.issparse(values):
         raise ValueError(f"{name} is sparse; several targets at once (multi-output) are not supported")
     if not isinstance(values, np.ndarray) and not on_device(values):
@@ -56,7 +56,9 @@ def _finite(vector: Array, name: str) -> Array:
 
 
 def read_numbers(y: Any, rows: int) -> Array:
-    return _finite(_vector(y, "y", rows), "y") + 0.0  # no -0.0, whose sign would depend on the order of rows
+    numbers = _finite(read_vector(y, "y", rows), "y")
+    numbers += 0.0  # no -0.0, whose sign would depend on the order of rows
+    return numbers
 
 
 def _number_objects(labels: Array) -> tuple[Array, Array]:
@@ -77,7 +79,7 @@ def _number_objects(labels: Array) -> tuple[Array, Array]:
 
 def read_labels(y: Any, rows: int) -> tuple[Array, Array]:
     """The classes, ascending, and each row's int32 class number."""
-    labels = _vector(y, "y", rows)
+    labels = read_vector(y, "y", rows)
     kind = labels.dtype.kind
     if kind == "f" and (_finite(labels, "y") % 1).any():
         raise ValueError("Unknown label type: y is continuous, not classes; use a regressor")
@@ -107,7 +109,7 @@ def read_weights(sample_weight: Any, rows: int) -> Array | None:
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(rows, sample_weight)
-    weights = _finite(_vector(sample_weight, "sample_weight", rows), "sample_weight")
+    weights = _finite(read_vector(sample_weight, "sample_weight", rows), "sample_weight")
     if weights.min() < 0:
         raise ValueError(f"sample_weight is negative in row {int((weights < 0).argmax())}; weights must be 0 or more")
     return weights

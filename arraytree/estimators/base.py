@@ -9,10 +9,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import check_random_state
+from sklearn.utils.metadata_routing import UNUSED
 
 from ..data.inputs import Source, predict_table, recognise
 from ..data.schema import Schema
 from ..data.tables import readable_by
+from ..data.targets import read_vector
 from ..devices import GPU_FIT_CELLS, GPU_PREDICT_WALKS, choose_backend, cpu_backend, run_on
 from ..kernels.arrays import adopt, beside, to_host
 from ..kernels.contract import Array, Backend, PackedForest, Table
@@ -30,9 +32,10 @@ class _Packing:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Packing, ()
 
-    def of(self, trees: list[Tree], backend: Backend) -> PackedForest:
+    def of(self, model: "TreeModel", trees: list[Tree], backend: Backend) -> PackedForest:
         last = self.last
         if last is None or last[:2] != (trees, backend.name):  # users may edit `estimators_`
+            model._check_trees()
             packed = pack_forest([tree.arrays for tree in trees], trees[0].max_n_classes, backend)
             last = self.last = trees, backend.name, backend.place(packed)
         return last[2]
@@ -47,6 +50,10 @@ def _average(backend: Backend, forest: PackedForest, table: Table) -> Array:
 class TreeModel(BaseEstimator):
     _has_classes: ClassVar[bool]
     _ensemble: ClassVar[bool]
+    # scikit-learn's trees take `check_input` to skip their checks. Ours are cheap, and always run.
+    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
+    __metadata_request__predict: ClassVar = {"check_input": UNUSED}
+    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, as scikit-learn requires."""
@@ -54,6 +61,9 @@ class TreeModel(BaseEstimator):
 
     def _trees(self) -> list[Tree]:
         raise NotImplementedError
+
+    def _check_trees(self) -> None:
+        """Kernels check no index, so trees that a user put into the model must fit it."""
 
     def _start_fit(self, X: Any) -> tuple[Source, Backend, str]:
         """Check the parameters. Returns X recognised, the back end for it, and the criterion's one name."""
@@ -108,7 +118,7 @@ class TreeModel(BaseEstimator):
 
         def work(backend: Backend) -> Array:
             table = readable_by(backend, predict_table(source, self._schema, type(self).__name__))
-            return call(backend, self._packing.of(trees, backend), table)
+            return call(backend, self._packing.of(self, trees, backend), table)
 
         large = source.shape[0] * len(trees) >= GPU_PREDICT_WALKS
         backend = choose_backend(self.device, self.n_jobs, source.values, large)
@@ -137,7 +147,7 @@ class TreeModel(BaseEstimator):
 class Classifier(ClassifierMixin, TreeModel):
     _has_classes = True
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, check_input: bool = True) -> Array:
         """[rows, classes]: the class fractions of each row's leaf, averaged over the trees."""
         return self._walk(X, _average)
 
@@ -145,7 +155,7 @@ class Classifier(ClassifierMixin, TreeModel):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, check_input: bool = True) -> Array:
         """The most probable class of each row; the first on a tie."""
 
         def most_probable(backend: Backend, forest: PackedForest, table: Table) -> Array:
@@ -160,6 +170,8 @@ class Classifier(ClassifierMixin, TreeModel):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""
         y, predicted, weights = self._scored(X, y, sample_weight)
+        if self.classes_.dtype.kind not in "biufU":  # scikit-learn's metrics take no other labels
+            y, predicted = np.ones(len(predicted), bool), read_vector(y, "y", len(predicted)) == predicted
         return float(accuracy_score(y, predicted, sample_weight=weights))
 
 
@@ -167,7 +179,7 @@ class Regressor(RegressorMixin, TreeModel):
     _has_classes = False
     class_weight = None
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, check_input: bool = True) -> Array:
         """The mean target of each row's leaf, averaged over the trees."""
         return self._walk(X, _average)[:, 0]
 

@@ -51,7 +51,7 @@ class Forest(TreeModel):
         new_seeds = self._seeds(self.n_estimators)[len(kept) :]
         seeds = [estimator.random_state for estimator in kept] + new_seeds.tolist()
 
-        def work(backend: Backend) -> Self:
+        def work(backend: Backend) -> None:
             training = read_training(self, backend, source, y, sample_weight, class_weight, warm=bool(kept))
             sampling = self._plan_sampling(training, balanced)
             trees, scores = [estimator.tree_ for estimator in kept], {}
@@ -60,12 +60,13 @@ class Forest(TreeModel):
             if self.oob_score:
                 scores = score_out_of_bag(backend, trees, np.array(seeds), training, sampling, self.oob_score)
             self._adopt(trees, seeds, training.schema, training.classes, backend.name)
+            self.estimators_[: len(kept)] = kept
             self.__dict__.update(
                 scores, _sampling=(sampling._replace(chances=to_host(sampling.chances)), training.kept)
             )
-            return self
 
-        return run_on(chosen, self.device, work, give_back=True)
+        run_on(chosen, self.device, work, give_back=True)
+        return self
 
     def _kept_estimators(self) -> list[SingleTree]:
         kept = self.estimators_ if self.warm_start and self.__sklearn_is_fitted__() else []
@@ -75,6 +76,8 @@ class Forest(TreeModel):
             )
         if self.n_estimators == len(kept):
             warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
+        if kept:
+            self._check_trees()
         return kept
 
     def _plan_sampling(self, training: Training, balanced: bool) -> Sampling:
@@ -93,15 +96,29 @@ class Forest(TreeModel):
         for name in OUT_OF_BAG_ATTRIBUTES:
             self.__dict__.pop(name, None)
         self.estimator_ = self._tree_estimator(None)
+        # As in scikit-learn, a forest's trees predict the numbers of the classes.
+        numbers = None if classes is None else np.arange(len(classes), dtype=np.float64)
         self.estimators_: list[SingleTree] = [
-            self._tree_estimator(seed)._adopt(tree, schema, classes, device)
+            self._tree_estimator(seed)._adopt(tree, schema, numbers, device)
             for tree, seed in zip(trees, seeds, strict=True)
         ]
+        for estimator in self.estimators_:
+            estimator._labels = classes
         self._set_fitted(schema, classes, device)
         return self
 
     def _trees(self) -> list[Tree]:
         return [estimator.tree_ for estimator in self.estimators_]
+
+    def _check_trees(self) -> None:
+        for number, estimator in enumerate(self.estimators_):
+            estimator._check_trees()
+            labels = getattr(estimator, "_labels", getattr(estimator, "classes_", None))
+            same_classes = np.array_equal(labels, getattr(self, "classes_", None))  # type: ignore[arg-type]
+            if not (same_classes and (estimator._schema is self._schema or self._schema.extends(estimator._schema))):
+                raise ValueError(
+                    f"estimators_[{number}] was fitted on other columns, categories or classes than the forest"
+                )
 
     @property
     def estimators_samples_(self) -> list[Array]:

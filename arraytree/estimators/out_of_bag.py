@@ -45,8 +45,6 @@ def score_out_of_bag(
     truth, predicted = to_host(training.values)[scored], predictions[scored, 0]
     if training.classes is not None:
         predicted = predictions[scored].argmax(axis=1)
-        if callable(scorer):
-            truth, predicted = training.classes[truth], training.classes[predicted]
     if not callable(scorer):
         scorer = r2_score if training.classes is None else accuracy_score
     score = float(scorer(truth, predicted)) if scored.any() else np.nan

@@ -21,18 +21,19 @@ class SingleTree(TreeModel):
     def _random_cuts(self) -> bool:
         return bool(self.splitter == "random")
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If this fails, an earlier fit stays usable."""
         source, chosen, criterion = self._start_fit(X)
         seeds = self._seeds(1)
 
-        def work(backend: Backend) -> Self:
+        def work(backend: Backend) -> None:
             training = read_training(self, backend, source, y, sample_weight, self.class_weight, warm=False)
             every_row = Sampling(len(training.values), 0, np.empty(0), False)
             [tree] = train(self, backend, training, every_row, seeds, criterion)
-            return self._adopt(tree, training.schema, training.classes, backend.name)
+            self._adopt(tree, training.schema, training.classes, backend.name)
 
-        return run_on(chosen, self.device, work, give_back=True)
+        run_on(chosen, self.device, work, give_back=True)
+        return self
 
     def _adopt(self, tree: Tree, schema: Schema, classes: Array | None, device: str) -> Self:
         self.tree_, self.max_features_ = tree, feature_count(self.max_features, tree.n_features)
@@ -42,11 +43,15 @@ class SingleTree(TreeModel):
     def _trees(self) -> list[Tree]:
         return [self.tree_]
 
-    def apply(self, X: Any) -> Array:
+    def _check_trees(self) -> None:
+        if (self.tree_.n_features, self.tree_.max_n_classes) != (self.n_features_in_, getattr(self, "n_classes_", 1)):
+            raise ValueError("tree_ was replaced by a tree for other columns or classes")
+
+    def apply(self, X: Any, check_input: bool = True) -> Array:
         """The node of the leaf that each row reaches."""
         return self._leaves(X)[:, 0]
 
-    def decision_path(self, X: Any) -> Any:
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A CSR matrix [rows, nodes] of the nodes that each row passes through."""
         leaves = to_host(self.apply(X))
         return self.tree_.paths_to(leaves)

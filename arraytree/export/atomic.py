@@ -1,6 +1,7 @@
 """Writing a file so that its name never holds half of it."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from pathlib import Path
 
 def check_writable(path: str | os.PathLike[str], *inputs: Path | None) -> Path:
     """Refuse a path before any work is spent on it. Returns it with links followed."""
+    if re.match("/dev/(std|fd/)|/proc/", os.path.abspath(path)):  # following it would replace what a shell opened
+        raise FileExistsError(f"cannot write {path}: it is a stream, not a file")
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")

@@ -3,6 +3,7 @@
 import json
 import os
 import zlib
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -61,8 +62,14 @@ def _saved_parameters(model: Any, kind: Any) -> dict[str, Any]:
     return {name: to_json(value) for name, value in parameters.items()}
 
 
+def _seed_of(estimator: Any) -> int:
+    """A tree that the user added to a forest may have none."""
+    return int(estimator.random_state) if isinstance(estimator.random_state, Integral) else 0
+
+
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     kind = next(kind for kind in _ESTIMATORS.values() if isinstance(model, kind))
+    model._check_trees()
     schema, trees = model._schema, model._trees()
     header = {
         "format_version": FORMAT_VERSION,
@@ -72,8 +79,9 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "names": schema.names,
         "kinds": schema.kinds,
         "categories": [to_json(schema.categories[column]) for column in sorted(schema.categories)],
+        "missing_marks": schema.missing_marks,
         "classes": labels_to_json(model.classes_) if model._has_classes else None,
-        "seeds": [estimator.random_state for estimator in model.estimators_] if model._ensemble else None,
+        "seeds": [_seed_of(estimator) for estimator in model.estimators_] if model._ensemble else None,
     }
     tensors = to_tensors([tree.arrays for tree in trees])
     tensors |= {name: np.array(getattr(model, name), ndmin=1) for name in OUT_OF_BAG_ATTRIBUTES if hasattr(model, name)}
@@ -107,7 +115,7 @@ def _read_schema(header: dict[str, Any]) -> Schema:
         allowed = (str,) if values and isinstance(values[0], str) else (bool, int, float)
         if not len(set(_list_of(values, allowed, "categories"))) == len(values) <= MAX_BINS:
             raise ValueError("a column's categories repeat, or are too many")
-    return Schema(names, kinds, categories)
+    return Schema(names, kinds, categories, _list_of(header["missing_marks"], (str,), "missing marks"))
 
 
 def _rebuild(header: dict[str, Any], tensors: dict[str, Array]) -> Any:

@@ -8,12 +8,12 @@ import numpy as np
 from ..kernels.contract import LEAF, Array, Backend, Frontier, Job, Nodes, Workspace
 from ..kernels.host.assemble import assemble_tree
 from ..kernels.host.best_first import choose_best_first
-from ..kernels.host.merge import merge_nodes
+from ..kernels.host.merge import NodeStore
 from .prune import collapse, prune_by_cost
 from .tree import Tree
 
 ENTRY_BYTES = 16  # a row in flight: its entry and its bootstrap count
-NODE_BYTES = 72  # a settled node: its record and values, before and after merging
+NODE_BYTES = 48  # a settled node: its record, its values, and its place in the breadth-first order
 
 
 class Finish(NamedTuple):
@@ -56,9 +56,11 @@ def grow_nodes(workspace: Workspace, seeds: Array, best_first: BestFirst | None)
         splits.records["child"][chosen] = next_number + 2 * np.arange(chosen.sum())
         next_number += 2 * int(chosen.sum())
         frontier = workspace.partition(frontier, splits)
-    parts += workspace.finish(frontier)
-    del frontier  # its entries are no longer needed, and merging is the peak of memory
-    return merge_nodes(parts, np.arange(next_number, dtype=np.int32))
+    store = NodeStore(np.arange(next_number, dtype=np.int32))
+    for part in parts:
+        store.add(part)
+    workspace.finish(frontier, store.add)
+    return store.whole()
 
 
 def _grow_batch(

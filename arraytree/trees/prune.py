@@ -55,5 +55,5 @@ def collapse(tree: Tree, cut: Array) -> Tree:
 def prune_by_cost(tree: Tree, alpha: float) -> Tree:
     """The smallest subtree of least impurity + alpha * leaves, where weakest-link pruning ends."""
     weights, cut = tree.weighted_n_node_samples, np.zeros(tree.node_count, bool)
-    find_weak_links(tree.children, weights / weights[0] * tree.impurity + alpha, cut)
+    find_weak_links(tree.arrays.children, weights / weights[0] * tree.impurity + alpha, cut)
     return collapse(tree, cut)

@@ -1,16 +1,31 @@
 """A fitted tree: flat arrays, and the node statistics that follow from its leaves."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from ..data.tables import Matrix
+from ..devices import cpu_backend
 from ..kernels.contract import LEAF, Array
 from ..kernels.host.assemble import TreeArrays
+from ..kernels.host.pack import pack_forest
 from ..kernels.host.walk import find_depths, sum_up, trace_paths
 
 NO_CHILD = -1
+
+
+def _locked(array: Array) -> Array:
+    """A view that refuses changes, which predictions would not follow."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _derived(compute: Callable[[Any], Array]) -> "cached_property[Array]":
+    return cached_property(wraps(compute)(lambda tree: _locked(compute(tree))))
 
 
 class Moments(NamedTuple):
@@ -25,7 +40,7 @@ class Tree:
     """One tree, with its nodes numbered breadth first.
 
     It has the attributes of scikit-learn's `tree_`. Only leaves store statistics: those of the other nodes
-    are derived on first use.
+    are derived on first use. All are read-only.
     """
 
     n_outputs = 1
@@ -45,21 +60,21 @@ class Tree:
     @property
     def feature(self) -> Array:
         """The column that each node tests; -2 at a leaf."""
-        return self.arrays.feature
+        return _locked(self.arrays.feature)
 
     @property
     def threshold(self) -> Array:
         """`x <= threshold` goes left; -2 at a leaf, NaN at a category split."""
-        return self.arrays.threshold
+        return _locked(self.arrays.threshold)
 
     @property
     def children(self) -> Array:
         """Node i's children are the nodes from children[i] up to children[i + 1]."""
-        return self.arrays.children
+        return _locked(self.arrays.children)
 
     @property
     def missing_go_to_left(self) -> Array:
-        return self.arrays.missing_go_to_left
+        return _locked(self.arrays.missing_go_to_left)
 
     @property
     def node_count(self) -> int:
@@ -87,26 +102,26 @@ class Tree:
     def max_depth(self) -> int:
         depth, level_end = 0, 1
         while level_end < self.node_count:
-            depth, level_end = depth + 1, self.children[level_end]
+            depth, level_end = depth + 1, self.arrays.children[level_end]
         return depth
 
-    @cached_property
+    @_derived
     def children_left(self) -> Array:
         return np.where(self.feature == LEAF, NO_CHILD, self.children[:-1]).astype(np.intp)
 
-    @cached_property
+    @_derived
     def children_right(self) -> Array:
         return np.where(self.feature == LEAF, NO_CHILD, self.children[1:] - 1).astype(np.intp)
 
-    @cached_property
+    @_derived
     def n_node_samples(self) -> Array:
         return self._summed(self.leaves(), self.arrays.leaf_rows).astype(np.intp)
 
-    @cached_property
+    @_derived
     def weighted_n_node_samples(self) -> Array:
         return self._weights()
 
-    @cached_property
+    @_derived
     def value(self) -> Array:
         """[nodes, 1, classes] of class fractions, or [nodes, 1, 1] of means."""
         weights = self.weighted_n_node_samples
@@ -120,7 +135,7 @@ class Tree:
         means[self.leaves()] = self.arrays.leaf_means
         return means[:, None, None]
 
-    @cached_property
+    @_derived
     def impurity(self) -> Array:
         with np.errstate(over="ignore"):
             return np.ldexp(*self._impurity(self.weighted_n_node_samples))
@@ -147,7 +162,7 @@ class Tree:
     def compute_node_depths(self) -> Array:
         """As in scikit-learn, the root's is 1."""
         depths = np.ones(self.node_count, np.int64)
-        find_depths(self.children, depths)
+        find_depths(self.arrays.children, depths)
         return depths
 
     def compute_feature_importances(self, normalize: bool = True) -> Array:
@@ -161,6 +176,17 @@ class Tree:
         if not normalize:
             return np.ldexp(importances, exponent)
         return importances / importances.sum() if importances.any() else importances
+
+    def apply(self, X: Array) -> Array:
+        """The leaf of each row of a numeric matrix, in which a category is its code."""
+        values, backend = np.asarray(X), cpu_backend(None)
+        if values.ndim != 2 or values.shape[1] != self.n_features:
+            raise ValueError(f"X must have {self.n_features} columns, but its shape is {values.shape}")
+        return backend.apply(pack_forest([self.arrays], self.max_n_classes, backend), Matrix(values))[:, 0]
+
+    def predict(self, X: Array) -> Array:
+        """[rows, classes or 1]: the `value` of each row's leaf."""
+        return self.value[self.apply(X), 0]
 
     def paths_to(self, leaves: Array) -> Any:
         """A CSR matrix [rows, nodes] of the nodes on the way to each row's leaf."""
@@ -181,17 +207,17 @@ class Tree:
             np.float64
         )
         squares[leaves] = shares[leaves] * np.ldexp(self.arrays.leaf_deviations, -exponent) ** 2
-        sum_up(self.children, squares)
+        sum_up(self.arrays.children, squares)
         return Moments(means, squares / shares, exponent)
 
-    @cached_property
+    @_derived
     def _category_splits(self) -> Array:
         return np.flatnonzero(np.isnan(self.threshold))
 
     def _summed(self, nodes: Array, values: Array) -> Array:
         """For each node, the sum of the values given at or below it."""
         sums = np.bincount(nodes, values, self.node_count)
-        sum_up(self.children, sums)
+        sum_up(self.arrays.children, sums)
         return sums
 
     def _weights(self) -> Array:

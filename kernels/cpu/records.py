@@ -11,7 +11,7 @@ class Tuning(NamedTuple):
     """Sizes that trade speed against memory and balance. None of them changes a model."""
 
     subtree_rows: int = 65_536  # a node up to this size is finished in one task, while its rows are in cache
-    subtract_rows: int = 4_096  # the same, where staying in the level loop lets histograms be subtracted
+    subtract_rows: int = 8_192  # the same, where staying in the level loop lets histograms be subtracted
     task_rows: int = 8_192  # less work than this does not repay a call and a thread's waking
     piece_rows: int = 32_768  # a large node is partitioned in pieces, whose spare entries fit in L2
     flagged_rows: int = 512  # up to here, flagging the bins that rows hit beats looking at every bin

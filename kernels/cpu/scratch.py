@@ -36,12 +36,11 @@ class Bench:
         )
 
     def output(self, progress: Progress) -> tuple[Array, Array, Array]:
-        """Copies of what is filled. As plain words, records copy at the speed of memory."""
-        records = self.records[: progress.records].view(np.int64).copy().view(NODE)
+        """What is filled, until the bench is used again."""
         return (
-            records,
-            self.pools.categories[: progress.categories].copy(),
-            self.pools.values[: progress.values].copy(),
+            self.records[: progress.records],
+            self.pools.categories[: progress.categories],
+            self.pools.values[: progress.values],
         )
 
 

@@ -4,13 +4,14 @@ Large nodes go through the level loop, with their rows shared among the threads.
 and finished last, each subtree in one task, while its rows are in cache.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from .. import threads
 from ..contract import Array, Histograms, Job, Nodes, SplitRule
-from ..host.merge import merge_nodes
+from ..host.merge import NodeStore
 from ..plan import histogram_shape, root_scale
 from .histogram import Kept, build_histograms, combine_histograms
 from .partition import join_pieces, partition_pieces
@@ -138,11 +139,19 @@ class CpuWorkspace:
         tasks = self._tasks(np.full(len(places), self.kept.size // 16))
         threads.run(lambda task: combine_histograms(self.cells, places[task], others[task], sign), tasks, self.threads)
 
-    def _settle(self, entries: Entries, nodes: Array, histograms: Array, rule: SplitRule, descend: bool) -> list[Nodes]:
+    def _settle(
+        self,
+        entries: Entries,
+        nodes: Array,
+        histograms: Array,
+        rule: SplitRule,
+        descend: bool,
+        deliver: Callable[[Nodes], None],
+    ) -> None:
         """Run `settle_nodes` on all threads. Without `descend`, `nodes` learn the scales that they end with."""
         table, targets = self.job.table, self.job.targets
 
-        def settle(part: slice) -> Nodes:
+        def settle(part: slice) -> None:
             given = nodes[part]
             count, numbers, gains = len(given), given["number"].copy(), np.zeros(len(given))
             with self.benches.borrow() as bench:
@@ -169,21 +178,24 @@ class CpuWorkspace:
                 if not descend:
                     given[:] = bench.stack[:count]
                     given["number"] = numbers
-                return Nodes(numbers, gains, *bench.output(progress))
+                deliver(Nodes(numbers, gains, *bench.output(progress)))
 
-        return threads.run(settle, self._tasks(_sizes(nodes), self.tuning.subtree_rows // 2), self.threads)
+        threads.run(settle, self._tasks(_sizes(nodes), self.tuning.subtree_rows // 4), self.threads)
 
     def best_splits(self, frontier: CpuFrontier, histograms: Histograms) -> Nodes:
         nodes, scales = frontier.nodes, ["target_exponent", "weight_exponent"]
         before = nodes[scales].copy()
-        parts = self._settle(frontier.entries, nodes, histograms.places, self.job.rule, descend=False)
+        store = NodeStore(nodes["number"])
+        self._settle(frontier.entries, nodes, histograms.places, self.job.rule, False, store.add)
         # A node that was quantised anew no longer matches its histogram.
         frontier.reusable = np.where((before == nodes[scales]) & self.subtracts, histograms.places, -1)
-        return merge_nodes(parts, nodes["number"])
+        return store.whole()
 
     def leaf_values(self, frontier: CpuFrontier, which: Array) -> Nodes:
         nodes, rule = frontier.nodes[which], self.job.rule._replace(max_depth=0)
-        return merge_nodes(self._settle(frontier.entries, nodes, np.full(len(nodes), -1), rule, False), nodes["number"])
+        store = NodeStore(nodes["number"])
+        self._settle(frontier.entries, nodes, np.full(len(nodes), -1), rule, False, store.add)
+        return store.whole()
 
     def partition(self, frontier: CpuFrontier, splits: Nodes) -> CpuFrontier:
         chosen = np.flatnonzero(splits.records["child"])
@@ -210,6 +222,6 @@ class CpuWorkspace:
         parents[larger] = frontier.reusable[chosen]
         return self._open(children, entries, frontier.set_aside, parents, children[np.arange(len(children)) ^ 1])
 
-    def finish(self, frontier: CpuFrontier) -> list[Nodes]:
+    def finish(self, frontier: CpuFrontier, deliver: Callable[[Nodes], None]) -> None:
         nodes = np.concatenate([frontier.nodes, *frontier.set_aside])
-        return self._settle(frontier.entries, nodes, np.full(len(nodes), -1), self.job.rule, descend=True)
+        self._settle(frontier.entries, nodes, np.full(len(nodes), -1), self.job.rule, True, deliver)

@@ -2,6 +2,8 @@
 // compiles with -ftz=true, which would flush its denormals.
 
 #define INLINE __device__ __forceinline__
+// For loops of a few turns, where unrolling would only take registers from the other warps.
+#define ROLLED _Pragma("unroll 1")
 
 constexpr int WARP = 32;
 constexpr u32 ALL_LANES = 0xFFFFFFFFu;
@@ -104,7 +106,7 @@ template <class T, class Join> INLINE T across_block(T value, Join join) {
     if (lane_number() == 0) parts[warp_number()] = value;
     __syncthreads();
     value = parts[0];
-    for (int warp = 1; warp < warp_count(); warp++) value = join(value, parts[warp]);
+    ROLLED for (int warp = 1; warp < warp_count(); warp++) value = join(value, parts[warp]);
     __syncthreads();
     return value;
 }

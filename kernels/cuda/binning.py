@@ -5,6 +5,7 @@ from typing import Any
 import cupy
 import numpy as np
 
+from ..arrays import to_host
 from ..contract import Array, BinnedTable, Edges, Table
 from ..plan import bin_layout
 from ..threads import slices
@@ -48,5 +49,5 @@ def bin_table(source: Table, edges: Edges) -> BinnedTable:
             kernels.launch(
                 "bin_tile", blocks, tile, part.start, group.start, cuts, by_row, row_stride, ranges[0], ranges[1]
             )
-    lowest, highest = _flip(ranges.get()).view(np.float64)
+    lowest, highest = _flip(to_host(ranges)).view(np.float64)
     return BinnedTable(by_row, by_row[:0], rows, columns, row_stride, offsets, edges.categorical, lowest, highest)

@@ -25,13 +25,13 @@ INLINE void rank_bins(const Histogram& histogram, const Scratch& scratch, const 
     int size = 2;
     while (size < count) size *= 2;
     __syncwarp();  // the last order may still be read
-    for (int j = lane_number(); j < size; j += WARP) {
+    ROLLED for (int j = lane_number(); j < size; j += WARP) {
         scratch.keys[j] = j < count ? key_of(histogram, scratch, terms, keying, j) : MOST;
     }
     __syncwarp();
-    for (int run = 2; run <= size; run *= 2) {
-        for (int distance = run / 2; distance; distance /= 2) {
-            for (int pair = lane_number(); pair < size / 2; pair += WARP) {
+    ROLLED for (int run = 2; run <= size; run *= 2) {
+        ROLLED for (int distance = run / 2; distance; distance /= 2) {
+            ROLLED for (int pair = lane_number(); pair < size / 2; pair += WARP) {
                 int j = 2 * pair - (pair & (distance - 1));
                 i64 a = scratch.keys[j], b = scratch.keys[j + distance];
                 if ((a > b) == ((j & run) == 0)) scratch.keys[j] = b, scratch.keys[j + distance] = a;
@@ -48,7 +48,7 @@ INLINE int choose_categories(const Histogram& histogram, const Scratch& scratch,
     i64 pivot = scratch.keys[at];
     if (scratch.occupied[0] == MISSING_BIN) missing_left = key_of(histogram, scratch, terms, keying, 0) <= pivot;
     int size = 0;
-    for (int j = lane_number(); j - lane_number() < count; j += WARP) {
+    ROLLED for (int j = lane_number(); j - lane_number() < count; j += WARP) {
         bool listed = j < count && (key_of(histogram, scratch, terms, keying, j) <= pivot) != missing_left;
         u32 votes = __ballot_sync(ALL_LANES, listed);
         if (listed) scratch.chosen[size + lanes_before(votes)] = scratch.occupied[j] - 1;

@@ -25,7 +25,7 @@ INLINE int drawn_column(const BinnedTable& table, const SplitRule& rule, u64 pat
 
 INLINE bool varies(const BinnedTable& table, const Entries& entries, const OpenNode& node, int column) {
     int first = bin_of(table, entries.rows[node.start], column);
-    for (i64 i = node.start + lane_number(); i - lane_number() < node.stop; i += WARP) {
+    ROLLED for (i64 i = node.start + lane_number(); i - lane_number() < node.stop; i += WARP) {
         if (__ballot_sync(ALL_LANES, i < node.stop && bin_of(table, entries.rows[i], column) != first)) return true;
     }
     return false;

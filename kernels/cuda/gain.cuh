@@ -30,7 +30,7 @@ INLINE i64 class_weight(const Histogram& histogram, const Scratch& scratch, int 
 INLINE Totals read_bin(const Histogram& histogram, const Scratch& scratch, int present, int bin) {
     if (!CLASSES) return read_cell(histogram, 0, bin);
     Totals sum = {0, 0, 0, 0};
-    for (int p = 0; p < present; p++) {
+    ROLLED for (int p = 0; p < present; p++) {
         Totals cell = read_cell(histogram, (int)scratch.present[p], bin);
         sum.rows += cell.rows, sum.weight += cell.weight, sum.low = cell.weight;
     }
@@ -40,7 +40,7 @@ INLINE Totals read_bin(const Histogram& histogram, const Scratch& scratch, int p
 // Fill `scratch.occupied`. Returns how many bins that is.
 INLINE int list_occupied(const Histogram& histogram, const Scratch& scratch, int present, int bins) {
     int count = 0;
-    for (int bin = lane_number(); bin - lane_number() < bins; bin += WARP) {
+    ROLLED for (int bin = lane_number(); bin - lane_number() < bins; bin += WARP) {
         bool occupied = bin < bins && read_bin(histogram, scratch, present, bin).rows > 0;
         u32 votes = __ballot_sync(ALL_LANES, occupied);
         if (occupied) scratch.occupied[count + lanes_before(votes)] = (u16)bin;
@@ -69,11 +69,11 @@ INLINE Cut score_cuts(const Histogram& histogram, const Scratch& scratch, const 
     const Totals& all = terms.totals;
     bool entropy = CLASSES && rule.entropy;
     f64 whole = entropy ? entropy_term(scratch, all.weight) : 0.0;
-    for (int p = 0; entropy && p < terms.present; p++) whole -= entropy_term(scratch, scratch.class_weights[p]);
+    ROLLED for (int p = 0; entropy && p < terms.present; p++) whole -= entropy_term(scratch, scratch.class_weights[p]);
 
     Totals carry = {0, 0, 0, 0};
     Cut best = {NO_SCORE, 0, 0};
-    for (int base = cuts.begin; base <= cuts.last; base += WARP) {
+    ROLLED for (int base = cuts.begin; base <= cuts.last; base += WARP) {
         int j = base + lane_number();
         int bin = j > cuts.last ? -1 : scratch.occupied[cuts.ranked ? scratch.keys[j] & POSITION : j];
         Totals cell = bin < 0 ? Totals{0, 0, 0, 0} : read_bin(histogram, scratch, terms.present, bin);
@@ -85,13 +85,13 @@ INLINE Cut score_cuts(const Histogram& histogram, const Scratch& scratch, const 
 
         if (entropy) {
             f64 parts = entropy_term(scratch, weight) + entropy_term(scratch, all.weight - weight);
-            for (int p = terms.present - 1; p >= 0; p--) {
+            ROLLED for (int p = terms.present - 1; p >= 0; p--) {
                 i64 left = left_of_class(histogram, scratch, p, bin, base == cuts.begin);
                 parts -= entropy_term(scratch, left) + entropy_term(scratch, scratch.class_weights[p] - left);
             }
             score = whole > parts ? whole - parts : 0.0;
         } else if (CLASSES && terms.present > 2) {
-            for (int p = 0; p < terms.present; p++) {
+            ROLLED for (int p = 0; p < terms.present; p++) {
                 i64 left = left_of_class(histogram, scratch, p, bin, base == cuts.begin);
                 f64 difference = (f64)left * right_weight - (f64)(scratch.class_weights[p] - left) * left_weight;
                 score = score + difference * difference;

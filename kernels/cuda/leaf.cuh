@@ -41,7 +41,7 @@ INLINE void class_leaf(const Targets& targets, const Entries& entries, const Scr
         }
         __syncthreads();
     }
-    for (int p = threadIdx.x; p < present; p += blockDim.x) {
+    ROLLED for (int p = threadIdx.x; p < present; p += blockDim.x) {
         u64* sums = scratch.class_sums + 2 * scratch.present[p];
         f64 weight = has_real_weights(targets) ? joined(sums[0], sums[1]) : (f64)scratch.class_weights[p];
         values[2 * p] = (f64)scratch.present[p], values[2 * p + 1] = own_ldexp(weight, exponent);

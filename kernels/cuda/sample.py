@@ -5,6 +5,7 @@ from typing import Any
 import cupy
 import numpy as np
 
+from ..arrays import to_host
 from ..contract import Array, Sampling
 from ..plan import Scale, block_shares, unit_exponent
 from .launch import Module, module, upload
@@ -51,7 +52,7 @@ def sample_roots(
     """One OpenNode for each seed, how many entries each has, and the entries."""
     if urn["draws"]:
         counts, drawn = draw_counts(urn, seeds)
-        sizes = drawn.get()  # type: ignore[attr-defined]
+        sizes = to_host(drawn)
     else:
         counts, sizes = cupy.empty(0, np.uint32), np.tile(block_sizes(urn["rows"], urn["block"]), len(seeds))
     starts = np.r_[0, np.cumsum(sizes)]

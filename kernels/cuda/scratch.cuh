@@ -34,7 +34,7 @@ struct Terms {
 template <bool SHARED> INLINE Scratch make_scratch(const Layout& layout, int slots) {
     i64 words = layout.block_words + warp_count() * layout.warp_words;
     u64* block = SHARED ? shared_words + REDUCE_WORDS : layout.memory + blockIdx.x * words;
-    for (i64 word = threadIdx.x; word < words; word += blockDim.x) block[word] = 0;
+    ROLLED for (i64 word = threadIdx.x; word < words; word += blockDim.x) block[word] = 0;
     __syncthreads();
     u64* cells = block + layout.block_words + warp_number() * layout.warp_words;
     u64* bins = cells + layout.cell_words + slots + layout.key_words;
@@ -60,7 +60,7 @@ INLINE Terms tally(const Targets& targets, const Entries& entries, const Scratch
         if (!as_numbers && part.weight) add_word<SHARED>(scratch.class_sums + slot, part.weight);
     };
     if (bins) {
-        for (i64 cell = threadIdx.x; cell < (i64)targets.slots * bins; cell += blockDim.x) {
+        ROLLED for (i64 cell = threadIdx.x; cell < (i64)targets.slots * bins; cell += blockDim.x) {
             add((int)(cell / bins), read_cell(kept, (int)(cell / bins), (int)(cell % bins)));
         }
     } else {
@@ -78,7 +78,7 @@ INLINE Terms tally(const Targets& targets, const Entries& entries, const Scratch
 
     __syncthreads();
     int present = 0;
-    for (int slot = lane_number(); warp_number() == 0 && slot - lane_number() < targets.slots; slot += WARP) {
+    ROLLED for (int slot = lane_number(); warp_number() == 0 && slot - lane_number() < targets.slots; slot += WARP) {
         i64 weight = 0;
         if (slot < targets.slots) {
             weight = !as_numbers ? (i64)scratch.class_sums[slot] : slot ? sum.low : sum.weight - sum.low;

@@ -10,7 +10,7 @@ from ..contract import Job
 from ..plan import histogram_shape, words_in_cell
 from . import memory
 from .launch import upload
-from .source import BLOCK_THREADS, REDUCE_WORDS, WARP
+from .source import REDUCE_WORDS, SETTLE_THREADS, WARP
 
 
 class Tuning(NamedTuple):
@@ -42,7 +42,7 @@ class Scratch:
         key_words = 1 << (self.most_categories - 1).bit_length()
         block_words, warp_words = 4 * slots, cell_words + slots + key_words + 2 * bin_words
 
-        wanted = min(BLOCK_THREADS // WARP, max(job.rule.max_features, 2))
+        wanted = min(SETTLE_THREADS // WARP, max(job.rule.max_features, 2))
         fitting = (tuning.shared_bytes // 8 - REDUCE_WORDS - block_words) // warp_words
         if fitting >= 2:
             room = 0

@@ -11,6 +11,13 @@
 #include "split.cuh"
 #include "leaf.cuh"
 
+// Two blocks to a multiprocessor leave a thread 168 registers. From sm_100 on the compiler needs more.
+#if __CUDA_ARCH__ >= 1000
+#define RESIDENT_BLOCKS 1
+#else
+#define RESIDENT_BLOCKS 2
+#endif
+
 // One level. All but `tier` and the two pools are by node.
 struct Level {
     OpenNode* nodes;
@@ -97,13 +104,13 @@ INLINE void settle(const BinnedTable& table, const Targets& targets, const Split
     }
 }
 
-extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
+extern "C" __global__ void __launch_bounds__(SETTLE_THREADS, RESIDENT_BLOCKS)
 settle_nodes(BinnedTable table, Targets targets, SplitRule rule, Entries entries, Layout layout, Kept kept, Level level) {
     settle<true>(table, targets, rule, entries, layout, kept, level);
 }
 
 // For histograms too wide for shared memory: many classes, or two-byte bins.
-extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
+extern "C" __global__ void __launch_bounds__(SETTLE_THREADS, RESIDENT_BLOCKS)
 settle_wide_nodes(BinnedTable table, Targets targets, SplitRule rule, Entries entries, Layout layout, Kept kept,
                   Level level) {
     settle<false>(table, targets, rule, entries, layout, kept, level);

@@ -13,6 +13,7 @@ FOLDER = Path(__file__).parent
 OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would round once where the CPU rounds twice
 WARP = 32
 BLOCK_THREADS = 256
+SETTLE_THREADS = 192  # two blocks of 256 would leave a thread 128 registers, with which settle_nodes spills
 REDUCE_WORDS = BLOCK_THREADS // WARP
 
 _CONSTANTS = {
@@ -64,7 +65,7 @@ class Source:
     def __init__(self, name: str, variant: Variant) -> None:
         constants = {name: getattr(module, name) for module, names in _CONSTANTS.items() for name in names.split()}
         constants |= {
-            "BLOCK_THREADS": BLOCK_THREADS,
+            "SETTLE_THREADS": SETTLE_THREADS,
             "REDUCE_WORDS": REDUCE_WORDS,
             "CLASSES": int(variant.target == "i32"),
             "REAL_WEIGHTS": int(variant.weight == "f64"),

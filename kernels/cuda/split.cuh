@@ -35,7 +35,7 @@ INLINE void search_column(const BinnedTable& table, const SplitRule& rule, const
     u64 seed = mix(mix(path, RANDOM_CUTS), column);
     f64 discount = categorical && rule.discount_subsets ? subset_discount(terms.totals.rows, count) : 1.0;
 
-    for (int order = 0; order < orders; order++) {
+    ROLLED for (int order = 0; order < orders; order++) {
         Cuts cuts = {categorical, 0, 0, count - 2};
         Keying keying = {rule.random_cuts != 0, seed, (terms.present == 2) + order};
         int edge = MISSING_BIN;
@@ -77,7 +77,7 @@ template <bool SHARED>
 INLINE void accumulate(const BinnedTable& table, const Entries& entries, const OpenNode& node, int column,
                        const Histogram& into) {
     constexpr int AT_ONCE = 4;
-    for (i64 first = node.start + lane_number(); first < node.stop; first += AT_ONCE * WARP) {
+    ROLLED for (i64 first = node.start + lane_number(); first < node.stop; first += AT_ONCE * WARP) {
         int bins[AT_ONCE];
 #pragma unroll
         for (int step = 0; step < AT_ONCE; step++) {
@@ -93,10 +93,10 @@ INLINE void accumulate(const BinnedTable& table, const Entries& entries, const O
 }
 
 INLINE void clear_occupied(const Histogram& histogram, const Scratch& scratch, int present, int count) {
-    for (int j = lane_number(); j < count; j += WARP) {
-        for (int p = 0; p < present; p++) {
+    ROLLED for (int j = lane_number(); j < count; j += WARP) {
+        ROLLED for (int p = 0; p < present; p++) {
             u64* cell = cell_at(histogram, (int)scratch.present[p], scratch.occupied[j]);
-            for (int word = 0; word < CELL_WORDS; word++) cell[word] = 0;
+            ROLLED for (int word = 0; word < CELL_WORDS; word++) cell[word] = 0;
         }
     }
     __syncwarp();
@@ -106,7 +106,7 @@ INLINE void clear_occupied(const Histogram& histogram, const Scratch& scratch, i
 INLINE int first_varying(const BinnedTable& table, const SplitRule& rule, const Entries& entries, const OpenNode& node,
                          int first) {
     int found = table.columns;
-    for (; first < table.columns && found == table.columns; first += warp_count()) {
+    ROLLED for (; first < table.columns && found == table.columns; first += warp_count()) {
         int k = first + warp_number();
         if (k < table.columns && varies(table, entries, node, drawn_column(table, rule, node.path, k))) found = k;
         found = across_block(found, Min());
@@ -123,7 +123,7 @@ INLINE Split best_split(const BinnedTable& table, const SplitRule& rule, const E
     if (terms.totals.rows == 2 && (rule.seeded_ties || tried == table.columns)) tried = 0;
     while (first < table.columns) {
         int varied = 0;
-        for (int k = first + warp_number(); k < tried; k += warp_count()) {
+        ROLLED for (int k = first + warp_number(); k < tried; k += warp_count()) {
             int column = drawn_column(table, rule, node.path, k);
             Histogram own = {scratch.cells, table.widest};
             if (number < 0) accumulate<SHARED>(table, entries, node, column, own);

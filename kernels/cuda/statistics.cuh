@@ -1,7 +1,7 @@
 // Targets and weights as integers: making an entry's statistic, and quantising a node anew.
 // A whole block calls each function that takes a node, and every thread holds its own copy of the node.
 
-#define EACH_ENTRY(i, node) for (i64 i = (node).start + threadIdx.x; i < (node).stop; i += blockDim.x)
+#define EACH_ENTRY(i, node) ROLLED for (i64 i = (node).start + threadIdx.x; i < (node).stop; i += blockDim.x)
 
 // Sums over a node or a part of it. Its weighted targets add up to high * 2^32 + low.
 struct Totals {

@@ -4,6 +4,7 @@ Every launch serves a whole level of all the trees in flight. The host waits onc
 records. They tell it each child's size, from which it plans the next level's tiers and outputs.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ from .sample import make_urn, new_entries, sample_roots
 from .scratch import Scratch, Tuning
 from .source import WARP, Variant, type_name
 
+NARROW_WORDS = 4_096
 KEPT_SHARE = 8  # a level's kept histograms take at most one part in this many of the free memory
 
 
@@ -85,8 +87,8 @@ class CudaWorkspace:
         self.scratch = Scratch(job, tuning)
         self.subtracts = job.rule.max_features == table.columns
         self.most_kept = memory.free_bytes() // (KEPT_SHARE * 8 * self.shape.size)
-        # Under this many rows, clearing and reading a kept histogram costs more than it saves.
-        self.keep_rows = max(tuning.block_rows, self.shape.size // job.rule.max_features * tuning.block_rows // 4_096)
+        # The wider a column's histogram, the more rows it takes to repay clearing and reading a kept one.
+        self.keep_rows = tuning.block_rows * max(1, self.shape.size // (job.rule.max_features * NARROW_WORDS))
 
     def roots(self, seeds: Array) -> CudaFrontier:
         kernels = module("sample", self.variant._replace(bin="u8"))
@@ -222,6 +224,5 @@ class CudaWorkspace:
             Histograms(cells, np.where(outcomes["refined"][chosen], -1, places[chosen])) if self.subtracts else None,
         )
 
-    def finish(self, frontier: CudaFrontier) -> list[Nodes]:
+    def finish(self, frontier: CudaFrontier, deliver: Callable[[Nodes], None]) -> None:
         """A GPU has threads enough for every node of a level, and sets none aside."""
-        return []

@@ -1,5 +1,7 @@
 """Tidying and joining the parts in which a back end returns nodes."""
 
+import threading
+
 import numpy as np
 
 from ..contract import LEAF, NODE, Array, Nodes
@@ -44,32 +46,38 @@ def compact_nodes(nodes: Nodes, classes: bool) -> Nodes:
     return nodes._replace(categories=room[0][:categories].copy(), values=room[1][:values].copy())
 
 
-def merge_nodes(parts: list[Nodes], numbers: Array) -> Nodes:
-    """One Nodes that starts with the frontier nodes `numbers`, which ascend. Empties `parts` as it goes.
+class NodeStore:
+    """Gathers parts into one Nodes that starts with the frontier nodes `numbers`, which ascend.
 
-    Where two parts have a node, the later one counts.
+    Each part is copied as it comes, so that no more than a few exist beside the whole.
     """
-    sizes = np.array([len(numbers), 0, 0])
-    for part in parts:
-        sizes += len(part.records) - len(part.numbers), len(part.categories), len(part.values)
-    if sizes[0] >= 2**31 or sizes.max() >= 2**32:
-        raise MemoryError("a tree has too many nodes to number; set max_depth or raise min_samples_leaf")
-    merged = Nodes(
-        numbers.copy(),
-        np.empty(len(numbers)),
-        np.empty(sizes[0], NODE),
-        np.empty(sizes[1], np.uint16),
-        np.empty(sizes[2]),
-    )
-    rest, categories, values = len(numbers), 0, 0
-    parts.reverse()
-    while parts:
-        part = parts.pop()
-        places = np.searchsorted(merged.numbers, part.numbers)
-        place_records(part.records, places, rest, categories, values, merged.records)
-        merged.gains[places] = part.gains
-        merged.categories[categories : categories + len(part.categories)] = part.categories
-        merged.values[values : values + len(part.values)] = part.values
-        rest += len(part.records) - len(places)
-        categories, values = categories + len(part.categories), values + len(part.values)
-    return merged
+
+    def __init__(self, numbers: Array) -> None:
+        self._numbers, self._gains = numbers.copy(), np.empty(len(numbers))
+        self._arrays = np.empty(len(numbers), NODE), np.empty(0, np.uint16), np.empty(0)
+        self._filled = len(numbers), 0, 0
+        self._lock = threading.Lock()
+
+    def add(self, part: Nodes) -> None:
+        """Where two parts have a node, the later one counts."""
+        places = np.searchsorted(self._numbers, part.numbers)
+        with self._lock:
+            records, categories, values = starts = self._filled
+            ends = (
+                records + len(part.records) - len(places),
+                categories + len(part.categories),
+                values + len(part.values),
+            )
+            if ends[0] >= 2**31 or max(ends) >= 2**32:
+                raise MemoryError("a tree has too many nodes to number; set max_depth or raise min_samples_leaf")
+            for array, end in zip(self._arrays, ends, strict=True):
+                if end > len(array):
+                    array.resize(end + end // 32, refcheck=False)  # no view of it outlives the lock
+            place_records(part.records, places, *starts, self._arrays[0])
+            self._arrays[1][categories : ends[1]], self._arrays[2][values : ends[2]] = part.categories, part.values
+            self._gains[places], self._filled = part.gains, ends
+
+    def whole(self) -> Nodes:
+        """Nothing may be added after this."""
+        records, categories, values = (array[:end] for array, end in zip(self._arrays, self._filled, strict=True))
+        return Nodes(self._numbers, self._gains, records, categories, values)

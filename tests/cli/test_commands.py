@@ -103,6 +103,31 @@ def test_predict_writes_labels_as_typed_and_keeps_formulas_inert(run):
     assert pd.read_parquet("out.parquet").prediction.tolist() == ["007", "=A1", "-1"]
 
 
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_the_model_remembers_the_marks_of_missing_values(run, name):
+    frame = pd.DataFrame({"v": [1, 2, 8, 9, -999.0], "y": ["lo", "lo", "hi", "hi", "hi"]})
+    frame.to_csv("t.csv", index=False)
+    frame.to_parquet("t.parquet")
+    run("fit", name, "--model", "tree", "--max-depth", 1, "--missing", "-999", "-o", "m")
+    assert run("predict", "m", name)[1].split()[1:] == frame.y.tolist()
+
+
+def test_codes_match_by_value_and_a_row_of_empty_cells_gets_its_prediction(run):
+    Path("t.csv").write_text("z,y\n1,a\n2,b\n,NA\n")
+    Path("new.csv").write_text("z,k\n2.0,1\n,\n1.0,1\n,\n")
+    run("fit", "t.csv", "--model", "tree", "--categorical", "z,y", "-o", "m")
+    run("predict", "m", "new.csv", "-o", "out.csv.gz")
+    assert gzip.decompress(Path("out.csv.gz").read_bytes()).split()[1:] == [b"b", b"NA", b"a"]
+
+
+@pytest.mark.parametrize("labels", [("0.0", "1.0", "1.0"), ("False", "True", "true"), ("0", "1", "1.0")])
+def test_spellings_of_a_label_are_one_class(run, labels):
+    Path("t.csv").write_text("x,y\n1,{}\n2,{}\n3,{}\n".format(*labels))
+    Path("test.csv").write_text("x,y\n1,0\n2,1\n")
+    words = " ".join(run("fit", "t.csv", "--model", "tree", "--test", "test.csv")[1].split())
+    assert ("2 classes" in words, "accuracy 1.0000" in words) == (True, True)
+
+
 def test_predict_guesses_no_type(run):
     Path("t.csv").write_text("code,y\nA,1\nB,1\nC,1\n01,2\n1,3\n")
     Path("new.csv").write_text("other,CODE\nx,01\nx,1\n")
@@ -119,7 +144,7 @@ def test_predict_guesses_no_type(run):
         (CLEAN.replace(",,", ",n/a,").encode(), []),
         (CLEAN.replace("\n", "\r\n").encode("utf-8-sig"), []),
         (CLEAN.replace("\n", "\r").encode(), []),
-        (("\n" + CLEAN.replace("\n", ",\n,,,,\n\n")).encode(), []),
+        (("\n" + CLEAN.replace("\n", ",\n\n") + ",,,,\n").encode(), []),
         (CLEAN.replace(",,", ",-,").encode(), ["--missing", "-"]),
         (CLEAN.replace(",", ";").replace(".", ",").encode(), ["--decimal", ","]),
         (CLEAN.replace("2024-03-", "03/2024/").encode(), ["--date-format", "%m/%Y/%d"]),
@@ -134,7 +159,7 @@ def test_a_file_as_people_save_it_gives_the_clean_files_model(run, content, flag
     name.write_bytes(content)
     run("fit", "clean.csv", "--model", "tree", "-o", "clean")
     assert run("fit", name, "--model", "tree", "-o", "other", *flags)[0] == 0
-    assert Path("other").read_bytes() == Path("clean").read_bytes()
+    assert model_bytes(arraytree.load("other")) == model_bytes(arraytree.load("clean"))
     assert run("predict", "clean", name, *flags)[1].split()[1:] == [row[-1] for row in ROWS]
 
 
@@ -147,12 +172,12 @@ def test_a_file_as_people_save_it_gives_the_clean_files_model(run, content, flag
         (CLEAN, "fit t.csv --depth 3", "--depth"),
         (CLEAN, "fit t.csv --max-depth 0", "max_depth"),
         (CLEAN, "fit t.csv --model tree --n-estimators 5", "--n-estimators does not apply"),
-        (CLEAN, "fit t.csv --task regression", "'bought' of t.csv holds numbers, but row 1 has 'no'"),
+        (CLEAN, "fit t.csv --task regression", "'bought' of t.csv should hold numbers, but row 1 has 'no'"),
         (CLEAN, "fit t.csv -o t.csv", "also an input"),
         (CLEAN, "fit t.csv -o nowhere/m", "no folder"),
         (CLEAN, "predict t.csv t.csv", "not an arraytree model"),
         (CLEAN, "predict absent t.csv", "absent: No such file"),
-        (CLEAN.replace("4.5", "four"), "fit t.csv", "'size' of t.csv holds numbers, but row 4 has 'four'"),
+        (CLEAN.replace("4.5", "four"), "fit t.csv", "'size' of t.csv should hold numbers, but row 4 has 'four'"),
         (CLEAN.replace(",", ";").replace(".", ","), "fit t.csv", "--decimal ,"),
         (CLEAN.replace("2024-03-", "2024/3/"), "fit t.csv", "--date-format"),
         (CLEAN + "1,red,2024-01-01,\n", "fit t.csv", "no value in row 25"),
@@ -161,10 +186,14 @@ def test_a_file_as_people_save_it_gives_the_clean_files_model(run, content, flag
         (CLEAN.replace("red", "r\udce9d"), "fit t.csv", "--encoding"),
         ("Sales\n" + CLEAN, "fit t.csv", "--skip-rows 1"),
         ("1.5,2.5,a\n2.5,3.5,b\n", "fit t.csv", "column names"),
+        ("70,New York,2091.34,no\n3,Oslo,1.5,yes\n", "fit t.csv", "column names"),
+        ("x,y\n1,EU\n2,NA\n", "fit t.csv", "--categorical 'y' if 'NA' is a label"),
+        (CLEAN, "fit t.csv --encoding hex", "--encoding 'hex'"),
+        (CLEAN, "fit t.csv -o /dev/stdout", "a stream"),
         ("a,b\n", "fit t.csv", "no rows"),
         ("", "fit t.csv", "empty"),
     ],
-    ids=range(22),
+    ids=range(26),
 )
 def test_a_mistake_gets_one_line_and_writes_nothing(run, content, arguments, message):
     Path("t.csv").write_text(content, errors="surrogateescape")

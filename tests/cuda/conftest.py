@@ -29,8 +29,8 @@ def tune(monkeypatch, **sizes):
 
 @contextmanager
 def small_gpu(kind, monkeypatch):
-    if kind == "real" and (problem := list_cards()[1]):
-        pytest.skip(f"no GPU: {problem}")
+    if kind == "real" and not list_cards()[0]:
+        pytest.skip("there is no GPU; `arraytree devices` says why")
     with emulated_card() if kind == "emulated" else nullcontext() as card:
         tune(monkeypatch, **SMALL_TIERS)
         yield card

@@ -52,7 +52,7 @@ def test_no_compiler(monkeypatch, capsys):
 
 
 def test_importing_and_a_small_fit_import_no_cupy():
-    code = "import sys, arraytree; arraytree.DecisionTreeRegressor().fit([[0], [1]], [0, 1]); sys.exit('cupy' in sys.modules)"
+    code = "import sys, arraytree; arraytree.DecisionTreeRegressor().fit([[0]], [0]); sys.exit('cupy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -34,6 +34,9 @@ def misaligned(X):
         lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
         lambda X: np.repeat(X, 2, axis=1)[:, ::2],
         misaligned,
+        lambda X: X.astype(str),
+        lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
+        lambda X: pd.DataFrame(X.astype(np.longdouble)),
         np.ndarray.tolist,
         pd.DataFrame,
         pl.DataFrame,
@@ -112,6 +115,11 @@ def test_columns_are_matched_by_name():
         model.predict(X.assign(kind=1))
 
 
+def test_column_names_of_mixed_types_are_refused():
+    with pytest.raises(TypeError, match="some of X's column names"):
+        fitted(pd.DataFrame({"a": [1], 2: [2]}), [0])
+
+
 def test_an_unseen_category_is_missing():
     X, y = mixed(200)
     model = fitted(X, y)
@@ -151,6 +159,8 @@ def test_categorical_features_makes_numbers_categories(choice):
         [datetime.time(9), datetime.time(10), None],
         [decimal.Decimal("1.5"), decimal.Decimal("2.5"), None],
         [True, False, None],
+        [True, 10**30, None],
+        [decimal.Decimal(1), 2.5, None],
         pd.array([1, 2, None], "Int64"),
         pd.cut([1, 9, np.nan], 2),
         pd.Categorical([7, 3, None]),
@@ -185,7 +195,9 @@ def test_a_masked_value_is_missing():
     ],
 )
 def test_labels_come_back_in_their_type(labels):
-    predicted = DecisionTreeClassifier().fit([[1], [0]], labels[::-1]).predict([[0], [1]])
+    model = DecisionTreeClassifier().fit([[1], [0]], labels[::-1])
+    predicted = model.predict([[0], [1]])
+    assert model.score([[0], [0]], labels) == 0.5
     assert (predicted.dtype, predicted.tolist()) == (labels.dtype, labels.tolist())
 
 

@@ -35,6 +35,19 @@ def test_editing_estimators_changes_the_prediction():
     assert forest.predict(X).tolist() == forest[0].predict(X).tolist()
 
 
+def test_forests_merge_only_if_their_columns_and_classes_agree():
+    X, score = mixed(100)
+    y = np.where(score > 1, "up", "down")
+    one, other = (small(RandomForestClassifier, random_state=seed).fit(X, y) for seed in (0, 1))
+    expected = (one.predict_proba(X) + other.predict_proba(X)) / 2
+    one.estimators_ += other.estimators_
+    np.testing.assert_allclose(one.predict_proba(X), expected)
+    for stranger in ((X, np.arange(100) % 9), (X, y == "up"), (X.assign(more=1), y), (X.assign(kind="new"), y)):
+        one.estimators_[0] = small(RandomForestClassifier).fit(*stranger)[0]
+        with pytest.raises(ValueError, match=r"estimators_\[0\] was fitted on other"):
+            one.predict(X)
+
+
 def test_each_tree_is_the_tree_of_its_sample():
     X, y = numeric(250)
     forest = small(RandomForestRegressor, max_depth=3).fit(X, y)
@@ -81,12 +94,13 @@ def test_out_of_bag_predictions_come_from_the_trees_that_lack_the_row():
     assert forest.oob_score_ == pytest.approx(r2_score(y[~expected.mask], expected.compressed()))
 
 
-def test_out_of_bag_scorer_sees_labels():
+def test_out_of_bag_scorer_and_the_trees_see_class_numbers_as_in_sklearn():
     X, score = numeric(300)
     y = np.where(score > 0, "up", "down")
-    forest = small(RandomForestClassifier, 40, oob_score=lambda truth, guess: np.mean(guess[truth == "up"] == "up"))
+    forest = small(RandomForestClassifier, 40, oob_score=lambda truth, guess: np.mean(guess[truth == 1] == 1))
     forest.fit(X, y)
     assert forest.oob_score_ == np.mean(forest.oob_decision_function_[y == "up"].argmax(axis=1))
+    assert set(forest[0].predict(X)) == {0.0, 1.0}
     assert not hasattr(forest.set_params(oob_score=False).fit(X, y), "oob_score_")
 
 

@@ -111,6 +111,10 @@ def test_code_for_sklearns_tree_walks_ours():
             left = row[tree.feature[node]] <= tree.threshold[node]
             node = (tree.children_left if left else tree.children_right)[node]
         assert node == leaf
+    assert tree.predict(X)[:, 0].tolist() == model.predict(X, check_input=False).tolist()
+    for array in (tree.threshold, tree.children_left, tree.value):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 0
     assert sklearn.tree.export_graphviz(model).count("->") == tree.node_count - 1
 
 
