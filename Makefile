@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu-check
 
 demo: $(VENV)/.core
 	$(BIN)/arraytree fit examples/flights.parquet
@@ -20,6 +20,16 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.bench
 	$(BIN)/pytest bench -o pythonpath=bench --benchmark-columns=min,max,rounds $(ARGS)
+
+# Runs on whatever $(PYTHON) has installed, since a GPU's machine may have no network. Every part runs and is
+# reported, even after one has failed.
+gpu-check:
+	mkdir -p build
+	bash -o pipefail -c '{ failed=0; \
+	  $(PYTHON) -m arraytree devices --check || failed=1; \
+	  $(PYTHON) -m pytest tests/cuda -q -m card || failed=1; \
+	  $(PYTHON) -m pytest bench/test_gpu.py -q -o pythonpath=bench $(ARGS) || failed=1; \
+	  exit $$failed; } 2>&1 | tee build/gpu-report.txt'
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -12,7 +12,9 @@ REPEAT_SECONDS = 30  # a call is repeated up to `rounds` times, while that takes
 
 
 def pytest_addoption(parser):
-    parser.addoption("--rows", type=int, default=1_000_000, help="rows of the synthetic table")
+    parser.addoption(
+        "--rows", type=int, default=1_000_000, help="rows of the synthetic table; a GPU gets 10 and 50 times as many"
+    )
     parser.addoption("--threads", type=int, default=thread_count(None), help="threads for every program")
 
 

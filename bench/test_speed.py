@@ -84,4 +84,4 @@ def test_real_table(timed, name, program, threads):
     if not tables.real_path(name).exists():
         pytest.skip(f"{name} has its own terms of use and is not part of the project")
     model, split = forest(program, name != "diamonds", threads), tables.real(name, coded=program != OURS)
-    time_fit(timed, f"default forest, {name}", program, model, split, lambda m, s: m.score(s.X_test, s.y_test))
+    time_fit(timed, f"default forest, {name}", program, model, split, lambda m, s: m.score(s.X_test, s.y_test), 5)

@@ -129,13 +129,32 @@ def _category_values(column: Any, label: str) -> Any:
     return pa.array(_floats(column).astype(np.float64) + 0.0, from_pandas=True)
 
 
+def compact(column: Any) -> Any:
+    """Text as a dictionary and indices, so that its cells are hashed once, however often they are read."""
+    value_type = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if not (pa.types.is_string(value_type) or pa.types.is_large_string(value_type)):
+        return column
+    column = pc.dictionary_encode(column)
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def _is_compact(column: Any) -> bool:
+    return isinstance(column, pa.DictionaryArray) and _is_text(column.type.value_type)
+
+
 def find_categories(column: Any, label: str) -> list[Any]:
     """The values present, ascending, so that no container's own codes or order can change a model."""
+    if _is_compact(column):
+        column = column.dictionary.take(pc.unique(column.indices))
     values = pc.unique(_category_values(column, label)).drop_null()
     return values.take(pc.sort_indices(values)).to_pylist()
 
 
 def _codes(column: Any, categories: list[Any], label: str) -> Array:
+    if _is_compact(column):
+        return (
+            pa.array(_codes(column.dictionary, categories, label)).take(column.indices).to_numpy(zero_copy_only=False)
+        )
     values, known = _category_values(column, label), _decoded(pa.array(categories))
     if values.type != known.type:
         if _is_text(values.type) or _is_text(known.type):

@@ -33,14 +33,14 @@ class Source(NamedTuple):
 
     def column(self, number: int, as_text: bool) -> Any:
         """As Arrow."""
-        from .columns import parsed, to_arrow  # pyarrow is imported only for input that needs it
+        from .columns import compact, parsed, to_arrow  # pyarrow is imported only for input that needs it
 
         values = self.values[:, number]
         if isinstance(values, nw.Series) and values.implementation.is_pandas_like():
             values = values.to_native()
         column = to_arrow(values, describe_column(self.names, number))
         # An array has one type for all its columns, so there, as in scikit-learn, text may stand for numbers.
-        return column if isinstance(self.values, nw.DataFrame) or as_text else parsed(column, NUMBER)
+        return compact(column if isinstance(self.values, nw.DataFrame) or as_text else parsed(column, NUMBER))
 
 
 def _as_array(X: Any) -> Array:

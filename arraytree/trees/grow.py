@@ -42,7 +42,7 @@ class BestFirst:
         return chosen
 
 
-def grow_nodes(workspace: Workspace, seeds: Array, best_first: BestFirst | None) -> Nodes:
+def grow_nodes(workspace: Workspace, seeds: Array, best_first: BestFirst | None, store: NodeStore) -> Nodes:
     """Grow one tree a seed, one level of all of them at a time. Tree t's root is record t."""
     frontier: Frontier = workspace.roots(seeds)
     parts, next_number = [], len(seeds)
@@ -56,7 +56,7 @@ def grow_nodes(workspace: Workspace, seeds: Array, best_first: BestFirst | None)
         splits.records["child"][chosen] = next_number + 2 * np.arange(chosen.sum())
         next_number += 2 * int(chosen.sum())
         frontier = workspace.partition(frontier, splits)
-    store = NodeStore(np.arange(next_number, dtype=np.int32))
+    store.start(np.arange(next_number, dtype=np.int32))
     for part in parts:
         store.add(part)
     workspace.finish(frontier, store.add)
@@ -64,11 +64,11 @@ def grow_nodes(workspace: Workspace, seeds: Array, best_first: BestFirst | None)
 
 
 def _grow_batch(
-    backend: Backend, workspace: Workspace, job: Job, seeds: Array, finish: Finish
+    backend: Backend, workspace: Workspace, store: NodeStore, job: Job, seeds: Array, finish: Finish
 ) -> tuple[list[Tree], int]:
     """The trees, and how many nodes were settled for each."""
     best_first = BestFirst(len(seeds), finish.max_leaf_nodes) if finish.max_leaf_nodes else None
-    nodes = grow_nodes(workspace, seeds, best_first)
+    nodes = grow_nodes(workspace, seeds, best_first, store)
 
     def make_tree(root: int) -> Tree:
         arrays, records = assemble_tree(nodes, root, job.table, job.targets.values.dtype.kind == "i")
@@ -82,12 +82,12 @@ def _grow_batch(
 
 def grow_trees(backend: Backend, job: Job, seeds: Array, finish: Finish) -> Iterator[list[Tree]]:
     """One tree a seed, in batches that keep to the back end's memory."""
-    workspace = backend.start(job)
+    workspace, store = backend.start(job), NodeStore()
     entries = min(job.sampling.draws or job.table.rows, job.table.rows)
     nodes = 2 * min(entries // job.rule.min_samples_leaf, 2 ** min(job.rule.max_depth, 31))
     while len(seeds):
         size = backend.batch_bytes() // (ENTRY_BYTES * job.table.rows + NODE_BYTES * nodes)
         size = max(1, size - size % backend.batch_multiple if size > backend.batch_multiple else size)
-        trees, nodes = _grow_batch(backend, workspace, job, seeds[:size], finish)
+        trees, nodes = _grow_batch(backend, workspace, store, job, seeds[:size], finish)
         seeds = seeds[size:]
         yield trees

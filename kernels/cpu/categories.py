@@ -34,6 +34,23 @@ def subset_discount(rows: int, count: int) -> float:
 
 
 @inline
+def gini_ceiling(scratch: Scratch, terms: Terms, count: int) -> float:
+    """A score that no subset reaches: that of a branch for each category, and a margin for rounding."""
+    purity, weight = 0.0, float(terms.weight)
+    for j in range(count):
+        squares = 0.0
+        for p in range(terms.present):
+            keep_scalar()
+            squares += float(in_bin(scratch, FIRST_TARGET + p, j)) ** 2
+        purity += squares / float(in_bin(scratch, WEIGHT, j))
+    ceiling = weight * purity * (1 + 1e-9)
+    for p in range(terms.present):
+        keep_scalar()
+        ceiling -= float(scratch.class_weights[p]) ** 2
+    return ceiling
+
+
+@inline
 def key_by_hash(scratch: Scratch, count: int, seed: int) -> None:
     for j in range(count):
         keep_scalar()

@@ -67,7 +67,7 @@ def make_bench(job: Job, tuning: Tuning) -> Bench:
         keys=np.empty(bins, np.int64),
         chosen=np.empty(bins, np.uint16),
         listed=np.zeros(bins, np.uint8),
-        class_sums=np.zeros(2 * slots, np.int64),
+        class_sums=np.zeros(2 * max(slots, 2), np.int64),
         present=np.zeros(slots, np.int64),
         class_weights=np.empty(slots, np.int64),
         entropy_terms=entropy_terms() if job.rule.entropy else np.empty(0),

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 from ..arithmetic import RANDOM_CUTS, below, fraction, mix
 from ..contract import LEAF, MISSING_BIN, BinnedTable, SplitRule, Targets
-from ..intrinsics import holds_integers
+from ..intrinsics import choose, holds_integers
 from ..jit import inline
 from .categories import (
     choose_categories,
+    gini_ceiling,
     key_by_hash,
     key_by_response,
     rank_bins,
@@ -94,6 +95,9 @@ def search_column(
     seed = mix(mix(path, RANDOM_CUTS), column) if rule.random_cuts else 0
 
     discount = subset_discount(terms.rows, count) if categorical and rule.discount_subsets else 1.0
+    by_each_class = holds_integers(targets.values) and categorical and orders > 1 and not terms.entropy
+    if by_each_class and best.merit > 0 and gini_ceiling(scratch, terms, count) * discount < best.merit:
+        return best  # which spares a sort and a scan for each class
     bins = scratch.occupied
     for order in range(orders):
         sums, begin, first, last, edge = 0, 0, 0, count - 2, MISSING_BIN
@@ -103,8 +107,9 @@ def search_column(
                 first = last = below(seed, count - 1)
             else:
                 key_by_response(targets, scratch, count, first_scored(terms) + order)
-            rank_bins(scratch, count)
-            sums = sum_ranked(targets, scratch, terms, count)
+            if count > 2:  # two score the same in either order
+                rank_bins(scratch, count)
+                sums = sum_ranked(targets, scratch, terms, count)
         else:
             if has_missing:
                 begin = 1 - order if count == 2 or not rule.random_cuts else seed & 1
@@ -130,7 +135,11 @@ def search_column(
             lower_cut = column == best.feature and not categorical and bins[at] < best.lower_bin
             if not (lower_column or lower_cut):
                 continue
-        larger_left = 2 * left_sum(scratch, cuts, ROWS, at) > terms.rows
+        left_rows = left_sum(scratch, cuts, ROWS, at)
+        if categorical and count == 2:
+            scratch.ranked[0] = scratch.keys[1] < scratch.keys[0]
+            left_rows = choose(scratch.ranked[0] == 1, terms.rows - left_rows, left_rows)
+        larger_left = 2 * left_rows > terms.rows
         if categorical:
             missing_left, size = choose_categories(scratch, count, at, larger_left)
             best = Split(merit, score, column, 0, 0, missing_left, size)

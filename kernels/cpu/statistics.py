@@ -110,19 +110,21 @@ def tally(targets: Targets, entries: Entries, scratch: Scratch, start: int, stop
     """The node's weight, and how many slots it occupies: `scratch.present` and `class_weights` list classes."""
     weight, second = 0, 0
     if targets.slots > 2 and holds_integers(targets.values):
-        for i in range(start, stop):
-            scratch.class_sums[target_of(entries.statistics[i])] += weight_of(entries.statistics[i])
+        for i in range(start, stop):  # odd and even rows add apart, so a run of one class does not wait on itself
+            keep_scalar()
+            scratch.class_sums[2 * target_of(entries.statistics[i]) + (i & 1)] += weight_of(entries.statistics[i])
     else:
         for i in range(start, stop):
             weight += weight_of(entries.statistics[i])
             second += weight_of(entries.statistics[i]) & -target_of(entries.statistics[i])
         if not holds_integers(targets.values):
             return weight, 1
-        scratch.class_sums[0], scratch.class_sums[1] = weight - second, second
+        scratch.class_sums[0], scratch.class_sums[2] = weight - second, second
     present, weight = 0, 0
     for slot in range(targets.slots):
-        class_weight = scratch.class_sums[slot]
-        scratch.class_sums[slot] = 0
+        keep_scalar()
+        class_weight = scratch.class_sums[2 * slot] + scratch.class_sums[2 * slot + 1]
+        scratch.class_sums[2 * slot] = scratch.class_sums[2 * slot + 1] = 0
         scratch.present[present], scratch.class_weights[present] = slot, class_weight
         present += class_weight > 0
         weight += class_weight

@@ -185,7 +185,7 @@ class CpuWorkspace:
     def best_splits(self, frontier: CpuFrontier, histograms: Histograms) -> Nodes:
         nodes, scales = frontier.nodes, ["target_exponent", "weight_exponent"]
         before = nodes[scales].copy()
-        store = NodeStore(nodes["number"])
+        store = NodeStore().start(nodes["number"])
         self._settle(frontier.entries, nodes, histograms.places, self.job.rule, False, store.add)
         # A node that was quantised anew no longer matches its histogram.
         frontier.reusable = np.where((before == nodes[scales]) & self.subtracts, histograms.places, -1)
@@ -193,7 +193,7 @@ class CpuWorkspace:
 
     def leaf_values(self, frontier: CpuFrontier, which: Array) -> Nodes:
         nodes, rule = frontier.nodes[which], self.job.rule._replace(max_depth=0)
-        store = NodeStore(nodes["number"])
+        store = NodeStore().start(nodes["number"])
         self._settle(frontier.entries, nodes, np.full(len(nodes), -1), rule, False, store.add)
         return store.whole()
 

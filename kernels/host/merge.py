@@ -52,11 +52,14 @@ class NodeStore:
     Each part is copied as it comes, so that no more than a few exist beside the whole.
     """
 
-    def __init__(self, numbers: Array) -> None:
-        self._numbers, self._gains = numbers.copy(), np.empty(len(numbers))
-        self._arrays = np.empty(len(numbers), NODE), np.empty(0, np.uint16), np.empty(0)
-        self._filled = len(numbers), 0, 0
+    def __init__(self) -> None:
+        self._arrays = np.empty(0, NODE), np.empty(0, np.uint16), np.empty(0)
         self._lock = threading.Lock()
+
+    def start(self, numbers: Array) -> "NodeStore":
+        """Begin anew, in the memory of the last `whole`, to which no reference may remain."""
+        self._numbers, self._gains, self._filled = numbers.copy(), np.empty(len(numbers)), (len(numbers), 0, 0)
+        return self
 
     def add(self, part: Nodes) -> None:
         """Where two parts have a node, the later one counts."""
@@ -78,6 +81,6 @@ class NodeStore:
             self._gains[places], self._filled = part.gains, ends
 
     def whole(self) -> Nodes:
-        """Nothing may be added after this."""
+        """Nothing may be added while this is in use."""
         records, categories, values = (array[:end] for array, end in zip(self._arrays, self._filled, strict=True))
         return Nodes(self._numbers, self._gains, records, categories, values)

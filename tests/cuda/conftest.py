@@ -20,6 +20,7 @@ SMALL_TIERS = {
     "most_blocks": 5,
     "predict_cells": 700,
 }
+REAL = pytest.param("real", marks=pytest.mark.card)
 
 
 def tune(monkeypatch, **sizes):
@@ -43,14 +44,14 @@ def card(monkeypatch):
         yield card
 
 
-@pytest.fixture(params=["emulated", "real"])
+@pytest.fixture(params=["emulated", REAL])
 def gpu(request, monkeypatch):
     """CuPy or its stand-in, and `tune` to change the tiers."""
     with small_gpu(request.param, monkeypatch):
         yield SimpleNamespace(cupy=importlib.import_module("cupy"), tune=lambda **sizes: tune(monkeypatch, **sizes))
 
 
-@pytest.fixture(params=["cpu", "emulated", "real"])
+@pytest.fixture(params=["cpu", "emulated", REAL])
 def device(request, monkeypatch):
     """A value for `device`, to use with two threads. The reference is the CPU on one, with its usual blocks."""
     if request.param == "cpu":
