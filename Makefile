@@ -24,6 +24,7 @@ bench: $(VENV)/.bench
 # Runs on whatever $(PYTHON) has installed, since a GPU's machine may have no network. Every part runs and is
 # reported, even after one has failed.
 gpu-check:
+	$(PYTHON) -m pip install --quiet --no-deps --no-build-isolation -e .
 	mkdir -p build
 	bash -o pipefail -c '{ failed=0; \
 	  $(PYTHON) -m arraytree devices --check || failed=1; \

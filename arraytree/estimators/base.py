@@ -153,7 +153,7 @@ class Classifier(ClassifierMixin, TreeModel):
 
     def predict_log_proba(self, X: Any) -> Array:
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            return self._walk(X, lambda *walk: np.log(_average(*walk)))
 
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The most probable class of each row; the first on a tie."""

@@ -70,6 +70,8 @@ def upload(array: Any, dtype: Any = None) -> Array:
 
 def describe(tile: Array) -> dict[str, Any]:
     """A Tile of records.cuh. A host tile goes up first; one on the device is read where it lies."""
+    if isinstance(tile, np.ndarray) and abs(tile.strides[0]) < abs(tile.strides[1]):
+        tile = np.asfortranarray(tile)  # CuPy would transpose a strided tile of columns on the host
     tile = cupy.asarray(tile)
     (rows, columns), (row_stride, column_stride) = tile.shape, tile.strides
     return {

@@ -19,3 +19,4 @@ def require(size: int, what: str) -> None:
 
 def give_back() -> None:
     cupy.get_default_memory_pool().free_all_blocks()
+    cupy.get_default_pinned_memory_pool().free_all_blocks()  # uploads pass through it

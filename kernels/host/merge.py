@@ -53,7 +53,7 @@ class NodeStore:
     """
 
     def __init__(self) -> None:
-        self._arrays = np.empty(0, NODE), np.empty(0, np.uint16), np.empty(0)
+        self._arrays: tuple[Array, ...] = np.empty(0, NODE), np.empty(0, np.uint16), np.empty(0)
         self._lock = threading.Lock()
 
     def start(self, numbers: Array) -> "NodeStore":

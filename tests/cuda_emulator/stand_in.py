@@ -167,6 +167,10 @@ def get_default_memory_pool():
     return MemoryPool()
 
 
+def get_default_pinned_memory_pool():
+    return SimpleNamespace(free_all_blocks=lambda: None)  # host memory is not emulated
+
+
 class CUDARuntimeError(RuntimeError):
     pass
 
