@@ -14,20 +14,33 @@ from .estimators.forest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from .estimators.quinlan import C45Classifier, ID3Classifier
 from .estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from .explain.graphviz import export_graphviz
+from .explain.plot import plot_importances, plot_tree
+from .explain.scores import split_scores
+from .explain.text import export_rules, export_text
 from .export.model_file import ModelFileError, load
 from .trees.tree import Tree
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "C45Classifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "ID3Classifier",
     "ModelFileError",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "Tree",
+    "export_graphviz",
+    "export_rules",
+    "export_text",
     "load",
+    "plot_importances",
+    "plot_tree",
+    "split_scores",
 ]

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .estimators.forest import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from .estimators.quinlan import C45Classifier, ID3Classifier
 from .estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 ROWS = 40_000  # two bootstrap blocks, and nodes of every tier
@@ -25,6 +26,13 @@ CASES = [
     Case("tree, 40 classes, weights", DecisionTreeClassifier(max_depth=6), 40, weighted=True),
     Case("regression tree, two-byte bins", DecisionTreeRegressor(max_bins=1_000, max_depth=9), 0),
     Case("best-first regression tree, weights", DecisionTreeRegressor(max_leaf_nodes=50), 0, weighted=True),
+    Case(
+        "regression tree, one category against the rest",
+        DecisionTreeRegressor(categorical_split="one_vs_rest", max_depth=8),
+        0,
+    ),
+    Case("ID3, gain ratio", ID3Classifier("gain_ratio", max_bins=255, max_depth=10), 3),
+    Case("C4.5", C45Classifier(max_bins=255, max_depth=10), 2),
     Case("forest, weights", RandomForestClassifier(3), 3, weighted=True),
     Case("forest, balanced samples", RandomForestClassifier(3, class_weight="balanced_subsample"), 2),
     Case("regression forest", RandomForestRegressor(2), 0),

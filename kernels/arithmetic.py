@@ -1,6 +1,7 @@
 """Hashes, powers of two and logarithms that give the same bits on every device."""
 
 import functools
+import math
 from decimal import Context
 
 import numpy as np
@@ -57,7 +58,7 @@ def ldexp(x: float, exponent: int) -> float:
 
 @inline
 def log2(x: float) -> float:
-    """For x >= 1, within 1e-15: the series of atanh on a mantissa in [1/sqrt(2), sqrt(2))."""
+    """For x from 2^-1022, within 1e-15: the series of atanh on a mantissa in [1/sqrt(2), sqrt(2))."""
     exponent = (bits_of(x) - 0x3FE6A09E667F3BCD) >> 52
     mantissa = float_of(bits_of(x) - (exponent << 52))
     s = (mantissa - 1.0) / (mantissa + 1.0)
@@ -65,6 +66,23 @@ def log2(x: float) -> float:
     series = 1 / 11 + z * (1 / 13 + z * (1 / 15 + z * (1 / 17 + z * (1 / 19))))
     series = 1.0 + z * (1 / 3 + z * (1 / 5 + z * (1 / 7 + z * (1 / 9 + z * series))))
     return float(exponent) + s * series * 2.8853900817779268  # 2 / ln 2
+
+
+@inline
+def exp2(x: float) -> float:
+    """Within 1e-15: the series of exp on what is left of x after the nearest whole number."""
+    x = max(-1100.0, min(x, 1100.0))
+    whole = math.floor(x + 0.5)
+    r, series = (x - float(whole)) * 0.6931471805599453, 1.0
+    for n in range(13, 0, -1):
+        series = 1.0 + r * series / float(n)
+    return ldexp(series, whole)
+
+
+@inline
+def snapped(score: float) -> float:
+    """To 36 bits, so that scores which are equal but for the order of their terms compare equal."""
+    return float_of((bits_of(score) + 0x8000) & ~0xFFFF)
 
 
 @functools.cache

@@ -61,8 +61,13 @@ class BinnedTable(NamedTuple):
     row_stride: int
     offsets: Array  # int64 [columns + 1]: column c has offsets[c + 1] - offsets[c] bins, missing included
     categorical: Array  # uint8 [columns]
-    lowest: Array  # float64 [offsets[-1]]: the lowest value in each bin; on the host
-    highest: Array  # float64 [offsets[-1]]: the highest
+    lowest: Array  # float64 [offsets[-1]]: the lowest value in each bin, or inf in an empty one; on the host
+    highest: Array  # float64 [offsets[-1]]: the highest. In both, a missing value counts as 0
+
+    @property
+    def incomplete(self) -> list[int]:
+        """The columns that have a missing value."""
+        return np.flatnonzero(self.lowest[self.offsets[:-1] + MISSING_BIN] == 0).tolist()
 
 
 class Targets(NamedTuple):
@@ -105,6 +110,32 @@ class SplitRule(NamedTuple):
     gain_exponent: int  # a gain is the drop in weight * impurity, in units of 2^gain_exponent
 
 
+class Textbook(NamedTuple):
+    """Choices beyond scikit-learn's CART. Only a fit that makes one compiles the code for them."""
+
+    one_vs_rest: bool  # a category split sends one value left
+    multiway: bool  # a category split has a branch for each value in the node
+    gain_ratio: bool  # rank columns by their gain over their split information
+    min_merit: float  # a node is a leaf if its best gain in bits, or its best ratio, is less
+    min_impurity: float  # or if its own impurity is; for numbers, its standard deviation
+
+
+class C45(NamedTuple):
+    """Choose splits by Quinlan's rules, and share a row whose value is unknown among the branches.
+
+    It goes with a multiway Textbook, and with real weights, which hold the rows' fractions.
+    """
+
+    least_weight: float  # of two branches
+    many_categories: float  # a column with this many stays out of the average gain
+
+
+TOLERANCE = 1e-6  # C4.5 takes closer numbers as equal
+LEAST_GAP = 1e-5  # it cuts only between values further apart than this
+AVERAGE_SLACK = 1e-3  # a gain this far under the average still counts as reaching it
+MOST_LEAST_SIDE = 25.0  # caps the weight that it asks of each side of a cut
+
+
 class Job(NamedTuple):
     """All that the trees of one fit share."""
 
@@ -113,6 +144,12 @@ class Job(NamedTuple):
     sampling: Sampling
     rule: SplitRule
     level_by_level: bool  # the grower must see every split, so no subtree may be set aside
+    textbook: Textbook | None = None
+    c45: C45 | None = None
+
+    @property
+    def multiway(self) -> bool:
+        return self.textbook is not None and self.textbook.multiway
 
 
 LEAF = -2  # the feature of a leaf, as in scikit-learn
@@ -126,7 +163,7 @@ NODE = np.dtype(
         ("size", np.uint16),  # a leaf's classes, or a split's listed categories
         ("lower_bin", np.uint16),  # the last occupied bin on the left
         ("upper_bin", np.uint16),  # the first on the right; MISSING_BIN for a split on missingness alone
-        ("missing_left", np.uint16),
+        ("missing_left", np.uint16),  # in a multiway split: missing values have a first branch of their own
     ]
 )
 
@@ -141,7 +178,7 @@ class Nodes(NamedTuple):
     numbers: Array  # int32
     gains: Array  # float64, one for each of `numbers`
     records: Array  # NODE
-    categories: Array  # uint16: for each category split, the codes that go the other way than missing
+    categories: Array  # uint16: for each category split, the codes that go the other way than missing, or branch off
     values: Array  # float64: for each leaf, (class, weight) pairs or (weight, mean, standard deviation)
 
 
@@ -203,6 +240,41 @@ class PackedForest(NamedTuple):
     categories: Array  # uint16: BITSET_WORDS of bits, or a length and then ascending codes
     slots: int
 
+    @property
+    def trees(self) -> int:
+        return len(self.roots)
+
+
+NO_BRANCH = -1
+
+
+class Router(NamedTuple):
+    """One multiway tree laid out for prediction. A row may end at a split, or at several leaves.
+
+    The arrays down to `value_stops` are by node. A node adds values[value_starts:value_stops] to their slots.
+    """
+
+    feature: Array  # int32
+    threshold: Array  # float64
+    children: Array  # int32 [nodes + 1]
+    parents: Array  # int32
+    codes: Array  # int32: the category that leads here, ascending among siblings; -1 for missing values
+    missing: Array  # int32: the child that a missing value takes, or NO_BRANCH
+    shares: Array  # float64: the node's weight over its parent's
+    value_starts: Array  # int64
+    value_stops: Array  # int64
+    value_slots: Array  # int32
+    values: Array  # float64
+    slots: int
+    fractional: bool  # `predict` sends a missing value down every branch, by their `shares`
+
+    @property
+    def trees(self) -> int:
+        return 1
+
+
+Layout: TypeAlias = PackedForest | Router
+
 
 class Backend(Protocol):
     """A device that bins tables, grows trees and predicts."""
@@ -230,11 +302,11 @@ class Backend(Protocol):
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
         """uint32 [trees, rows]: how often each tree's bootstrap draws each row. On the device."""
 
-    def place(self, forest: PackedForest) -> PackedForest:
+    def place(self, forest: Layout) -> Layout:
         """The forest on the device, as `predict` and `apply` take it. Their results lie where the table does."""
 
-    def predict(self, forest: PackedForest, table: Table, skip: Array | None = None) -> Array:
+    def predict(self, forest: Layout, table: Table, skip: Array | None = None) -> Array:
         """float64 [rows, slots]: leaf values added in tree order, but for those where skip[tree, row]."""
 
-    def apply(self, forest: PackedForest, table: Table) -> Array:
-        """int64 [rows, trees]: the leaf that each row reaches."""
+    def apply(self, forest: Layout, table: Table) -> Array:
+        """int64 [rows, trees]: the node at which each row ends."""

@@ -54,6 +54,27 @@ def histogram_shape(job: Job) -> HistogramShape:
     return HistogramShape(stride * job.targets.slots * words_in_cell(job.targets), stride, widest)
 
 
+def branch_counts(splits: Array, multiway: bool) -> Array:
+    """How many children each of some NODE splits has."""
+    if not multiway:
+        return np.full(len(splits), 2)
+    return np.where(splits["size"] > 0, splits["size"].astype(np.int64) + splits["missing_left"], 2)
+
+
+def find_heirs(branches: Array, sizes: Array, parent_sizes: Array, histograms: Array) -> tuple[Array, Array]:
+    """For each child: its parent's histogram if its own is that less its sibling's, else -1; and that sibling.
+
+    `sizes` are the children's, and the rest is by parent. The heir is the larger of two that share no row.
+    """
+    firsts = np.cumsum(branches) - branches
+    pairs = (branches == 2) & (sizes[firsts] + sizes[firsts + 1] == parent_sizes)
+    left = firsts[pairs]
+    second_larger = sizes[left + 1] > sizes[left]
+    parents, siblings = np.full(len(sizes), -1), np.arange(len(sizes))
+    parents[left + second_larger], siblings[left + second_larger] = histograms[pairs], left + 1 - second_larger
+    return parents, siblings
+
+
 def bin_layout(edge_offsets: Array) -> tuple[Array, type, int]:
     """A BinnedTable's offsets, the type of its bins, and its row stride.
 

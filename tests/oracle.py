@@ -16,6 +16,7 @@ class Node:
     column: int = None
     threshold: float = None
     left_categories: set = None
+    branch_values: list = None
     missing_left: bool = False
     children: list = field(default_factory=list)
 
@@ -32,6 +33,11 @@ class Cart:
     min_weight_fraction_leaf: float = 0.0
     min_impurity_decrease: float = 0.0
     max_leaf_nodes: int = None
+    categorical_split: str = "subset"
+    min_impurity_split: float = 0.0
+    min_loss_decrease: float = 0.0
+    gain_ratio: bool = False
+    min_gain: float = 0.0
 
     def weight(self, rows, label=None):
         return sum(Fraction(self.weights[r]) for r in rows if label is None or self.y[r] == label)
@@ -53,10 +59,16 @@ class Cart:
             return total - sum(part**2 for part in parts) / total
         return math.prod((total / part) ** int(part) for part in parts)
 
-    def gain(self, loss, left, right):
-        if self.criterion == "entropy":
-            return loss / (self.loss(left) * self.loss(right))
-        return loss - self.loss(left) - self.loss(right)
+    def gain(self, loss, sides):
+        losses = [self.loss(side) for side in sides]
+        return loss / math.prod(losses) if self.criterion == "entropy" else loss - sum(losses)
+
+    def merit(self, gain, sides):
+        """What columns are ranked by."""
+        if not self.gain_ratio:
+            return gain
+        parts = [self.weight(side) for side in sides]
+        return round(self.in_own_units(gain) / sum(part * math.log2(sum(parts) / part) for part in parts), 10)
 
     def in_own_units(self, loss):
         return math.log2(loss.numerator) - math.log2(loss.denominator) if self.criterion == "entropy" else loss
@@ -85,6 +97,10 @@ class Cart:
     def category_cuts(self, rows, column):
         values = sorted({self.X[r][column] for r in rows}, key=lambda value: value or "")
         groups = {value: [r for r in rows if self.X[r][column] == value] for value in values}
+        if self.categorical_split == "one_vs_rest":
+            for value in values[-1:] if values[0] is None and len(values) == 2 else values:
+                yield groups[value], {"left_categories": {value}, "missing_left": value is None}
+            return
         if self.criterion == "squared_error":
             responses = [self.mean]
         else:
@@ -100,24 +116,37 @@ class Cart:
                 missing_left = None in ordered[:size] if None in groups else 2 * len(left) > len(rows)
                 yield left, {"left_categories": set(ordered[:size]), "missing_left": missing_left}
 
+    def splits(self, rows, column):
+        """(the rows of each branch, fields of Node)."""
+        text = any(isinstance(row[column], str) for row in self.X)
+        if text and self.categorical_split == "multiway":
+            values = sorted({self.X[r][column] for r in rows}, key=lambda value: value or "")
+            sides = [[r for r in rows if self.X[r][column] == value] for value in values]
+            return [(sides, {"branch_values": values, "missing_left": None in values})] * (len(values) > 1)
+        cuts = (self.category_cuts if text else self.numeric_cuts)(rows, column)
+        return [([left, [r for r in rows if r not in left]], fields) for left, fields in cuts]
+
     def grow(self, rows, depth, total):
-        best = Node(rows, depth)
+        leaf = Node(rows, depth)
         if depth == self.max_depth or len(rows) < self.min_samples_split or len(self.labels(rows)) == 1:
-            return best
-        loss, sides = self.loss(rows), ()
+            return leaf
+        loss, winners = self.loss(rows), []
         for column in range(len(self.X[0])):
-            text = any(isinstance(row[column], str) for row in self.X)
-            for left, fields in (self.category_cuts if text else self.numeric_cuts)(rows, column):
-                right = [r for r in rows if r not in left]
-                if min(len(left), len(right)) < self.min_samples_leaf:
-                    continue
-                if min(self.weight(left), self.weight(right)) < self.min_weight_fraction_leaf * total:
-                    continue
-                gain = self.gain(loss, left, right)
-                if best.gain is None or gain > best.gain:
-                    best, sides = Node(rows, depth, gain, column, **fields), (left, right)
-        if not sides or self.in_own_units(best.gain) / total < self.min_impurity_decrease:
-            return Node(rows, depth)
+            allowed = [
+                (Node(rows, depth, self.gain(loss, sides), column, **fields), sides)
+                for sides, fields in self.splits(rows, column)
+                if min(map(len, sides)) >= self.min_samples_leaf
+                and min(map(self.weight, sides)) >= self.min_weight_fraction_leaf * total
+            ]
+            winners += [max(allowed, key=lambda split: split[0].gain)] if allowed else []
+        if not winners or self.impurity(rows) < self.min_impurity_split:
+            return leaf
+        best, sides = max(winners, key=lambda split: self.merit(split[0].gain, split[1]))
+        drop = self.in_own_units(best.gain)
+        if drop < max(self.min_impurity_decrease * total, self.min_loss_decrease):
+            return leaf
+        if (self.merit(best.gain, sides) if self.gain_ratio else drop / self.weight(rows)) < self.min_gain:
+            return leaf
         best.children = [self.grow(side, depth + 1, total) for side in sides]
         return best
 
@@ -130,6 +159,8 @@ class Cart:
             leaves = [root]
             while len(leaves) < self.max_leaf_nodes and any(leaf.children for leaf in leaves):
                 best = max((leaf for leaf in leaves if leaf.children), key=lambda n: (n.gain, -numbers[id(n)]))
+                if len(leaves) + len(best.children) - 1 > self.max_leaf_nodes:
+                    break
                 leaves = [leaf for leaf in leaves if leaf is not best] + best.children
             for leaf in leaves:
                 leaf.children = []

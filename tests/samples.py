@@ -12,6 +12,7 @@ from arraytree.kernels.cpu.records import Tuning
 
 ROOT = Path(__file__).parent.parent
 TREES = [arraytree.DecisionTreeClassifier, arraytree.DecisionTreeRegressor]
+QUINLAN = [arraytree.ID3Classifier, arraytree.C45Classifier]
 FORESTS = [
     arraytree.RandomForestClassifier,
     arraytree.RandomForestRegressor,
@@ -38,6 +39,12 @@ def shared_file(name):
     if not path.exists():
         pytest.skip(f"{name} has its own terms of use and is not part of the project")
     return path
+
+
+def textbook(name):
+    """X and y of a table in examples/."""
+    table = pd.read_csv(ROOT / "examples" / f"{name}.csv")
+    return table.iloc[:, :-1], table.iloc[:, -1]
 
 
 def numeric(rows, columns=5, seed=0):

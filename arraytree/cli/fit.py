@@ -8,17 +8,15 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-import pyarrow as pa
 import typer
 from sklearn.base import clone
 
-from ..data.cells import fit_column
-from ..data.files import DataFile, read_file
-from ..estimators import forest, tree
+from ..data.files import read_file
+from ..estimators import forest, quinlan, tree
 from ..export.atomic import check_writable
 from . import options
-from .problem import Problem, labels_like, means_classes, model_columns, read_labels, read_numbers
-from .report import say, show_columns, show_importances, show_scores
+from .problem import Problem, Task, held_out_problem, read_problem
+from .report import say, show_columns, show_cross_validation, show_importances, show_scores
 
 HELD_OUT_SHARE = 0.2
 LEAST_SCORED_ROWS = 10
@@ -28,18 +26,16 @@ class Model(StrEnum):
     TREE = "tree"
     FOREST = "forest"
     EXTRA_TREES = "extra-trees"
+    ID3 = "id3"
+    C45 = "c45"
 
 
-class Task(StrEnum):
-    AUTO = "auto"
-    CLASSIFICATION = "classification"
-    REGRESSION = "regression"
-
-
-_ESTIMATORS = {
+_ESTIMATORS: dict[Model, tuple[Any, Any]] = {
     Model.TREE: (tree.DecisionTreeRegressor, tree.DecisionTreeClassifier),
     Model.FOREST: (forest.RandomForestRegressor, forest.RandomForestClassifier),
     Model.EXTRA_TREES: (forest.ExtraTreesRegressor, forest.ExtraTreesClassifier),
+    Model.ID3: (None, quinlan.ID3Classifier),
+    Model.C45: (None, quinlan.C45Classifier),
 }
 
 
@@ -57,28 +53,28 @@ def _literal(value: Any) -> Any:
     return value
 
 
-def _make_estimator(model: Model, classes: bool, parameters: dict[str, Any]) -> Any:
+def _make_estimator(model: Model, classes: bool, parameters: dict[str, Any], prune: str | None) -> Any:
+    if _ESTIMATORS[model][classes] is None:
+        raise ValueError(f"--model {model} predicts classes; pass --task classification, or --model tree for numbers")
     estimator = _ESTIMATORS[model][classes]()
     given = {name: _literal(value) for name, value in parameters.items() if value is not None}
     for name in given.keys() - estimator.get_params().keys():
         raise ValueError(f"--{name.replace('_', '-')} does not apply to a {type(estimator).__name__}")
+    if prune == "none" and model == Model.C45:
+        return estimator.set_params(**given, prune=False)
+    if prune not in (None, "none"):
+        if prune != "cv" and not (isinstance(alpha := _literal(prune), int | float) and alpha >= 0):
+            raise ValueError(f"--prune takes cv, a cost of 0 or more for each leaf, or none; not {prune!r}")
+        given["ccp_alpha"] = _literal(prune)
     return estimator.set_params(**given)
+
+
+def _leaves(estimator: Any) -> int:
+    return sum(tree.n_leaves for tree in estimator._trees())
 
 
 def _predictions(estimator: Any, X: Any) -> Any:
     return estimator.predict_proba(X) if hasattr(estimator, "classes_") else estimator.predict(X)
-
-
-def _score_on_file(estimator: Any, problem: Problem, file: DataFile, target: str, weight: str | None) -> None:
-    name = file.find(target, "the target")
-    has_classes = hasattr(estimator, "classes_")
-    y = labels_like(estimator.classes_, file, name) if has_classes else read_numbers(file, name, "target")
-    test = Problem(
-        model_columns(estimator, file, []),
-        y,
-        read_numbers(file, weight, "weight") if weight in file.names else None,
-    )
-    show_scores(f"held-out rows of {file.path}", estimator, problem, test, _predictions(estimator, test.X))
 
 
 def _score_out_of_bag(estimator: Any, problem: Problem) -> None:
@@ -90,7 +86,7 @@ def _score_out_of_bag(estimator: Any, problem: Problem) -> None:
         show_scores(title, estimator, problem, problem.take(rows), predicted[rows])
 
 
-def _score_held_out(estimator: Any, problem: Problem) -> None:
+def _score_held_out(estimator: Any, problem: Problem, pruning: Problem | None) -> None:
     """Fit a second model without some rows, and score it on those."""
     rows = np.arange(len(problem.y)) if problem.weights is None else np.flatnonzero(problem.weights)
     if len(rows) < LEAST_SCORED_ROWS:
@@ -100,6 +96,7 @@ def _score_held_out(estimator: Any, problem: Problem) -> None:
     held, rest = (problem.take(np.sort(part)) for part in np.split(rows, [round(HELD_OUT_SHARE * len(rows))]))
     with warnings.catch_warnings(action="ignore"):  # the fit on every row has given them
         second = clone(estimator).fit(*rest)
+        second = second.pruned_on(*pruning) if pruning else second
     show_scores(
         "held-out rows, by a second model fitted without them",
         second,
@@ -111,18 +108,19 @@ def _score_held_out(estimator: Any, problem: Problem) -> None:
 
 def fit(
     file: options.File,
-    target: Annotated[str | None, typer.Option(help="The column to predict.", show_default="the last")] = None,
-    model: Annotated[Model, typer.Option(help="What to train.")] = Model.FOREST,
+    target: options.Target = None,
+    model: Annotated[
+        Model | None, typer.Option(help="What to train.", show_default="forest; with a flag to prune, tree")
+    ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the model here.")] = None,
-    task: Annotated[
-        Task, typer.Option(help="auto takes text, booleans or up to 20 whole numbers as classes.")
-    ] = Task.AUTO,
-    ignore: Annotated[list[str] | None, typer.Option(help="A column to leave out. May be repeated.")] = None,
-    categorical: Annotated[list[str] | None, typer.Option(help="A column of codes. May be repeated.")] = None,
+    task: options.TaskFlag = Task.AUTO,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
     weight: Annotated[str | None, typer.Option(help="A column of row weights.")] = None,
     test: Annotated[Path | None, typer.Option(help="Score on this file.")] = None,
+    prune_on: Annotated[Path | None, typer.Option(help="Prune the splits that do not help on this file.")] = None,
     n_estimators: Annotated[int | None, _parameter("Trees in a forest: 100.")] = None,
-    criterion: Annotated[str | None, _parameter("gini, entropy or squared_error.")] = None,
+    criterion: Annotated[str | None, _parameter("gini, entropy or squared_error; for id3, gain or gain_ratio.")] = None,
     splitter: Annotated[str | None, _parameter("For a tree: best or random.")] = None,
     max_depth: Annotated[str | None, _parameter("No limit by default.")] = None,
     max_leaf_nodes: Annotated[str | None, _parameter("Grow best first, to this many leaves.")] = None,
@@ -130,7 +128,20 @@ def fit(
     min_samples_leaf: Annotated[str | None, _parameter("Rows, or a share of them: 1.")] = None,
     min_weight_fraction_leaf: Annotated[float | None, _parameter("A leaf's least share of the weight.")] = None,
     min_impurity_decrease: Annotated[float | None, _parameter("A split's least gain.")] = None,
-    ccp_alpha: Annotated[float | None, _parameter("Prune at this cost a leaf.")] = None,
+    min_impurity_split: Annotated[float | None, _parameter("A purer node is a leaf.")] = None,
+    min_loss_decrease: Annotated[float | None, _parameter("A split's least drop in weight * impurity.")] = None,
+    min_gain: Annotated[float | None, _parameter("For id3: a split's least gain in bits, or ratio.")] = None,
+    categorical_split: Annotated[str | None, _parameter("For a tree: subset, one_vs_rest or multiway.")] = None,
+    prune: Annotated[
+        str | None,
+        _parameter("A cost for each leaf, or cv to choose it. none leaves c45 unpruned.", "--prune", "--ccp-alpha"),
+    ] = None,
+    ccp_risk: Annotated[str | None, _parameter("What that cost is set against: impurity or error.")] = None,
+    cv: Annotated[int | None, _parameter("The folds of --prune cv: 10.")] = None,
+    confidence: Annotated[float | None, _parameter("For c45: 0.25; lower prunes more.")] = None,
+    subtree_raising: Annotated[
+        bool | None, _parameter("For c45: on.", "--subtree-raising/--no-subtree-raising")
+    ] = None,
     max_features: Annotated[
         str | None, _parameter("Columns tried a node: a number, a share, sqrt, log2 or none.")
     ] = None,
@@ -151,55 +162,51 @@ def fit(
     skip_rows: options.SkipRows = 0,
 ) -> None:
     """Train a model on every row of FILE, and report scores on rows held out."""
-    known = forest.RandomForestClassifier().get_params() | tree.DecisionTreeClassifier().get_params()
-    parameters = {name: value for name, value in locals().items() if name in known}
+    flags = locals().copy()
+    known = {name for _, kind in _ESTIMATORS.values() for name in kind().get_params()} - {"prune"}
+    parameters = {name: value for name, value in flags.items() if name in known}
     if output:
-        check_writable(output, file, test)
+        check_writable(output, file, test, prune_on)
     spelling = options.spelling(encoding, delimiter, decimal, missing, date_format, skip_rows)
-    data, test_data = read_file(file, spelling), read_file(test, spelling) if test else None
-    target = data.names[-1] if target is None else data.find(target, "named by --target")
-    weight = weight and data.find(weight, "named by --weight")
-    if weight == target:
-        raise ValueError(f"{target!r} is both the weight and the target; name the target with --target")
-    left_out, codes = (
-        {target, weight, *data.columns(ignore, "--ignore")},
-        data.columns(categorical, "--categorical"),
-    )
-    if not (names := [name for name in data.names if name not in left_out]):
-        raise ValueError(
-            f"{file} has no column to learn from beside the target {target!r}; check --ignore and --delimiter"
-        )
-    if test_data:
-        for name in [*names, target]:
-            test_data.find(name, "the training file has it")
+    data = read_file(file, spelling)
+    problem, roles = read_problem(data, target, weight, ignore, categorical, task)
+    test_data, pruning_data = (path and read_file(path, spelling) for path in (test, prune_on))
+    for other in filter(None, (test_data, pruning_data)):
+        for name in [*problem.X.column_names, roles.target]:
+            other.find(name, "the training file has it")
 
-    classes = task == Task.CLASSIFICATION or (task == Task.AUTO and (target in codes or means_classes(data, target)))
-    problem = Problem(
-        pa.table([fit_column(data, name, name in codes) for name in names], names),
-        read_labels(data, target, target in codes) if classes else read_numbers(data, target, "target"),
-        read_numbers(data, weight, "weight") if weight else None,
-    )
-    estimator = _make_estimator(model, classes, parameters).set_params(verbose=1)
-    estimator.set_params(categorical_features=[name for name in codes if name in names] or "from_dtype")
-    if out_of_bag := getattr(estimator, "bootstrap", False) and not test_data:
+    model = model or (Model.TREE if prune or prune_on else Model.FOREST)
+    estimator = _make_estimator(model, roles.classes, parameters, prune)
+    estimator.set_params(categorical_features=roles.codes or "from_dtype", verbose=int(prune != "cv"))
+    if out_of_bag := getattr(estimator, "bootstrap", False) and not test_data and not pruning_data:
         estimator.set_params(oob_score=True)
     backend = estimator._start_fit(problem.X)[1]
 
     say(f"Read {len(problem.y):,} rows and {len(data.names):,} columns from {file}")
-    show_columns(problem.X, codes)
-    kind = f"classification, {len(set(problem.y.tolist())):,} classes" if classes else "regression"
-    say(f"Task: {kind}, target {target!r}")
+    show_columns(problem.X, roles.codes)
+    kind = f"classification, {len(set(problem.y.tolist())):,} classes" if roles.classes else "regression"
+    say(f"Task: {kind}, target {roles.target!r}")
     say(f"Device: {backend.name}, {backend.threads} threads")
     started = time.perf_counter()
     estimator.fit(*problem)
     say(f"Fitted a {type(estimator).__name__} in {time.perf_counter() - started:.1f} s")
+    if hasattr(estimator, "cv_results_"):
+        show_cross_validation(estimator)
+    if pruning := pruning_data and held_out_problem(estimator, pruning_data, roles):
+        grown, estimator = estimator, estimator.pruned_on(*pruning)
+        say(
+            f"Pruned on the {len(pruning.y):,} rows of {prune_on}, from {_leaves(grown):,} leaves to {_leaves(estimator):,}"
+        )
+    if hasattr(estimator, "tree_"):
+        say(f"The tree has {_leaves(estimator):,} leaves and a depth of {estimator.get_depth()}")
 
     if test_data:
-        _score_on_file(estimator, problem, test_data, target, weight)
+        scored = held_out_problem(estimator, test_data, roles)
+        show_scores(f"held-out rows of {test}", estimator, problem, scored, _predictions(estimator, scored.X))
     elif out_of_bag:
         _score_out_of_bag(estimator, problem)
     else:
-        _score_held_out(estimator, problem)
+        _score_held_out(estimator, problem, pruning)
     show_importances(estimator)
     if output:
         estimator._schema.missing_marks.extend(spelling.missing)

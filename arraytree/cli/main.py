@@ -8,12 +8,16 @@ import typer
 
 from .. import __version__
 from .devices import devices
+from .explain import explain
 from .fit import fit
 from .predict import predict
+from .show import show
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.command()(fit)
 app.command()(predict)
+app.command()(show)
+app.command()(explain)
 app.command()(devices)
 
 
@@ -37,7 +41,7 @@ def main(arguments: list[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _line("warning", message)
             return typer.main.get_command(app).main(arguments, "arraytree", standalone_mode=False) or 0
-    except (ValueError, TypeError, OSError, MemoryError) as error:
+    except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
         _line(
             "error",
             f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error,

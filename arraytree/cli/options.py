@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ..data.files import Spelling
+from .problem import Task
 
 
 def _csv(text: str, **settings: Any) -> Any:
@@ -13,6 +14,11 @@ def _csv(text: str, **settings: Any) -> Any:
 
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV or .parquet file.", show_default=False)]
+SavedModel = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.", show_default=False)]
+Target = Annotated[str | None, typer.Option(help="The column to predict.", show_default="the last")]
+TaskFlag = Annotated[Task, typer.Option(help="auto takes text, booleans or up to 20 whole numbers as classes.")]
+Ignore = Annotated[list[str] | None, typer.Option(help="A column to leave out. May be repeated.")]
+Categorical = Annotated[list[str] | None, typer.Option(help="A column of codes. May be repeated.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Jobs = Annotated[int | None, typer.Option("--n-jobs", help="Threads.", show_default="every core")]
 Encoding = Annotated[str, _csv("The text's encoding.")]

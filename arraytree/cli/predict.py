@@ -35,7 +35,7 @@ def _write_csv(table: Any, stream: TextIO) -> None:
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.", show_default=False)],
+    model: options.SavedModel,
     file: options.File,
     keep: Annotated[list[str] | None, typer.Option(help="A column to copy to the output. May be repeated.")] = None,
     output: Annotated[

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,23 @@ from ..data.cells import MISSING, WHOLE, fit_column, predict_column, read_as, wi
 from ..data.columns import kind_of
 from ..data.files import DataFile
 from ..data.schema import BOOLEAN, CATEGORY, NUMBER
+from ..data.targets import MOST_WHOLE_CLASSES
 from ..kernels.contract import Array
 
-MOST_WHOLE_CLASSES = 20  # a target of whole numbers with more values is a regression
+
+class Task(StrEnum):
+    AUTO = "auto"
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
+
+
+class Roles(NamedTuple):
+    """What a file's columns are for, by their names in it."""
+
+    target: str
+    weight: str | None
+    codes: list[str]  # the columns of X that --categorical named
+    classes: bool
 
 
 class Problem(NamedTuple):
@@ -95,6 +110,33 @@ def read_labels(file: DataFile, name: str, verbatim: bool) -> Array:
     return labels if len(first) == len(spellings) else _respelt(labels, first)
 
 
+def read_problem(
+    file: DataFile,
+    target: str | None,
+    weight: str | None,
+    ignore: list[str] | None,
+    categorical: list[str] | None,
+    task: Task,
+) -> tuple[Problem, Roles]:
+    """From the flags of these names."""
+    target = file.names[-1] if target is None else file.find(target, "named by --target")
+    weight = weight and file.find(weight, "named by --weight")
+    if weight == target:
+        raise ValueError(f"{target!r} is both the weight and the target; name the target with --target")
+    left_out, codes = {target, weight, *file.columns(ignore, "--ignore")}, file.columns(categorical, "--categorical")
+    if not (names := [name for name in file.names if name not in left_out]):
+        raise ValueError(
+            f"{file.path} has no column to learn from beside the target {target!r}; check --ignore and --delimiter"
+        )
+    classes = task == Task.CLASSIFICATION or (task == Task.AUTO and (target in codes or means_classes(file, target)))
+    problem = Problem(
+        pa.table([fit_column(file, name, name in codes) for name in names], names),
+        read_labels(file, target, target in codes) if classes else read_numbers(file, target, "target"),
+        read_numbers(file, weight, "weight") if weight else None,
+    )
+    return problem, Roles(target, weight, [name for name in codes if name in names], classes)
+
+
 def _respelt(labels: Array, spellings: dict[Any, Any]) -> Array:
     table = {label: spellings.get(_meaning(label), label) for label in set(labels.tolist())}
     return np.array([table[label] for label in labels.tolist()], object)
@@ -120,3 +162,13 @@ def model_columns(model: Any, file: DataFile, others: list[str]) -> Any:
         )
     columns = [predict_column(file, name, schema.kinds[n], schema.categories.get(n)) for n, name in enumerate(names)]
     return pa.table(columns, schema.names or names)
+
+
+def held_out_problem(model: Any, file: DataFile, roles: Roles) -> Problem:
+    """Another file, as the model read its training file."""
+    name, weight = file.find(roles.target, "the target"), roles.weight
+    return Problem(
+        model_columns(model, file, []),
+        labels_like(model.classes_, file, name) if roles.classes else read_numbers(file, name, "target"),
+        read_numbers(file, weight, "weight") if weight in file.names else None,
+    )

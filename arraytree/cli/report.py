@@ -10,18 +10,20 @@ from sklearn import metrics
 
 from ..data.columns import find_categories, kind_of
 from ..data.schema import CATEGORY
+from ..explain.wording import plain
 from ..kernels.contract import Array
 from .problem import Problem
 
 MOST_COLUMNS = 40
 TOP_COLUMNS = 10
+NEAR_SUBTREES = 3  # shown on each side of the one that cross-validation chose
 
 
 def say(*things: Any) -> None:
     Console(markup=False, emoji=False, highlight=False, soft_wrap=isinstance(things[0], str)).print(*things)
 
 
-def _table(*headings: str) -> Table:
+def make_table(*headings: str) -> Table:
     table = Table(box=None, header_style="bold", padding=(0, 0, 0, 2))
     for place, heading in enumerate(headings):
         table.add_column(heading, justify="left" if place == 0 or heading in ("kind", "") else "right", overflow="fold")
@@ -29,12 +31,12 @@ def _table(*headings: str) -> Table:
 
 
 def show_columns(X: Any, categorical: list[str]) -> None:
-    table = _table("column", "kind", "missing")
+    table = make_table("column", "kind", "missing")
     for name in X.column_names[:MOST_COLUMNS]:
         kind = CATEGORY if name in categorical else kind_of(X[name], f"column {name!r}")
         if kind == CATEGORY:
             kind += f" ({len(find_categories(X[name], name)):,} values)"
-        table.add_row(name, kind, f"{pc.sum(pc.is_null(X[name], nan_is_null=True)).as_py():,}")
+        table.add_row(plain(name), kind, f"{pc.sum(pc.is_null(X[name], nan_is_null=True)).as_py():,}")
     say(table)
     if X.num_columns > MOST_COLUMNS:
         say(f"  and {X.num_columns - MOST_COLUMNS:,} more")
@@ -69,7 +71,7 @@ def show_scores(title: str, model: Any, trained: Problem, scored: Problem, predi
             "the mean",
         )
         ours, trivial = (_number_scores(scored.y, p, scored.weights) for p in (predicted, guesses))
-    table = _table("score", "model", f"baseline ({baseline})")
+    table = make_table("score", "model", f"baseline ({baseline})")
     for name, score in ours.items():
         form = ".6g" if name in ("RMSE", "MAE") else ".4f"
         table.add_row(name, format(score, form), format(trivial[name], form))
@@ -77,9 +79,23 @@ def show_scores(title: str, model: Any, trained: Problem, scored: Problem, predi
     say(table)
 
 
+def show_cross_validation(model: Any) -> None:
+    results, table = model.cv_results_, make_table("alpha", "leaves", "error", "standard error", "")
+    chosen, least = int(np.searchsorted(results["ccp_alpha"], model.ccp_alpha_)), int(results["cv_error"].argmin())
+    for row in sorted(
+        {least, *range(len(results["ccp_alpha"]))[max(chosen - NEAR_SUBTREES, 0) : chosen + NEAR_SUBTREES + 1]}
+    ):
+        alpha, error, spread = (f"{results[name][row]:.4g}" for name in ("ccp_alpha", "cv_error", "cv_error_se"))
+        table.add_row(
+            alpha, f"{results['n_leaves'][row]:,}", error, spread, {least: "least error", chosen: "chosen"}.get(row, "")
+        )
+    say("\nCross-validation chose the smallest tree within a standard error of the least error")
+    say(table)
+
+
 def show_importances(model: Any) -> None:
-    importances, table = model.feature_importances_, _table("column", "importance")
+    importances, table = model.feature_importances_, make_table("column", "importance")
     for column in np.argsort(-importances, kind="stable")[:TOP_COLUMNS]:
-        table.add_row(model.feature_names_in_[column], f"{importances[column]:.3f}")
+        table.add_row(plain(model.feature_names_in_[column]), f"{importances[column]:.3f}")
     say("\nTop columns, by their share of the drop in impurity")
     say(table)

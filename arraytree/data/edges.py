@@ -5,6 +5,7 @@ distinct values of lowest hash. Each of those can be gathered in pieces and merg
 read first, so that the pass can drop most values after two comparisons.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -125,8 +126,11 @@ def _group_cuts(
     return each(column_cuts, range(len(ascending)))
 
 
-def find_edges(backend: Backend, table: Table, schema: Schema, max_bins: int | None) -> Edges:
-    """Up to `max_bins` bins a numeric column or, for None, one for each value. Every category gets its own."""
+def find_edges(backend: Backend, table: Table, schema: Schema, max_bins: int | None, otherwise: int | None) -> Edges:
+    """Up to `max_bins` bins a numeric column or, for None, one for each value. Every category gets its own.
+
+    A column with too many values for one each gets `otherwise` bins or, for None, an error.
+    """
     rows, columns = table.shape
     picked = _sample_rows(rows)
     groups = slices(columns, min(GROUP_COLUMNS, table.tile_shape[1]))
@@ -139,9 +143,12 @@ def find_edges(backend: Backend, table: Table, schema: Schema, max_bins: int | N
     for number, (found, exact) in enumerate(pair for group in found_cuts for pair in group):
         categories = schema.categories.get(number)
         if categories is None and max_bins is None and not exact:
-            raise ValueError(
-                f"max_bins=None gives each value a bin, but {schema.describe(number)} has more than "
-                f"{MAX_BINS:,} distinct values; set max_bins to a number, such as 255"
-            )
+            problem = f"{schema.describe(number)} has more than {MAX_BINS:,} distinct values"
+            if otherwise is None:
+                raise ValueError(
+                    f"max_bins=None gives each value a bin, but {problem}; set max_bins to a number, such as 255"
+                )
+            warnings.warn(f"{problem}, and is cut into {otherwise} bins; max_bins sets another number", stacklevel=2)
+            [(found, _)] = _group_cuts(backend, within, table, picked, slice(number, number + 1), otherwise)
         cuts.append(found if categories is None else np.arange(len(categories) - 1.0))
     return _joined(cuts, np.isin(np.arange(columns), list(schema.categories)).astype(np.uint8))

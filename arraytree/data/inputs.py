@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ..kernels.arrays import adopt, as_float64, on_device, to_host
 from ..kernels.contract import MAX_BINS, MAX_ROWS, Array, Table
-from .schema import CATEGORY, DATE, DURATION, NUMBER, TIME, UNUSED, Schema, describe_column
+from .schema import BOOLEAN, CATEGORY, DATE, DURATION, NUMBER, TIME, UNUSED, Schema, describe_column
 from .tables import Coded, Columns, Matrix, Rows, Sparse
 
 ID_ROWS = 100  # in a smaller table, text that never repeats is no sign of an identifier
@@ -104,7 +104,7 @@ def _forced_categories(choice: Any, source: Source) -> set[int]:
 
 
 def _frame_schema(
-    source: Source, columns: list[Any], forced: set[int], rows: Array | None, old: Schema | None
+    source: Source, columns: list[Any], forced: set[int], flags: bool, rows: Array | None, old: Schema | None
 ) -> Schema:
     from .columns import find_categories, kind_of
 
@@ -112,6 +112,7 @@ def _frame_schema(
     for number, column in enumerate(columns):
         label = describe_column(source.names, number)
         kind = old.kinds[number] if old else CATEGORY if number in forced else kind_of(column, label)
+        kind = CATEGORY if flags and kind == BOOLEAN else kind
         if kind == CATEGORY:
             column = column if rows is None else column.take(rows)
             found = find_categories(column, label)
@@ -185,12 +186,17 @@ def _dense(source: Source) -> Source:
 
 
 def fit_table(
-    source: Source, categorical_features: Any, rows: Array | None, old: Schema | None, owner: str
+    source: Source, categorical_features: Any, flags: bool, rows: Array | None, old: Schema | None, owner: str
 ) -> tuple[Table, Schema]:
-    """The table of these `rows` (None for all), and its schema, which extends `old` on a warm start."""
+    """The table of these `rows` (None for all), and its schema, which extends `old` on a warm start.
+
+    With `flags`, the booleans of a dense table are categories.
+    """
     if source.shape[0] > MAX_ROWS:
         raise ValueError(f"X has {source.shape[0]:,} rows; the limit is {MAX_ROWS:,}")
     forced = set() if old else _forced_categories(categorical_features, source)
+    if flags and source.numeric and source.values.dtype.kind == "b" and not sparse.issparse(source.values):
+        forced = set(range(source.shape[1]))
     order = _column_order(source, old, owner) if old else range(source.shape[1])
     table: Table
     if source.numeric and not forced and (old is None or old.all_numbers):
@@ -201,7 +207,7 @@ def fit_table(
         table = _device_table(source, schema)
     else:
         columns = [_dense(source).column(n, n in (old.categories if old else forced)) for n in order]
-        schema = _frame_schema(source, columns, forced, rows, old)
+        schema = _frame_schema(source, columns, forced, flags, rows, old)
         table = _encoded(schema, columns)
     return table if rows is None else Rows(table, rows), schema
 

@@ -21,6 +21,7 @@ class Schema:
     kinds: list[str]
     categories: dict[int, list[Any]] = field(default_factory=dict)  # by column; a value's place is its code
     missing_marks: list[str] = field(default_factory=list)  # what `--missing` named, for `arraytree predict`
+    incomplete: list[int] = field(default_factory=list)  # the columns that had a missing value, for explanations
 
     def extends(self, other: "Schema") -> bool:
         """Whether a tree fitted with `other` reads a table encoded by this one as it read its own."""

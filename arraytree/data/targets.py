@@ -13,6 +13,7 @@ from ..kernels.arrays import as_float64, on_device, to_host
 from ..kernels.contract import MAX_CLASSES, Array
 
 DENSE_LABELS = 1 << 16  # whole labels within this span are counted, not sorted
+MOST_WHOLE_CLASSES = 20  # where the task is not stated, a target of whole numbers with more values is a regression
 
 
 def read_vector(values: Any, name: str, rows: int) -> Array:

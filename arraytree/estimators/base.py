@@ -1,8 +1,10 @@
 """What every estimator shares: its fitted state, and predicting from its trees."""
 
+import copy
 import os
+import warnings
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -17,39 +19,45 @@ from ..data.tables import readable_by
 from ..data.targets import read_vector
 from ..devices import GPU_FIT_CELLS, GPU_PREDICT_WALKS, choose_backend, cpu_backend, run_on
 from ..kernels.arrays import adopt, beside, to_host
-from ..kernels.contract import Array, Backend, PackedForest, Table
-from ..kernels.host.pack import pack_forest
-from ..trees.tree import Tree
+from ..kernels.contract import Array, Backend, Layout, Table
+from ..trees.prune import prune_by_cost, prune_by_errors
+from ..trees.router import find_ends, lay_out
+from ..trees.tree import FRACTION_TIE, Tree
 from .parameters import check_parameters, read_criterion
+from .pruning import read_held_out
 
 
 class _Packing:
     """A model's trees as last packed for prediction. It is neither pickled nor part of the fitted state."""
 
     def __init__(self) -> None:
-        self.last: tuple[list[Tree], str, PackedForest] | None = None
+        self.last: tuple[list[Tree], str, Layout] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Packing, ()
 
-    def of(self, model: "TreeModel", trees: list[Tree], backend: Backend) -> PackedForest:
+    def of(self, model: "TreeModel", trees: list[Tree], backend: Backend) -> Layout:
         last = self.last
         if last is None or last[:2] != (trees, backend.name):  # users may edit `estimators_`
             model._check_trees()
-            packed = pack_forest([tree.arrays for tree in trees], trees[0].max_n_classes, backend)
-            last = self.last = trees, backend.name, backend.place(packed)
+            last = self.last = trees, backend.name, lay_out(trees, backend)
         return last[2]
 
 
-def _average(backend: Backend, forest: PackedForest, table: Table) -> Array:
+def _average(backend: Backend, forest: Layout, table: Table) -> Array:
     sums = backend.predict(forest, table)
-    sums /= len(forest.roots)
+    sums /= forest.trees
     return sums
 
 
 class TreeModel(BaseEstimator):
     _has_classes: ClassVar[bool]
+    _criteria: ClassVar[dict[str, str]]  # each `criterion`, and the impurity that it means
     _ensemble: ClassVar[bool]
+    _exact_rows: ClassVar[int]  # up to here, max_bins="auto" gives each value a bin
+    _flags_as_categories = False
+    # For estimators without these parameters.
+    categorical_split, min_gain = "subset", 0.0
     # scikit-learn's trees take `check_input` to skip their checks. Ours are cheap, and always run.
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
@@ -62,6 +70,9 @@ class TreeModel(BaseEstimator):
     def _trees(self) -> list[Tree]:
         raise NotImplementedError
 
+    def _adopt_pruned(self, trees: list[Tree]) -> Self:
+        raise NotImplementedError
+
     def _check_trees(self) -> None:
         """Kernels check no index, so trees that a user put into the model must fit it."""
 
@@ -69,7 +80,7 @@ class TreeModel(BaseEstimator):
         """Check the parameters. Returns X recognised, the back end for it, and the criterion's one name."""
         owner = type(self).__name__
         check_parameters(self.__dict__, owner)
-        criterion, source = read_criterion(self.criterion, self._has_classes, owner), recognise(X)
+        criterion, source = read_criterion(self.criterion, self._criteria, owner), recognise(X)
         cells = source.shape[0] * source.shape[1] * getattr(self, "n_estimators", 1)
         return source, choose_backend(self.device, self.n_jobs, source.values, cells >= GPU_FIT_CELLS), criterion
 
@@ -111,7 +122,7 @@ class TreeModel(BaseEstimator):
         total = np.sum(backend.map(Tree.compute_feature_importances, self._trees()), axis=0)
         return total / total.sum() if total.any() else total
 
-    def _walk(self, X: Any, call: Callable[[Backend, PackedForest, Table], Array]) -> Array:
+    def _walk(self, X: Any, call: Callable[[Backend, Layout, Table], Array]) -> Array:
         """What `call` makes of the model and X, where X lies."""
         self._require_fitted()
         source, trees = recognise(X), self._trees()
@@ -131,6 +142,32 @@ class TreeModel(BaseEstimator):
         """y, the predictions and the weights, on the host, where scikit-learn's metrics work."""
         return to_host(adopt(y)), to_host(self.predict(X)), to_host(adopt(sample_weight))
 
+    def pruned(self, ccp_alpha: float) -> Self:
+        """A copy with the trees that a fit with this `ccp_alpha` would give, by `ccp_risk`. Nothing is refitted."""
+        self._require_fitted()
+        if isinstance(ccp_alpha, str):
+            raise ValueError(
+                f"pruned takes a number, not {ccp_alpha!r}; cross-validation needs a fit with ccp_alpha='cv'"
+            )
+        check_parameters({"ccp_alpha": ccp_alpha, "ccp_risk": self.ccp_risk}, type(self).__name__)
+        earlier = getattr(self, "ccp_alpha_", self.ccp_alpha)
+        if not isinstance(earlier, str) and ccp_alpha < earlier:
+            warnings.warn(
+                f"this model was already pruned with ccp_alpha={earlier:g}; a fit can prune less", stacklevel=2
+            )
+            ccp_alpha = earlier
+        trees = cpu_backend(self.n_jobs).map(lambda tree: prune_by_cost(tree, ccp_alpha, self.ccp_risk), self._trees())
+        return copy.copy(self).set_params(ccp_alpha=ccp_alpha)._adopt_pruned(trees)
+
+    def pruned_on(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A copy without the splits that do not lower the errors, or squared errors, on these held-out rows."""
+        self._require_fitted()
+        self._check_trees()
+        table, truth, weights = read_held_out(self, X, y, sample_weight)
+        threads = cpu_backend(self.n_jobs).threads
+        trees = [prune_by_errors(tree, find_ends(tree, table, threads), truth, weights) for tree in self._trees()]
+        return copy.copy(self)._adopt_pruned(trees)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, atomically. `arraytree.load` reads it."""
         from ..export.model_file import save  # that module imports every estimator
@@ -146,6 +183,7 @@ class TreeModel(BaseEstimator):
 
 class Classifier(ClassifierMixin, TreeModel):
     _has_classes = True
+    _criteria: ClassVar = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Array:
         """[rows, classes]: the class fractions of each row's leaf, averaged over the trees."""
@@ -158,8 +196,11 @@ class Classifier(ClassifierMixin, TreeModel):
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The most probable class of each row; the first on a tie."""
 
-        def most_probable(backend: Backend, forest: PackedForest, table: Table) -> Array:
-            best = _average(backend, forest, table).argmax(axis=1)
+        def most_probable(backend: Backend, forest: Layout, table: Table) -> Array:
+            shares = _average(backend, forest, table)
+            if getattr(forest, "fractional", False):
+                shares = shares >= shares.max(axis=1)[:, None] - FRACTION_TIE
+            best = shares.argmax(axis=1)
             return beside(self.classes_, best)[best] if numeric else best
 
         self._require_fitted()
@@ -177,6 +218,7 @@ class Classifier(ClassifierMixin, TreeModel):
 
 class Regressor(RegressorMixin, TreeModel):
     _has_classes = False
+    _criteria: ClassVar = {"squared_error": "squared_error", "friedman_mse": "squared_error"}
     class_weight = None
 
     def predict(self, X: Any, check_input: bool = True) -> Array:

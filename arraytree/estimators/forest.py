@@ -1,6 +1,8 @@
 """Random forests and extra trees."""
 
 import warnings
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +12,12 @@ from ..data.schema import Schema
 from ..devices import cpu_backend, run_on
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend, Sampling
+from ..trees.prune import prune_by_cost
 from ..trees.tree import Tree
 from .base import Classifier, Regressor, TreeModel
 from .out_of_bag import OUT_OF_BAG_ATTRIBUTES, score_out_of_bag
 from .parameters import draw_count
-from .training import Training, read_training, train
+from .training import Training, make_job, read_training, train
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
 
 _TREE_PARAMETERS = (
@@ -26,7 +29,10 @@ _TREE_PARAMETERS = (
     "max_features",
     "max_leaf_nodes",
     "min_impurity_decrease",
+    "min_impurity_split",
+    "min_loss_decrease",
     "ccp_alpha",
+    "ccp_risk",
     "max_bins",
     "categorical_features",
     "device",
@@ -35,7 +41,7 @@ _TREE_PARAMETERS = (
 
 
 class Forest(TreeModel):
-    _ensemble = True
+    _ensemble, _exact_rows = True, 0
     _random_cuts = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -43,6 +49,8 @@ class Forest(TreeModel):
         source, chosen, criterion = self._start_fit(X)
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             raise ValueError(f"{'oob_score' if self.oob_score else 'max_samples'} is only available if bootstrap=True")
+        if isinstance(self.ccp_alpha, str):
+            raise ValueError("ccp_alpha='cv' is for single trees; give a forest a number, or use GridSearchCV")
         kept = self._kept_estimators()
         class_weight = self.class_weight
         balanced = isinstance(class_weight, str) and class_weight == "balanced_subsample"
@@ -55,11 +63,18 @@ class Forest(TreeModel):
             training = read_training(self, backend, source, y, sample_weight, class_weight, warm=bool(kept))
             sampling = self._plan_sampling(training, balanced)
             trees, scores = [estimator.tree_ for estimator in kept], {}
+            incomplete = set(self._schema.incomplete if kept else ())
             if len(new_seeds):
-                trees += train(self, backend, training, sampling, new_seeds, criterion)
+                job = make_job(self, backend, training, sampling, criterion)
+                prune = partial(prune_by_cost, alpha=float(self.ccp_alpha), risk=self.ccp_risk)
+                trees += train(self, backend, job, new_seeds, criterion, prune)
+                incomplete.update(job.table.incomplete)
+                del job  # its bins
             if self.oob_score:
                 scores = score_out_of_bag(backend, trees, np.array(seeds), training, sampling, self.oob_score)
-            self._adopt(trees, seeds, training.schema, training.classes, backend.name)
+            self._adopt(
+                trees, seeds, replace(training.schema, incomplete=sorted(incomplete)), training.classes, backend.name
+            )
             self.estimators_[: len(kept)] = kept
             self.__dict__.update(
                 scores, _sampling=(sampling._replace(chances=to_host(sampling.chances)), training.kept)
@@ -107,12 +122,19 @@ class Forest(TreeModel):
         self._set_fitted(schema, classes, device)
         return self
 
+    def _adopt_pruned(self, trees: list[Tree]) -> Self:
+        self._check_trees()
+        seeds = [estimator.random_state for estimator in self.estimators_]
+        return self._adopt(trees, seeds, self._schema, getattr(self, "classes_", None), self.device_)
+
     def _trees(self) -> list[Tree]:
         return [estimator.tree_ for estimator in self.estimators_]
 
     def _check_trees(self) -> None:
         for number, estimator in enumerate(self.estimators_):
             estimator._check_trees()
+            if estimator.tree_.multiway:
+                raise ValueError(f"estimators_[{number}] has multiway splits, which a forest cannot hold")
             labels = getattr(estimator, "_labels", getattr(estimator, "classes_", None))
             same_classes = np.array_equal(labels, getattr(self, "classes_", None))  # type: ignore[arg-type]
             if not (same_classes and (estimator._schema is self._schema or self._schema.extends(estimator._schema))):
@@ -151,8 +173,7 @@ class Forest(TreeModel):
 class RandomForestClassifier(Classifier, Forest):
     """A random forest of classification trees.
 
-    The parameters are those of scikit-learn's class of this name, with `max_bins`, `categorical_features`
-    and `device`. docs/api.md describes them.
+    The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.
     """
 
     def __init__(
@@ -177,6 +198,9 @@ class RandomForestClassifier(Classifier, Forest):
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: Any = None,
+        min_impurity_split: float | None = None,
+        min_loss_decrease: float = 0.0,
+        ccp_risk: str = "impurity",
         max_bins: int | str | None = "auto",
         categorical_features: Any = "from_dtype",
         device: str = "auto",
@@ -187,8 +211,7 @@ class RandomForestClassifier(Classifier, Forest):
 class RandomForestRegressor(Regressor, Forest):
     """A random forest of regression trees.
 
-    The parameters are those of scikit-learn's class of this name, with `max_bins`, `categorical_features`
-    and `device`. docs/api.md describes them.
+    The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.
     """
 
     def __init__(
@@ -212,6 +235,9 @@ class RandomForestRegressor(Regressor, Forest):
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: Any = None,
+        min_impurity_split: float | None = None,
+        min_loss_decrease: float = 0.0,
+        ccp_risk: str = "impurity",
         max_bins: int | str | None = "auto",
         categorical_features: Any = "from_dtype",
         device: str = "auto",
@@ -222,8 +248,7 @@ class RandomForestRegressor(Regressor, Forest):
 class ExtraTreesClassifier(Classifier, Forest):
     """A forest of classification trees that try one random cut a column.
 
-    The parameters are those of scikit-learn's class of this name, with `max_bins`, `categorical_features`
-    and `device`. docs/api.md describes them.
+    The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.
     """
 
     _random_cuts = True
@@ -250,6 +275,9 @@ class ExtraTreesClassifier(Classifier, Forest):
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: Any = None,
+        min_impurity_split: float | None = None,
+        min_loss_decrease: float = 0.0,
+        ccp_risk: str = "impurity",
         max_bins: int | str | None = "auto",
         categorical_features: Any = "from_dtype",
         device: str = "auto",
@@ -260,8 +288,7 @@ class ExtraTreesClassifier(Classifier, Forest):
 class ExtraTreesRegressor(Regressor, Forest):
     """A forest of regression trees that try one random cut a column.
 
-    The parameters are those of scikit-learn's class of this name, with `max_bins`, `categorical_features`
-    and `device`. docs/api.md describes them.
+    The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.
     """
 
     _random_cuts = True
@@ -287,6 +314,9 @@ class ExtraTreesRegressor(Regressor, Forest):
         ccp_alpha: float = 0.0,
         max_samples: float | None = None,
         monotonic_cst: Any = None,
+        min_impurity_split: float | None = None,
+        min_loss_decrease: float = 0.0,
+        ccp_risk: str = "impurity",
         max_bins: int | str | None = "auto",
         categorical_features: Any = "from_dtype",
         device: str = "auto",

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.contract import MAX_BINS, SplitRule, Targets
+from ..kernels.contract import MAX_BINS, SplitRule, Targets, Textbook
 
 EXACT_ROWS = 10_000  # max_bins="auto" gives a single tree on this many rows a bin for each value
 DEFAULT_BINS = 255
 GAIN_SLACK = 1 - 1e-12  # a drop of exactly min_impurity_decrease must pass, however it was rounded
+MERIT_SLACK = 1 - 1e-9  # the same for min_gain and min_impurity_split, which meet logarithms and snapped scores
 UNLIMITED = 2**31 - 1
 
 
@@ -52,7 +53,19 @@ _RULES: dict[str, tuple[Any, str]] = {
     ),
     "max_leaf_nodes": (lambda v: v is None or _whole(v, 2), "None or an int of 2 or more"),
     "min_impurity_decrease": (_real, "a float of 0 or more"),
-    "ccp_alpha": (_real, "a float of 0 or more"),
+    "min_impurity_split": (lambda v: v is None or _real(v), "None or a float of 0 or more"),
+    "min_loss_decrease": (_real, "a float of 0 or more"),
+    "min_gain": (_real, "a float of 0 or more"),
+    "categorical_split": (
+        lambda v: _among(v, "subset", "one_vs_rest", "multiway"),
+        "'subset', 'one_vs_rest' or 'multiway'",
+    ),
+    "ccp_alpha": (lambda v: _real(v) or _among(v, "cv"), "a float of 0 or more or, for a single tree, 'cv'"),
+    "ccp_risk": (lambda v: _among(v, "impurity", "error"), "'impurity' or 'error'"),
+    "cv": (lambda v: _whole(v, 2), "an int of 2 or more"),
+    "confidence": (lambda v: _share(v, 0.5) and v >= 1e-300, "a float in (0, 0.5]"),
+    "prune": (_flag, "True or False"),
+    "subtree_raising": (_flag, "True or False"),
     "bootstrap": (_flag, "True or False"),
     "warm_start": (_flag, "True or False"),
     "oob_score": (lambda v: _flag(v) or callable(v), "True, False or a function of (y_true, y_pred)"),
@@ -76,13 +89,11 @@ def check_parameters(parameters: dict[str, Any], owner: str) -> None:
             raise ValueError(f"The {name!r} parameter of {owner} must be {_RULES[name][1]}. Got {value!r} instead.")
 
 
-def read_criterion(criterion: Any, classes: bool, owner: str) -> str:
-    """ "gini", "entropy" or "squared_error"."""
-    names = ("gini", "entropy", "log_loss") if classes else ("squared_error", "friedman_mse")
-    if not _among(criterion, *names):
+def read_criterion(criterion: Any, meanings: dict[str, str], owner: str) -> str:
+    if not _among(criterion, *meanings):
         known = "is not supported" if _among(criterion, "absolute_error", "poisson") else "is unknown"
-        raise ValueError(f"criterion={criterion!r} {known} in {owner}; use {' or '.join(map(repr, names))}")
-    return {"log_loss": "entropy", "friedman_mse": "squared_error"}.get(criterion, criterion)
+        raise ValueError(f"criterion={criterion!r} {known} in {owner}; use {' or '.join(map(repr, meanings))}")
+    return meanings[criterion]
 
 
 def feature_count(max_features: Any, columns: int) -> int:
@@ -95,11 +106,11 @@ def feature_count(max_features: Any, columns: int) -> int:
     return max(1, int(max_features * columns))
 
 
-def bin_limit(max_bins: Any, rows: int, ensemble: bool) -> int | None:
-    """None for a bin for each value."""
-    if max_bins == "auto":
-        return None if rows <= EXACT_ROWS and not ensemble else DEFAULT_BINS
-    return None if max_bins is None else int(max_bins)
+def bin_limits(model: Any, rows: int) -> tuple[int | None, int | None]:
+    """A column's most bins, or None for one a value; and then those of a column with too many values, if any."""
+    if model.max_bins == "auto":
+        return None if rows <= model._exact_rows else DEFAULT_BINS, DEFAULT_BINS
+    return None if model.max_bins is None else int(model.max_bins), None
 
 
 def draw_count(max_samples: Any, rows: int, total_weight: float) -> int:
@@ -118,19 +129,24 @@ def draw_count(max_samples: Any, rows: int, total_weight: float) -> int:
     return int(draws)
 
 
-def _rows(minimum: Any, rows: int) -> int:
+def row_count(minimum: Any, rows: int) -> int:
     return min(int(minimum) if isinstance(minimum, Integral) else math.ceil(minimum * rows), UNLIMITED)
 
 
-def split_rule(
-    model: Any,
-    criterion: str,
-    targets: Targets,
-    columns: int,
-    total_weight: float,
-    random_cuts: bool,
-    ensemble: bool,
-) -> SplitRule:
+def textbook_rule(model: Any, criterion: str, has_categories: bool) -> Textbook | None:
+    """None if the parameters ask nothing of this table that scikit-learn's CART would not do."""
+    impurity = float(model.min_impurity_split or 0)
+    rule = Textbook(
+        one_vs_rest=has_categories and model.categorical_split == "one_vs_rest",
+        multiway=(has_categories and model.categorical_split == "multiway") or model.criterion == "gain_ratio",
+        gain_ratio=model.criterion == "gain_ratio",
+        min_merit=float(model.min_gain) * MERIT_SLACK,
+        min_impurity=(math.sqrt(impurity) if criterion == "squared_error" else impurity) * MERIT_SLACK,
+    )
+    return rule if any(rule) else None
+
+
+def split_rule(model: Any, criterion: str, targets: Targets, columns: int, total_weight: float) -> SplitRule:
     """`total_weight` is that of one tree's root."""
     rows = len(targets.values)
     # Gains are compared in units of the root's weight and squared range, where none can overflow.
@@ -138,18 +154,19 @@ def split_rule(
     range_exponent = math.frexp(half_range)[1] if criterion == "squared_error" else 0
     weight_share, weight_exponent = math.frexp(total_weight)
     with np.errstate(over="ignore"):
-        min_gain = float(np.ldexp(model.min_impurity_decrease * weight_share * GAIN_SLACK, -2 * range_exponent))
-    min_samples_leaf = _rows(model.min_samples_leaf, rows)
+        by_share = np.ldexp(model.min_impurity_decrease * weight_share, -2 * range_exponent)
+        by_loss = np.ldexp(float(model.min_loss_decrease), -weight_exponent - 2 * range_exponent)
+    min_samples_leaf = row_count(model.min_samples_leaf, rows)
     return SplitRule(
         entropy=criterion == "entropy",
-        random_cuts=random_cuts,
-        seeded_ties=ensemble,
-        discount_subsets=ensemble and not random_cuts,
+        random_cuts=model._random_cuts,
+        seeded_ties=model._ensemble,
+        discount_subsets=model._ensemble and not model._random_cuts,
         max_features=feature_count(model.max_features, columns),
         max_depth=min(int(model.max_depth or UNLIMITED), UNLIMITED),
-        min_samples_split=max(_rows(model.min_samples_split, rows), 2 * min_samples_leaf),
+        min_samples_split=max(row_count(model.min_samples_split, rows), 2 * min_samples_leaf),
         min_samples_leaf=min_samples_leaf,
         min_weight_leaf=float(model.min_weight_fraction_leaf * total_weight),
-        min_gain=min_gain,
+        min_gain=float(max(by_share, by_loss)) * GAIN_SLACK,
         gain_exponent=weight_exponent + 2 * range_exponent,
     )

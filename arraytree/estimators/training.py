@@ -1,7 +1,7 @@
 """One fit, from the user's X, y and weights to trees. It changes nothing on the estimator."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +9,15 @@ import numpy as np
 from ..data.edges import find_edges
 from ..data.inputs import Source, fit_table
 from ..data.schema import Schema
-from ..data.tables import readable_by
+from ..data.tables import Rows, readable_by
 from ..data.targets import read_labels, read_numbers, read_weights
 from ..data.weights import class_factors, sum_by_class
 from ..devices import require_memory
 from ..kernels.arrays import adopt, beside, on_device, to_host
-from ..kernels.contract import Array, Backend, Job, Sampling, Table, Targets
+from ..kernels.contract import Array, Backend, BinnedTable, Job, Sampling, Table, Targets
 from ..trees.grow import Finish, grow_trees
 from ..trees.tree import Tree
-from .parameters import bin_limit, split_rule
+from .parameters import bin_limits, split_rule, textbook_rule
 
 
 class Training(NamedTuple):
@@ -31,6 +31,15 @@ class Training(NamedTuple):
     total_weight: float
     kept: Array | None  # on the host: the number of each row in X, if any was dropped
     given_rows: int
+
+    def part(self, rows: Array) -> "Training":
+        """Some of these rows, with the columns and classes of all."""
+        own = beside(rows, self.values)
+        weights = None if self.weights is None else self.weights[own]
+        total = len(rows) if weights is None else sum_by_class(weights)[0]
+        return Training(
+            Rows(self.table, rows), self.schema, self.classes, self.values[own], weights, float(total), None, len(rows)
+        )
 
 
 def _recode(classes: Array, codes: Array, earlier: Array) -> Array:
@@ -78,7 +87,8 @@ def read_training(
             values, weights, kept = values[positive], weights[positive], to_host(positive)
         if (weights == 1).all():
             weights = None
-    table, schema = fit_table(source, model.categorical_features, kept, model._schema if warm else None, owner)
+    earlier = model._schema if warm else None
+    table, schema = fit_table(source, model.categorical_features, model._flags_as_categories, kept, earlier, owner)
     return Training(readable_by(backend, table), schema, classes, values, weights, total_weight, kept, rows)
 
 
@@ -102,22 +112,28 @@ def _with_progress(batches: Iterable[list[Tree]], count: int) -> Iterable[list[T
             yield batch
 
 
-def train(
-    model: Any, backend: Backend, training: Training, sampling: Sampling, seeds: Array, criterion: str
-) -> list[Tree]:
+def _bin(model: Any, backend: Backend, training: Training) -> BinnedTable:
     rows, columns = training.table.shape
     host_cells = rows * columns * (backend.name == "cpu")  # a GPU's back end checks its own memory
     require_memory(2 * host_cells, f"the bins of {rows:,} x {columns:,} cells", "use fewer rows or columns")
-    edges = find_edges(backend, training.table, training.schema, bin_limit(model.max_bins, rows, model._ensemble))
+    edges = find_edges(backend, training.table, training.schema, *bin_limits(model, rows))
     if np.diff(edges.offsets).max() >= 255:
         what = f"the two-byte bins of {rows:,} x {columns:,} cells"
         require_memory(4 * host_cells, what, "keep to 255 bins and 255 categories a column")
-    targets, total_weight = _targets(training, sampling), sampling.draws or training.total_weight
-    rule = split_rule(model, criterion, targets, columns, total_weight, model._random_cuts, model._ensemble)
-    job = Job(backend.bin(training.table, edges), targets, sampling, rule, model.max_leaf_nodes is not None)
-    finish = Finish(
-        criterion, model.max_leaf_nodes and min(int(model.max_leaf_nodes), rows + 1), float(model.ccp_alpha)
-    )
+    return backend.bin(training.table, edges)
+
+
+def make_job(model: Any, backend: Backend, training: Training, sampling: Sampling, criterion: str) -> Job:
+    table, targets = _bin(model, backend, training), _targets(training, sampling)
+    rule = split_rule(model, criterion, targets, table.columns, sampling.draws or training.total_weight)
+    textbook = textbook_rule(model, criterion, bool(training.schema.categories))
+    return Job(table, targets, sampling, rule, model.max_leaf_nodes is not None, textbook)
+
+
+def train(
+    model: Any, backend: Backend, job: Job, seeds: Array, criterion: str, prune: Callable[[Tree], Tree]
+) -> list[Tree]:
+    finish = Finish(criterion, model.max_leaf_nodes and min(int(model.max_leaf_nodes), job.table.rows + 1), prune)
     batches: Iterable[list[Tree]] = grow_trees(backend, job, seeds, finish)
     trees: list[Tree] = []
     size = 0

@@ -1,21 +1,28 @@
 """Single CART trees."""
 
+from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
+from sklearn.utils import Bunch
 
 from ..data.schema import Schema
 from ..devices import run_on
+from ..explain.plot import notebook_picture
 from ..kernels.arrays import to_host
-from ..kernels.contract import Array, Backend, Sampling
+from ..kernels.contract import Array, Backend, Job, Sampling
+from ..trees.prune import prune_by_cost, pruning_path
 from ..trees.tree import Tree
 from .base import Classifier, Regressor, TreeModel
-from .parameters import feature_count
-from .training import read_training, train
+from .parameters import EXACT_ROWS, check_parameters, feature_count
+from .pruning import CV_ATTRIBUTES, cross_validate
+from .training import Training, make_job, read_training, train
 
 
 class SingleTree(TreeModel):
-    _ensemble = False
+    _ensemble, _exact_rows = False, EXACT_ROWS
 
     @property
     def _random_cuts(self) -> bool:
@@ -27,18 +34,46 @@ class SingleTree(TreeModel):
         seeds = self._seeds(1)
 
         def work(backend: Backend) -> None:
+            def grow(rows: Training) -> tuple[Tree, list[int]]:
+                job = make_job(self, backend, rows, Sampling(len(rows.values), 0, np.empty(0), False), criterion)
+                return self._grow(backend, rows, job, seeds, criterion), job.table.incomplete
+
             training = read_training(self, backend, source, y, sample_weight, self.class_weight, warm=False)
-            every_row = Sampling(len(training.values), 0, np.empty(0), False)
-            [tree] = train(self, backend, training, every_row, seeds, criterion)
-            self._adopt(tree, training.schema, training.classes, backend.name)
+            (tree, incomplete), found = grow(training), {}
+            if isinstance(self.ccp_alpha, str):
+                seed = 0 if self.random_state is None else seeds[0]
+                found = cross_validate(self, tree, training, lambda rows: grow(rows)[0], seed)
+            tree = prune_by_cost(tree, float(found.get("ccp_alpha_", self.ccp_alpha)), self.ccp_risk)
+            self._adopt(tree, replace(training.schema, incomplete=incomplete), training.classes, backend.name)
+            self.__dict__.update(found)
 
         run_on(chosen, self.device, work, give_back=True)
         return self
 
+    def _grow(self, backend: Backend, training: Training, job: Job, seeds: Array, criterion: str) -> Tree:
+        """The tree before `ccp_alpha` prunes it."""
+        return train(self, backend, job, seeds, criterion, lambda tree: tree)[0]
+
     def _adopt(self, tree: Tree, schema: Schema, classes: Array | None, device: str) -> Self:
+        for name in CV_ATTRIBUTES:
+            self.__dict__.pop(name, None)
         self.tree_, self.max_features_ = tree, feature_count(self.max_features, tree.n_features)
         self._set_fitted(schema, classes, device)
         return self
+
+    def _adopt_pruned(self, trees: list[Tree]) -> Self:
+        return self._adopt(trees[0], self._schema, getattr(self, "classes_", None), self.device_)
+
+    def cost_complexity_pruning_path(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Bunch:
+        """The `ccp_alphas`, `impurities` (by `ccp_risk`) and `n_leaves` of the subtrees that pruning can give.
+
+        With X and y, as in scikit-learn, they are those of a new, unpruned tree. Without, of the fitted one.
+        """
+        model = self if X is None else clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
+        model._require_fitted()
+        check_parameters({"ccp_risk": self.ccp_risk}, type(self).__name__)
+        path = pruning_path(model.tree_, self.ccp_risk, together=self.ccp_risk == "error")
+        return Bunch(ccp_alphas=path.alphas, impurities=path.risks, n_leaves=path.leaves)
 
     def _trees(self) -> list[Tree]:
         return [self.tree_]
@@ -48,7 +83,7 @@ class SingleTree(TreeModel):
             raise ValueError("tree_ was replaced by a tree for other columns or classes")
 
     def apply(self, X: Any, check_input: bool = True) -> Array:
-        """The node of the leaf that each row reaches."""
+        """The node of the leaf that each row reaches, or of the multiway split that has no branch for it."""
         return self._leaves(X)[:, 0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
@@ -64,12 +99,17 @@ class SingleTree(TreeModel):
         self._require_fitted()
         return self.tree_.n_leaves
 
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """In a notebook a fitted tree is its picture, where matplotlib is installed."""
+        if not self.__sklearn_is_fitted__() or find_spec("matplotlib") is None:
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": repr(self)} | notebook_picture(self)
+
 
 class DecisionTreeClassifier(Classifier, SingleTree):
     """A classification tree.
 
-    The parameters are those of scikit-learn's class of this name, with `max_bins`, `categorical_features`,
-    `device`, `n_jobs` and `verbose`. docs/api.md describes them.
+    The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.
     """
 
     def __init__(
@@ -86,8 +126,13 @@ class DecisionTreeClassifier(Classifier, SingleTree):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         class_weight: Any = None,
-        ccp_alpha: float = 0.0,
+        ccp_alpha: float | str = 0.0,
         monotonic_cst: Any = None,
+        categorical_split: str = "subset",
+        min_impurity_split: float | None = None,
+        min_loss_decrease: float = 0.0,
+        ccp_risk: str = "impurity",
+        cv: int = 10,
         max_bins: int | str | None = "auto",
         categorical_features: Any = "from_dtype",
         device: str = "auto",
@@ -100,8 +145,7 @@ class DecisionTreeClassifier(Classifier, SingleTree):
 class DecisionTreeRegressor(Regressor, SingleTree):
     """A regression tree.
 
-    The parameters are those of scikit-learn's class of this name, with `max_bins`, `categorical_features`,
-    `device`, `n_jobs` and `verbose`. docs/api.md describes them.
+    The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.
     """
 
     def __init__(
@@ -117,8 +161,13 @@ class DecisionTreeRegressor(Regressor, SingleTree):
         random_state: Any = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
+        ccp_alpha: float | str = 0.0,
         monotonic_cst: Any = None,
+        categorical_split: str = "subset",
+        min_impurity_split: float | None = None,
+        min_loss_decrease: float = 0.0,
+        ccp_risk: str = "impurity",
+        cv: int = 10,
         max_bins: int | str | None = "auto",
         categorical_features: Any = "from_dtype",
         device: str = "auto",

@@ -11,11 +11,12 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from ..data.schema import CATEGORY, KINDS, Schema
-from ..estimators import forest, tree
+from ..estimators import forest, quinlan, tree
 from ..estimators.out_of_bag import OUT_OF_BAG_ATTRIBUTES
 from ..estimators.parameters import check_parameters
+from ..estimators.pruning import CV_COLUMNS
 from ..kernels.contract import MAX_BINS, MAX_CLASSES, Array
-from ..trees.tree import Tree
+from ..trees.tree import BINARY, BRANCHINGS, FRACTIONAL, Tree
 from .atomic import replacing
 from .tensors import from_tensors, to_tensors
 from .values import from_json, labels_from_json, labels_to_json, to_json
@@ -26,6 +27,8 @@ _ESTIMATORS: dict[str, Any] = {
     for kind in (
         tree.DecisionTreeClassifier,
         tree.DecisionTreeRegressor,
+        quinlan.ID3Classifier,
+        quinlan.C45Classifier,
         forest.RandomForestClassifier,
         forest.RandomForestRegressor,
         forest.ExtraTreesClassifier,
@@ -76,15 +79,20 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "estimator": kind.__name__,
         "parameters": _saved_parameters(model, kind),
         "criterion": trees[0].criterion,
+        "branching": trees[0].branching,
         "names": schema.names,
         "kinds": schema.kinds,
         "categories": [to_json(schema.categories[column]) for column in sorted(schema.categories)],
         "missing_marks": schema.missing_marks,
+        "incomplete": schema.incomplete,
         "classes": labels_to_json(model.classes_) if model._has_classes else None,
         "seeds": [_seed_of(estimator) for estimator in model.estimators_] if model._ensemble else None,
     }
     tensors = to_tensors([tree.arrays for tree in trees])
     tensors |= {name: np.array(getattr(model, name), ndmin=1) for name in OUT_OF_BAG_ATTRIBUTES if hasattr(model, name)}
+    if hasattr(model, "cv_results_"):
+        tensors |= {f"cv_results_.{name}": np.array(model.cv_results_[name]) for name in CV_COLUMNS}
+        tensors["ccp_alpha_"] = np.array([model.ccp_alpha_])
     header["checksum"] = _checksum(header, tensors)
     with replacing(path) as partial:
         partial.touch()
@@ -115,7 +123,8 @@ def _read_schema(header: dict[str, Any]) -> Schema:
         allowed = (str,) if values and isinstance(values[0], str) else (bool, int, float)
         if not len(set(_list_of(values, allowed, "categories"))) == len(values) <= MAX_BINS:
             raise ValueError("a column's categories repeat, or are too many")
-    return Schema(names, kinds, categories, _list_of(header["missing_marks"], (str,), "missing marks"))
+    marks = _list_of(header["missing_marks"], (str,), "missing marks")
+    return Schema(names, kinds, categories, marks, _list_of(header["incomplete"], (int,), "incomplete columns"))
 
 
 def _rebuild(header: dict[str, Any], tensors: dict[str, Array]) -> Any:
@@ -132,15 +141,22 @@ def _rebuild(header: dict[str, Any], tensors: dict[str, Array]) -> Any:
             raise ValueError(f"it has {class_count} classes")
     if header["criterion"] not in (("gini", "entropy") if class_count else ("squared_error",)):
         raise ValueError(f"its criterion is {header['criterion']!r}")
+    branching = header["branching"]
+    if branching not in ((BINARY,) if model._ensemble else BRANCHINGS) or (branching == FRACTIONAL and not class_count):
+        raise ValueError(f"its branching is {branching!r}")
     seeds = _list_of(header["seeds"], (int,), "seeds") if model._ensemble else [0]
     if not seeds or not all(0 <= seed < 2**32 for seed in seeds):
         raise ValueError("the header has malformed seeds")
     trees = [
-        Tree(arrays, len(schema.kinds), class_count or 1, header["criterion"])
-        for arrays in from_tensors(tensors, len(seeds), schema, class_count)
+        Tree(arrays, len(schema.kinds), class_count or 1, header["criterion"], branching)
+        for arrays in from_tensors(tensors, len(seeds), schema, class_count, branching)
     ]
     if not model._ensemble:
-        return model._adopt(trees[0], schema, classes, "cpu")
+        model._adopt(trees[0], schema, classes, "cpu")
+        if "ccp_alpha_" in tensors:
+            model.ccp_alpha_ = float(tensors["ccp_alpha_"].item())
+            model.cv_results_ = {name: tensors[f"cv_results_.{name}"] for name in CV_COLUMNS}
+        return model
     model._adopt(trees, seeds, schema, classes, "cpu")
     for name in tensors.keys() & OUT_OF_BAG_ATTRIBUTES:
         setattr(model, name, float(tensors[name].item()) if name == "oob_score_" else tensors[name])

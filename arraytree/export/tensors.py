@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..data.schema import Schema
-from ..kernels.contract import LEAF, MAX_ROWS, Array
+from ..kernels.contract import LEAF, MAX_BINS, MAX_ROWS, Array
 from ..kernels.host.assemble import TreeArrays
+from ..trees.tree import BINARY, FRACTIONAL
 
 _WHOLE = (
     "node_counts",
@@ -79,13 +80,13 @@ class _Reader:
 
 def _ascending_runs(values: Array, sizes: Array) -> bool:
     rising = values[1:] > values[:-1]
-    rising[np.cumsum(sizes, dtype=np.int64)[:-1] - 1] = True
+    rising[np.cumsum(sizes[sizes > 0], dtype=np.int64)[:-1] - 1] = True
     return bool(rising.all())
 
 
-def _read_tree(reader: _Reader, nodes: int, category_counts: Array, classes: int) -> TreeArrays:
+def _read_tree(reader: _Reader, nodes: int, category_counts: Array, classes: int, branching: str) -> TreeArrays:
     """category_counts: for each column, its categories, or -1 if it is numeric. classes: 0 for regression."""
-    branches = reader.take("branches", nodes, np.int64, 0, 2)
+    branches = reader.take("branches", nodes, np.int64, 0, MAX_BINS + 1)
     children, splits = np.cumsum(np.r_[1, branches]), branches > 0
     # Each node after the root is then the child of exactly one earlier node.
     connected = children[-1] == nodes and (children[:-1] > np.arange(nodes)).all()
@@ -110,8 +111,17 @@ def _read_tree(reader: _Reader, nodes: int, category_counts: Array, classes: int
     codes = reader.take("categories", int(set_sizes.sum()), np.uint16, 0, 65_534)
     known_codes = (codes < np.repeat(limits, set_sizes)).all()
     _require(known_codes and _ascending_runs(codes, set_sizes), "'categories' has unknown or unordered codes")
+    expected, by_category = 2 * splits, np.isnan(threshold)
+    if branching != BINARY:
+        expected[by_category] = set_sizes + missing_left[by_category]
+    _require((branches == expected).all(), "'branches' does not match the splits")
 
-    leaf_sizes = reader.take("leaf_sizes", leaves if classes else 0, np.uint16, 1, classes)
+    least = int(branching != FRACTIONAL)  # of a leaf's rows and classes
+    leaf_sizes = reader.take("leaf_sizes", leaves if classes else 0, np.uint16, least, classes)
+    if branching == FRACTIONAL:
+        filled = splits.astype(np.int64)
+        filled[~splits] = leaf_sizes
+        _require(filled[0] and np.diff(np.cumsum(filled)[children - 1])[splits].all(), "a split has no rows")
     leaf_classes = reader.take("leaf_classes", int(leaf_sizes.sum()), np.uint16, 0, classes - 1)
     _require(_ascending_runs(leaf_classes, leaf_sizes), "'leaf_classes' has unordered classes")
     most, numbers = np.finfo(np.float64).max, 0 if classes else leaves
@@ -122,7 +132,7 @@ def _read_tree(reader: _Reader, nodes: int, category_counts: Array, classes: int
         missing_go_to_left=missing_left,
         category_offsets=np.r_[0, np.cumsum(set_sizes)],
         categories=codes,
-        leaf_rows=reader.take("leaf_rows", leaves, np.int32, 1, MAX_ROWS),
+        leaf_rows=reader.take("leaf_rows", leaves, np.int32, least, MAX_ROWS),
         leaf_sizes=leaf_sizes,
         leaf_classes=leaf_classes,
         leaf_weights=reader.take("leaf_weights", len(leaf_classes) or leaves, np.float64, 5e-324, most),
@@ -131,12 +141,14 @@ def _read_tree(reader: _Reader, nodes: int, category_counts: Array, classes: int
     )
 
 
-def from_tensors(tensors: dict[str, Array], trees: int, schema: Schema, classes: int) -> Iterator[TreeArrays]:
+def from_tensors(
+    tensors: dict[str, Array], trees: int, schema: Schema, classes: int, branching: str
+) -> Iterator[TreeArrays]:
     """Raises ValueError unless the arrays hold exactly this many sound trees."""
     reader, category_counts = _Reader(tensors), np.full(len(schema.kinds), -1)
     for column, categories in schema.categories.items():
         category_counts[column] = len(categories)
     for nodes in reader.take("node_counts", trees, np.int64, 1, 2 * MAX_ROWS - 1).tolist():
-        yield _read_tree(reader, nodes, category_counts, classes)
+        yield _read_tree(reader, nodes, category_counts, classes, branching)
     for name, rest in reader.rest.items():
         _require(len(rest) == 0, f"{name!r} is too long")

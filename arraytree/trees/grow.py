@@ -1,6 +1,6 @@
 """The level loop, which grows every tree on every back end."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +9,9 @@ from ..kernels.contract import LEAF, Array, Backend, Frontier, Job, Nodes, Works
 from ..kernels.host.assemble import assemble_tree
 from ..kernels.host.best_first import choose_best_first
 from ..kernels.host.merge import NodeStore
-from .prune import collapse, prune_by_cost
-from .tree import Tree
+from ..kernels.plan import branch_counts
+from .prune import collapse
+from .tree import BINARY, FRACTIONAL, MULTIWAY, Tree
 
 ENTRY_BYTES = 16  # a row in flight: its entry and its bootstrap count
 NODE_BYTES = 48  # a settled node: its record, its values, and its place in the breadth-first order
@@ -21,7 +22,7 @@ class Finish(NamedTuple):
 
     criterion: str
     max_leaf_nodes: int | None
-    ccp_alpha: float
+    prune: Callable[[Tree], Tree]
 
 
 class BestFirst:
@@ -29,32 +30,35 @@ class BestFirst:
 
     def __init__(self, trees: int, max_leaves: int) -> None:
         self.trees, self.max_leaves = trees, max_leaves
-        self.gains, self.children, self.chosen = np.empty(0), np.empty(0, np.int64), np.empty(0, bool)
+        self.gains, self.chosen = np.empty(0), np.empty(0, bool)
+        self.children, self.branches = np.empty((2, 0), np.int64)
 
-    def choose(self, splits: Nodes, next_number: int) -> Array:
-        """Take in a level. Returns which of its nodes are split, whose children are numbered in that order."""
+    def choose(self, splits: Nodes, branches: Array) -> Array:
+        """Take in a level. Returns which of its nodes are split."""
         self.gains = np.r_[self.gains, np.where(splits.records["feature"] == LEAF, -1, splits.gains)]
-        self.children = np.r_[self.children, np.zeros(len(splits.gains), np.int64)]
+        self.children, self.branches = np.r_[self.children, np.zeros_like(branches)], np.r_[self.branches, branches]
         self.chosen = np.zeros(len(self.gains), bool)
-        choose_best_first(self.trees, self.gains, self.children, self.max_leaves, self.chosen)
-        chosen = self.chosen[splits.numbers]
-        self.children[splits.numbers[chosen]] = next_number + 2 * np.arange(chosen.sum())
-        return chosen
+        choose_best_first(self.trees, self.gains, self.children, self.branches, self.max_leaves, self.chosen)
+        return self.chosen[splits.numbers]
 
 
-def grow_nodes(workspace: Workspace, seeds: Array, best_first: BestFirst | None, store: NodeStore) -> Nodes:
+def grow_nodes(
+    workspace: Workspace, seeds: Array, multiway: bool, best_first: BestFirst | None, store: NodeStore
+) -> Nodes:
     """Grow one tree a seed, one level of all of them at a time. Tree t's root is record t."""
     frontier: Frontier = workspace.roots(seeds)
     parts, next_number = [], len(seeds)
     while frontier.node_count:
         splits = workspace.best_splits(frontier, workspace.histograms(frontier))
         parts.append(splits)
-        chosen = splits.records["feature"] != LEAF
+        chosen, branches = splits.records["feature"] != LEAF, branch_counts(splits.records, multiway)
         if best_first:
-            found, chosen = chosen, best_first.choose(splits, next_number)
+            found, chosen = chosen, best_first.choose(splits, branches)
             parts.append(workspace.leaf_values(frontier, np.flatnonzero(found & ~chosen)))
-        splits.records["child"][chosen] = next_number + 2 * np.arange(chosen.sum())
-        next_number += 2 * int(chosen.sum())
+        numbers = np.cumsum(np.r_[next_number, branches[chosen]])
+        splits.records["child"][chosen], next_number = numbers[:-1], int(numbers[-1])
+        if best_first:
+            best_first.children[splits.numbers] = splits.records["child"]
         frontier = workspace.partition(frontier, splits)
     store.start(np.arange(next_number, dtype=np.int32))
     for part in parts:
@@ -68,14 +72,15 @@ def _grow_batch(
 ) -> tuple[list[Tree], int]:
     """The trees, and how many nodes were settled for each."""
     best_first = BestFirst(len(seeds), finish.max_leaf_nodes) if finish.max_leaf_nodes else None
-    nodes = grow_nodes(workspace, seeds, best_first, store)
+    nodes = grow_nodes(workspace, seeds, job.multiway, best_first, store)
+    branching = FRACTIONAL if job.c45 else MULTIWAY if job.multiway else BINARY
 
     def make_tree(root: int) -> Tree:
-        arrays, records = assemble_tree(nodes, root, job.table, job.targets.values.dtype.kind == "i")
-        tree = Tree(arrays, job.table.columns, job.targets.slots, finish.criterion)
+        arrays, records = assemble_tree(nodes, root, job)
+        tree = Tree(arrays, job.table.columns, job.targets.slots, finish.criterion, branching)
         if best_first:
             tree = collapse(tree, ~best_first.chosen[records])
-        return prune_by_cost(tree, finish.ccp_alpha) if finish.ccp_alpha else tree
+        return finish.prune(tree)
 
     return backend.map(make_tree, range(len(seeds))), len(nodes.records) // len(seeds)
 

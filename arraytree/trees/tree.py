@@ -1,7 +1,7 @@
 """A fitted tree: flat arrays, and the node statistics that follow from its leaves."""
 
-from collections.abc import Callable
-from functools import cached_property, wraps
+from collections.abc import Callable, Iterator
+from functools import cached_property, reduce, wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +11,13 @@ from ..data.tables import Matrix
 from ..devices import cpu_backend
 from ..kernels.contract import LEAF, Array
 from ..kernels.host.assemble import TreeArrays
-from ..kernels.host.pack import pack_forest
 from ..kernels.host.walk import find_depths, sum_up, trace_paths
+from .router import lay_out
 
 NO_CHILD = -1
+# How category splits part the rows. A fractional tree is C4.5's: multiway, and sharing rows among branches.
+BINARY, MULTIWAY, FRACTIONAL = BRANCHINGS = ("binary", "multiway", "fractional")
+FRACTION_TIE = 1e-9  # sums of fractions that differ by less of their total are a tie
 
 
 def _locked(array: Array) -> Array:
@@ -45,17 +48,28 @@ class Tree:
 
     n_outputs = 1
 
-    def __init__(self, arrays: TreeArrays, n_features: int, slots: int, criterion: str) -> None:
-        self.arrays, self.n_features, self.max_n_classes, self.criterion = (
-            arrays,
-            n_features,
-            slots,
-            criterion,
-        )
+    def __init__(
+        self, arrays: TreeArrays, n_features: int, slots: int, criterion: str, branching: str = BINARY
+    ) -> None:
+        self.arrays, self.n_features, self.max_n_classes = arrays, n_features, slots
+        self.criterion, self.branching = criterion, branching
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Leave out what was derived."""
-        return Tree, (self.arrays, self.n_features, self.max_n_classes, self.criterion)
+        return Tree, (self.arrays, self.n_features, self.max_n_classes, self.criterion, self.branching)
+
+    def with_arrays(self, arrays: TreeArrays) -> "Tree":
+        return Tree(arrays, self.n_features, self.max_n_classes, self.criterion, self.branching)
+
+    @property
+    def multiway(self) -> bool:
+        """Whether each branch of a category split is one category's."""
+        return self.branching != BINARY
+
+    @property
+    def fractional(self) -> bool:
+        """Whether a row with a missing value is shared among the branches. Only such a tree has empty leaves."""
+        return self.branching == FRACTIONAL
 
     @property
     def feature(self) -> Array:
@@ -107,15 +121,17 @@ class Tree:
 
     @_derived
     def children_left(self) -> Array:
+        if np.diff(self.children).max() > 2:
+            raise ValueError("this tree has multiway splits; node i's children are children[i] up to children[i + 1]")
         return np.where(self.feature == LEAF, NO_CHILD, self.children[:-1]).astype(np.intp)
 
     @_derived
     def children_right(self) -> Array:
-        return np.where(self.feature == LEAF, NO_CHILD, self.children[1:] - 1).astype(np.intp)
+        return np.where(self.feature == LEAF, NO_CHILD, self.children_left + 1)
 
     @_derived
     def n_node_samples(self) -> Array:
-        return self._summed(self.leaves(), self.arrays.leaf_rows).astype(np.intp)
+        return self.sum_below(self.leaves(), self.arrays.leaf_rows).astype(np.intp)
 
     @_derived
     def weighted_n_node_samples(self) -> Array:
@@ -123,12 +139,12 @@ class Tree:
 
     @_derived
     def value(self) -> Array:
-        """[nodes, 1, classes] of class fractions, or [nodes, 1, 1] of means."""
+        """[nodes, 1, classes] of class fractions, or [nodes, 1, 1] of means. An empty leaf has its parent's."""
         weights = self.weighted_n_node_samples
         if self.has_classes:
-            fractions = np.zeros((self.node_count, 1, self.max_n_classes))
-            for slot, class_weights in self._class_weights():
-                fractions[:, 0, slot] = class_weights / weights
+            fractions, source = np.zeros((self.node_count, 1, self.max_n_classes)), self.stand_ins()
+            for slot, class_weights in self.class_weights():
+                fractions[:, 0, slot] = class_weights[source] / weights[source]
             return fractions
         moments = self.moments(weights)
         means = np.ldexp(moments.means, moments.exponent)
@@ -152,8 +168,47 @@ class Tree:
         """The node of each of `arrays.leaf_weights`."""
         return np.repeat(self.leaves(), self.arrays.leaf_sizes) if self.has_classes else self.leaves()
 
+    def stand_ins(self) -> Array:
+        """The node whose value each node has: itself, or the parent of an empty leaf."""
+        nodes = np.arange(self.node_count)
+        return np.where(self.weighted_n_node_samples > 0, nodes, self.parents()) if self.fractional else nodes
+
+    def class_weights(self) -> Iterator[tuple[int, Array]]:
+        """(class, its weight in each node), one class at a time: together they may not fit in memory."""
+        nodes, classes = self.weight_nodes(), self.arrays.leaf_classes
+        for slot in np.flatnonzero(np.bincount(classes)):
+            yield slot, self.sum_below(nodes[classes == slot], self.arrays.leaf_weights[classes == slot])
+
+    def predictions(self) -> Array:
+        """What each node would predict as a leaf: its mean, or the number of its heaviest class, the first on a tie."""
+        if not self.has_classes:
+            return self.value[:, 0, 0]
+        leaders, most = np.zeros(self.node_count, np.int64), np.zeros(self.node_count)
+        margin = FRACTION_TIE * self.fractional * self.weighted_n_node_samples
+        for slot, weights in self.class_weights():
+            ahead = weights > most + margin
+            leaders[ahead], most[ahead] = slot, weights[ahead]
+        return leaders[self.stand_ins()]
+
+    def errors(self) -> Array:
+        """Each node's training errors as a leaf: the weight outside its heaviest class, or its squared error."""
+        if not self.has_classes:
+            return self.weighted_n_node_samples * self.impurity
+        return self.weighted_n_node_samples - reduce(np.maximum, (weights for _, weights in self.class_weights()))
+
+    def branch_codes(self) -> Array:
+        """In a multiway tree, the category that leads to each node. It is -1 for missing values, and below a cut."""
+        codes, splits = np.full(self.node_count, -1, np.int32), self._category_splits
+        offsets = self.arrays.category_offsets
+        firsts = self.children[splits] + self.missing_go_to_left[splits]
+        codes[np.arange(offsets[-1]) + np.repeat(firsts - offsets[:-1], np.diff(offsets))] = self.arrays.categories
+        return codes
+
     def listed_categories(self, node: int) -> Array:
-        """The codes that a category split sends the other way than missing values and all other codes."""
+        """The codes that a category split sends the other way than missing values and all other codes.
+
+        In a multiway tree they are those of its branches, after one for missing values if `missing_go_to_left`.
+        """
         if not np.isnan(self.threshold[node]):
             raise ValueError(f"node {node} is not a category split")
         split = np.searchsorted(self._category_splits, node)
@@ -177,16 +232,21 @@ class Tree:
             return np.ldexp(importances, exponent)
         return importances / importances.sum() if importances.any() else importances
 
-    def apply(self, X: Array) -> Array:
-        """The leaf of each row of a numeric matrix, in which a category is its code."""
-        values, backend = np.asarray(X), cpu_backend(None)
+    def _matrix(self, X: Array) -> Matrix:
+        values = np.asarray(X)
         if values.ndim != 2 or values.shape[1] != self.n_features:
             raise ValueError(f"X must have {self.n_features} columns, but its shape is {values.shape}")
-        return backend.apply(pack_forest([self.arrays], self.max_n_classes, backend), Matrix(values))[:, 0]
+        return Matrix(values)
+
+    def apply(self, X: Array) -> Array:
+        """The leaf of each row of a numeric matrix, in which a category is its code."""
+        backend = cpu_backend(None)
+        return backend.apply(lay_out([self], backend), self._matrix(X))[:, 0]
 
     def predict(self, X: Array) -> Array:
         """[rows, classes or 1]: the `value` of each row's leaf."""
-        return self.value[self.apply(X), 0]
+        backend = cpu_backend(None)
+        return backend.predict(lay_out([self], backend), self._matrix(X))
 
     def paths_to(self, leaves: Array) -> Any:
         """A CSR matrix [rows, nodes] of the nodes on the way to each row's leaf."""
@@ -200,7 +260,7 @@ class Tree:
         leaves, parents, shares = self.leaves(), self.parents()[1:], weights / weights[0]
         exponent = int(np.frexp(max(np.abs(self.arrays.leaf_means).max(), self.arrays.leaf_deviations.max()))[1])
         leaf_means = np.ldexp(self.arrays.leaf_means, -exponent)
-        means = self._summed(leaves, shares[leaves] * leaf_means) / shares
+        means = self.sum_below(leaves, shares[leaves] * leaf_means) / shares
         means[leaves] = leaf_means
         # A node's squares are its children's, and those of their means around its own: nothing cancels.
         squares = np.bincount(parents, shares[1:] * (means[1:] - means[parents]) ** 2, self.node_count).astype(
@@ -214,20 +274,14 @@ class Tree:
     def _category_splits(self) -> Array:
         return np.flatnonzero(np.isnan(self.threshold))
 
-    def _summed(self, nodes: Array, values: Array) -> Array:
+    def sum_below(self, nodes: Array, values: Array) -> Array:
         """For each node, the sum of the values given at or below it."""
         sums = np.bincount(nodes, values, self.node_count)
         sum_up(self.arrays.children, sums)
         return sums
 
     def _weights(self) -> Array:
-        return self._summed(self.weight_nodes(), self.arrays.leaf_weights)
-
-    def _class_weights(self) -> Any:
-        """(class, its weight in each node), one class at a time: together they may not fit in memory."""
-        nodes, classes = self.weight_nodes(), self.arrays.leaf_classes
-        for slot in np.flatnonzero(np.bincount(classes)):
-            yield slot, self._summed(nodes[classes == slot], self.arrays.leaf_weights[classes == slot])
+        return self.sum_below(self.weight_nodes(), self.arrays.leaf_weights)
 
     def _impurity(self, weights: Array) -> tuple[Array, int]:
         """Each node's impurity over 2^exponent, and that exponent."""
@@ -235,7 +289,7 @@ class Tree:
             moments = self.moments(weights)
             return moments.variances, 2 * moments.exponent
         impurity = np.zeros(self.node_count)
-        for _, class_weights in self._class_weights():
-            share = class_weights / weights
+        for _, class_weights in self.class_weights():
+            share = class_weights / (weights + (weights == 0))
             impurity += share * (1 - share if self.criterion == "gini" else -np.log2(share + (share == 0)))
         return impurity, 0

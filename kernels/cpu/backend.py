@@ -6,9 +6,10 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 
 from .. import threads
-from ..contract import Array, BinnedTable, Edges, Item, Job, PackedForest, Result, Sampling, Table
-from . import binning, predict, sample
+from ..contract import Array, BinnedTable, Edges, Item, Job, Layout, Result, Router, Sampling, Table
+from . import binning, predict, route, sample
 from .records import Tuning
+from .tile import Tile
 from .workspace import CpuWorkspace
 
 
@@ -40,16 +41,35 @@ class CpuBackend:
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
         return sample.draw_counts(sample.make_urn(sampling), seeds, self.threads)[0]
 
-    def place(self, forest: PackedForest) -> PackedForest:
+    def place(self, forest: Layout) -> Layout:
         return forest
 
-    def predict(self, forest: PackedForest, table: Table, skip: Array | None = None) -> Array:
+    def predict(self, forest: Layout, table: Table, skip: Array | None = None) -> Array:
         sums = np.zeros((table.shape[0], forest.slots))
-        skip = predict.NO_SKIPS if skip is None else skip
-        predict.walk(forest, table, skip, sums, predict.NO_LEAVES, self.tuning.predict_rows, self.threads)
+        if isinstance(forest, Router):
+            self._by_tiles(forest, table, lambda tile, part: route.predict_tile(tile, forest, sums[part]))
+            return sums
+        trees = forest.nodes, forest.roots, forest.categories, predict.NO_SKIPS if skip is None else skip
+        self._by_tiles(
+            forest, table, lambda tile, part: predict.walk_tile(tile, *trees, part.start, sums[part], predict.NO_LEAVES)
+        )
         return sums
 
-    def apply(self, forest: PackedForest, table: Table) -> Array:
-        leaves = np.empty((table.shape[0], len(forest.roots)), np.int64)
-        predict.walk(forest, table, predict.NO_SKIPS, predict.NO_SUMS, leaves, self.tuning.predict_rows, self.threads)
+    def apply(self, forest: Layout, table: Table) -> Array:
+        leaves = np.empty((table.shape[0], forest.trees), np.int64)
+        if isinstance(forest, Router):
+            self._by_tiles(forest, table, lambda tile, part: route.apply_tile(tile, forest, leaves[part]))
+            return leaves
+        trees = forest.nodes, forest.roots, forest.categories, predict.NO_SKIPS
+        self._by_tiles(
+            forest, table, lambda tile, part: predict.walk_tile(tile, *trees, part.start, predict.NO_SUMS, leaves[part])
+        )
         return leaves
+
+    def find_ends(self, router: Router, table: Table) -> list[Array]:
+        """Each row, node and share at which `predict` adds a value, in the order of rows."""
+        found = self._by_tiles(router, table, lambda tile, part: route.list_ends(tile, router, part.start))
+        return [np.concatenate(parts) for parts in zip(*found, strict=True)]
+
+    def _by_tiles(self, forest: Layout, table: Table, call: Callable[[Tile, slice], Result]) -> list[Result]:
+        return predict.by_tiles(table, forest.trees, call, self.tuning.predict_rows, self.threads)

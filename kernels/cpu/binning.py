@@ -122,7 +122,7 @@ def bin_tile(tile: Tile, first_row: int, first_column: int, whole_ladders: Ladde
             row, offset = first_row + start, table.offsets[column]
             for i in range(size):
                 value = values[i]
-                number = choose(value == value, ranks[i] + 1, MISSING_BIN)
+                number, value = choose(value == value, ranks[i] + 1, MISSING_BIN), value if value == value else 0.0
                 table.by_row[(row + i) * table.row_stride + column] = number
                 table.by_column[column * table.rows + row + i] = number
                 if value < table.lowest[offset + number]:

@@ -4,7 +4,7 @@ from ..arithmetic import mix
 from ..contract import MISSING_BIN, MOST_SUBSET_ROWS, SUBSET_ROWS, Array, Targets
 from ..intrinsics import bits_of, keep_scalar
 from ..jit import inline
-from .gain import FIRST_TARGET, WEIGHT, Terms, first_scored, has_high_half
+from .gain import FIRST_TARGET, WEIGHT, Terms, first_scored, has_high_half, sum_between
 from .records import Scratch
 
 # A sort key is a response with its last 16 bits replaced by the bin's position: no two are equal, and
@@ -14,7 +14,7 @@ POSITION = 0xFFFF
 
 @inline
 def in_bin(scratch: Scratch, line: int, j: int) -> int:
-    return scratch.sums[line * scratch.line_stride + j + 1] - scratch.sums[line * scratch.line_stride + j]
+    return sum_between(scratch, line, j, j + 1)
 
 
 @inline

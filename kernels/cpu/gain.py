@@ -8,7 +8,7 @@ division and the same bits for mirrored sides, so equal gains on small tables co
 from typing import Any, NamedTuple
 
 from ..arithmetic import EXACT_LOGS, log2
-from ..contract import Targets
+from ..contract import LEAF, Targets
 from ..intrinsics import holds_integers, keep_scalar, trailing_zeros
 from ..jit import inline
 from ..lanes import LANES, highest_lane, lanes_equal, load_sides, raise_lanes, spread, store_lanes
@@ -40,6 +40,24 @@ class Cuts(NamedTuple):
     begin: int
     first: int
     last: int
+
+
+class Split(NamedTuple):
+    """A candidate, with the fields of NODE. Its `size` categories are in `scratch.chosen`."""
+
+    merit: float  # what candidates are ranked by
+    score: float
+    feature: int
+    lower_bin: int
+    upper_bin: int
+    missing_left: bool
+    size: int
+    left_weight: int  # of a cut among numbers
+
+
+@inline
+def no_split() -> Split:
+    return Split(NO_SCORE, NO_SCORE, LEAF, 0, 0, False, 0, 0)
 
 
 @inline
@@ -102,6 +120,20 @@ def left_sum(scratch: Scratch, cuts: Cuts, line: int, j: int) -> int:
 
 
 @inline
+def sum_between(scratch: Scratch, line: int, start: int, stop: int) -> int:
+    """A line's sum over the occupied bins start:stop."""
+    return scratch.sums[line * scratch.line_stride + stop] - scratch.sums[line * scratch.line_stride + start]
+
+
+@inline
+def class_between(scratch: Scratch, terms: Terms, p: int, start: int, stop: int) -> int:
+    """The same for the class present[p]. The first of two has no line."""
+    if p < first_scored(terms):
+        return sum_between(scratch, WEIGHT, start, stop) - sum_between(scratch, FIRST_TARGET + 1, start, stop)
+    return sum_between(scratch, FIRST_TARGET + p, start, stop)
+
+
+@inline
 def sides(scratch: Scratch, cuts: Cuts, line: int, j: int) -> Any:
     """A line's sums on the left and on the right of LANES cuts from j."""
     start = cuts.sums + line * scratch.line_stride
@@ -156,12 +188,19 @@ def entropy_term(scratch: Scratch, weight: int) -> float:
 
 
 @inline
-def score_entropy(scratch: Scratch, terms: Terms, cuts: Cuts) -> float:
-    """As `score_squares`. The score is the drop in weight * entropy, in bits."""
+def node_entropy(scratch: Scratch, terms: Terms) -> float:
+    """Weight * entropy, in bits."""
     whole = entropy_term(scratch, terms.weight)
     for p in range(terms.present):
         keep_scalar()
         whole -= entropy_term(scratch, scratch.class_weights[p])
+    return whole
+
+
+@inline
+def score_entropy(scratch: Scratch, terms: Terms, cuts: Cuts) -> float:
+    """As `score_squares`. The score is the drop in weight * entropy, in bits."""
+    whole = node_entropy(scratch, terms)
     best = NO_SCORE
     for j in range(cuts.first, cuts.last + 1):
         weight = left_sum(scratch, cuts, WEIGHT, j)
@@ -174,6 +213,13 @@ def score_entropy(scratch: Scratch, terms: Terms, cuts: Cuts) -> float:
         scratch.scores[j] = whole - parts if whole > parts else 0.0
         best = max(best, scratch.scores[j])
     return best
+
+
+@inline
+def score_cuts(targets: Targets, scratch: Scratch, terms: Terms, cuts: Cuts) -> float:
+    if holds_integers(targets.values) and terms.entropy:
+        return score_entropy(scratch, terms, cuts)
+    return score_squares(targets, scratch, terms, cuts)
 
 
 @inline

@@ -1,5 +1,7 @@
 """Prediction: many (tree, row) pairs walk down together, a level at a time, so their cache misses overlap."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .. import threads
@@ -12,7 +14,7 @@ from ..contract import (
     MAX_BINS,
     MISSING_RIGHT,
     Array,
-    PackedForest,
+    Result,
     Table,
 )
 from ..intrinsics import choose, prefetch
@@ -101,25 +103,16 @@ def walk_tile(
                 node = nodes[walker_root[a] + node.link]
 
 
-def walk(
-    forest: PackedForest, table: Table, skip: Array, sums: Array, leaves: Array, step: int, thread_count: int
-) -> None:
-    """`walk_tile` for the whole table, up to `step` rows a task."""
+def by_tiles(
+    table: Table, trees: int, call: Callable[[Tile, slice], Result], step: int, thread_count: int
+) -> list[Result]:
+    """Call a kernel on the whole table, with up to `step` rows a task."""
     rows, columns = table.shape
-    share = max(-(-rows // thread_count), TASK_WALKS // len(forest.roots))
+    share = max(-(-rows // thread_count), TASK_WALKS // trees)
     step = max(1, min(step, share, TILE_CELLS // columns))
 
-    def walk_part(part: slice) -> None:
+    def on_part(part: slice) -> Result:
         tile = table.tile(part, slice(0, columns))
-        walk_tile(
-            describe(tile),
-            forest.nodes,
-            forest.roots,
-            forest.categories,
-            skip,
-            part.start,
-            sums[part],
-            leaves[part],
-        )
+        return call(describe(tile), part)
 
-    threads.run(walk_part, threads.slices(rows, step), thread_count)
+    return threads.run(on_part, threads.slices(rows, step), thread_count)

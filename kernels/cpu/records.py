@@ -77,9 +77,16 @@ class Scratch(NamedTuple):
     present: Array  # int64 [slots]: the node's classes
     class_weights: Array  # int64 [slots]: the weight of each of `present`
     entropy_terms: Array
+    branch_of: Array  # int64 [bins]: during a multiway partition, each category's branch
+    branch_sizes: Array  # int64 [bins]: each branch's entries
+    branch_shares: Array  # float64 [bins]: its share of an unknown value
+    cursors: Array  # int64 [bins]: its weight, then where its next entry goes
+    column_gains: Array  # float64 [columns]: for C4.5, each column's gain
+    column_ratios: Array  # float64 [columns]
+    column_cuts: Array  # int64 [2 * columns]: the bins beside its best cut
     spare_rows: Array  # the right side of a partition under way
     spare_statistics: Array
-    weighted: bool  # Targets.weights is not empty
+    weighted: bool  # each entry stands for the whole of its row's Targets.weights
     flagged_rows: int
     line_bytes: int
     rank_sort: int

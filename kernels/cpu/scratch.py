@@ -9,12 +9,16 @@ from ..contract import NODE, Array, Job
 from ..plan import words_in_cell
 from .gain import FIRST_TARGET
 from .histogram import FLAG_BYTES
-from .records import OPEN_NODE, Pools, Scratch, Tuning
+from .records import OPEN_NODE, Entries, Pools, Scratch, Tuning
 from .settle import Progress
 
 
 def _at_least(array: Array, size: int) -> Array:
     return array if len(array) >= size else np.concatenate([array, np.empty(size, array.dtype)])
+
+
+def with_room(entries: Entries, size: int) -> Entries:
+    return Entries(_at_least(entries.rows, size), _at_least(entries.statistics, size))
 
 
 @dataclass
@@ -25,11 +29,12 @@ class Bench:
     stack: Array
     records: Array
     pools: Pools
+    most_branches: int
 
     def make_room(self, progress: Progress) -> None:
         """Grow any array that one more node could overflow."""
-        self.stack = _at_least(self.stack, progress.open + 1)
-        self.records = _at_least(self.records, progress.records + 2)
+        self.stack = _at_least(self.stack, progress.open + self.most_branches)
+        self.records = _at_least(self.records, progress.records + self.most_branches)
         self.pools = Pools(
             _at_least(self.pools.categories, progress.categories + len(self.scratch.chosen)),
             _at_least(self.pools.values, progress.values + len(self.scratch.class_sums) + 1),
@@ -71,13 +76,20 @@ def make_bench(job: Job, tuning: Tuning) -> Bench:
         present=np.zeros(slots, np.int64),
         class_weights=np.empty(slots, np.int64),
         entropy_terms=entropy_terms() if job.rule.entropy else np.empty(0),
+        branch_of=np.empty(bins, np.int64),
+        branch_sizes=np.empty(bins, np.int64),
+        branch_shares=np.empty(bins),
+        cursors=np.empty(bins, np.int64),
+        column_gains=np.empty(table.columns),
+        column_ratios=np.empty(table.columns),
+        column_cuts=np.empty(2 * table.columns, np.int64),
         spare_rows=np.empty(spare, np.uint32),
         spare_statistics=np.empty(spare, np.int64),
-        weighted=len(job.targets.weights) > 0,
+        weighted=len(job.targets.weights) > 0 and job.c45 is None,
         flagged_rows=tuning.flagged_rows,
         line_bytes=tuning.line_bytes,
         rank_sort=tuning.rank_sort,
     )
     items = tuning.output_items
     pools = Pools(np.empty(items, np.uint16), np.empty(items))
-    return Bench(scratch, np.empty(items // 64, OPEN_NODE), np.empty(items, NODE), pools)
+    return Bench(scratch, np.empty(items // 64, OPEN_NODE), np.empty(items, NODE), pools, bins if job.multiway else 2)

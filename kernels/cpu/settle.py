@@ -4,9 +4,11 @@ import math
 from typing import Any, NamedTuple
 
 from ..arithmetic import WEIGHT_SLACK, ldexp
-from ..contract import LEAF, Array, BinnedTable, SplitRule, Targets
+from ..contract import C45, LEAF, Array, BinnedTable, SplitRule, Targets, Textbook
+from ..host.assemble import branch_count
 from ..intrinsics import holds_integers, keep_scalar, pointers
 from ..jit import inline, kernel
+from .branching import Branches, fill_branches, map_categories, open_branches, size_branches
 from .gain import Terms, gain_of
 from .histogram import Kept
 from .leaf import class_leaf, number_leaf
@@ -14,6 +16,7 @@ from .partition import open_child, partition_run
 from .records import Entries, Pools, Scratch
 from .split import best_split
 from .statistics import has_real_weights, refine_targets, refine_weights, tally
+from .textbook import is_pure_enough
 
 
 class Task(NamedTuple):
@@ -24,6 +27,7 @@ class Task(NamedTuple):
     gains: Array  # float64, for each node at the start
     records: Array  # NODE
     descend: bool  # partition each split and settle its children too, depth first
+    most_branches: int
 
 
 class Progress(NamedTuple):
@@ -33,6 +37,7 @@ class Progress(NamedTuple):
     records: int
     categories: int
     values: int
+    entries: int  # how many a multiway partition found no room for, or 0
 
 
 @inline
@@ -48,20 +53,26 @@ def settle_nodes(
     whole_table: BinnedTable,
     whole_targets: Targets,
     rule: SplitRule,
+    textbook: Textbook | None,
+    c45: C45 | None,
     whole_entries: Entries,
     whole_scratch: Scratch,
     whole_kept: Kept,
     whole_pools: Pools,
     task: Task,
     progress: Progress,
-) -> tuple[int, int, int, int]:
-    """Work until the stack is empty or an output may overflow. Returns the Progress to go on from."""
+) -> tuple[int, int, int, int, int]:
+    """Work until the stack is empty or an output may overflow. Returns the Progress to go on from.
+
+    To descend through multiway splits, the nodes must lie in the order of the stack, in entries of their own.
+    All beyond the top node is then free, and its children, which may share rows, are made there.
+    """
     table, targets, entries = pointers(whole_table), pointers(whole_targets), pointers(whole_entries)
     scratch, kept, pools = pointers(whole_scratch), pointers(whole_kept), pointers(whole_pools)
-    top, records, categories, values = progress
+    top, records, categories, values, _ = progress
     while (
-        0 < top < len(task.stack)
-        and records + 2 <= len(task.records)
+        0 < top <= len(task.stack) - task.most_branches + 1
+        and records + task.most_branches <= len(task.records)
         and categories + kept.widest <= len(whole_pools.categories)
         and values + 2 * targets.slots + 1 <= len(whole_pools.values)
     ):
@@ -81,10 +92,14 @@ def settle_nodes(
         if may_split or holds_integers(targets.values):
             weight, present = tally(targets, entries, scratch, start, stop)
 
-        if may_split and (present > 1 or not holds_integers(targets.values)):
+        may_split = may_split and (present > 1 or not holds_integers(targets.values))
+        if textbook is not None and may_split and textbook.min_impurity > 0.0:
+            terms = terms_of(rule, node, weight, present)
+            may_split = not is_pure_enough(targets, textbook, entries, scratch, terms, node, pools.values, values)
+        if may_split:
             terms = terms_of(rule, node, weight, present)
             histogram = task.histograms[number] if given and not refined else -1
-            split = best_split(table, targets, rule, entries, scratch, kept, histogram, node, terms)
+            split = best_split(table, targets, rule, textbook, c45, entries, scratch, kept, histogram, node, terms)
             gain = 0.0
             if given or rule.min_gain > 0.0:
                 exponent = node.weight_exponent + 2 * node.target_exponent - rule.gain_exponent
@@ -96,16 +111,29 @@ def settle_nodes(
                 for j in range(split.size):
                     keep_scalar()
                     pools.categories[categories + j] = scratch.chosen[j]
-                categories += split.size
                 if given:
                     task.gains[number] = gain
-                if task.descend:
+                if textbook is not None and textbook.multiway and task.descend:
+                    branches = Branches(c45 is not None, scratch.branch_sizes, scratch.branch_shares, 0)
+                    map_categories(scratch, record, pools.categories)
+                    total = size_branches(table, entries, scratch, node, record, branches)
+                    if stop + total > len(whole_entries.rows):
+                        return top + 1, records, categories, values, stop + total
+                    fill_branches(table, entries, scratch, node, record, branches, entries, stop)
+                    for i in range(total):
+                        entries.rows[start + i] = entries.rows[stop + i]
+                        entries.statistics[start + i] = entries.statistics[stop + i]
+                    record.child = records
+                    open_branches(node, record, branches, start + total, task.stack, top)
+                    top, records = top + branch_count(record), records + branch_count(record)
+                elif task.descend:
                     run = start, stop, stop - start
                     middle = partition_run(table, entries, scratch, run, record, pools.categories)
                     open_child(node, task.stack[top + 1], 0, start, middle, records)
                     open_child(node, node, 1, middle, stop, records + 1)
                     record.child = records
                     top, records = top + 2, records + 2
+                categories += split.size
                 continue
 
         record.start, record.size = values, present
@@ -115,4 +143,4 @@ def settle_nodes(
         else:
             number_leaf(targets, entries, scratch, node, pools.values, values)
             values += 3
-    return top, records, categories, values
+    return top, records, categories, values, 0

@@ -1,11 +1,12 @@
 """Split search: the best cut of a column, and the best column of a node."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..arithmetic import RANDOM_CUTS, below, fraction, mix
-from ..contract import LEAF, MISSING_BIN, BinnedTable, SplitRule, Targets
+from ..contract import C45, MISSING_BIN, BinnedTable, SplitRule, Targets, Textbook
 from ..intrinsics import choose, holds_integers
 from ..jit import inline
+from .c45 import choose_column, judge_column, start_judging
 from .categories import (
     choose_categories,
     gini_ceiling,
@@ -19,14 +20,16 @@ from .columns import bin_count, constant_bit, draw_columns, undo_draws, varies
 from .gain import (
     NO_SCORE,
     ROWS,
+    WEIGHT,
     Cuts,
+    Split,
     Terms,
     allowed_cuts,
     first_cut_scoring,
     first_scored,
     left_sum,
-    score_entropy,
-    score_squares,
+    no_split,
+    score_cuts,
     take_sums,
 )
 from .histogram import (
@@ -40,18 +43,7 @@ from .histogram import (
     load_kept,
 )
 from .records import Entries, Scratch
-
-
-class Split(NamedTuple):
-    """A candidate, with the fields of NODE. Its `size` categories are in `scratch.chosen`."""
-
-    merit: float  # what candidates are ranked by
-    score: float
-    feature: int
-    lower_bin: int
-    upper_bin: int
-    missing_left: bool
-    size: int
+from .textbook import finish_split, lone_category, multiway_split, rank_again
 
 
 @inline
@@ -121,10 +113,7 @@ def search_column(
                 last = first
 
         cuts = allowed_cuts(scratch, terms, Cuts(sums, count, begin, first, last))
-        if holds_integers(targets.values) and terms.entropy:
-            score = score_entropy(scratch, terms, cuts)
-        else:
-            score = score_squares(targets, scratch, terms, cuts)
+        score = score_cuts(targets, scratch, terms, cuts)
         merit = score * discount
         if merit < best.merit or score == NO_SCORE:
             continue
@@ -135,20 +124,46 @@ def search_column(
             lower_cut = column == best.feature and not categorical and bins[at] < best.lower_bin
             if not (lower_column or lower_cut):
                 continue
-        left_rows = left_sum(scratch, cuts, ROWS, at)
+        left_rows, left_weight = left_sum(scratch, cuts, ROWS, at), left_sum(scratch, cuts, WEIGHT, at)
         if categorical and count == 2:
             scratch.ranked[0] = scratch.keys[1] < scratch.keys[0]
             left_rows = choose(scratch.ranked[0] == 1, terms.rows - left_rows, left_rows)
         larger_left = 2 * left_rows > terms.rows
         if categorical:
             missing_left, size = choose_categories(scratch, count, at, larger_left)
-            best = Split(merit, score, column, 0, 0, missing_left, size)
+            best = Split(merit, score, column, 0, 0, missing_left, size, 0)
         elif at == count - 1:
-            best = Split(merit, score, column, bin_count(table, column) - 1, MISSING_BIN, False, 0)
+            best = Split(merit, score, column, bin_count(table, column) - 1, MISSING_BIN, False, 0, left_weight)
         else:
             lower, upper = (edge, edge + 1) if rule.random_cuts else (bins[at], bins[at + 1])
-            best = Split(merit, score, column, lower, upper, begin == 0 if has_missing else larger_left, 0)
+            best = Split(merit, score, column, lower, upper, begin == 0 if has_missing else larger_left, 0, left_weight)
     return best
+
+
+@inline
+def search_textbook(
+    table: BinnedTable,
+    targets: Targets,
+    rule: SplitRule,
+    textbook: Textbook,
+    scratch: Scratch,
+    terms: Terms,
+    path: int,
+    column: int,
+    count: int,
+    best: Split,
+) -> Split:
+    """As `search_column`, where categories may split in other ways than by subsets."""
+    subsets = not (textbook.multiway or textbook.one_vs_rest)
+    if subsets or not table.categorical[column]:
+        found = search_column(
+            table, targets, rule, scratch, terms, path, column, count, best if subsets else no_split()
+        )
+    elif textbook.multiway:
+        found = multiway_split(targets, scratch, terms, column, count)
+    else:
+        found = lone_category(targets, rule, scratch, terms, path, column, count)
+    return found if subsets else rank_again(table, rule, textbook, scratch, terms, count, found, best)
 
 
 @inline
@@ -174,6 +189,8 @@ def best_split(
     table: BinnedTable,
     targets: Targets,
     rule: SplitRule,
+    textbook: Textbook | None,
+    c45: C45 | None,
     entries: Entries,
     scratch: Scratch,
     kept: Kept,
@@ -184,10 +201,13 @@ def best_split(
     """The node's best split, with LEAF for a feature if it has none. `histogram` is its kept one, or -1."""
     start, stop, path = node.start, node.stop, node.path
     tried = rule.max_features
-    if stop - start == 2 and (rule.seeded_ties or tried == table.columns):
+    if c45 is not None:
+        if not start_judging(table, c45, scratch, terms, node):
+            return no_split()
+    elif stop - start == 2 and (rule.seeded_ties or tried == table.columns):
         tried = 0  # every column that parts two rows scores the same, so the first that varies wins
     draw_columns(table, rule, scratch.order, path, 0, tried)
-    best, first, any_varied = Split(NO_SCORE, NO_SCORE, LEAF, 0, 0, False, 0), 0, False
+    best, first, any_varied = no_split(), 0, False
     while first < tried or not any_varied:
         if first == tried:  # as in scikit-learn, draw on until one column varies
             if tried == table.columns:
@@ -218,8 +238,17 @@ def best_split(
             take_sums(targets, scratch, terms.present, place, count)
             if count > 1:
                 any_varied = True
-                best = search_column(table, targets, rule, scratch, terms, path, column, count, best)
+                if c45 is not None:
+                    judge_column(table, targets, c45, scratch, terms, node, column, count)
+                elif textbook is not None:
+                    best = search_textbook(table, targets, rule, textbook, scratch, terms, path, column, count, best)
+                else:
+                    best = search_column(table, targets, rule, scratch, terms, path, column, count, best)
             else:
                 node.constant |= constant_bit(column)
     undo_draws(scratch.order, tried)
+    if c45 is not None:
+        best = choose_column(table, c45, scratch)
+    if textbook is not None:
+        best = finish_split(table, textbook, entries, scratch, terms, node, best, c45 is not None)
     return best

@@ -12,12 +12,13 @@ import numpy as np
 from .. import threads
 from ..contract import Array, Histograms, Job, Nodes, SplitRule
 from ..host.merge import NodeStore
-from ..plan import histogram_shape, root_scale
+from ..plan import branch_counts, find_heirs, histogram_shape, root_scale
+from .branching import Branches, fill_nodes, gather, size_nodes
 from .histogram import Kept, build_histograms, combine_histograms
 from .partition import join_pieces, partition_pieces
 from .records import OPEN_NODE, Entries, Pools, Tuning
 from .sample import balance_classes, make_urn, sample_roots
-from .scratch import make_bench
+from .scratch import make_bench, with_room
 from .settle import Progress, Task, settle_nodes
 
 TASKS_PER_THREAD = 4  # the last task to end keeps the other threads waiting for less than its own length
@@ -27,7 +28,7 @@ TASKS_PER_THREAD = 4  # the last task to end keeps the other threads waiting for
 class CpuFrontier:
     nodes: Array  # OPEN_NODE
     entries: Entries
-    set_aside: list[Array]  # OPEN_NODE, for `finish`
+    set_aside: list[tuple[Array, Entries]]  # OPEN_NODE and their entries, for `finish`
     parents: Array  # [nodes]: the kept histogram that the node's own can be subtracted from, or -1
     siblings: Array  # OPEN_NODE [nodes]: the smaller sibling, where `parents` has a histogram
     reusable: Array = field(default_factory=lambda: np.empty(0, np.int64))  # [nodes], after `best_splits`
@@ -61,6 +62,7 @@ class CpuWorkspace:
         self.kept = Kept(self.cells.reshape(-1), size, stride, widest)
         # Under this many rows, clearing and adding up a kept histogram costs more than it saves.
         self.keep_rows = max(tuning.subtract_rows, size // rule.max_features)
+        self.root_entries = 0
         self.subtracts = rule.max_features == table.columns and len(self.cells) > 1
 
     def _tasks(self, sizes: Array, most: int | None = None) -> list[slice]:
@@ -75,18 +77,21 @@ class CpuWorkspace:
         return [slice(bounds[task], bounds[task + 1]) for task in order]
 
     def _open(
-        self, nodes: Array, entries: Entries, set_aside: list[Array], parents: Array, siblings: Array
+        self, nodes: Array, entries: Entries, set_aside: list[tuple[Array, Entries]], parents: Array, siblings: Array
     ) -> CpuFrontier:
         """A frontier of those nodes that are not small enough to set aside."""
         if self.job.level_by_level:
             return CpuFrontier(nodes, entries, set_aside, parents, siblings)
-        share = max(self.tuning.task_rows, len(entries.rows) // (self.threads * TASKS_PER_THREAD))
+        share = max(self.tuning.task_rows, self.root_entries // (self.threads * TASKS_PER_THREAD))
         limit = min(self.tuning.subtree_rows, share, self.keep_rows if self.subtracts else share)
         small = (_sizes(nodes) <= limit) | (nodes["depth"] >= self.job.rule.max_depth)
-        return CpuFrontier(nodes[~small], entries, [*set_aside, nodes[small]], parents[~small], siblings[~small])
+        # Each level of a multiway tree has entries of its own, which must not all be kept.
+        aside = gather(nodes[small], entries) if self.job.multiway else (nodes[small], entries)
+        return CpuFrontier(nodes[~small], entries, [*set_aside, aside], parents[~small], siblings[~small])
 
     def roots(self, seeds: Array) -> CpuFrontier:
         roots, entries = sample_roots(self.job.targets, self.urn, self.scale, seeds, self.threads)
+        self.root_entries = len(entries.rows)
         if self.job.sampling.balanced:
             runs = [entries.statistics[root["start"] : root["stop"]] for root in roots]
             roots["weight_exponent"] = threads.run(balance_classes, runs, self.threads)
@@ -125,7 +130,7 @@ class CpuWorkspace:
         runs["start"], runs["stop"] = start, stop
         further = np.flatnonzero(np.diff(owner) == 0) + 1
         places[further] = free[len(nodes) : len(owner)]
-        table, targets, _, rule, _ = self.job
+        table, targets, rule = self.job.table, self.job.targets, self.job.rule
 
         def build(task: slice) -> None:
             with self.benches.borrow() as bench:
@@ -149,32 +154,24 @@ class CpuWorkspace:
         deliver: Callable[[Nodes], None],
     ) -> None:
         """Run `settle_nodes` on all threads. Without `descend`, `nodes` learn the scales that they end with."""
-        table, targets = self.job.table, self.job.targets
+        job = self.job
 
         def settle(part: slice) -> None:
-            given = nodes[part]
+            given, own = gather(nodes[part], entries) if descend and job.multiway else (nodes[part], entries)
             count, numbers, gains = len(given), given["number"].copy(), np.zeros(len(given))
             with self.benches.borrow() as bench:
-                progress = Progress(count, count, 0, 0)
+                progress = Progress(count, count, 0, 0, 0)
                 bench.make_room(progress)
                 bench.stack[:count] = given
                 bench.stack["number"][:count] = np.arange(count)
                 while progress.open:
-                    task = Task(bench.stack, histograms[part], gains, bench.records, descend)
+                    task = Task(bench.stack, histograms[part], gains, bench.records, descend, bench.most_branches)
+                    problem = job.table, job.targets, rule, job.textbook, job.c45
                     progress = Progress(
-                        *settle_nodes(
-                            table,
-                            targets,
-                            rule,
-                            entries,
-                            bench.scratch,
-                            self.kept,
-                            bench.pools,
-                            task,
-                            progress,
-                        )
+                        *settle_nodes(*problem, own, bench.scratch, self.kept, bench.pools, task, progress)
                     )
                     bench.make_room(progress)
+                    own = with_room(own, progress.entries)
                 if not descend:
                     given[:] = bench.stack[:count]
                     given["number"] = numbers
@@ -199,11 +196,41 @@ class CpuWorkspace:
 
     def partition(self, frontier: CpuFrontier, splits: Nodes) -> CpuFrontier:
         chosen = np.flatnonzero(splits.records["child"])
-        nodes, records, entries = frontier.nodes[chosen], splits.records[chosen], frontier.entries
+        nodes, records = frontier.nodes[chosen], splits.records[chosen]
+        branches, pools = branch_counts(records, self.job.multiway), Pools(splits.categories, splits.values)
+        children, entries = np.empty(branches.sum(), OPEN_NODE), frontier.entries
+        if self.job.multiway:
+            entries = self._branch(entries, nodes, records, pools, np.cumsum(branches) - branches, children)
+        else:
+            self._halve(entries, nodes, records, pools, children)
+        parents, siblings = find_heirs(branches, _sizes(children), _sizes(nodes), frontier.reusable[chosen])
+        return self._open(children, entries, frontier.set_aside, parents, children[siblings])
+
+    def _branch(
+        self, entries: Entries, nodes: Array, records: Array, pools: Pools, firsts: Array, children: Array
+    ) -> Entries:
+        """Open the children of each node, from children[firsts[node]] on, in new entries."""
+        every = Branches(self.job.c45 is not None, np.empty(len(children), np.int64), np.empty(len(children)), 0)
+
+        def on_threads(function: Callable[..., None], *more: object) -> None:
+            def call(task: slice) -> None:
+                with self.benches.borrow() as bench:
+                    own = nodes[task], records[task], firsts[task]
+                    function(self.job.table, entries, bench.scratch, pools, *own, every, *more)
+
+            threads.run(call, self._tasks(_sizes(nodes)), self.threads)
+
+        on_threads(size_nodes)
+        starts = np.r_[0, np.cumsum(every.sizes)]
+        moved = Entries(np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.int64))
+        on_threads(fill_nodes, starts, moved, children)
+        return moved
+
+    def _halve(self, entries: Entries, nodes: Array, records: Array, pools: Pools, children: Array) -> None:
+        """Open two children for each node, in its own entries."""
         parts = -(-_sizes(nodes) // self.tuning.piece_rows)
         owner, start, stop = _cut_runs(nodes, parts)
         pieces, first_pieces = np.column_stack([owner, start, stop, stop]), np.r_[0, np.cumsum(parts)]
-        pools, children = Pools(splits.categories, splits.values), np.empty(2 * len(nodes), OPEN_NODE)
 
         def move(task: slice) -> None:
             with self.benches.borrow() as bench:
@@ -216,12 +243,9 @@ class CpuWorkspace:
         threads.run(move, self._tasks(stop - start), self.threads)
         threads.run(join, self._tasks((parts - 1) * (self.tuning.piece_rows // 8)), self.threads)
 
-        sizes = _sizes(children)
-        larger = 2 * np.arange(len(nodes)) + (sizes[1::2] > sizes[::2])
-        parents = np.full(len(children), -1)
-        parents[larger] = frontier.reusable[chosen]
-        return self._open(children, entries, frontier.set_aside, parents, children[np.arange(len(children)) ^ 1])
-
     def finish(self, frontier: CpuFrontier, deliver: Callable[[Nodes], None]) -> None:
-        nodes = np.concatenate([frontier.nodes, *frontier.set_aside])
-        self._settle(frontier.entries, nodes, np.full(len(nodes), -1), self.job.rule, True, deliver)
+        groups = frontier.set_aside
+        if groups and not self.job.multiway:  # all lie in the same entries
+            groups = [(np.concatenate([nodes for nodes, _ in groups]), frontier.entries)]
+        for nodes, entries in groups:
+            self._settle(entries, nodes, np.full(len(nodes), -1), self.job.rule, True, deliver)

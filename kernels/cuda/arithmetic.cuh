@@ -41,12 +41,14 @@ INLINE f64 own_ldexp(f64 x, int exponent) {
 
 INLINE f64 own_log2(f64 x) {
     i64 exponent = (bits_of(x) - 0x3FE6A09E667F3BCDll) >> 52;
-    f64 mantissa = float_of(bits_of(x) - (exponent << 52));
+    f64 mantissa = float_of(bits_of(x) - exponent * (1ll << 52));
     f64 s = (mantissa - 1.0) / (mantissa + 1.0), z = s * s;
     f64 series = 1.0 / 11 + z * (1.0 / 13 + z * (1.0 / 15 + z * (1.0 / 17 + z * (1.0 / 19))));
     series = 1.0 + z * (1.0 / 3 + z * (1.0 / 5 + z * (1.0 / 7 + z * (1.0 / 9 + z * series))));
     return (f64)exponent + s * series * 2.8853900817779268;
 }
+
+INLINE f64 snapped(f64 score) { return float_of((bits_of(score) + 0x8000) & ~0xFFFFll); }
 
 // How many of values[0:count], which ascend, lie under `value`.
 template <class T, class V> INLINE int count_under(const T* values, int count, V value) {

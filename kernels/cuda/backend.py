@@ -8,7 +8,7 @@ import cupy
 
 from .. import threads
 from ..arrays import on_device
-from ..contract import Array, BinnedTable, DeviceMemoryError, Edges, Item, Job, PackedForest, Result, Sampling, Table
+from ..contract import Array, BinnedTable, DeviceMemoryError, Edges, Item, Job, Layout, Result, Sampling, Table
 from ..cpu import binning as host_binning
 from . import binning, memory, predict, sample
 from .scratch import Tuning
@@ -66,12 +66,11 @@ class CudaBackend:
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
         return sample.draw_counts(sample.make_urn(sampling), seeds)[0]
 
-    def place(self, forest: PackedForest) -> PackedForest:
-        memory.require(forest.nodes.nbytes + forest.categories.nbytes, "the model's trees")
+    def place(self, forest: Layout) -> Layout:
         return predict.place(forest)
 
-    def predict(self, forest: PackedForest, table: Table, skip: Array | None = None) -> Array:
+    def predict(self, forest: Layout, table: Table, skip: Array | None = None) -> Array:
         return predict.predict(forest, table, skip, self.tuning.predict_cells)
 
-    def apply(self, forest: PackedForest, table: Table) -> Array:
+    def apply(self, forest: Layout, table: Table) -> Array:
         return predict.apply(forest, table, self.tuning.predict_cells)

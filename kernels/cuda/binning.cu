@@ -39,14 +39,12 @@ extern "C" __global__ void bin_tile(Tile tile, i64 first_row, i64 first_column, 
     if (cell >= tile.rows * tile.columns) return;
     i64 row = cell / tile.columns, column = first_column + cell % tile.columns;
     f64 value = read(tile, row, column - first_column);
+    i64 first = edges.offsets[column], key = value == value ? ordered(value) : 0;
     int number = MISSING_BIN;
-    if (value == value) {
-        i64 first = edges.offsets[column], key = ordered(value);
-        number = 1 + count_under(edges.cuts + first, (int)(edges.offsets[column + 1] - first), value);
-        i64 at = first + 2 * column + number;  // a column has two more bins than cuts
-        // A stale range only costs an atomic that changes nothing.
-        if (key < __ldca(lowest + at)) atomicMin(lowest + at, key);
-        if (key > __ldca(highest + at)) atomicMax(highest + at, key);
-    }
+    if (value == value) number = 1 + count_under(edges.cuts + first, (int)(edges.offsets[column + 1] - first), value);
+    i64 at = first + 2 * column + number;  // a column has two more bins than cuts
+    // A stale range only costs an atomic that changes nothing.
+    if (key < __ldca(lowest + at)) atomicMin(lowest + at, key);
+    if (key > __ldca(highest + at)) atomicMax(highest + at, key);
     by_row[(first_row + row) * row_stride + column] = (Bin)number;
 }

@@ -63,13 +63,25 @@ INLINE i64 left_of_class(const Histogram& histogram, const Scratch& scratch, int
     return left;
 }
 
-// The first best cut; its score is NO_SCORE if none is allowed.
+// Weight * entropy, in bits.
+INLINE f64 node_entropy(const Scratch& scratch, const Terms& terms) {
+    f64 whole = entropy_term(scratch, terms.totals.weight);
+    ROLLED for (int p = 0; p < terms.present; p++) whole -= entropy_term(scratch, scratch.class_weights[p]);
+    return whole;
+}
+
+// The first best cut; its score is NO_SCORE if none is allowed. With ALONE, each bin is a left side by itself.
+template <bool ALONE>
 INLINE Cut score_cuts(const Histogram& histogram, const Scratch& scratch, const SplitRule& rule, const Terms& terms,
                       const Cuts& cuts) {
     const Totals& all = terms.totals;
     bool entropy = CLASSES && rule.entropy;
-    f64 whole = entropy ? entropy_term(scratch, all.weight) : 0.0;
-    ROLLED for (int p = 0; entropy && p < terms.present; p++) whole -= entropy_term(scratch, scratch.class_weights[p]);
+    f64 whole = entropy ? node_entropy(scratch, terms) : 0.0;
+    auto left_sum = [](i64& carry, i64 value) { return ALONE ? value : carry_on(carry, value); };
+    auto class_sum = [&](int p, int bin, bool starting) {
+        if (!ALONE) return left_of_class(histogram, scratch, p, bin, starting);
+        return bin < 0 ? 0 : class_weight(histogram, scratch, p, bin);
+    };
 
     Totals carry = {0, 0, 0, 0};
     Cut best = {NO_SCORE, 0, 0};
@@ -78,28 +90,28 @@ INLINE Cut score_cuts(const Histogram& histogram, const Scratch& scratch, const 
         int bin = j > cuts.last ? -1 : scratch.occupied[cuts.ranked ? scratch.keys[j] & POSITION : j];
         Totals cell = bin < 0 ? Totals{0, 0, 0, 0} : read_bin(histogram, scratch, terms.present, bin);
         // Whole weights share one sum with the rows, as they share a word of a cell.
-        i64 weight = carry_on(carry.weight, REAL_WEIGHTS ? cell.weight : (cell.rows << 32) | cell.weight);
-        i64 rows = REAL_WEIGHTS ? carry_on(carry.rows, cell.rows) : weight >> 32;
+        i64 weight = left_sum(carry.weight, REAL_WEIGHTS ? cell.weight : (cell.rows << 32) | cell.weight);
+        i64 rows = REAL_WEIGHTS ? left_sum(carry.rows, cell.rows) : weight >> 32;
         if (!REAL_WEIGHTS) weight &= LOW_HALF;
         f64 left_weight = (f64)weight, right_weight = (f64)(all.weight - weight), score = 0.0;
 
         if (entropy) {
             f64 parts = entropy_term(scratch, weight) + entropy_term(scratch, all.weight - weight);
             ROLLED for (int p = terms.present - 1; p >= 0; p--) {
-                i64 left = left_of_class(histogram, scratch, p, bin, base == cuts.begin);
+                i64 left = class_sum(p, bin, base == cuts.begin);
                 parts -= entropy_term(scratch, left) + entropy_term(scratch, scratch.class_weights[p] - left);
             }
             score = whole > parts ? whole - parts : 0.0;
         } else if (CLASSES && terms.present > 2) {
             ROLLED for (int p = 0; p < terms.present; p++) {
-                i64 left = left_of_class(histogram, scratch, p, bin, base == cuts.begin);
+                i64 left = class_sum(p, bin, base == cuts.begin);
                 f64 difference = (f64)left * right_weight - (f64)(scratch.class_weights[p] - left) * left_weight;
                 score = score + difference * difference;
             }
             score = score / (left_weight * right_weight);
         } else {
-            i64 high = !CLASSES && REAL_WEIGHTS ? carry_on(carry.high, cell.high) : 0;
-            i64 low = carry_on(carry.low, cell.low);
+            i64 high = !CLASSES && REAL_WEIGHTS ? left_sum(carry.high, cell.high) : 0;
+            i64 low = left_sum(carry.low, cell.low);
             f64 difference =
                 target_sum(high, low) * right_weight - target_sum(all.high - high, all.low - low) * left_weight;
             score = difference * difference / (left_weight * right_weight);

@@ -49,8 +49,13 @@ INLINE void class_leaf(const Targets& targets, const Entries& entries, const Scr
     }
 }
 
-// Write the leaf's weight, mean and standard deviation.
-INLINE void number_leaf(const Targets& targets, const Entries& entries, const OpenNode& node, f64* values) {
+struct Moments {
+    f64 weight;
+    f64 mean;
+    f64 deviation;
+};
+
+INLINE Moments leaf_moments(const Targets& targets, const Entries& entries, const OpenNode& node) {
     f64 weight = heaviest_row(targets, entries, node), lowest, highest;
     target_range(targets, entries, node, lowest, highest);
     f64 mean = lowest, deviation = 0.0;
@@ -69,5 +74,10 @@ INLINE void number_leaf(const Targets& targets, const Entries& entries, const Op
             deviation = own_ldexp(sqrt(squares / total), exponent);
         }
     }
-    if (threadIdx.x == 0) values[0] = weight, values[1] = mean, values[2] = deviation;
+    return {weight, mean, deviation};
+}
+
+INLINE void number_leaf(const Targets& targets, const Entries& entries, const OpenNode& node, f64* values) {
+    Moments leaf = leaf_moments(targets, entries, node);
+    if (threadIdx.x == 0) values[0] = leaf.weight, values[1] = leaf.mean, values[2] = leaf.deviation;
 }

@@ -1,4 +1,4 @@
-"""Launch code for predict.cu. Results come back to the host only if the table came from there."""
+"""Launch code for predict.cu and route.cu. Results come back to the host only if the table came from there."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,20 +6,24 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ..contract import Array, PackedForest, Table
+from ..contract import Array, Layout, PackedForest, Router, Table
 from ..threads import slices
+from . import memory
 from .launch import blocks_for, describe, module, upload
 
 
-def place(forest: PackedForest) -> PackedForest:
-    return PackedForest(
-        upload(forest.nodes.view(np.uint8)), upload(forest.roots), upload(forest.categories), forest.slots
-    )
+def place(forest: Layout) -> Layout:
+    if isinstance(forest, PackedForest):
+        forest = forest._replace(nodes=forest.nodes.view(np.uint8))
+    arrays = {name: field for name, field in forest._asdict().items() if isinstance(field, np.ndarray)}
+    memory.require(sum(array.nbytes for array in arrays.values()), "the model's trees")
+    uploaded: dict[str, Any] = {name: upload(array) for name, array in arrays.items()}
+    return forest._replace(**uploaded)
 
 
 def _by_tiles(
     kernel: str,
-    forest: PackedForest,
+    forest: Layout,
     table: Table,
     width: int,
     dtype: type,
@@ -29,18 +33,21 @@ def _by_tiles(
     """[rows, width], a tile of about `cells` at a time. `more` gives a tile's further arguments."""
     rows, columns = table.shape
     results = (cupy if table.on_device else np).zeros((rows, width), dtype)
-    described = forest._asdict() | {"trees": len(forest.roots)}
+    described = forest._asdict() | {"trees": forest.trees}
+    kernels = module("route" if isinstance(forest, Router) else "predict")
     for part in slices(rows, max(1, cells // max(columns, width))):
         count = part.stop - part.start
         out = results[part] if table.on_device else cupy.zeros((count, width), dtype)
         tile = describe(table.tile(part, slice(0, columns)))
-        module("predict").launch(kernel, blocks_for(count), tile, described, *more(part), out)
+        kernels.launch(kernel, blocks_for(count), tile, described, *more(part), out)
         if not table.on_device:
             results[part] = out.get()
     return results
 
 
-def predict(forest: PackedForest, table: Table, skip: Array | None, cells: int) -> Array:
+def predict(forest: Layout, table: Table, skip: Array | None, cells: int) -> Array:
+    if isinstance(forest, Router):
+        return _by_tiles("predict_tile", forest, table, forest.slots, np.float64, cells, lambda _: ())
     flags = cupy.empty(0, np.uint8) if skip is None else upload(skip).reshape(-1).view(np.uint8)
     stride = 0 if skip is None else table.shape[0]
     return _by_tiles(
@@ -48,5 +55,5 @@ def predict(forest: PackedForest, table: Table, skip: Array | None, cells: int) 
     )
 
 
-def apply(forest: PackedForest, table: Table, cells: int) -> Array:
-    return _by_tiles("apply_tile", forest, table, len(forest.roots), np.int64, cells, lambda _: ())
+def apply(forest: Layout, table: Table, cells: int) -> Array:
+    return _by_tiles("apply_tile", forest, table, forest.trees, np.int64, cells, lambda _: ())

@@ -3,6 +3,7 @@
 //
 // A module that grows trees is compiled for one layout of histogram cells (see cpu/histogram.py):
 // CLASSES and REAL_WEIGHTS are 0 or 1, and Bin, Target and Weight are the types of those arrays.
+// TEXTBOOK is 1 for a job with a Textbook, and QUINLAN for one that is C4.5's.
 
 typedef unsigned char u8;
 typedef unsigned short u16;
@@ -59,6 +60,17 @@ struct SplitRule {
     f64 min_weight_leaf;
     f64 min_gain;
     i32 gain_exponent;
+};
+
+// Textbook and C45 of contract.py.
+struct Textbook {
+    i32 one_vs_rest;
+    i32 multiway;
+    i32 gain_ratio;
+    f64 min_merit;
+    f64 min_impurity;
+    f64 least_weight;
+    f64 many_categories;
 };
 
 struct Entries {

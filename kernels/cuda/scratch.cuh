@@ -11,11 +11,20 @@ struct Layout {
     const f64* entropy_terms;
 };
 
+// What C4.5 makes of a column.
+struct Verdict {
+    f64 gain;
+    f64 ratio;
+    i32 lower_bin;
+    i32 upper_bin;
+};
+
 // Between nodes, `class_sums` and `cells` are all 0.
 struct Scratch {
     u64* class_sums;     // [2 * slots]
     i64* class_weights;  // [slots]: the weight of each of `present`
     i64* present;        // [slots]: the node's classes, or slot 0
+    Verdict* verdicts;   // [columns], for C4.5
     u64* cells;          // from here on each warp has its own: one column's histogram
     i64* left_weights;   // [slots]: each class's weight before the bins being scored; lane 0's alone
     i64* keys;           // the sort keys of a column's categories, padded to a power of two
@@ -41,6 +50,7 @@ template <bool SHARED> INLINE Scratch make_scratch(const Layout& layout, int slo
     return {block,
             (i64*)block + 2 * slots,
             (i64*)block + 3 * slots,
+            (Verdict*)(block + 4 * slots),
             cells,
             (i64*)cells + layout.cell_words,
             (i64*)cells + layout.cell_words + slots,

@@ -12,6 +12,8 @@ from . import memory
 from .launch import upload
 from .source import REDUCE_WORDS, SETTLE_THREADS, WARP
 
+VERDICT_WORDS = 3
+
 
 class Tuning(NamedTuple):
     """None of these changes a model. They are reasoned from the hardware's limits, not yet tuned on a card."""
@@ -40,7 +42,8 @@ class Scratch:
         self.most_categories = int(np.diff(job.table.offsets)[job.table.categorical > 0].max(initial=0))
         cell_words, bin_words = slots * widest * words_in_cell(job.targets), -(-widest // 4)
         key_words = 1 << (self.most_categories - 1).bit_length()
-        block_words, warp_words = 4 * slots, cell_words + slots + key_words + 2 * bin_words
+        block_words = 4 * slots + (VERDICT_WORDS * job.table.columns if job.c45 else 0)
+        warp_words = cell_words + slots + key_words + 2 * bin_words
 
         wanted = min(SETTLE_THREADS // WARP, max(job.rule.max_features, 2))
         fitting = (tuning.shared_bytes // 8 - REDUCE_WORDS - block_words) // warp_words

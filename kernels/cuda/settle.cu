@@ -10,15 +10,18 @@
 #include "categories.cuh"
 #include "split.cuh"
 #include "leaf.cuh"
+#include "textbook.cuh"
+#include "c45.cuh"
+#include "node.cuh"
 
-// Two blocks to a multiprocessor leave a thread 168 registers. From sm_100 on the compiler needs more.
-#if __CUDA_ARCH__ >= 1000
+// Two blocks to a multiprocessor leave a thread 168 registers. A Textbook needs more, as all do from sm_100 on.
+#if __CUDA_ARCH__ >= 1000 || TEXTBOOK
 #define RESIDENT_BLOCKS 1
 #else
 #define RESIDENT_BLOCKS 2
 #endif
 
-// One level. All but `tier` and the two pools are by node.
+// One level. All but `tier` and the pools are by node.
 struct Level {
     OpenNode* nodes;
     const i32* tier;  // the nodes of this launch
@@ -33,6 +36,7 @@ struct Level {
     f64* gains;
     f64* values;
     u16* categories;
+    Branches branches;  // in a multiway tree, at the places of `categories`
 };
 
 INLINE i64 least_weight(const SplitRule& rule, const OpenNode& node) {
@@ -40,9 +44,10 @@ INLINE i64 least_weight(const SplitRule& rule, const OpenNode& node) {
     return (i64)ceil(lesser(weight, power_of_two(62)));
 }
 
-// Agree on the block's best split, and have its warp write it. Returns whether there is one.
+// Agree on the block's best split, and have its warp `finish` and write it. Returns whether there is one.
+template <class Finish>
 INLINE bool record_split(const SplitRule& rule, const Scratch& scratch, const Level& level, int n,
-                         const OpenNode& node, const Terms& terms, const Split& split) {
+                         const OpenNode& node, const Terms& terms, Split& split, Finish finish) {
     int exponent = node.weight_exponent + 2 * node.target_exponent - rule.gain_exponent;
     f64 gain = own_ldexp(gain_of(rule, terms, split.score), exponent);
     bool best = split.feature != LEAF;
@@ -53,6 +58,7 @@ INLINE bool record_split(const SplitRule& rule, const Scratch& scratch, const Le
     best &= gain >= rule.min_gain;
     if (best) {
         u32 start = level.category_starts[n];
+        finish(Branches{level.branches.rows + start, level.branches.shares + start});
         for (int j = lane_number(); j < split.size; j += WARP) level.categories[start + j] = scratch.chosen[j];
         if (lane_number() == 0) {
             level.records[n] = {0, split.feature, (i32)terms.totals.rows, start, (u16)split.size,
@@ -64,8 +70,8 @@ INLINE bool record_split(const SplitRule& rule, const Scratch& scratch, const Le
 }
 
 template <bool SHARED>
-INLINE void settle(const BinnedTable& table, const Targets& targets, const SplitRule& rule, const Entries& entries,
-                   const Layout& layout, const Kept& kept, const Level& level) {
+INLINE void settle(const BinnedTable& table, const Targets& targets, const SplitRule& rule, const Textbook& textbook,
+                   const Entries& entries, const Layout& layout, const Kept& kept, const Level& level) {
     Scratch scratch = make_scratch<SHARED>(layout, targets.slots);
     for (int place = blockIdx.x; place < level.tier_size; place += gridDim.x) {
         int n = level.tier[place];
@@ -83,10 +89,22 @@ INLINE void settle(const BinnedTable& table, const Targets& targets, const Split
         }
 
         bool splits = false;
-        if (may_split && (terms.present > 1 || !CLASSES)) {
+        may_split &= terms.present > 1 || !CLASSES;
+        if (TEXTBOOK && may_split && textbook.min_impurity > 0.0) {
+            may_split = !is_pure_enough(targets, rule, textbook, entries, scratch, node, terms);
+        }
+        if (may_split) {
             terms.min_weight = least_weight(rule, node);
-            Split split = best_split<SHARED>(table, rule, entries, scratch, kept, number, node, terms);
-            splits = record_split(rule, scratch, level, n, node, terms, split);
+            Split split = best_split<SHARED>(table, targets.slots, rule, textbook, entries, scratch, kept, number, node, terms);
+            splits = record_split(rule, scratch, level, n, node, terms, split, [&](const Branches& branches) {
+                if (!TEXTBOOK || !(textbook.multiway || (textbook.one_vs_rest && table.categorical[split.feature]))) return;
+                int k = number < 0 ? -1 : drawn_place(table, rule, node.path, split.feature);
+                auto finish = [&](const Histogram& histogram, int count) {
+                    finish_split(table, textbook, histogram, scratch, terms, count, split, branches);
+                };
+                with_column<SHARED>(table, rule, entries, scratch, kept, k < 0 ? -1 : number, node, terms.present, k,
+                                    split.feature, finish);
+            });
         }
         if (!splits || level.every_leaf) {
             f64* values = level.values + level.value_starts[n];
@@ -105,13 +123,14 @@ INLINE void settle(const BinnedTable& table, const Targets& targets, const Split
 }
 
 extern "C" __global__ void __launch_bounds__(SETTLE_THREADS, RESIDENT_BLOCKS)
-settle_nodes(BinnedTable table, Targets targets, SplitRule rule, Entries entries, Layout layout, Kept kept, Level level) {
-    settle<true>(table, targets, rule, entries, layout, kept, level);
+settle_nodes(BinnedTable table, Targets targets, SplitRule rule, Textbook textbook, Entries entries, Layout layout,
+             Kept kept, Level level) {
+    settle<true>(table, targets, rule, textbook, entries, layout, kept, level);
 }
 
 // For histograms too wide for shared memory: many classes, or two-byte bins.
 extern "C" __global__ void __launch_bounds__(SETTLE_THREADS, RESIDENT_BLOCKS)
-settle_wide_nodes(BinnedTable table, Targets targets, SplitRule rule, Entries entries, Layout layout, Kept kept,
-                  Level level) {
-    settle<false>(table, targets, rule, entries, layout, kept, level);
+settle_wide_nodes(BinnedTable table, Targets targets, SplitRule rule, Textbook textbook, Entries entries, Layout layout,
+                  Kept kept, Level level) {
+    settle<false>(table, targets, rule, textbook, entries, layout, kept, level);
 }

@@ -18,7 +18,8 @@ REDUCE_WORDS = BLOCK_THREADS // WARP
 
 _CONSTANTS = {
     contract: "MISSING_BIN MAX_BINS LEAF SUBSET_ROWS MOST_SUBSET_ROWS "
-    "IS_LEAF MISSING_RIGHT CATEGORY_BITS CATEGORY_LIST INFO_SHIFT BITSET_WORDS",
+    "IS_LEAF MISSING_RIGHT CATEGORY_BITS CATEGORY_LIST INFO_SHIFT BITSET_WORDS NO_BRANCH "
+    "TOLERANCE LEAST_GAP AVERAGE_SLACK MOST_LEAST_SIDE",
     arithmetic: "EXACT_LOGS PRECISION LEAST_SPAN WEIGHT_SLACK "
     "ROOT_PATH BLOCK_SHARES FIRST_BLOCK COLUMN_DRAWS RANDOM_CUTS",
 }
@@ -29,11 +30,13 @@ _STRUCT = re.compile(r"^struct (?:alignas\(\d+\) )?(\w+) \{\n(.*?)^\};", re.DOTA
 
 
 class Variant(NamedTuple):
-    """The types that a module is compiled for, as named in records.cuh."""
+    """The types and rules that a module is compiled for, as named in records.cuh."""
 
     bin: str = "u8"
     target: str = "i32"
     weight: str = "u32"
+    textbook: bool = False
+    quinlan: bool = False
 
 
 class Parameter(NamedTuple):
@@ -69,16 +72,19 @@ class Source:
             "REDUCE_WORDS": REDUCE_WORDS,
             "CLASSES": int(variant.target == "i32"),
             "REAL_WEIGHTS": int(variant.weight == "f64"),
+            "TEXTBOOK": int(variant.textbook),
+            "QUINLAN": int(variant.quinlan),
         }
+        types = {"bin": variant.bin, "target": variant.target, "weight": variant.weight}
         self.text = "".join(
-            [f"#define {field.upper()}_TYPE {kind}\n" for field, kind in variant._asdict().items()]
+            [f"#define {field.upper()}_TYPE {kind}\n" for field, kind in types.items()]
             + [f"#define {constant} ({value!r})\n" for constant, value in constants.items()]
             + [_with_includes(f"{name}.cu")]
         )
         code = re.sub(r"//.*", "", self.text)
         self.kernels = {kernel: _declarations(found, ",") for kernel, found in _KERNEL.findall(code)}
         self.structs = {struct: _declarations(found, ";") for struct, found in _STRUCT.findall(code)}
-        self.numbers = _NUMBERS | {field.title(): _NUMBERS[kind] for field, kind in variant._asdict().items()}
+        self.numbers = _NUMBERS | {field.title(): _NUMBERS[kind] for field, kind in types.items()}
 
     @functools.cache  # noqa: B019 (a Source lives as long as the process)
     def dtype(self, kind: str, pointer: bool = False) -> np.dtype:

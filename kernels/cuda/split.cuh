@@ -1,5 +1,4 @@
-// Split search. Each warp of a block takes every n-th drawn column: it sums that column's histogram, unless
-// the node has a kept one, and scans it. Only the winning split leaves the block.
+// The best cut of one column. A whole warp calls these.
 
 struct Split {
     f64 merit;
@@ -12,6 +11,8 @@ struct Split {
     int left_rows;
     bool missing_left;
 };
+
+INLINE Split no_split() { return {NO_SCORE, NO_SCORE, 0, LEAF, 0, 0, 0, 0, false}; }
 
 INLINE int random_edge(const BinnedTable& table, int column, int first, int last, u64 word) {
     const f64* lowest = table.lowest + table.offsets[column];
@@ -53,7 +54,7 @@ INLINE void search_column(const BinnedTable& table, const SplitRule& rule, const
             }
         }
 
-        Cut cut = score_cuts(histogram, scratch, rule, terms, cuts);
+        Cut cut = score_cuts<false>(histogram, scratch, rule, terms, cuts);
         f64 merit = cut.score * discount;
         if (merit < best.merit || cut.score == NO_SCORE) continue;
         bool lower_cut = column == best.feature && !categorical && bins[cut.at] < best.lower_bin;
@@ -70,76 +71,4 @@ INLINE void search_column(const BinnedTable& table, const SplitRule& rule, const
             if (has_missing) best.missing_left = cuts.begin == 0;
         }
     }
-}
-
-// Sum one column into the warp's own histogram. Several loads are in flight before the first is used.
-template <bool SHARED>
-INLINE void accumulate(const BinnedTable& table, const Entries& entries, const OpenNode& node, int column,
-                       const Histogram& into) {
-    constexpr int AT_ONCE = 4;
-    ROLLED for (i64 first = node.start + lane_number(); first < node.stop; first += AT_ONCE * WARP) {
-        int bins[AT_ONCE];
-#pragma unroll
-        for (int step = 0; step < AT_ONCE; step++) {
-            i64 i = first + step * WARP;
-            bins[step] = i < node.stop ? bin_of(table, entries.rows[i], column) : -1;
-        }
-#pragma unroll
-        for (int step = 0; step < AT_ONCE; step++) {
-            if (bins[step] >= 0) add_entry<SHARED>(into, bins[step], entries.statistics[first + step * WARP]);
-        }
-    }
-    __syncwarp();
-}
-
-INLINE void clear_occupied(const Histogram& histogram, const Scratch& scratch, int present, int count) {
-    ROLLED for (int j = lane_number(); j < count; j += WARP) {
-        ROLLED for (int p = 0; p < present; p++) {
-            u64* cell = cell_at(histogram, (int)scratch.present[p], scratch.occupied[j]);
-            ROLLED for (int word = 0; word < CELL_WORDS; word++) cell[word] = 0;
-        }
-    }
-    __syncwarp();
-}
-
-// The place of the first drawn column from `first` on that varies, or the number of columns.
-INLINE int first_varying(const BinnedTable& table, const SplitRule& rule, const Entries& entries, const OpenNode& node,
-                         int first) {
-    int found = table.columns;
-    ROLLED for (; first < table.columns && found == table.columns; first += warp_count()) {
-        int k = first + warp_number();
-        if (k < table.columns && varies(table, entries, node, drawn_column(table, rule, node.path, k))) found = k;
-        found = across_block(found, Min());
-    }
-    return found;
-}
-
-// The best split among this warp's columns. `number` is the node's kept histogram, or -1.
-template <bool SHARED>
-INLINE Split best_split(const BinnedTable& table, const SplitRule& rule, const Entries& entries, const Scratch& scratch,
-                        const Kept& kept, int number, const OpenNode& node, const Terms& terms) {
-    Split best = {NO_SCORE, NO_SCORE, 0, LEAF, 0, 0, 0, 0, false};
-    int first = 0, tried = rule.max_features;
-    if (terms.totals.rows == 2 && (rule.seeded_ties || tried == table.columns)) tried = 0;
-    while (first < table.columns) {
-        int varied = 0;
-        ROLLED for (int k = first + warp_number(); k < tried; k += warp_count()) {
-            int column = drawn_column(table, rule, node.path, k);
-            Histogram own = {scratch.cells, table.widest};
-            if (number < 0) accumulate<SHARED>(table, entries, node, column, own);
-            Histogram histogram = number < 0 ? own : kept_column(table, rule, kept, number, k, column);
-            int count = list_occupied(histogram, scratch, terms.present, bin_count(table, column));
-            if (count > 1) {
-                varied = 1;
-                int precedence = rule.seeded_ties ? k : column;
-                search_column(table, rule, histogram, scratch, terms, node.path, precedence, column, count, best);
-            }
-            __syncwarp();
-            if (number < 0) clear_occupied(own, scratch, terms.present, count);
-        }
-        if (across_block(varied, Max())) break;
-        first = first_varying(table, rule, entries, node, tried);  // as in scikit-learn, draw on
-        tried = first + 1, number = -1;
-    }
-    return best;
 }

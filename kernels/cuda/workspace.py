@@ -11,9 +11,9 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ..contract import LEAF, NODE, Array, Histograms, Job, Nodes
+from ..contract import C45, LEAF, NODE, Array, Histograms, Job, Nodes, Textbook
 from ..host.merge import compact_nodes
-from ..plan import histogram_shape, root_scale, words_in_cell
+from ..plan import branch_counts, find_heirs, histogram_shape, root_scale, words_in_cell
 from . import memory
 from .launch import blocks_for, module, upload
 from .sample import make_urn, new_entries, sample_roots
@@ -39,10 +39,11 @@ class CudaFrontier:
     nodes: Array  # OpenNode, on the device
     entries: dict[str, Any]
     sizes: Array  # [nodes], on the host
-    first_number: int  # nodes are numbered from here on, and below the root nodes 2i and 2i + 1 are siblings
+    first_number: int  # nodes are numbered from here on
     depth: int = 0
     spare: dict[str, Any] | None = None  # the buffer that the next partition writes
-    parents: Histograms | None = None  # for each pair of siblings, the histogram to subtract from
+    parents: Histograms | None = None  # for each node, the histogram from which its sibling's can be subtracted
+    siblings: Array | None = None
     settled: Settled | None = None
 
     @property
@@ -74,7 +75,11 @@ class CudaWorkspace:
     def __init__(self, job: Job, tuning: Tuning) -> None:
         self.job, self.tuning, self.shape = job, tuning, histogram_shape(job)
         table, targets = job.table, job.targets
-        self.variant = Variant(*(type_name(array.dtype) for array in (table.by_row, targets.values, targets.weights)))
+        bins, target, weight = (type_name(array.dtype) for array in (table.by_row, targets.values, targets.weights))
+        self.variant = Variant(bins, target, weight)
+        self.textbook = (job.textbook or Textbook(False, False, False, 0, 0))._asdict() | (
+            job.c45 or C45(0, 0)
+        )._asdict()
         self.table = table._asdict() | {"widest": self.shape.widest}
         self.table |= {name: upload(self.table[name]) for name in ("offsets", "categorical", "lowest", "highest")}
         self.targets = {
@@ -102,18 +107,18 @@ class CudaWorkspace:
         sizes, parents = frontier.sizes, frontier.parents
         large = np.flatnonzero(sizes > self.keep_rows) if frontier.depth < self.job.rule.max_depth else sizes[:0]
         large = large[np.argsort(-sizes[large], kind="stable")[: self.most_kept // 2]]
-        heirs = large[:0]
-        if parents:
-            larger = sizes[large] + large % 2 > sizes[large ^ 1]  # of equals, the right one
-            heirs = large[larger & (parents.places[large // 2] >= 0)]
-        summed = np.union1d(np.setdiff1d(large, heirs), heirs ^ 1)
+        heirs = siblings = large[:0]
+        if parents and frontier.siblings is not None:
+            heirs = large[parents.places[large] >= 0]
+            siblings = frontier.siblings[heirs]
+        summed = np.union1d(np.setdiff1d(large, heirs), siblings)
         places = np.full(len(sizes), -1, np.int32)
         places[np.r_[summed, heirs]] = np.arange(len(summed) + len(heirs))
         cells = cupy.zeros((len(summed) + len(heirs), self.shape.size), np.uint64)
         if len(summed):
             self._sum(frontier, summed, cells)
         if parents and len(heirs):
-            families = upload(np.column_stack([places[heirs], places[heirs ^ 1], parents.places[heirs // 2]]), np.int32)
+            families = upload(np.column_stack([places[heirs], places[siblings], parents.places[heirs]]), np.int32)
             blocks = blocks_for(len(heirs) * self.shape.size)
             module("histogram", self.variant).launch(
                 "subtract_histograms", blocks, self._kept(cells), parents.cells, families, len(heirs)
@@ -137,21 +142,24 @@ class CudaWorkspace:
         )
 
     def best_splits(self, frontier: CudaFrontier, histograms: Histograms) -> Nodes:
-        kernels, sizes, count = module("settle", self.variant), frontier.sizes, frontier.node_count
+        job, sizes, count = self.job, frontier.sizes, frontier.node_count
+        kernels = module("settle", self.variant._replace(textbook=bool(job.textbook), quinlan=bool(job.c45)))
         # Each node gets room for the most that it could write, so that one transfer brings all of the level.
         values = 2 * np.minimum(sizes, self.job.targets.slots) if self.variant.target == "i32" else np.full(count, 3)
-        categories = np.minimum(sizes, self.scratch.most_categories)
+        categories = np.minimum(sizes, max(self.scratch.most_categories, 2 * job.multiway))
         value_starts, category_starts = np.cumsum(values) - values, np.cumsum(categories) - categories
         parts = {
             "records": (NODE, count),
             "outcomes": (kernels.source.dtype("Outcome"), count),
             "gains": (np.dtype(np.float64), count),
             "values": (np.dtype(np.float64), int(values.sum())),
+            "branch_rows": (np.dtype(np.int32), int(categories.sum()) * job.multiway),
             "categories": (np.dtype(np.uint16), int(categories.sum())),
         }
         buffer = cupy.zeros(sum(dtype.itemsize * size for dtype, size in parts.values()), np.uint8)
-        outputs = _carve(buffer, parts, structs=False)
+        outputs = _carve(buffer, parts, structs=False) | {"shares": cupy.empty(parts["branch_rows"][1])}
         level = outputs | {
+            "branches": {"rows": outputs["branch_rows"], "shares": outputs["shares"]},
             "nodes": frontier.nodes,
             "depth": frontier.depth,
             "every_leaf": self.job.level_by_level,
@@ -169,8 +177,9 @@ class CudaWorkspace:
                 min(len(members), tier.most_blocks),
                 *(
                     self.table,
-                    self.targets,
+                    self.targets | {"weighted": self.targets["weighted"] and not job.c45},  # its rows are fractions
                     self.rule,
+                    self.textbook,
                     frontier.entries,
                     self.scratch.layout,
                     self._kept(histograms.cells),
@@ -200,29 +209,45 @@ class CudaWorkspace:
 
     def partition(self, frontier: CudaFrontier, splits: Nodes) -> CudaFrontier:
         assert frontier.settled
-        kernels, device = module("partition", Variant(bin=self.variant.bin)), frontier.settled.device
-        chosen = np.flatnonzero(splits.records["child"])
-        outcomes = frontier.settled.host["outcomes"]
-        left_rows = outcomes["left_rows"][chosen]
+        chosen, (cells, places) = np.flatnonzero(splits.records["child"]), frontier.settled.histograms
+        branches = branch_counts(splits.records[chosen], self.job.multiway)
+        kernels = module("branching" if self.job.multiway else "partition", Variant(bin=self.variant.bin))
         pieces, count = _pieces(chosen, frontier.sizes, self.tuning.partition_rows)
-        moved = frontier.spare or new_entries(len(frontier.entries["rows"]))
-        children, cursors = kernels.records("OpenNode", 2 * len(chosen)), cupy.zeros(len(chosen), np.uint64)
-        kernels.launch(
-            "partition_pieces",
-            blocks_for(count * WARP),
-            *(self.table, frontier.entries, frontier.nodes, pieces, device["records"], device["outcomes"]),
-            *(device["categories"], cursors, moved, children),
+        device, children = frontier.settled.device, kernels.records("OpenNode", int(branches.sum()))
+        common = blocks_for(count * WARP), self.table, frontier.entries, frontier.nodes, pieces, device["records"]
+        host = frontier.settled.host
+        if self.job.multiway:
+            firsts = np.r_[0, np.cumsum(branches)]
+            written = np.arange(firsts[-1]) + np.repeat(host["records"]["start"][chosen] - firsts[:-1], branches)
+            sizes, spare = host["branch_rows"][written].astype(np.int64), None
+            moved = new_entries(int(sizes.sum()))
+            plan = {
+                "nodes": children,
+                "firsts": upload(firsts, np.int32),
+                "starts": upload(np.r_[0, np.cumsum(sizes)]),
+                "cursors": cupy.zeros(len(sizes), np.uint64),
+                "shares": device["shares"],
+                "shared": bool(self.job.c45),
+            }
+            kernels.launch("branch_pieces", *common, device["categories"], plan, moved)
+        else:
+            left_rows = host["outcomes"]["left_rows"][chosen]
+            sizes, spare = (
+                np.column_stack([left_rows, frontier.sizes[chosen] - left_rows]).reshape(-1),
+                frontier.entries,
+            )
+            moved, cursors = frontier.spare or new_entries(len(spare["rows"])), cupy.zeros(len(chosen), np.uint64)
+            kernels.launch(
+                "partition_pieces", *common, device["outcomes"], device["categories"], cursors, moved, children
+            )
+        following = CudaFrontier(
+            children, moved, sizes, frontier.first_number + frontier.node_count, frontier.depth + 1, spare
         )
-        cells, places = frontier.settled.histograms
-        return CudaFrontier(
-            children,
-            moved,
-            np.column_stack([left_rows, frontier.sizes[chosen] - left_rows]).reshape(-1),
-            frontier.first_number + frontier.node_count,
-            frontier.depth + 1,
-            frontier.entries,
-            Histograms(cells, np.where(outcomes["refined"][chosen], -1, places[chosen])) if self.subtracts else None,
-        )
+        if self.subtracts:
+            reusable = np.where(host["outcomes"]["refined"][chosen], -1, places[chosen])
+            parents, following.siblings = find_heirs(branches, sizes, frontier.sizes[chosen], reusable)
+            following.parents = Histograms(cells, parents)
+        return following
 
     def finish(self, frontier: CudaFrontier, deliver: Callable[[Nodes], None]) -> None:
         """A GPU has threads enough for every node of a level, and sets none aside."""

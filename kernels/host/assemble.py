@@ -1,10 +1,10 @@
 """From node records in any order to one tree's flat arrays, numbered breadth first."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..contract import LEAF, MISSING_BIN, Array, BinnedTable, Nodes
+from ..contract import LEAF, MISSING_BIN, Array, Job, Nodes
 from ..intrinsics import pointers, prefetch
 from ..jit import inline, kernel
 
@@ -19,7 +19,7 @@ class TreeArrays(NamedTuple):
     children: Array  # int32 [nodes + 1]: node i's are children[i]:children[i + 1]
     missing_go_to_left: Array  # uint8 [nodes]
     category_offsets: Array  # int64 [category splits + 1]
-    categories: Array  # uint16: for each category split, the codes that go the other way than missing
+    categories: Array  # uint16: for each category split, the codes that go the other way than missing, or branch off
     leaf_rows: Array  # int32 [leaves]
     leaf_sizes: Array  # uint16 [leaves]: how many classes each leaf has; empty for regression
     leaf_classes: Array  # uint16: those classes, ascending, leaf after leaf
@@ -28,21 +28,31 @@ class TreeArrays(NamedTuple):
     leaf_deviations: Array  # float64 [leaves]: the targets' standard deviation; empty for classes
 
 
+@inline
+def branch_count(split: Any) -> int:
+    """Of a NODE in a multiway tree."""
+    return split.size + 0 + split.missing_left if split.size else 2
+
+
 @kernel
-def breadth_first(records: Array, root: int, order: Array) -> tuple[int, int, int, int]:
-    """List the tree's records in `order`. Returns its nodes, leaf items, category splits and categories."""
+def breadth_first(records: Array, root: int, multiway: bool, order: Array) -> tuple[int, int, int, int, int]:
+    """List the tree's records in `order`. Returns its nodes, splits, leaf items, category splits and categories."""
     order[0] = root
-    done, count, items, category_splits, categories = 0, 1, 0, 0, 0
+    done, count, splits, items, category_splits, categories = 0, 1, 0, 0, 0, 0
     while done < count:
         prefetch(records, order[min(done + AHEAD, count - 1)])
         record = records[np.uint64(order[done])]
         split = record.feature != LEAF
         order[count], order[count + 1] = record.child, record.child + 1
-        done, count = done + 1, count + 2 * split
+        if multiway and split:
+            for branch in range(2, branch_count(record)):
+                order[count + branch] = record.child + branch
+            count += branch_count(record) - 2
+        done, count, splits = done + 1, count + 2 * split, splits + split
         items += record.size * (1 - split)
         categories += record.size * split
         category_splits += split & (record.size > 0)
-    return count, items, category_splits, categories
+    return count, splits, items, category_splits, categories
 
 
 @inline
@@ -54,7 +64,13 @@ def threshold_between(a: float, b: float) -> float:
 
 @kernel
 def fill_tree(
-    whole_nodes: Nodes, order: Array, offsets: Array, lowest: Array, highest: Array, whole_tree: TreeArrays
+    whole_nodes: Nodes,
+    order: Array,
+    multiway: bool,
+    offsets: Array,
+    lowest: Array,
+    highest: Array,
+    whole_tree: TreeArrays,
 ) -> None:
     nodes, tree = pointers(whole_nodes), pointers(whole_tree)
     records, classes = whole_nodes.records, len(whole_tree.leaf_sizes) > 0
@@ -82,7 +98,7 @@ def fill_tree(
                 tree.leaf_deviations[leaf] = nodes.values[record.start + 2]
             leaf += 1
             continue
-        child += 2
+        child += branch_count(record) if multiway else 2
         if record.size:
             for j in range(record.size + 0):
                 tree.categories[listed + j] = nodes.categories[record.start + j]
@@ -96,11 +112,13 @@ def fill_tree(
     tree.children[len(order)] = child
 
 
-def assemble_tree(nodes: Nodes, root: int, table: BinnedTable, classes: bool) -> tuple[TreeArrays, Array]:
+def assemble_tree(nodes: Nodes, root: int, job: Job) -> tuple[TreeArrays, Array]:
     """The tree under record `root`, and the record of each of its nodes."""
-    order = np.empty(min(len(nodes.records), 2 * int(nodes.records["rows"][root])) + 2, np.int32)
-    count, items, category_splits, categories = breadth_first(nodes.records, root, order)
-    leaves = (count + 1) // 2
+    table, classes = job.table, job.targets.values.dtype.kind == "i"
+    most = len(nodes.records) if job.c45 else min(len(nodes.records), 2 * int(nodes.records["rows"][root]))
+    order = np.empty(most + 2, np.int32)
+    count, splits, items, category_splits, categories = breadth_first(nodes.records, root, job.multiway, order)
+    leaves = count - splits
     tree = TreeArrays(
         feature=np.empty(count, np.int32),
         threshold=np.empty(count),
@@ -115,5 +133,5 @@ def assemble_tree(nodes: Nodes, root: int, table: BinnedTable, classes: bool) ->
         leaf_means=np.empty(leaves * (not classes)),
         leaf_deviations=np.empty(leaves * (not classes)),
     )
-    fill_tree(nodes, order[:count], table.offsets, table.lowest, table.highest, tree)
+    fill_tree(nodes, order[:count], job.multiway, table.offsets, table.lowest, table.highest, tree)
     return tree, order[:count]

@@ -31,18 +31,6 @@ def find_owners(children: Array, cut: Array, owners: Array) -> None:
 
 
 @kernel
-def find_weak_links(children: Array, costs: Array, cut: Array) -> None:
-    """Mark the splits whose node as a leaf costs no more than its best subtree. Overwrites `costs`."""
-    for node in range(len(costs) - 1, -1, -1):
-        if children[node] < children[node + 1]:
-            below = 0.0
-            for child in range(children[node], children[node + 1]):
-                below += costs[child]
-            cut[node] = costs[node] <= below
-            costs[node] = min(costs[node], below)
-
-
-@kernel
 def trace_paths(parents: Array, leaves: Array, ends: Array, nodes: Array) -> None:
     """Write the path from the root to leaves[row] into `nodes`, up to ends[row]."""
     for row in range(len(leaves)):

@@ -7,7 +7,6 @@ import pytest
 from samples import ROOT, model_bytes
 
 import arraytree
-from arraytree.cli.main import main
 
 PENGUINS = ROOT / "examples/penguins.parquet"
 ROWS = [
@@ -18,15 +17,9 @@ CLEAN = "size,colour,day,bought\n" + "".join(",".join(row) + "\n" for row in ROW
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a command in an empty folder that holds clean.csv. Returns its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
+def run(run):
+    """The folder holds clean.csv."""
     Path("clean.csv").write_text(CLEAN)
-
-    def run(*arguments):
-        status = main([str(argument) for argument in arguments])
-        return status, *capsys.readouterr()
-
     return run
 
 

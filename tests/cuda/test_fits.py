@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import FORESTS, TREES, assert_same_as_cpu, mixed, numeric, small, target_for
+from samples import FORESTS, QUINLAN, TREES, assert_same_as_cpu, mixed, model_bytes, numeric, small, target_for
 from scipy import sparse
+from sklearn.base import clone
 
 import arraytree
 from arraytree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
@@ -17,7 +18,7 @@ WEIGHTS = {
 }
 
 
-@pytest.mark.parametrize("kind", TREES + FORESTS)
+@pytest.mark.parametrize("kind", TREES + QUINLAN + FORESTS)
 @pytest.mark.parametrize("weights", WEIGHTS)
 def test_every_estimator(device, kind, weights):
     X, score = mixed(260)
@@ -26,10 +27,11 @@ def test_every_estimator(device, kind, weights):
     assert_same_as_cpu(model, device, X, target_for(kind, score), WEIGHTS[weights](np.random.default_rng(0), 260))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.filterwarnings("ignore:C4.5 counts weights")
+@pytest.mark.parametrize("seed", range(100))
 def test_random_settings_on_tables_full_of_ties(device, seed):
-    rng = np.random.default_rng(seed)
-    kind, rows = (TREES + FORESTS)[seed % 6], int(rng.integers(20, 200))
+    rng, textbook = np.random.default_rng(seed), seed >= 40
+    kind, rows = (TREES * 2 + QUINLAN if textbook else TREES + FORESTS)[seed % 6], int(rng.integers(20, 200))
     X = rng.integers(0, rng.integers(1, 40, 6), (rows, 6)).astype(float)
     X[rng.random(X.shape) < rng.choice([0, 0.2], 6)] = np.nan
     choices = {
@@ -44,6 +46,14 @@ def test_random_settings_on_tables_full_of_ties(device, seed):
         "class_weight": [None, "balanced"],
         "categorical_features": [None, [0, 3]],
     } | ({"criterion": ["gini", "entropy"]} if seed % 2 == 0 else {})
+    if textbook:
+        choices |= {
+            "categorical_features": [[0, 3], [1, 2, 3, 5]],
+            "categorical_split": ["subset", "one_vs_rest", "multiway", "multiway"],
+            "min_impurity_split": [None, 0.4],
+            "min_gain": [0, 0.1],
+            "prune": [False, True],
+        } | ({"criterion": ["gain", "gain_ratio"]} if kind in QUINLAN else {})
     settings = {
         name: values[rng.integers(len(values))] for name, values in choices.items() if name in kind().get_params()
     }
@@ -73,7 +83,7 @@ def test_2000_columns(device, max_features):
     assert_same_as_cpu(model, device, X, score > 0)
 
 
-@pytest.mark.parametrize("kind", TREES)
+@pytest.mark.parametrize("kind", TREES + QUINLAN)
 @pytest.mark.parametrize("weights", ["none", "real"])
 def test_two_byte_bins_and_hundreds_of_categories(device, kind, weights):
     X, score = mixed(900, categories=400)
@@ -81,7 +91,7 @@ def test_two_byte_bins_and_hundreds_of_categories(device, kind, weights):
     assert_same_as_cpu(model, device, X, target_for(kind, score), WEIGHTS[weights](np.random.default_rng(0), 900))
 
 
-@pytest.mark.parametrize("kind", TREES + FORESTS[:2])
+@pytest.mark.parametrize("kind", TREES + QUINLAN + FORESTS[:2])
 def test_histograms_in_device_memory_alone(gpu, kind):
     gpu.tune(warp_rows=20, block_rows=60, shared_bytes=100)
     X, score = mixed(200)
@@ -97,6 +107,29 @@ def test_sampling_and_out_of_bag_scores(device, settings):
     model = small(RandomForestClassifier, 3, oob_score=True, **settings)
     ours, reference = assert_same_as_cpu(model, device, X, np.digitize(score, [1, 2]))
     assert ours.oob_decision_function_.tobytes() == reference.oob_decision_function_.tobytes()
+
+
+@pytest.mark.parametrize("kind", [*TREES, arraytree.C45Classifier])
+def test_cross_validation_chooses_the_same_tree(device, kind):
+    X, score = mixed(90)
+    ours, reference = assert_same_as_cpu(kind(ccp_alpha="cv", cv=3), device, X, target_for(kind, score, 2))
+    for name, column in ours.cv_results_.items():
+        assert column.tobytes() == reference.cv_results_[name].tobytes()
+
+
+@pytest.mark.parametrize("kind", QUINLAN)
+def test_multiway_trees_of_arrays_on_the_gpu(gpu, kind):
+    X, score = numeric(120)
+    X[:, 0], X[::7] = np.round(X[:, 0] * 2), np.nan
+    y, weights, model = score > 0, np.arange(120) % 3 * 0.7, kind(categorical_features=[0], ccp_alpha="cv", cv=2)
+    reference = clone(model).set_params(device="cpu").fit(X, y, weights)
+    model.fit(*map(gpu.cupy.asarray, (X, y, weights)))
+    assert model_bytes(model) == model_bytes(reference)
+    X[:9, 0] = 99
+    on_gpu = gpu.cupy.asarray(X)
+    assert model.predict(on_gpu).get().tolist() == reference.predict(X).tolist()
+    assert (model.decision_path(on_gpu) != reference.decision_path(X)).nnz == 0
+    assert model_bytes(model.pruned_on(on_gpu, gpu.cupy.asarray(y))) == model_bytes(reference.pruned_on(X, y))
 
 
 def test_drawing_on_past_constant_columns(device):

@@ -15,7 +15,7 @@ from cuda_emulator import emulated_card, require, stand_in
 from cuda_emulator.compiler import KernelFault
 from samples import assert_same_as_cpu, mixed, numeric, small
 
-from arraytree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, selfcheck
+from arraytree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, selfcheck
 from arraytree.cli.main import main
 from arraytree.kernels import contract
 from arraytree.kernels.cuda.source import FOLDER, OPTIONS, Variant, source_of
@@ -93,6 +93,16 @@ def test_a_level_takes_five_launches_and_one_wait_at_most(card, trees, settings)
     assert max(tree.get_depth() for tree in forest) < levels.count("w") <= 7
 
 
+def test_so_does_a_level_of_c45(card):
+    X, score = mixed(300)
+    C45Classifier(device="cuda", max_depth=4, max_bins=30).fit(X, score > 1)
+    events = [event for event in card.events if event[0] != "upload"]
+    events = events[events.index(("launch", "fill_blocks")) + 1 :]
+    levels = "".join(kind[0] if name != "branch_pieces" else "p" for kind, name in events)
+    # Then the bins come to the host for pruning, and the rows are counted in the finished tree.
+    assert re.fullmatch("(l{1,4}wp){4}l{1,2}w" + "w(lw)+", levels)
+
+
 @pytest.mark.parametrize(
     ("change", "error"),
     [
@@ -128,7 +138,13 @@ LAYOUTS = [Variant(*kinds) for kinds in itertools.product(["u8", "u16"], ["i32",
 def test_nvrtc_compiles_every_kernel_without_spills(name, architecture):
     nvrtc = real_cupy().cuda.nvrtc
     # Every layout for one architecture; for the others, one with each type.
-    for variant in LAYOUTS if architecture == 90 else (LAYOUTS[0], LAYOUTS[-1]):
+    variants = LAYOUTS if architecture == 90 else [LAYOUTS[0], LAYOUTS[-1]]
+    if name == "settle":
+        rules = [v._replace(textbook=True) for v in (LAYOUTS[0], LAYOUTS[-1])] + [
+            Variant("u16", "i32", "f64", True, True)
+        ]
+        variants = variants + rules
+    for variant in variants:
         source = source_of(name, variant)
         assert not re.search(r"\bfloat\b", re.sub("//.*", "", source.text)), "-ftz=true would flush its denormals"
         program = nvrtc.createProgram(source.text, f"{name}.cu", [], [])

@@ -24,7 +24,7 @@ def table_and_edges(rows, max_bins, order="C"):
     X, score = numeric(rows, 4)
     X[::11, 1] = np.nan
     table = Matrix(np.asarray(X, order=order))
-    return table, find_edges(cpu_backend(1), table, Schema(None, ["number"] * 4), max_bins), score
+    return table, find_edges(cpu_backend(1), table, Schema(None, ["number"] * 4), max_bins, None), score
 
 
 @pytest.mark.parametrize("max_bins", [2, 255, 300])
@@ -32,7 +32,7 @@ def table_and_edges(rows, max_bins, order="C"):
 def test_binning(backends, max_bins, order):
     table, edges, _ = table_and_edges(700, max_bins, order)
     ours, reference = (backend.bin(table, edges) for backend in backends)
-    assert ours.by_row.dtype == reference.by_row.dtype
+    assert (ours.by_row.dtype, ours.incomplete) == (reference.by_row.dtype, [1])
     for name in ("by_row", "lowest", "highest", "offsets"):
         assert to_host(getattr(ours, name)).tobytes() == getattr(reference, name).tobytes()
 

@@ -12,7 +12,7 @@ from arraytree.kernels.cpu.backend import CpuBackend
 
 def binned(column, max_bins=255):
     table, backend = Matrix(np.asarray(column)[:, None]), CpuBackend(2)
-    found = edges.find_edges(backend, table, Schema(None, ["number"]), max_bins)
+    found = edges.find_edges(backend, table, Schema(None, ["number"]), max_bins, None)
     return found.cuts, backend.bin(table, found)
 
 

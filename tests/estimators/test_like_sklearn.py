@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import sklearn.ensemble
 import sklearn.tree
-from samples import FORESTS, TREES, mixed, model_bytes, numeric, shared_file, small, target_for
+from samples import FORESTS, QUINLAN, TREES, mixed, model_bytes, numeric, shared_file, small, target_for
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
@@ -27,7 +27,9 @@ def failures_of_sklearns_own(estimator):
     return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
 
 
-@parametrize_with_checks([small(kind, 5) for kind in TREES + FORESTS], expected_failed_checks=failures_of_sklearns_own)
+@parametrize_with_checks(
+    [small(kind, 5) for kind in TREES + QUINLAN + FORESTS], expected_failed_checks=failures_of_sklearns_own
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import save_file
-from samples import FORESTS, ROOT, TREES, mixed, model_bytes, small, target_for
+from samples import FORESTS, QUINLAN, ROOT, TREES, mixed, model_bytes, small, target_for
 
 import arraytree
 from arraytree.export import model_file
@@ -16,11 +16,40 @@ from arraytree.export import model_file
 PINNED = Path(__file__).parent / "version-1"
 
 
+def save_small(kind, tmp_path):
+    X, score = mixed(120, categories=5 if kind in QUINLAN else 12)
+    small(kind, 2, max_depth=4).fit(X, np.digitize(score, [0, 2])).save(tmp_path / "m")
+    return tmp_path / "m", X
+
+
 @pytest.fixture
 def saved(tmp_path):
-    X, score = mixed(120)
-    small(arraytree.RandomForestClassifier, 2, max_depth=4).fit(X, np.digitize(score, [0, 2])).save(tmp_path / "m")
-    return tmp_path / "m", X
+    return save_small(arraytree.RandomForestClassifier, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        arraytree.ID3Classifier("gain_ratio"),
+        arraytree.C45Classifier(prune=False),
+        arraytree.C45Classifier(ccp_alpha="cv", cv=3),
+        arraytree.DecisionTreeRegressor(categorical_split="multiway", ccp_alpha="cv", ccp_risk="error"),
+        arraytree.DecisionTreeClassifier(categorical_split="one_vs_rest"),
+    ],
+)
+def test_a_textbook_tree_comes_back_whole(model, tmp_path):
+    X, score = mixed(400)
+    model.fit(X, target_for(type(model), score)).save(tmp_path / "m")
+    loaded, others = arraytree.load(tmp_path / "m"), mixed(100, seed=1, categories=15)[0]
+    assert (type(loaded), loaded.get_params(), model_bytes(loaded)) == (
+        type(model),
+        model.get_params(),
+        model_bytes(model),
+    )
+    assert loaded.predict(others).tobytes() == model.predict(others).tobytes()
+    assert arraytree.export_rules(loaded) == arraytree.export_rules(model)
+    for name in ("cv_results_", "ccp_alpha_"):
+        np.testing.assert_equal(getattr(loaded, name, None), getattr(model, name, None))
 
 
 @pytest.mark.parametrize("kind", TREES + FORESTS)
@@ -71,7 +100,7 @@ def test_a_loaded_forest_has_its_scores_and_grows_on(tmp_path):
     )
 
 
-@pytest.mark.parametrize("name", ["species", "mass"])
+@pytest.mark.parametrize("name", ["species", "mass", "c45", "id3"])
 def test_files_of_format_version_1_still_predict_the_same(name, tmp_path):
     model, penguins = (
         arraytree.load(PINNED / f"{name}.arraytree"),
@@ -137,10 +166,11 @@ def test_an_index_out_of_range_is_refused_despite_its_checksum(saved, name, valu
         arraytree.load(rewritten(saved[0], lambda _, tensors: tensors[name].put(0, value)))
 
 
-def test_any_change_gives_a_sound_model_or_a_clear_error(saved):
-    path, X = saved
+@pytest.mark.parametrize("kind", [arraytree.RandomForestClassifier, *QUINLAN])
+def test_any_change_gives_a_sound_model_or_a_clear_error(kind, tmp_path):
+    path, X = save_small(kind, tmp_path)
     rng, outcomes = np.random.default_rng(0), set()
-    junk = [None, -1, 2**70, "x", [], [[]], {}, {"a": 1}, [None], 1.5]
+    junk = [None, -1, 2**70, "x", [], [[]], {}, {"a": 1}, [None], 1.5, "binary", "multiway", "fractional"]
 
     def change(header, tensors):
         if rng.random() < 0.3:

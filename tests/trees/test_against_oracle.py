@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from oracle import Cart
 
-from arraytree import DecisionTreeClassifier, DecisionTreeRegressor
+from arraytree import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier
 
 RULES = [
     {},
@@ -48,7 +48,10 @@ def assert_same_tree(model, cart):
         if not node.children:
             continue
         assert tree.missing_go_to_left[number] == node.missing_left
-        if node.left_categories is None:
+        if node.branch_values:
+            listed = [model.categories_[node.column][code] for code in tree.listed_categories(number)]
+            assert [None] * node.missing_left + listed == node.branch_values
+        elif node.left_categories is None:
             assert tree.threshold[number] == node.threshold
         else:
             listed = {model.categories_[node.column][code] for code in tree.listed_categories(number)}
@@ -64,6 +67,31 @@ def test_grows_the_oracles_tree(criterion):
         rule = RULES[seed // 3 % len(RULES)]
         model = kind(criterion=criterion, n_jobs=1 + seed % 4, **rule).fit(X, y, weights)
         assert_same_tree(model, Cart(X, y, weights, criterion, **rule))
+
+
+@pytest.mark.usefixtures("tuning")
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
+@pytest.mark.parametrize("categorical_split", ["subset", "one_vs_rest", "multiway"])
+def test_other_splits_and_stopping_rules(criterion, categorical_split):
+    kind = DecisionTreeRegressor if criterion == "squared_error" else DecisionTreeClassifier
+    scale = 0.1 if criterion == "squared_error" else 1
+    rules = [{"min_impurity_split": 0.47 * scale}, {"min_loss_decrease": 0.83 * scale}]
+    rules += [] if categorical_split == "subset" else RULES
+    for seed in range(6 * len(rules)):
+        X, y, weights = random_problem(seed, criterion)
+        rule = rules[seed // 3 % len(rules)] | {"categorical_split": categorical_split}
+        model = kind(criterion=criterion, n_jobs=1 + seed % 4, **rule).fit(X, y, weights)
+        assert_same_tree(model, Cart(X, y, weights, criterion, **rule))
+
+
+@pytest.mark.usefixtures("tuning")
+@pytest.mark.parametrize("criterion", ["gain", "gain_ratio"])
+def test_id3_grows_the_oracles_tree(criterion):
+    for seed in range(60):
+        X, y, weights = random_problem(seed, "entropy")
+        rule = [{}, {"min_gain": 0.17}, {"min_samples_leaf": 2}][seed % 3]
+        oracle = Cart(X, y, weights, "entropy", categorical_split="multiway", gain_ratio=criterion != "gain", **rule)
+        assert_same_tree(ID3Classifier(criterion, n_jobs=1 + seed % 4, **rule).fit(X, y, weights), oracle)
 
 
 @pytest.mark.parametrize("criterion", ["gini", "squared_error"])

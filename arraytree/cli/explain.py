@@ -1,0 +1,148 @@
+"""`arraytree explain`: the working of a split, as a textbook's exercise shows it."""
+
+import math
+import re
+from dataclasses import replace
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import typer
+
+from ..data.cells import read_as
+from ..data.columns import kind_of
+from ..data.files import DataFile, read_file
+from ..data.schema import CATEGORY, DATE, DURATION, TIME
+from ..explain.scores import split_scores
+from ..explain.wording import MISSING, category, moment, number, plain
+from . import options
+from .problem import Task, read_problem
+from .report import make_table, say
+
+MOST_CANDIDATES = 20  # listed for a column; of more, the best
+_COMPARISONS = {
+    "<=": pc.less_equal,
+    ">=": pc.greater_equal,
+    "!=": pc.not_equal,
+    "=": pc.equal,
+    "<": pc.less,
+    ">": pc.greater,
+}
+
+
+def _meeting(condition: str, X: Any, file: DataFile) -> Any:
+    """Which rows meet a --where. A name may hold a sign too, so each sign is tried until a column's name precedes it."""
+    signs = list(re.finditer("|".join(_COMPARISONS), condition))
+    if not signs:
+        raise ValueError(f"--where takes COLUMN=VALUE, or <, <=, >, >= or != for =, and not {condition!r}")
+    sign = next((found for found in signs if condition[: found.start()].strip() in X.column_names), signs[0])
+    name, text = file.find(condition[: sign.start()].strip(), "named by --where"), condition[sign.end() :].strip()
+    if name not in X.column_names:
+        raise ValueError(f"--where names {name!r}, which is the target or is ignored")
+    column = X[name]
+    if not text and sign[0] in ("=", "!="):
+        return pc.xor(pc.is_null(column, nan_is_null=True), sign[0] == "!=")
+    kind = kind_of(column, f"column {name!r}")
+    try:
+        if kind == CATEGORY:
+            column, value = column.cast(pa.large_string()), text
+        else:
+            value = read_as(replace(file, table=pa.table({name: [text]})), name, kind)[0]
+            value = value.cast(column.type) if pa.types.is_float32(column.type) else value
+        return _COMPARISONS[sign[0]](column, value)
+    except (ValueError, pa.ArrowException):
+        raise ValueError(f"--where {condition!r}: {text!r} is no value for the {kind} column {name!r}") from None
+
+
+def _show_candidates(name: str, own: Any, loss: str, heading: str, kind: str) -> None:
+    lone = f"{loss}_one_vs_rest" in own
+    candidates = own[f"{loss}_one_vs_rest" if lone else f"{loss}_by_cut"]
+    if not candidates:
+        return
+    shown = set(sorted(candidates, key=candidates.get)[:MOST_CANDIDATES])
+    table = make_table("value against the rest" if lone else "cut", heading)
+    for key, score in candidates.items():
+        if key in shown:
+            label = (MISSING if key is None else category(key)) if lone else _cut(key, kind)
+            table.add_row(label, _figure(score))
+    say(f"\n{plain(name)}" + f" (the best {len(shown)} of {len(candidates):,})" * (len(shown) < len(candidates)))
+    say(table)
+
+
+def _cut(threshold: float, kind: str) -> str:
+    if threshold == math.inf:
+        return f"not {MISSING}"
+    return moment(threshold, kind) if kind in (DATE, TIME, DURATION) else number(threshold, None)
+
+
+def _figure(value: float) -> str:
+    return f"{value:.3f}" if 1e-3 <= abs(value) < 1e12 or abs(value) < 1e-12 else f"{value:.3g}"
+
+
+def _show_classes(scores: Any, base: str) -> None:
+    say("Classes: " + ", ".join(f"{plain(label)} {count:,}" for label, count in scores.classes.items()))
+    unit = {"2": "bits", "e": "nats"}.get(base, f"(base {base})")
+    say(f"Entropy: {_figure(scores.entropy)} {unit}\nGini: {_figure(scores.gini)}\n")
+    table = make_table("column", "conditional entropy", "gain", "split information", "gain ratio", "multiway Gini")
+    for name, own in scores.features.items():
+        keys = ("conditional_entropy", "information_gain", "split_information", "gain_ratio", "gini_multiway")
+        table.add_row(plain(name), *(_figure(own[key]) for key in keys))
+    say(table)
+    if any(own.get("cut") is not None for own in scores.features.values()):
+        say("  A column of numbers counts as two branches, cut where its gain is highest.")
+    for key in ("information_gain", "gain_ratio"):
+        best = max(scores.features, key=lambda name: round(scores.features[name][key], 10))
+        say(f"{chr(10) * (key != 'gain_ratio')}Highest {key.replace('_', ' ')}: {plain(best)}")
+
+
+def explain(
+    file: options.File,
+    target: options.Target = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(help="Only the rows of a branch: COLUMN=VALUE, or with <, <=, >, >=, !=. May be repeated."),
+    ] = None,
+    base: Annotated[str, typer.Option(help="Of the logarithms: 2, e or another number.")] = "2",
+    task: options.TaskFlag = Task.AUTO,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    encoding: options.Encoding = "utf-8",
+    delimiter: options.Delimiter = None,
+    decimal: options.Decimal = ".",
+    missing: options.Missing = None,
+    date_format: options.DateFormat = None,
+    skip_rows: options.SkipRows = 0,
+) -> None:
+    """Show how well each column of FILE would split the target."""
+    if not re.fullmatch(r"e|\d+\.?\d*", base):
+        raise ValueError(f"--base must be e or a number above 1, not {base!r}")
+    data = read_file(file, options.spelling(encoding, delimiter, decimal, missing, date_format, skip_rows))
+    problem, roles = read_problem(data, target, None, ignore, categorical, task)
+    for condition in where or []:
+        rows = np.flatnonzero(pc.fill_null(_meeting(condition, problem.X, data), False).to_numpy())
+        if not len(rows):
+            raise ValueError(f"no row of {file} is left by --where {condition!r}")
+        problem = problem.take(rows)
+    scores = split_scores(
+        *problem[:2],
+        math.e if base == "e" else float(base),
+        task=Task.CLASSIFICATION if roles.classes else Task.REGRESSION,
+        categorical_features=roles.codes or None,
+    )
+
+    say(f"Target {roles.target!r}, {scores.rows:,} rows" + (f" where {plain(' and '.join(where))}" if where else ""))
+    loss, heading = ("gini", "Gini") if roles.classes else ("sse", "squared error")
+    if roles.classes:
+        _show_classes(scores, base)
+    else:
+        say(f"Mean: {_figure(scores.mean)}\nSquared error: {_figure(scores.sse)}")
+    table = make_table("best binary split", heading, *[f"multiway {heading}"] * (not roles.classes))
+    for own in scores.features.values():
+        if own.best_split:
+            multiway = [_figure(own.sse_multiway) if "sse_multiway" in own else ""] * (not roles.classes)
+            table.add_row(own.best_split, _figure(own[f"best_{loss}"]), *multiway)
+    say("")
+    say(table if table.row_count else "No column varies, so none can split these rows.")
+    for name, own in scores.features.items():
+        _show_candidates(name, own, loss, heading, kind_of(problem.X[name], name))

@@ -1,0 +1,82 @@
+"""Judging a tree's subtrees by rows that it did not see: a held-out table, or cross-validation."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..data.inputs import predict_table, recognise
+from ..data.tables import Rows, by_rows
+from ..data.targets import read_labels, read_numbers, read_weights
+from ..data.weights import class_factors
+from ..devices import thread_count
+from ..kernels.arrays import adopt, to_host
+from ..kernels.contract import Array, Table
+from ..trees.prune import losses_by_alpha, pruning_path
+from ..trees.router import find_ends
+from ..trees.tree import Tree
+from .training import Training
+
+CV_ATTRIBUTES = ("ccp_alpha_", "cv_results_")
+CV_COLUMNS = ("ccp_alpha", "n_leaves", "train_risk", "cv_error", "cv_error_se")
+EQUAL_ERRORS = 1e-12  # of the largest: errors are differences of sums, so one of 0 may not come out as that
+
+
+def read_held_out(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Array, Array]:
+    """The table, each row's target or class number, and its weight. A class that the model lacks is -1."""
+    table = predict_table(recognise(X), model._schema, type(model).__name__)
+    rows, y = table.shape[0], to_host(adopt(y))
+    weights = read_weights(to_host(adopt(sample_weight)), rows)
+    weights = np.ones(rows) if weights is None else weights
+    if not weights.any():
+        raise ValueError("every sample weight is zero; at least one must be a non-zero number")
+    if not model._has_classes:
+        return table, read_numbers(y, rows), weights / weights.max()
+    labels, codes = read_labels(y, rows)
+    places = {label: code for code, label in enumerate(model.classes_.tolist())}
+    truth = np.array([places.get(label, -1) for label in labels.tolist()])[codes]
+    known = truth >= 0
+    if not known.any():
+        raise ValueError(f"y holds {labels[:3].tolist()}, but the model's classes are {model.classes_[:20].tolist()}")
+    if model.class_weight is not None:
+        class_weight = "balanced" if isinstance(model.class_weight, str) else model.class_weight
+        weights[known] *= class_factors(class_weight, model.classes_, truth[known], None)
+    return table, truth, weights / (weights.max() or 1.0)
+
+
+def _folds(training: Training, count: int, seed: int) -> Array:
+    """Each row's fold. The rows are shuffled and then dealt class by class, so that folds share each evenly."""
+    order = np.random.RandomState(seed).permutation(len(training.values))
+    if training.classes is not None:
+        order = order[np.argsort(to_host(training.values)[order], kind="stable")]
+    return np.argsort(order) % count
+
+
+def cross_validate(
+    model: Any, tree: Tree, training: Training, grow: Callable[[Training], Tree], seed: int
+) -> dict[str, Any]:
+    """The CV_ATTRIBUTES. It chooses the smallest subtree whose error is within a standard error of the least."""
+    rows, truth = len(training.values), to_host(training.values)
+    if rows < 2:
+        raise ValueError("ccp_alpha='cv' needs two rows or more, but X has 1 sample")
+    path = pruning_path(tree, model.ccp_risk, together=True)
+    if model.ccp_risk == "impurity":  # for which 0 prunes nothing
+        path.leaves[0] = tree.n_leaves
+    # As Breiman does, judge each subtree at the geometric middle of the alphas that choose it.
+    middles = np.r_[np.sqrt(path.alphas[:-1]) * np.sqrt(path.alphas[1:]), np.inf]
+    weights = np.ones(rows) if training.weights is None else to_host(training.weights)
+    weights, folds = weights / weights.max(), _folds(training, min(int(model.cv), rows), seed)
+
+    sums = np.zeros((2, len(middles)))
+    for fold in range(folds.max() + 1):
+        held, other = np.flatnonzero(folds == fold), grow(training.part(np.flatnonzero(folds != fold)))
+        ends = find_ends(other, by_rows(Rows(training.table, held)), thread_count(model.n_jobs))
+        sums += losses_by_alpha(other, model.ccp_risk, middles, ends, truth[held], weights[held])
+    total = math.fsum(weights)
+    errors, squares = np.maximum(sums / total, 0)
+    # Unequal weights count as fewer rows, whatever their scale.
+    spread = np.sqrt(np.maximum(squares - errors**2, 0) * math.fsum(weights**2)) / total
+    limit = errors.min() + spread[errors.argmin()] + EQUAL_ERRORS * errors.max()
+    table = dict(zip(CV_COLUMNS, (path.alphas, path.leaves, path.risks, errors, spread), strict=True))
+    return {"ccp_alpha_": float(path.alphas[errors <= limit][-1]), "cv_results_": table}

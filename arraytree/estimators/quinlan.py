@@ -1,0 +1,129 @@
+"""Quinlan's trees: ID3 and C4.5. docs/textbook.md states their rules."""
+
+import warnings
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from ..data.inputs import predict_table, recognise
+from ..devices import thread_count
+from ..kernels.contract import C45, MAX_ROWS, TOLERANCE, Array, Backend, Job
+from ..trees.c45 import count_rows, finish_c45, pessimism
+from ..trees.router import find_ends
+from ..trees.tree import Tree
+from .base import Classifier
+from .parameters import row_count
+from .training import Training, train
+from .tree import SingleTree
+
+MANY_VALUED = 0.3  # categories for each unit of weight, from which C4.5 leaves a column out of the average gain
+MOST_WEIGHT = 1e300  # C4.5 works in real weights, and multiplies them by their logarithms
+
+
+class QuinlanTree(Classifier, SingleTree):
+    _criteria: ClassVar = {"gain": "entropy", "gain_ratio": "entropy"}
+    _exact_rows, _flags_as_categories = MAX_ROWS, True
+    # The parameters of CART that they do not take.
+    categorical_split, splitter = "multiway", "best"
+    max_features = max_leaf_nodes = min_impurity_split = None
+    min_weight_fraction_leaf = min_impurity_decrease = min_loss_decrease = 0.0
+
+
+class ID3Classifier(QuinlanTree):
+    """A tree by information gain, with a branch for each category. Numeric columns are cut at midpoints.
+
+    `criterion="gain_ratio"` gives the plain C4.5 of the textbooks. A node whose best gain in bits, or best ratio, is
+    under `min_gain` is a leaf. docs/api.md describes the other parameters.
+    """
+
+    def __init__(
+        self,
+        criterion: str = "gain",
+        min_gain: float = 0.0,
+        *,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        class_weight: Any = None,
+        ccp_alpha: float | str = 0.0,
+        ccp_risk: str = "impurity",
+        cv: int = 10,
+        random_state: Any = None,
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
+        device: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store(locals())
+
+
+class C45Classifier(QuinlanTree):
+    """C4.5 as Weka's J48 grows and prunes it. A row with an unknown value is shared among the branches.
+
+    A lower `confidence` prunes more. Two branches of a split must each have a weight of `min_samples_leaf`, so a
+    row of weight 2 counts as two rows. docs/api.md describes the other parameters.
+    """
+
+    criterion, min_samples_split = "gain_ratio", 2
+
+    def __init__(
+        self,
+        confidence: float = 0.25,
+        min_samples_leaf: float = 2,
+        prune: bool = True,
+        subtree_raising: bool = True,
+        *,
+        max_depth: int | None = None,
+        class_weight: Any = None,
+        ccp_alpha: float | str = 0.0,
+        ccp_risk: str = "impurity",
+        cv: int = 10,
+        random_state: Any = None,
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
+        device: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store(locals())
+
+    def _rule(self, training: Training) -> C45:
+        rows, total = len(training.values), training.total_weight
+        if total > MOST_WEIGHT:
+            raise ValueError(f"C4.5 counts weights as rows, and these add up to over {MOST_WEIGHT:g}; scale them down")
+        least = row_count(self.min_samples_leaf, rows)
+        if total < 2 * least <= rows:
+            warnings.warn(
+                f"C4.5 counts weights as rows, and these add up to {total:g}, too little for a split; "
+                "scale them to a mean of 1",
+                stacklevel=2,
+            )
+        schema, many = training.schema, MANY_VALUED * total - TOLERANCE
+        every_column = sum(len(values) >= many for values in schema.categories.values()) == len(schema.kinds)
+        return C45(float(least), np.inf if every_column else many)
+
+    def _grow(self, backend: Backend, training: Training, job: Job, seeds: Array, criterion: str) -> Tree:
+        weights = np.ones(job.table.rows) if training.weights is None else training.weights
+        job = job._replace(
+            targets=job.targets._replace(weights=weights),
+            rule=job.rule._replace(min_samples_split=2, min_samples_leaf=1),
+            c45=self._rule(training),
+        )
+        pruning = pessimism(self.confidence, self.subtree_raising) if self.prune else None
+        [tree] = train(self, backend, job, seeds, criterion, lambda grown: finish_c45(grown, job, pruning))
+        return count_rows(tree, backend, training.table)
+
+    def apply(self, X: Any, check_input: bool = True) -> Array:
+        """The node of one leaf for each row. An unknown value takes the heaviest branch."""
+        return super().apply(X)
+
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+        """A CSR matrix [rows, nodes] of the nodes that each row, or a share of it, passes through."""
+        self._require_fitted()
+        self._check_trees()
+        table = predict_table(recognise(X), self._schema, type(self).__name__)
+        ends = find_ends(self.tree_, table, thread_count(self.n_jobs))
+        owners = sparse.csr_matrix((np.ones_like(ends.rows), (ends.rows, np.arange(len(ends.rows)))))
+        return (owners @ self.tree_.paths_to(ends.nodes)).sign().sorted_indices()

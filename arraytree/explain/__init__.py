@@ -1,0 +1,1 @@
+"""Trees for people: text, rules, drawings, and the working of a split."""

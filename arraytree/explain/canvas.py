@@ -1,0 +1,154 @@
+"""Drawing with matplotlib, which only this module imports."""
+
+import contextlib
+import functools
+from typing import Any
+
+try:
+    from matplotlib import font_manager, rcParams
+    from matplotlib.artist import Artist
+    from matplotlib.collections import LineCollection
+    from matplotlib.figure import Figure
+    from matplotlib.textpath import text_to_path
+except ImportError as error:
+    raise ImportError("pictures need matplotlib: install arraytree's extra `plot`") from error
+
+from .boxes import PALETTE, Box, Drawing
+from .layout import Placed, Size, place
+
+FONT_POINTS = 9
+LEAST_POINTS = 2  # a tree that would need smaller text to fit its axes loses levels instead
+LINE_HEIGHT, PADDING, LABEL_PADDING = 1.25, 0.5, 0.15  # in units of the font's size
+MOST_INCHES = 200
+MOST_BRANCHES = 12
+MOST_ENDS, MOST_ENDS_ASKED = 24, 256  # without and with a max_depth
+INK = "#444444"
+
+
+@functools.cache
+def _letters(path: str) -> frozenset[int]:
+    return frozenset(font_manager.get_font(path).get_charmap())
+
+
+def text_settings(texts: list[str]) -> dict[str, Any]:
+    """For text that is shown as it is, in the usual font and then in any installed ones that have its other letters."""
+    families, manager = list(rcParams["font.family"]), font_manager.fontManager
+    if lacking := set(map(ord, "".join(texts))) - _letters(font_manager.findfont(font_manager.FontProperties())):
+        for path in sorted(set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}):
+            with contextlib.suppress(OSError, RuntimeError, NotImplementedError):  # a font that matplotlib cannot use
+                manager.addfont(path)  # its list dates from its first use
+        upright = [font for font in manager.ttflist if font.style == "normal" and "Last Resort" not in font.name]
+        for font in sorted(
+            upright, key=lambda font: (font.weight != 400, "Sans" not in font.name, " SC" not in font.name, font.name)
+        ):
+            with contextlib.suppress(OSError):  # removed since
+                if lacking and lacking & _letters(font.fname):
+                    families.append(font.name)
+                    lacking -= _letters(font.fname)
+    return {"fontfamily": families, "parse_math": False, "usetex": False}
+
+
+def _arrange(boxes: list[Box], settings: dict[str, Any]) -> tuple[Placed, list[Size]]:
+    font = font_manager.FontProperties(settings["fontfamily"], size=100)
+
+    def size(lines: list[str], padding: float) -> Size:
+        widths = [text_to_path.get_text_width_height_descent(line, font, False)[0] / 100 for line in lines]
+        return (max(widths) + 2 * padding, len(lines) * LINE_HEIGHT + 2 * padding) if lines else (0, 0)
+
+    sizes = [size(box.lines, PADDING) for box in boxes]
+    return place(boxes, sizes, [size(box.branch, LABEL_PADDING) for box in boxes]), sizes
+
+
+class _Fitter(Artist):
+    """Drawn first, it sizes the text for the room that the axes have by then, so no later layout makes boxes meet."""
+
+    zorder = -1
+
+    def __init__(self, ax: Any, placed: Placed, most_points: float) -> None:
+        super().__init__()
+        self.ax, self.placed, self.most_points, self.texts = ax, placed, most_points, list[Any]()
+        self.set_in_layout(False)
+
+    def points(self) -> float:
+        room = self.ax.get_window_extent().size * 72 / self.ax.figure.dpi
+        return min(room[0] / self.placed.width, room[1] / self.placed.height, self.most_points)
+
+    def draw(self, renderer: Any) -> None:
+        for text in self.texts:
+            text.set_fontsize(self.points())
+
+
+def draw_tree(
+    drawing: Drawing, max_depth: int | None, rounded: bool, ax: Any, points: float | None, resize: bool
+) -> list[Any]:
+    """With `resize`, the axes fill their figure, which takes the tree's size. Returns the boxes' annotations."""
+    while True:
+        boxes = drawing.boxes(max_depth, MOST_BRANCHES, MOST_ENDS if max_depth is None else MOST_ENDS_ASKED)
+        settings = text_settings([line for box in boxes for line in box.lines + box.branch])
+        placed, _ = _arrange(boxes, settings)
+        if resize:
+            scale = min((points or FONT_POINTS) / 72, MOST_INCHES / max(placed.width, placed.height))
+            ax.figure.set_layout_engine("none")
+            ax.figure.set_size_inches(placed.width * scale, placed.height * scale)
+            ax.set_position((0, 0, 1, 1))
+        fitter = _Fitter(ax, placed, points or 2 * FONT_POINTS)
+        max_depth = max(box.depth for box in boxes if box.node is not None) - 1
+        if fitter.points() >= min(LEAST_POINTS, fitter.most_points) or max_depth < 0:
+            break
+
+    ax.clear()
+    ax.set(xlim=(0, placed.width), ylim=(placed.height, 0))
+    ax.set_axis_off()
+    ax.add_artist(fitter)
+    settings |= {"ha": "center", "fontsize": fitter.points(), "color": "black", "annotation_clip": False}
+    middles = {id(box): middle for box, middle in zip(boxes, placed.middles, strict=True)}
+    annotations, stems = [], []
+    for box in boxes:
+        x, top, bar = middles[id(box)], placed.tops[box.depth], placed.bars[box.depth]
+        frame = {
+            "boxstyle": f"round,pad={PADDING},rounding_size=0.45" if rounded else f"square,pad={PADDING}",
+            "facecolor": box.colour,
+            "edgecolor": INK,
+            "linewidth": 0.7,
+            "linestyle": "--" if box.node is None else "-",
+        }
+        annotations.append(ax.annotate("\n".join(box.lines), (x, top + PADDING), va="top", bbox=frame, **settings))
+        if box.branch:
+            behind = {"boxstyle": f"square,pad={LABEL_PADDING}", "facecolor": "white", "edgecolor": "none"}
+            fitter.texts.append(
+                ax.annotate("\n".join(box.branch), (x, (bar + top) / 2), va="center", bbox=behind, **settings)
+            )
+        for child in box.children:
+            to, fork = middles[id(child)], placed.bars[child.depth]
+            stems.append([(x, top + PADDING), (x, fork), (to, fork), (to, placed.tops[child.depth] + PADDING)])
+    ax.add_collection(LineCollection(stems, colors=INK, linewidths=0.7), autolim=False)
+    fitter.texts += annotations
+    return annotations
+
+
+def draw_bars(names: list[str], values: Any, ax: Any, resize: bool) -> None:
+    """From the top down."""
+    if resize:
+        ax.figure.set_layout_engine("constrained")
+        ax.figure.set_size_inches(5 + 0.08 * max(map(len, names)), 0.8 + 0.28 * len(names))
+    bars = ax.barh(range(len(names)), values, color=[part / 255 for part in PALETTE[5]], height=0.7)
+    ax.bar_label(bars, fmt="%.3f", padding=3, fontsize="small")
+    ax.set_yticks(range(len(names)), names, **text_settings(names))
+    ax.set(xlabel="share of the drop in impurity", ylim=(len(names) - 0.4, -0.6), xlim=(0, 1.12 * max(values) or 1))
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.tick_params(axis="y", length=0)
+
+
+def choose_axes(ax: Any) -> tuple[Any, bool]:
+    """The axes given, else the current ones, else those of a new figure; and whether the figure is new."""
+    if ax is not None:
+        return ax, False
+    from matplotlib import pyplot
+
+    new = not pyplot.get_fignums()
+    return pyplot.gca(), new
+
+
+def detached_axes() -> Any:
+    """Of a figure that pyplot does not know, and no window shows."""
+    return Figure().add_subplot()

@@ -1,0 +1,109 @@
+"""A fitted tree as people read it: its names, each branch's condition, and each node's figures."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from ..kernels.contract import Array
+from ..trees.tree import Tree
+from .wording import Condition, Wording, plain
+
+Path = dict[int, Condition]  # by column: all that the way to a node asks of it
+
+
+def check_count(value: Any, name: str, least: int = 0, optional: bool = True) -> None:
+    if value is not None or not optional:
+        check_scalar(value, name, Integral, min_val=least)
+
+
+def given_names(names: Any, count: int, argument: str) -> list[str]:
+    if isinstance(names, str) or not np.iterable(names):
+        raise TypeError(f"{argument} must be a list of names, not {names!r}")
+    if len(listed := [plain(name) for name in names]) != count:
+        raise ValueError(f"{argument} must contain {count} elements, got {len(listed)}")
+    return listed
+
+
+def column_names(model: Any, feature_names: Any, unnamed: str) -> list[str]:
+    """Those given, else the model's, else `unnamed` with each column's number."""
+    check_is_fitted(model)
+    if feature_names is None:
+        feature_names = getattr(model, "feature_names_in_", [unnamed.format(c) for c in range(model.n_features_in_)])
+    return given_names(feature_names, model.n_features_in_, "feature_names")
+
+
+class Reading:
+    def __init__(
+        self, model: Any, feature_names: Any, class_names: Any, decimals: int | None, unnamed: str, padded: bool = False
+    ) -> None:
+        check_is_fitted(model)
+        if not isinstance(getattr(model, "tree_", None), Tree):
+            advice = "; pass one of its trees, such as model.estimators_[0]" if hasattr(model, "estimators_") else ""
+            raise TypeError(f"a {type(model).__name__} is not one of arraytree's single trees{advice}")
+        model._check_trees()
+        self.tree: Tree = model.tree_
+        self.words = Wording(model._schema, column_names(model, feature_names, unnamed), decimals, padded)
+        self.classes: list[str] = []
+        if self.tree.has_classes:
+            # A forest's trees predict the numbers of the classes, but are read by their labels.
+            own = class_names is None or isinstance(class_names, bool)
+            labels = getattr(model, "_labels", model.classes_) if own else class_names
+            self.classes = given_names(labels, self.tree.max_n_classes, "class_names")
+
+    def children(self, node: int) -> range:
+        return range(*self.tree.children[node : node + 2])
+
+    def branches(self, node: int, path: Path) -> Iterator[tuple[int, Condition, Path]]:
+        """Each child of a split, the condition of its branch, and its path."""
+        tree, schema = self.tree, self.words.schema
+        column, cut, left = int(tree.feature[node]), float(tree.threshold[node]), bool(tree.missing_go_to_left[node])
+        earlier = path.get(column)
+        missing = column in schema.incomplete and not tree.fractional and (earlier is None or earlier.missing)
+        if not np.isnan(cut):
+            conditions = [
+                Condition(column, missing and left, high=cut),
+                Condition(column, missing and not left, low=cut),
+            ]
+        elif tree.multiway:
+            conditions = [Condition(column, True, codes=frozenset())] * left
+            conditions += [
+                Condition(column, False, codes=frozenset([c])) for c in tree.listed_categories(node).tolist()
+            ]
+        else:
+            listed = frozenset(tree.listed_categories(node).tolist())
+            rest = Condition(column, missing, codes=frozenset(range(len(schema.categories[column]))) - listed)
+            conditions = [rest.within(earlier), Condition(column, False, codes=listed)][:: 1 if left else -1]
+        for child, condition in zip(self.children(node), conditions, strict=True):
+            yield child, condition, path | {column: condition.within(earlier)}
+
+    def depth_first(self, max_depth: int | None) -> Iterator[tuple[int, int, Condition | None, Path]]:
+        """Each node down to `max_depth`, its depth, the condition of its branch, and its path."""
+        stack: list[tuple[int, int, Condition | None, Path]] = [(0, 0, None, {})]
+        while stack:
+            yield (top := stack.pop())
+            node, depth, _, path = top
+            if self.children(node) and (max_depth is None or depth < max_depth):
+                stack += [(child, depth + 1, own, whole) for child, own, whole in self.branches(node, path)][::-1]
+
+    @cached_property
+    def predictions(self) -> Array:
+        return self.tree.predictions()
+
+    @cached_property
+    def leaves_below(self) -> Array:
+        return self.tree.sum_below(self.tree.leaves(), np.ones(self.tree.n_leaves)).astype(np.int64)
+
+    def class_weights(self, node: int) -> Array:
+        return self.tree.value[node, 0] * self.tree.weighted_n_node_samples[node]
+
+    def size(self, node: int) -> float:
+        """A node's rows. C4.5 counts their fractions and weights."""
+        return (self.tree.weighted_n_node_samples if self.tree.fractional else self.tree.n_node_samples)[node].item()
+
+    def outcome(self, node: int) -> str:
+        return self.classes[self.predictions[node]] if self.classes else self.words.number(self.predictions[node])

@@ -1,0 +1,77 @@
+"""Laying trees out for prediction, and finding where rows end in one."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ..data.tables import readable_by
+from ..kernels.contract import LEAF, NO_BRANCH, Array, Backend, Layout, Router, Table
+from ..kernels.cpu.backend import CpuBackend
+from ..kernels.host.pack import pack_forest
+
+if TYPE_CHECKING:
+    from .tree import Tree
+
+
+class Ends(NamedTuple):
+    """Where a table's rows end in one tree, in the order of rows. Only C4.5 has shares under 1."""
+
+    rows: Array
+    nodes: Array
+    shares: Array
+
+
+def _values(tree: "Tree") -> tuple[Array, Array, Array]:
+    """The node, slot and amount of each value that a row can end with, by node."""
+    if not tree.has_classes:
+        return np.arange(tree.node_count), np.zeros(tree.node_count, np.int32), tree.value[:, 0, 0].copy()
+    found, ending = [], (tree.feature == LEAF) | np.isnan(tree.threshold)
+    for slot, weights in tree.class_weights():
+        nodes = np.flatnonzero((weights > 0) & ending)
+        found.append((nodes, np.full(len(nodes), slot, np.int32), weights[nodes] / tree.weighted_n_node_samples[nodes]))
+    nodes, slots, values = map(np.concatenate, zip(*found, strict=True))
+    order = np.argsort(nodes, kind="stable")
+    return nodes[order], slots[order], values[order]
+
+
+def make_router(tree: "Tree") -> Router:
+    arrays, parents, weights = tree.arrays, tree.parents(), tree.weighted_n_node_samples
+    first, by_category = arrays.children[:-1], np.isnan(tree.threshold)
+    missing = np.where(tree.missing_go_to_left, first, np.where(by_category, NO_BRANCH, first + 1))
+    if tree.fractional:  # the heaviest branch, and the last of equals
+        order = np.lexsort((weights, parents))
+        missing = np.where(tree.feature == LEAF, NO_BRANCH, order[arrays.children[1:] - 1])
+    nodes, slots, values = _values(tree)
+    bounds, source = np.searchsorted(nodes, np.arange(tree.node_count + 1)), tree.stand_ins()
+    return Router(
+        arrays.feature,
+        arrays.threshold,
+        arrays.children,
+        parents.astype(np.int32),
+        tree.branch_codes(),
+        missing.astype(np.int32),
+        np.r_[1.0, weights[1:] / weights[parents[1:]]],
+        bounds[source],
+        bounds[source + 1],
+        slots,
+        values,
+        tree.max_n_classes,
+        tree.fractional,
+    )
+
+
+def lay_out(trees: list["Tree"], backend: Backend) -> Layout:
+    """On the back end's device. A multiway tree is never one of several."""
+    if trees[0].multiway:
+        return backend.place(make_router(trees[0]))
+    return backend.place(pack_forest([tree.arrays for tree in trees], trees[0].max_n_classes, backend))
+
+
+def find_ends(tree: "Tree", table: Table, threads: int) -> Ends:
+    """On the host."""
+    backend = CpuBackend(threads)
+    table = readable_by(backend, table)
+    if tree.fractional:
+        return Ends(*backend.find_ends(make_router(tree), table))
+    rows = table.shape[0]
+    return Ends(np.arange(rows), backend.apply(lay_out([tree], backend), table)[:, 0], np.ones(rows))

@@ -1,0 +1,83 @@
+"""C4.5 beside Weka's J48, and the pruning path of a large tree. Nothing here asserts a time."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import sklearn.tree
+import tables
+from programs import OURS, SKLEARN
+
+from arraytree import C45Classifier, DecisionTreeRegressor
+
+WEKA = Path("/usr/share/java/weka.jar")  # of Debian's package `weka`
+LEAVES = 100_000
+
+
+def real(name):
+    if not tables.real_path(name).exists():
+        pytest.skip(f"{name} has its own terms of use and is not part of the project")
+    return tables.real(name, coded=False)
+
+
+def write_arff(split, folder):
+    """The two parts, with categories as their codes. Returns the files."""
+    import pandas as pd
+
+    table = pd.concat(
+        [split.X.assign(target=split.y.astype(str)), split.X_test.assign(target=split.y_test.astype(str))]
+    )
+    header = ["@relation table"]
+    for name in table:
+        kind = "numeric"
+        if not pd.api.types.is_numeric_dtype(table[name]):
+            codes, values = pd.factorize(table[name], sort=True)
+            table[name] = pd.Series(codes, table.index, "Int64").where(codes >= 0)
+            kind = "{" + ",".join(map(str, range(len(values)))) + "}"
+        header.append(f"@attribute {name} {kind}")
+    files = folder / "train.arff", folder / "test.arff"
+    for file, part in zip(files, (table[: len(split.y)], table[len(split.y) :]), strict=True):
+        file.write_text("\n".join([*header, "@data", part.to_csv(index=False, header=False, na_rep="?")]))
+    return files
+
+
+@pytest.mark.parametrize("name", ["adult", "flights"])
+def test_c45(timed, name, threads):
+    split, model = real(name), C45Classifier(n_jobs=threads, device="cpu")
+    model.fit(split.X, split.y)
+    timed(f"C4.5, {name}", OURS, lambda: model.fit(split.X, split.y), lambda m: m.score(split.X_test, split.y_test), 5)
+
+
+@pytest.mark.parametrize("name", ["adult", "flights"])
+def test_j48(record, name, tmp_path):
+    if not WEKA.exists():
+        pytest.skip("needs Debian's package weka")
+    train, test = write_arff(real(name), tmp_path)
+    command = ["java", "-Xmx8g", "-cp", WEKA, "weka.classifiers.trees.J48", "-t", train, "-T", test, "-o"]
+    reports = [subprocess.run(command, capture_output=True, text=True, check=True).stdout for _ in range(3)]
+    seconds = min(float(re.search(r"build model: ([\d.]+)", report)[1]) for report in reports)
+    accuracy = float(re.findall(r"Correctly Classified Instances +\d+ +([\d.]+)", reports[0])[-1]) / 100
+    record(f"C4.5, {name}", "J48", seconds, "s", accuracy)
+
+
+@pytest.mark.parametrize("program", [OURS, SKLEARN])
+def test_pruning_path_with_its_fit(timed, program, threads):
+    split = tables.synthetic(LEAVES, 0)
+    model = (
+        DecisionTreeRegressor(n_jobs=threads, device="cpu") if program == OURS else sklearn.tree.DecisionTreeRegressor()
+    )
+    model.cost_complexity_pruning_path(split.X[:100], split.y[:100])
+    timed(
+        f"fit and pruning path, {LEAVES:,} leaves",
+        program,
+        lambda: model.cost_complexity_pruning_path(split.X, split.y),
+    )
+
+
+def test_pruning_path_alone(timed, threads):
+    split = tables.synthetic(LEAVES, 0)
+    model = DecisionTreeRegressor(n_jobs=threads, device="cpu").fit(split.X, split.y)
+    assert model.get_n_leaves() >= 0.999 * LEAVES
+    model.pruned(1.0).cost_complexity_pruning_path()
+    timed(f"pruning path, {LEAVES:,} leaves", OURS, model.cost_complexity_pruning_path, rounds=1)

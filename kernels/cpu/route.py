@@ -1,0 +1,116 @@
+"""Prediction by a Router. It needs no stack: a row that was shared climbs back to its next branch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..contract import LEAF, NO_BRANCH, Array, Router
+from ..intrinsics import pointers
+from ..jit import inline, kernel
+from .tile import Tile, read
+
+
+class Place(NamedTuple):
+    node: int  # NO_BRANCH once the row has reached all its ends
+    share: float  # of the row
+    forks: int  # the splits above that shared it
+
+
+@inline
+def child_for(router: Router, node: int, value: float) -> int:
+    first, stop = router.children[node] + 0, router.children[node + 1] + 0
+    if value != value:
+        return router.missing[node]
+    if router.threshold[node] == router.threshold[node]:
+        return first + (value > router.threshold[node])
+    while stop - first > 1:
+        middle = (first + stop) >> 1
+        first, stop = (middle, stop) if router.codes[middle] <= value else (first, middle)
+    return first if router.codes[first] == value else NO_BRANCH
+
+
+@inline
+def next_filled(router: Router, parent: int, child: int) -> int:
+    """The first child from this one on that has a share."""
+    while child < router.children[parent + 1]:
+        if router.shares[child] > 0.0:
+            return child
+        child += 1
+    return NO_BRANCH
+
+
+@inline
+def descend(router: Router, tile: Tile, row: int, place: Place, fractional: bool) -> Place:
+    """Down to the first end."""
+    node, share, forks = place
+    while router.feature[node] != LEAF:
+        value = read(tile, row, router.feature[node])
+        if fractional and value != value:
+            node = next_filled(router, node, router.children[node] + 0)
+            share, forks = share * router.shares[node], forks + 1
+            continue
+        child = child_for(router, node, value)
+        if child == NO_BRANCH:
+            break
+        node = child
+    return Place(node, share, forks)
+
+
+@inline
+def climb(router: Router, tile: Tile, row: int, place: Place) -> Place:
+    """From an end to the next branch that shares the row."""
+    node, share, forks = place
+    while forks:
+        parent = router.parents[node] + 0
+        value = read(tile, row, router.feature[parent])
+        if value != value:
+            share /= router.shares[node]
+            sibling = next_filled(router, parent, node + 1)
+            if sibling != NO_BRANCH:
+                return Place(sibling, share * router.shares[sibling], forks)
+            forks -= 1
+        node = parent
+    return Place(NO_BRANCH, 0.0, 0)
+
+
+@kernel
+def predict_tile(tile: Tile, whole_router: Router, sums: Array) -> None:
+    """Add the values of each row's ends to sums [rows, slots]."""
+    router = pointers(whole_router)
+    for row in range(tile.rows):
+        place = Place(0, 1.0, 0)
+        while place.node != NO_BRANCH:
+            place = descend(router, tile, row, place, router.fractional)
+            for at in range(router.value_starts[place.node], router.value_stops[place.node]):
+                sums[row, router.value_slots[at]] += place.share * router.values[at]
+            place = climb(router, tile, row, place)
+
+
+@kernel
+def apply_tile(tile: Tile, whole_router: Router, ends: Array) -> None:
+    """Write to ends [rows, 1] where each row ends if it is never shared."""
+    router = pointers(whole_router)
+    for row in range(tile.rows):
+        ends[row, 0] = descend(router, tile, row, Place(0, 1.0, 0), False).node
+
+
+@kernel
+def write_ends(tile: Tile, whole_router: Router, rows: Array, nodes: Array, shares: Array) -> int:
+    """Write as many ends as there is room for. Returns how many there are."""
+    router, count = pointers(whole_router), 0
+    for row in range(tile.rows):
+        place = Place(0, 1.0, 0)
+        while place.node != NO_BRANCH:
+            place = descend(router, tile, row, place, router.fractional)
+            if count < len(rows):
+                rows[count], nodes[count], shares[count] = row, place.node, place.share
+            count, place = count + 1, climb(router, tile, row, place)
+    return count
+
+
+def list_ends(tile: Tile, router: Router, first_row: int) -> tuple[Array, Array, Array]:
+    room, count = 0, tile.rows
+    while count > room:
+        room, rows, nodes, shares = count, np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count)
+        count = write_ends(tile, router, rows, nodes, shares)
+    return rows + first_row, nodes, shares

@@ -1,0 +1,105 @@
+// C4.5's choice of a split, in the arithmetic of cpu/c45.py. A whole warp calls these.
+
+constexpr f64 UNUSABLE = -1e300;  // the gain of a column that cannot be chosen
+
+INLINE f64 information_term(const Scratch& scratch, f64 weight) {
+    if (weight < EXACT_LOGS && (f64)(int)weight == weight) return scratch.entropy_terms[(int)weight];
+    return weight >= TOLERANCE ? weight * own_log2(weight) : 0.0;
+}
+
+// Weight * entropy of a set of rows. `of_class` gives their weight in each class present.
+template <class OfClass>
+INLINE f64 information(const Scratch& scratch, const Terms& terms, f64 unit, i64 weight, OfClass of_class) {
+    f64 total = information_term(scratch, (f64)weight * unit);
+    ROLLED for (int p = 0; p < terms.present; p++) total -= information_term(scratch, (f64)of_class(p) * unit);
+    return total;
+}
+
+INLINE f64 gain_per_weight(f64 drop, f64 known, f64 weight) {
+    return fabs(known / weight * drop) < TOLERANCE ? 0.0 : drop / weight;
+}
+
+// Whether the node is heavy and mixed enough to split.
+INLINE bool start_judging(const Textbook& textbook, const Scratch& scratch, const Terms& terms, const OpenNode& node) {
+    f64 unit = own_ldexp(1.0, node.weight_exponent);
+    i64 majority = 0;
+    ROLLED for (int p = 0; p < terms.present; p++) majority = greater(majority, scratch.class_weights[p]);
+    bool too_light = 2.0 * textbook.least_weight - (f64)terms.totals.weight * unit > TOLERANCE;
+    return !too_light && (f64)(terms.totals.weight - majority) * unit >= TOLERANCE;
+}
+
+// The gain, ratio and best cut of a column with `count` occupied bins.
+INLINE Verdict judge_column(const BinnedTable& table, int slots, const Textbook& textbook, const Histogram& histogram,
+                            const Scratch& scratch, const Terms& terms, const OpenNode& node, int column, int count) {
+    const u16* bins = scratch.occupied;
+    int begin = bins[0] == MISSING_BIN;
+    i64 unknown = read_bin(histogram, scratch, terms.present, MISSING_BIN).weight, units = terms.totals.weight - unknown;
+    auto known_of = [&](int p) { return scratch.class_weights[p] - class_weight(histogram, scratch, p, MISSING_BIN); };
+    f64 unit = own_ldexp(1.0, node.weight_exponent), weight = (f64)terms.totals.weight * unit, known = (f64)units * unit;
+    f64 whole = information(scratch, terms, unit, units, known_of), gain = 0.0, sides = 0.0;
+    int after = begin;  // the occupied bin before the best cut
+
+    if (table.categorical[column]) {
+        f64 parts = 0.0;
+        int heavy = 0;
+        ROLLED for (int base = begin; base < count; base += WARP) {
+            int j = base + lane_number(), bin = bins[lesser(j, count - 1)];
+            i64 own = read_bin(histogram, scratch, terms.present, bin).weight;
+            auto of_class = [&](int p) { return class_weight(histogram, scratch, p, bin); };
+            parts = add_in_order(parts, information(scratch, terms, unit, own, of_class), count - base);
+            sides = add_in_order(sides, information_term(scratch, (f64)own * unit), count - base);
+            heavy += __popc(__ballot_sync(ALL_LANES, j < count && textbook.least_weight - (f64)own * unit < TOLERANCE));
+        }
+        if (heavy < 2) return {UNUSABLE, 0.0, 0, 0};
+        gain = gain_per_weight(whole - parts, known, weight);
+    } else {
+        f64 least = 0.1 * known / (f64)slots;
+        if (least - textbook.least_weight < TOLERANCE) least = textbook.least_weight;
+        else if (least - MOST_LEAST_SIDE > TOLERANCE) least = MOST_LEAST_SIDE;
+        i64 carry = 0, offset = table.offsets[column];
+        int candidates = 0;
+        ROLLED for (int base = begin; base < count - 1; base += WARP) {
+            int j = base + lane_number(), bin = j < count - 1 ? bins[j] : -1;
+            i64 on_left = carry_on(carry, bin < 0 ? 0 : read_bin(histogram, scratch, terms.present, bin).weight);
+            f64 left = (f64)on_left * unit, right = (f64)(units - on_left) * unit;
+            f64 left_part = information_term(scratch, left), right_part = information_term(scratch, right);
+            f64 own_sides = left_part + right_part;
+            ROLLED for (int p = 0; p < terms.present; p++) {
+                i64 of_class = left_of_class(histogram, scratch, p, bin, base == begin);
+                left_part -= information_term(scratch, (f64)of_class * unit);
+                right_part -= information_term(scratch, (f64)(known_of(p) - of_class) * unit);
+            }
+            bool candidate = bin >= 0 && table.highest[offset + bin] + LEAST_GAP < table.lowest[offset + bins[j + 1]] &&
+                             least - lesser(left, right) < TOLERANCE;
+            f64 own = gain_per_weight(whole - (left_part + right_part), known, weight);
+            candidates += __popc(__ballot_sync(ALL_LANES, candidate));
+            // The best gain only rises, so the first lane that beats it is the next that the CPU would take.
+            while (u32 votes = __ballot_sync(ALL_LANES, candidate && own - gain > TOLERANCE)) {
+                after = base + __ffs(votes) - 1;
+                gain = __shfl_sync(ALL_LANES, own, after - base), sides = __shfl_sync(ALL_LANES, own_sides, after - base);
+            }
+        }
+        gain -= own_log2((f64)greater(candidates, 1)) / weight;
+        if (gain < TOLERANCE) return {UNUSABLE, 0.0, 0, 0};
+    }
+    f64 spread = information_term(scratch, weight) - sides - information_term(scratch, (f64)unknown * unit);
+    return {gain, fabs(spread) < TOLERANCE ? 0.0 : gain / (spread / weight), bins[after], bins[after + 1]};
+}
+
+// The best ratio among the columns of at least average gain.
+INLINE Split choose_column(const BinnedTable& table, const Textbook& textbook, const Scratch& scratch) {
+    f64 total = 0.0;
+    int counted = 0;
+    ROLLED for (int column = 0; column < table.columns; column++) {
+        bool many = table.categorical[column] && (f64)(bin_count(table, column) - 1) >= textbook.many_categories;
+        if (scratch.verdicts[column].gain != UNUSABLE && !many) total += scratch.verdicts[column].gain, counted++;
+    }
+    Split best = no_split();
+    ROLLED for (int column = 0; counted && column < table.columns; column++) {
+        Verdict own = scratch.verdicts[column];
+        if (own.gain >= total / (f64)counted - AVERAGE_SLACK && own.ratio - greater(best.merit, 0.0) > TOLERANCE) {
+            best = {own.ratio, 0.0, column, column, own.lower_bin, own.upper_bin, 0, 0, false};
+        }
+    }
+    return best;
+}
