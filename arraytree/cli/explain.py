@@ -32,7 +32,7 @@ _COMPARISONS = {
 
 
 def _meeting(condition: str, X: Any, file: DataFile) -> Any:
-    """Which rows meet a --where. A name may hold a sign too, so each sign is tried until a column's name precedes it."""
+    """Which rows meet a --where. A name may hold a sign too, so each is tried until a column's name precedes it."""
     signs = list(re.finditer("|".join(_COMPARISONS), condition))
     if not signs:
         raise ValueError(f"--where takes COLUMN=VALUE, or <, <=, >, >= or != for =, and not {condition!r}")

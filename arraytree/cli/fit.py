@@ -170,7 +170,7 @@ def fit(
     spelling = options.spelling(encoding, delimiter, decimal, missing, date_format, skip_rows)
     data = read_file(file, spelling)
     problem, roles = read_problem(data, target, weight, ignore, categorical, task)
-    test_data, pruning_data = (path and read_file(path, spelling) for path in (test, prune_on))
+    test_data, pruning_data = (read_file(path, spelling) if path else None for path in (test, prune_on))
     for other in filter(None, (test_data, pruning_data)):
         for name in [*problem.X.column_names, roles.target]:
             other.find(name, "the training file has it")
@@ -192,11 +192,11 @@ def fit(
     say(f"Fitted a {type(estimator).__name__} in {time.perf_counter() - started:.1f} s")
     if hasattr(estimator, "cv_results_"):
         show_cross_validation(estimator)
-    if pruning := pruning_data and held_out_problem(estimator, pruning_data, roles):
+    pruning = held_out_problem(estimator, pruning_data, roles) if pruning_data else None
+    if pruning:
         grown, estimator = estimator, estimator.pruned_on(*pruning)
-        say(
-            f"Pruned on the {len(pruning.y):,} rows of {prune_on}, from {_leaves(grown):,} leaves to {_leaves(estimator):,}"
-        )
+        sizes = f"from {_leaves(grown):,} leaves to {_leaves(estimator):,}"
+        say(f"Pruned on the {len(pruning.y):,} rows of {prune_on}, {sizes}")
     if hasattr(estimator, "tree_"):
         say(f"The tree has {_leaves(estimator):,} leaves and a depth of {estimator.get_depth()}")
 

@@ -150,7 +150,7 @@ class TreeModel(BaseEstimator):
                 f"pruned takes a number, not {ccp_alpha!r}; cross-validation needs a fit with ccp_alpha='cv'"
             )
         check_parameters({"ccp_alpha": ccp_alpha, "ccp_risk": self.ccp_risk}, type(self).__name__)
-        earlier = getattr(self, "ccp_alpha_", self.ccp_alpha)
+        earlier: Any = getattr(self, "ccp_alpha_", self.ccp_alpha)
         if not isinstance(earlier, str) and ccp_alpha < earlier:
             warnings.warn(
                 f"this model was already pruned with ccp_alpha={earlier:g}; a fit can prune less", stacklevel=2

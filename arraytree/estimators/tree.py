@@ -43,7 +43,7 @@ class SingleTree(TreeModel):
             if isinstance(self.ccp_alpha, str):
                 seed = 0 if self.random_state is None else seeds[0]
                 found = cross_validate(self, tree, training, lambda rows: grow(rows)[0], seed)
-            tree = prune_by_cost(tree, float(found.get("ccp_alpha_", self.ccp_alpha)), self.ccp_risk)
+            tree = prune_by_cost(tree, float(found["ccp_alpha_"] if found else self.ccp_alpha), self.ccp_risk)
             self._adopt(tree, replace(training.schema, incomplete=incomplete), training.classes, backend.name)
             self.__dict__.update(found)
 

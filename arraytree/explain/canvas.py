@@ -48,7 +48,7 @@ def text_settings(texts: list[str]) -> dict[str, Any]:
     return {"fontfamily": families, "parse_math": False, "usetex": False}
 
 
-def _arrange(boxes: list[Box], settings: dict[str, Any]) -> tuple[Placed, list[Size]]:
+def _arrange(boxes: list[Box], settings: dict[str, Any]) -> Placed:
     font = font_manager.FontProperties(settings["fontfamily"], size=100)
 
     def size(lines: list[str], padding: float) -> Size:
@@ -56,7 +56,7 @@ def _arrange(boxes: list[Box], settings: dict[str, Any]) -> tuple[Placed, list[S
         return (max(widths) + 2 * padding, len(lines) * LINE_HEIGHT + 2 * padding) if lines else (0, 0)
 
     sizes = [size(box.lines, PADDING) for box in boxes]
-    return place(boxes, sizes, [size(box.branch, LABEL_PADDING) for box in boxes]), sizes
+    return place(boxes, sizes, [size(box.branch, LABEL_PADDING) for box in boxes])
 
 
 class _Fitter(Artist):
@@ -85,7 +85,7 @@ def draw_tree(
     while True:
         boxes = drawing.boxes(max_depth, MOST_BRANCHES, MOST_ENDS if max_depth is None else MOST_ENDS_ASKED)
         settings = text_settings([line for box in boxes for line in box.lines + box.branch])
-        placed, _ = _arrange(boxes, settings)
+        placed = _arrange(boxes, settings)
         if resize:
             scale = min((points or FONT_POINTS) / 72, MOST_INCHES / max(placed.width, placed.height))
             ax.figure.set_layout_engine("none")

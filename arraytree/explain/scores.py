@@ -79,14 +79,14 @@ def _best_subset(column: Column, loss: Loss) -> tuple[float, Array]:
 
 def _binary_splits(column: Column, loss: Loss, unit: float, name: str, words: Wording) -> dict[str, Any]:
     """Their losses, in units of `unit`, under keys that start with `name`."""
-    candidates, best, least = {}, None, loss(column.sums.sum(axis=0))
+    candidates, best, least = {}, None, float(loss(column.sums.sum(axis=0)))
     if len(column.values) > 1 and column.categorical:
         categories = words.schema.categories[column.number]
         labels = [None if math.isnan(code) else categories[int(code)] for code in column.values]
         candidates = dict(zip(labels, (_two_sides(column.sums, column, loss) * unit).tolist(), strict=True))
         least, side = _best_subset(column, loss)
         codes = column.values[side]
-        best = Condition(column.number, np.isnan(codes).any(), codes=frozenset(map(int, codes[codes == codes])))
+        best = Condition(column.number, bool(np.isnan(codes).any()), codes=frozenset(map(int, codes[codes == codes])))
     elif len(column.values) > 1:
         thresholds, left, missing_left = _cuts(column, loss)
         losses = _two_sides(left, column, loss)

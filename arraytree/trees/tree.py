@@ -176,7 +176,7 @@ class Tree:
     def class_weights(self) -> Iterator[tuple[int, Array]]:
         """(class, its weight in each node), one class at a time: together they may not fit in memory."""
         nodes, classes = self.weight_nodes(), self.arrays.leaf_classes
-        for slot in np.flatnonzero(np.bincount(classes)):
+        for slot in np.flatnonzero(np.bincount(classes)).tolist():
             yield slot, self.sum_below(nodes[classes == slot], self.arrays.leaf_weights[classes == slot])
 
     def predictions(self) -> Array:

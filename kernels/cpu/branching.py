@@ -35,7 +35,7 @@ def map_categories(scratch: Scratch, split: Any, categories: Array) -> None:
 @inline
 def branch_of(scratch: Scratch, split: Any, shared: bool, value: int) -> int:
     if value == MISSING_BIN:
-        return EVERY_BRANCH if shared else 1 - np.int64(split.missing_left)
+        return EVERY_BRANCH if shared else int(split.missing_left == 0)
     return scratch.branch_of[value] if split.size else int(value > split.lower_bin)
 
 
