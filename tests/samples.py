@@ -95,3 +95,8 @@ def assert_same_as_cpu(model, device, X, y, weights=None):
 def model_bytes(model):
     trees = [estimator.tree_ for estimator in getattr(model, "estimators_", [model])]
     return [(name, array.dtype, array.tobytes()) for tree in trees for name, array in tree.arrays._asdict().items()]
+
+
+def exact_weights(rows):
+    """Real weights that add up without rounding, which would make scikit-learn split some pure nodes."""
+    return np.random.default_rng(0).integers(2**19, 2**21, rows) / 2**20

@@ -62,7 +62,10 @@ _RULES: dict[str, tuple[Any, str]] = {
     ),
     "ccp_alpha": (lambda v: _real(v) or _among(v, "cv"), "a float of 0 or more or, for a single tree, 'cv'"),
     "ccp_risk": (lambda v: _among(v, "impurity", "error"), "'impurity' or 'error'"),
-    "cv": (lambda v: _whole(v, 2), "an int of 2 or more"),
+    "cv": (
+        lambda v: _whole(v, 2) or (not isinstance(v, str) and (hasattr(v, "split") or np.iterable(v))),
+        "an int of 2 or more, a splitter, or a list of (train, test) rows",
+    ),
     "confidence": (lambda v: _share(v, 0.5) and v >= 1e-300, "a float in (0, 0.5]"),
     "prune": (_flag, "True or False"),
     "subtree_raising": (_flag, "True or False"),
@@ -166,7 +169,7 @@ def split_rule(model: Any, criterion: str, targets: Targets, columns: int, total
         max_depth=min(int(model.max_depth or UNLIMITED), UNLIMITED),
         min_samples_split=max(row_count(model.min_samples_split, rows), 2 * min_samples_leaf),
         min_samples_leaf=min_samples_leaf,
-        min_weight_leaf=float(model.min_weight_fraction_leaf * total_weight),
+        min_weight_leaf=float(getattr(model, "min_weight_fraction_leaf", 0) * total_weight),
         min_gain=float(max(by_share, by_loss)) * GAIN_SLACK,
         gain_exponent=weight_exponent + 2 * range_exponent,
     )

@@ -1,7 +1,8 @@
 """Judging a tree's subtrees by rows that it did not see: a held-out table, or cross-validation."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -45,12 +46,24 @@ def read_held_out(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Table
     return table, truth, weights / (weights.max() or 1.0)
 
 
-def _folds(training: Training, count: int, seed: int) -> Array:
-    """Each row's fold. The rows are shuffled and then dealt class by class, so that folds share each evenly."""
-    order = np.random.RandomState(seed).permutation(len(training.values))
-    if training.classes is not None:
-        order = order[np.argsort(to_host(training.values)[order], kind="stable")]
-    return np.argsort(order) % count
+def _folds(training: Training, cv: Any, seed: int) -> Iterator[tuple[Array, Array]]:
+    """The rows to grow on, and those held out."""
+    rows, values = len(training.values), to_host(training.values)
+    if isinstance(cv, Integral):  # shuffle, then deal class by class, so that folds share each evenly
+        order = np.random.RandomState(seed).permutation(rows)
+        if training.classes is not None:
+            order = order[np.argsort(values[order], kind="stable")]
+        folds = np.argsort(order) % min(int(cv), rows)
+        for fold in range(folds.max() + 1):
+            yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+    elif hasattr(cv, "split"):
+        yield from cv.split(np.empty((rows, 0)), values)
+    else:  # these count the rows of weight zero too
+        numbers = np.full(training.given_rows, -1)
+        numbers[slice(None) if training.kept is None else training.kept] = np.arange(rows)
+        for parts in cv:
+            grown, held = (numbers[part][numbers[part] >= 0] for part in parts)
+            yield grown, held
 
 
 def cross_validate(
@@ -66,17 +79,21 @@ def cross_validate(
     # As Breiman does, judge each subtree at the geometric middle of the alphas that choose it.
     middles = np.r_[np.sqrt(path.alphas[:-1]) * np.sqrt(path.alphas[1:]), np.inf]
     weights = np.ones(rows) if training.weights is None else to_host(training.weights)
-    weights, folds = weights / weights.max(), _folds(training, min(int(model.cv), rows), seed)
+    weights = weights / weights.max()
 
-    sums = np.zeros((2, len(middles)))
-    for fold in range(folds.max() + 1):
-        held, other = np.flatnonzero(folds == fold), grow(training.part(np.flatnonzero(folds != fold)))
-        ends = find_ends(other, by_rows(Rows(training.table, held)), thread_count(model.n_jobs))
-        sums += losses_by_alpha(other, model.ccp_risk, middles, ends, truth[held], weights[held])
-    total = math.fsum(weights)
+    sums, judged = np.zeros((2, len(middles))), np.zeros(rows, bool)
+    total = 0.0
+    for grown, held in _folds(training, model.cv, seed):
+        if len(grown) and len(held):
+            other = grow(training.part(grown))
+            ends = find_ends(other, by_rows(Rows(training.table, held)), thread_count(model.n_jobs))
+            sums += losses_by_alpha(other, model.ccp_risk, middles, ends, truth[held], weights[held])
+            total, judged[held] = total + math.fsum(weights[held]), True
+    if not total:
+        raise ValueError("cv gives no fold that has both rows to grow on and rows to hold out")
     errors, squares = np.maximum(sums / total, 0)
     # Unequal weights count as fewer rows, whatever their scale.
-    spread = np.sqrt(np.maximum(squares - errors**2, 0) * math.fsum(weights**2)) / total
+    spread = np.sqrt(np.maximum(squares - errors**2, 0) * math.fsum(weights[judged] ** 2)) / math.fsum(weights[judged])
     limit = errors.min() + spread[errors.argmin()] + EQUAL_ERRORS * errors.max()
     table = dict(zip(CV_COLUMNS, (path.alphas, path.leaves, path.risks, errors, spread), strict=True))
     return {"ccp_alpha_": float(path.alphas[errors <= limit][-1]), "cv_results_": table}

@@ -27,7 +27,7 @@ class QuinlanTree(Classifier, SingleTree):
     # The parameters of CART that they do not take.
     categorical_split, splitter = "multiway", "best"
     max_features = max_leaf_nodes = min_impurity_split = None
-    min_weight_fraction_leaf = min_impurity_decrease = min_loss_decrease = 0.0
+    min_impurity_decrease = min_loss_decrease = 0.0
 
 
 class ID3Classifier(QuinlanTree):
@@ -45,10 +45,11 @@ class ID3Classifier(QuinlanTree):
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
         class_weight: Any = None,
         ccp_alpha: float | str = 0.0,
         ccp_risk: str = "impurity",
-        cv: int = 10,
+        cv: Any = 10,
         random_state: Any = None,
         max_bins: int | str | None = "auto",
         categorical_features: Any = "from_dtype",
@@ -79,7 +80,7 @@ class C45Classifier(QuinlanTree):
         class_weight: Any = None,
         ccp_alpha: float | str = 0.0,
         ccp_risk: str = "impurity",
-        cv: int = 10,
+        cv: Any = 10,
         random_state: Any = None,
         max_bins: int | str | None = "auto",
         categorical_features: Any = "from_dtype",

@@ -4,6 +4,8 @@ import contextlib
 import functools
 from typing import Any
 
+import numpy as np
+
 try:
     from matplotlib import font_manager, rcParams
     from matplotlib.artist import Artist
@@ -13,8 +15,8 @@ try:
 except ImportError as error:
     raise ImportError("pictures need matplotlib: install arraytree's extra `plot`") from error
 
-from .boxes import PALETTE, Box, Drawing
-from .layout import Placed, Size, place
+from .boxes import PALETTE, Drawing
+from .layout import GAP, Placed, Size, place
 
 FONT_POINTS = 9
 LEAST_POINTS = 2  # a tree that would need smaller text to fit its axes loses levels instead
@@ -48,15 +50,14 @@ def text_settings(texts: list[str]) -> dict[str, Any]:
     return {"fontfamily": families, "parse_math": False, "usetex": False}
 
 
-def _arrange(boxes: list[Box], settings: dict[str, Any]) -> Placed:
+def _sizes(texts: list[list[str]], padding: float, settings: dict[str, Any]) -> list[Size]:
     font = font_manager.FontProperties(settings["fontfamily"], size=100)
 
-    def size(lines: list[str], padding: float) -> Size:
+    def size(lines: list[str]) -> Size:
         widths = [text_to_path.get_text_width_height_descent(line, font, False)[0] / 100 for line in lines]
         return (max(widths) + 2 * padding, len(lines) * LINE_HEIGHT + 2 * padding) if lines else (0, 0)
 
-    sizes = [size(box.lines, PADDING) for box in boxes]
-    return place(boxes, sizes, [size(box.branch, LABEL_PADDING) for box in boxes])
+    return list(map(size, texts))
 
 
 class _Fitter(Artist):
@@ -74,8 +75,17 @@ class _Fitter(Artist):
         return min(room[0] / self.placed.width, room[1] / self.placed.height, self.most_points)
 
     def draw(self, renderer: Any) -> None:
-        for text in self.texts:
-            text.set_fontsize(self.points())
+        """Small letters are fitted to whole pixels, and may come out larger than their share. Then all shrink."""
+        points = self.points()
+        unit = renderer.points_to_pixels(points)
+        while True:
+            for text, _ in self.texts:
+                text.set_fontsize(points)
+            if points <= 1 or all(
+                (text.get_window_extent(renderer).size <= unit * room).all() for text, room in self.texts
+            ):
+                return
+            points *= 0.95
 
 
 def draw_tree(
@@ -85,7 +95,9 @@ def draw_tree(
     while True:
         boxes = drawing.boxes(max_depth, MOST_BRANCHES, MOST_ENDS if max_depth is None else MOST_ENDS_ASKED)
         settings = text_settings([line for box in boxes for line in box.lines + box.branch])
-        placed = _arrange(boxes, settings)
+        sizes = _sizes([box.lines for box in boxes], PADDING, settings)
+        label_sizes = _sizes([box.branch for box in boxes], LABEL_PADDING, settings)
+        placed = place(boxes, sizes, label_sizes)
         if resize:
             scale = min((points or FONT_POINTS) / 72, MOST_INCHES / max(placed.width, placed.height))
             ax.figure.set_layout_engine("none")
@@ -103,7 +115,7 @@ def draw_tree(
     settings |= {"ha": "center", "fontsize": fitter.points(), "color": "black", "annotation_clip": False}
     middles = {id(box): middle for box, middle in zip(boxes, placed.middles, strict=True)}
     annotations, stems = [], []
-    for box in boxes:
+    for box, size, label_size in zip(boxes, sizes, label_sizes, strict=True):
         x, top, bar = middles[id(box)], placed.tops[box.depth], placed.bars[box.depth]
         frame = {
             "boxstyle": f"round,pad={PADDING},rounding_size=0.45" if rounded else f"square,pad={PADDING}",
@@ -113,16 +125,15 @@ def draw_tree(
             "linestyle": "--" if box.node is None else "-",
         }
         annotations.append(ax.annotate("\n".join(box.lines), (x, top + PADDING), va="top", bbox=frame, **settings))
+        fitter.texts.append((annotations[-1], np.array(size) - 2 * PADDING + 0.8 * GAP))
         if box.branch:
             behind = {"boxstyle": f"square,pad={LABEL_PADDING}", "facecolor": "white", "edgecolor": "none"}
-            fitter.texts.append(
-                ax.annotate("\n".join(box.branch), (x, (bar + top) / 2), va="center", bbox=behind, **settings)
-            )
+            label = ax.annotate("\n".join(box.branch), (x, (bar + top) / 2), va="center", bbox=behind, **settings)
+            fitter.texts.append((label, np.array(label_size) - 2 * LABEL_PADDING + 0.8 * GAP))
         for child in box.children:
             to, fork = middles[id(child)], placed.bars[child.depth]
             stems.append([(x, top + PADDING), (x, fork), (to, fork), (to, placed.tops[child.depth] + PADDING)])
     ax.add_collection(LineCollection(stems, colors=INK, linewidths=0.7), autolim=False)
-    fitter.texts += annotations
     return annotations
 
 

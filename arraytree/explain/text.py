@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from .reading import Reading, check_count
@@ -45,7 +44,7 @@ def export_text(
     check_count(spacing, "spacing", 1, optional=False)
     reading = Reading(decision_tree, feature_names, class_names, decimals, "feature_{}", padded=True)
     if X is not None:
-        passed, index = decision_tree.decision_path(X).tocsc(), nw.maybe_get_index(nw.from_native(X, pass_through=True))
+        passed, index = decision_tree.decision_path(X).tocsc(), X.index if is_pandas_dataframe(X) else None
         labels = range(passed.shape[0]) if index is None else index.tolist()
 
     def rows(node: int) -> str:

@@ -58,6 +58,8 @@ def _saved_parameters(model: Any, kind: Any) -> dict[str, Any]:
         parameters["random_state"] = None
     if callable(parameters.get("oob_score")):
         parameters["oob_score"] = True
+    if not isinstance(parameters.get("cv", 0), Integral):
+        del parameters["cv"]
     chosen = parameters["categorical_features"]
     if np.iterable(chosen) and not isinstance(chosen, str | tuple):
         parameters["categorical_features"] = list(chosen)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import sklearn.ensemble
 import sklearn.tree
-from samples import FORESTS, QUINLAN, TREES, mixed, model_bytes, numeric, shared_file, small, target_for
+from samples import FORESTS, QUINLAN, TREES, exact_weights, mixed, model_bytes, numeric, shared_file, small, target_for
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
@@ -87,7 +87,7 @@ def test_a_tree_without_ties_is_sklearns(criterion, rule):
     kind = TREES[criterion == "squared_error"]
     X, score = numeric(2_000)
     X[::9, 1] = np.nan
-    y, weights = target_for(kind, score), np.random.default_rng(0).uniform(0.5, 2, 2_000)
+    y, weights = target_for(kind, score), exact_weights(2_000)
     settings = {"criterion": criterion, "min_samples_leaf": 12} | rule  # in tiny nodes, many splits tie
     ours, theirs = (make(**settings).fit(X, y, weights) for make in (kind, peer_of(kind)))
     new = numeric(500, seed=1)[0]

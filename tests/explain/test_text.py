@@ -115,8 +115,8 @@ def test_dates_booleans_and_awkward_categories_read_as_what_they_are():
 
 
 def test_an_empty_leaf_has_no_confidence():
-    X = pd.DataFrame({"a": [*"pppppqqqqq"], "b": [*"uuvvvuvvww"]})
-    rules = export_rules(C45Classifier(prune=False).fit(X, [*"nnyyynnnnn"]))
+    X = pd.DataFrame({"a": [*"p" * 7 + "q" * 9], "b": [*"uuvvvvv" + "uuvvvvvvw"]})
+    rules = export_rules(C45Classifier(prune=False).fit(X, [*"nnyyyyy" + "n" * 9]))
     assert "if a = p and b = w then y (support 0, 0.0%)\n" in rules
 
 

@@ -5,8 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.tree
-from samples import FORESTS, QUINLAN, TREES, mixed, model_bytes, numeric, shared_file, small, target_for
+from samples import FORESTS, QUINLAN, TREES, exact_weights, mixed, model_bytes, numeric, shared_file, small, target_for
 from sklearn.base import clone, is_classifier
+from sklearn.model_selection import KFold, cross_val_predict
 
 from arraytree import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, RandomForestRegressor
 
@@ -29,7 +30,7 @@ def test_gives_rparts_cost_complexity_table(name):
 @pytest.mark.parametrize("kind", TREES)
 def test_gives_sklearns_path_and_subtrees(kind):
     X, score = numeric(600)
-    y, weights = target_for(kind, score), np.random.default_rng(0).uniform(0.5, 2, 600)
+    y, weights = target_for(kind, score), exact_weights(600)
     ours, theirs = kind(min_samples_leaf=12), getattr(sklearn.tree, kind.__name__)(min_samples_leaf=12)
     path, expected = (model.cost_complexity_pruning_path(X, y, weights) for model in (ours, theirs))
     np.testing.assert_allclose(path.ccp_alphas, expected.ccp_alphas, atol=1e-12)
@@ -138,3 +139,17 @@ def test_held_out_labels_are_matched_by_value():
     assert model.pruned_on([[2], [2], [1]], ["c", "0", "b"]).predict([[0], [1], [2]]).tolist() == ["a", "b", "c"]
     with pytest.raises(ValueError, match="the model's classes are"):
         model.pruned_on([[0], [1]], [0, 1])
+
+
+def test_cv_takes_a_splitter_or_its_folds(tmp_path):
+    X, y = numeric(200)
+    weights, kind = np.arange(200) % 5 > 0, TREES[1]
+    folds = list(KFold(4).split(X))
+    by_list = kind(max_depth=3, ccp_alpha="cv", cv=folds).fit(X, y, weights)
+    by_splitter = kind(max_depth=3, ccp_alpha="cv", cv=KFold(4)).fit(X[weights], y[weights])
+    np.testing.assert_equal(by_list.cv_results_, by_splitter.cv_results_)
+    predicted = cross_val_predict(kind(max_depth=3), X[weights], y[weights], cv=KFold(4))
+    assert by_list.cv_results_["cv_error"][0] == pytest.approx(np.mean((predicted - y[weights]) ** 2))
+    by_list.save(tmp_path / "m")
+    with pytest.raises(ValueError, match="no fold"):
+        kind(ccp_alpha="cv", cv=[]).fit(X, y)
