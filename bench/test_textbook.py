@@ -55,7 +55,8 @@ def test_j48(record, name, tmp_path):
         pytest.skip("needs Debian's package weka")
     train, test = write_arff(real(name), tmp_path)
     command = ["java", "-Xmx8g", "-cp", WEKA, "weka.classifiers.trees.J48", "-t", train, "-T", test, "-o"]
-    reports = [subprocess.run(command, capture_output=True, text=True, check=True).stdout for _ in range(3)]
+    runs = 3 if name == "adult" else 1  # flights takes over a minute
+    reports = [subprocess.run(command, capture_output=True, text=True, check=True).stdout for _ in range(runs)]
     seconds = min(float(re.search(r"build model: ([\d.]+)", report)[1]) for report in reports)
     accuracy = float(re.findall(r"Correctly Classified Instances +\d+ +([\d.]+)", reports[0])[-1]) / 100
     record(f"C4.5, {name}", "J48", seconds, "s", accuracy)
