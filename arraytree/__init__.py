@@ -1,4 +1,4 @@
-"""Fast, reproducible decision trees and forests for large tables."""
+"""Fast, reproducible decision trees, forests and boosting for large tables."""
 
 from importlib.util import find_spec as _find_spec
 
@@ -14,6 +14,8 @@ from .estimators.forest import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from .estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from .estimators.hist_boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from .estimators.quinlan import C45Classifier, ID3Classifier
 from .estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from .explain.graphviz import export_graphviz
@@ -31,6 +33,10 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "ID3Classifier",
     "ModelFileError",
     "RandomForestClassifier",

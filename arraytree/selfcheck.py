@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .estimators.forest import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from .estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from .estimators.quinlan import C45Classifier, ID3Classifier
 from .estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -38,6 +39,16 @@ CASES = [
     Case("regression forest", RandomForestRegressor(2), 0),
     Case("extra trees", ExtraTreesClassifier(2, max_depth=12), 2),
     Case("regression extra trees", ExtraTreesRegressor(2, max_depth=12), 0),
+    Case("monotonic forest", RandomForestClassifier(2, max_depth=8, monotonic_cst=[0, 0, 1, -1, 0, 0]), 2),
+    Case("boosting, early stopping", GradientBoostingClassifier(n_estimators=4, early_stopping=True), 2),
+    Case(
+        "boosting, 3 classes, samples",
+        GradientBoostingClassifier(n_estimators=2, subsample=0.6, colsample_bytree=0.7),
+        3,
+    ),
+    Case(
+        "boosting, Huber, weights", GradientBoostingRegressor(loss="huber", n_estimators=2, max_leaf_nodes=9), 0, True
+    ),
 ]
 
 

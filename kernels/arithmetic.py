@@ -3,6 +3,7 @@
 import functools
 import math
 from decimal import Context
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +15,14 @@ LOW_HALF = 2**32 - 1
 PRECISION = 32  # bits of a target, and of a weight that is not a whole number
 LEAST_SPAN = 2**16  # a node whose integers span less is quantised anew, so an outlier hides nothing
 WEIGHT_SLACK = 1 - 2.0**-30  # rounding to integers must not fail a side that has exactly the least weight
-ROOT_PATH, BLOCK_SHARES, FIRST_BLOCK = 0, 1, 2  # counters that a tree's seed is mixed with
+TREE_COLUMNS, ROOT_PATH, BLOCK_SHARES, FIRST_BLOCK = -2, 0, 1, 2  # counters that a tree's seed is mixed with
 COLUMN_DRAWS, RANDOM_CUTS = -2, -3  # counters that a node's path is mixed with; its children take 0 and up
+# A booster's splits are chosen on integers so short that NARROW_ROWS of them, and their count, add up in one word.
+GRADIENT_BITS, HESSIAN_BITS, COUNT_BITS = 16, 11, 12
+MOST_GRADIENT, NARROW_ROWS = 2**GRADIENT_BITS - 1, 2**COUNT_BITS - 1
+LOG_2 = 0.6931471805599453
 EXACT_LOGS = 4096  # weights under this take their logarithm from `entropy_terms`
+_ROUNDER = 1.5 * 2.0**52  # a sum with this is whole, and has the other term in its lowest bits
 
 
 @inline
@@ -73,10 +79,41 @@ def exp2(x: float) -> float:
     """Within 1e-15: the series of exp on what is left of x after the nearest whole number."""
     x = max(-1100.0, min(x, 1100.0))
     whole = math.floor(x + 0.5)
-    r, series = (x - float(whole)) * 0.6931471805599453, 1.0
+    r, series = (x - float(whole)) * LOG_2, 1.0
     for n in range(13, 0, -1):
         series = 1.0 + r * series / float(n)
     return ldexp(series, whole)
+
+
+@inline
+def exp_series(r: Any) -> Any:
+    """For r within LOG_2 / 2 of 0; a number, or an array on any device."""
+    square = r * r
+    fourth = square * square
+    low = (1 / 24 + r * (1 / 120)) + square * (1 / 720 + r * (1 / 5_040))
+    high = (1 / 40_320 + r * (1 / 362_880)) + square * (1 / 3_628_800 + r * (1 / 39_916_800))
+    return 1.0 + ((r + square * (1 / 2 + r * (1 / 6))) + fourth * (low + fourth * high))
+
+
+@inline
+def exp(x: float) -> float:
+    """Within 1e-13, with x taken as no less than -600 and no more than 300. It has no branch, and so vectorises."""
+    x = min(max(x, -600.0), 300.0)
+    shifted = x * (1 / LOG_2) + _ROUNDER
+    return exp_series(x - (shifted - _ROUNDER) * LOG_2) * float_of((bits_of(shifted) + 1023) << 52)
+
+
+def exp_of_array(x: Array) -> Array:
+    """`exp` in operations that every device rounds alike."""
+    x = np.minimum(np.maximum(x, -600.0), 300.0)
+    shifted = x * (1 / LOG_2) + _ROUNDER
+    return exp_series(x - (shifted - _ROUNDER) * LOG_2) * ((shifted.view(np.int64) + 1023) << 52).view(np.float64)
+
+
+@inline
+def sort_key(x: float) -> int:
+    """Signed integers that order as the numbers do. The same flips turn a key back into bits."""
+    return bits_of(x) ^ ((bits_of(x) >> 63) & (2**63 - 1))
 
 
 @inline

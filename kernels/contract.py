@@ -76,6 +76,14 @@ class Targets(NamedTuple):
     values: Array  # [rows]: int32 class numbers, or float64
     weights: Array  # [rows]: uint32 that total under 2^31, or float64; empty where no row has its own
     slots: int  # the number of classes, or 1
+    count_shift: int = 32  # where a cell's first word has its rows, if it shares them with a weight
+
+
+class Gradients(Targets):
+    """A booster's Targets, on the device: weighted gradients as `values`, and hessians as `weights`.
+
+    Both are float64 [outputs * rows], and 0 for a row outside the round's sample.
+    """
 
 
 class Sampling(NamedTuple):
@@ -108,6 +116,15 @@ class SplitRule(NamedTuple):
     min_weight_leaf: float
     min_gain: float
     gain_exponent: int  # a gain is the drop in weight * impurity, in units of 2^gain_exponent
+    l1: float = 0.0  # a booster takes this from each side's sum of gradients
+    l2: float = 0.0  # and adds this to its sum of hessians
+
+
+# A booster orders categories as if each had PRIOR_ROWS more rows at the node's mean. It takes from the gain of a
+# subset of m categories m - 2 times what noise alone gives a cut.
+PRIOR_ROWS = 10.0
+# Rounding alone can give a gain of LEAST_GAIN times the parent's score, and of ROUNDING_GAIN squared units.
+LEAST_GAIN, ROUNDING_GAIN = 2.0**-40, 10.0
 
 
 class Textbook(NamedTuple):
@@ -146,6 +163,12 @@ class Job(NamedTuple):
     level_by_level: bool  # the grower must see every split, so no subtree may be set aside
     textbook: Textbook | None = None
     c45: C45 | None = None
+    directions: Array | None = None  # int8 [columns]: 1 where predictions may only rise with it, -1 only fall
+    max_leaves: int = 0  # a booster's limit. Within it, a back end may grow a whole tree best first
+
+    @property
+    def boosted(self) -> bool:
+        return isinstance(self.targets, Gradients)
 
     @property
     def multiway(self) -> bool:
@@ -196,14 +219,26 @@ class Histograms(NamedTuple):
     places: Array  # [nodes]: a row of `cells`, or -1 if left to `best_splits`
 
 
+class Round(NamedTuple):
+    """What the trees of a boosting round start from. There is one for each output."""
+
+    seeds: Array  # int64 [outputs]
+    exponents: Array  # int32 [outputs, 2]: the powers of two that its gradients, and its hessians, lie under
+    sampled: Array  # int64: the rows of the sample in each block of Sampling.block
+    unused: Array  # uint8 [outputs, columns]: the columns that a tree may not split
+
+
 class Workspace(Protocol):
     """A back end's state for one fit."""
 
     def roots(self, seeds: Array) -> Any:
         """The Frontier of one root for each seed, numbered from 0."""
 
+    def gradient_roots(self, start: Round, outputs: slice) -> Any:
+        """The same for a booster's job, with a root for each of these outputs."""
+
     def histograms(self, frontier: Any) -> Histograms:
-        """Sum the nodes that gain from it. For the others, `best_splits` fuses histogram and scan."""
+        """The sums of the nodes that gain from keeping them. For the others, `best_splits` fuses histogram and scan."""
 
     def best_splits(self, frontier: Any, histograms: Histograms) -> Nodes:
         """One record for each node, in order: its best split or, by the stopping rules, its leaf."""
@@ -219,6 +254,99 @@ class Workspace(Protocol):
 
         Any thread may `deliver` some, in arrays that are valid during that call.
         """
+
+
+# In boosting, a row has a margin for each output: the sum of its leaves' steps. The model predicts baseline + margin.
+SQUARED, QUANTILE, HUBER, POISSON, GAMMA, LOGISTIC, SOFTMAX = range(7)
+LEAST_HESSIAN = 2.0**-900  # so that 0 can mark a row outside the sample, and one factor can scale any sum
+EVERY_ROW = 2**32
+
+
+class Sample(NamedTuple):
+    """The rows whose hash with `key` has a high half under `limit`."""
+
+    key: int = 0
+    limit: int = EVERY_ROW
+
+
+class Move(NamedTuple):
+    """One pass over the rows: add steps to their margins, and find their losses and gradients there."""
+
+    loss: int
+    parameter: float  # the quantile, or the residual beyond which Huber's loss is linear
+    baseline: Array  # float64 [outputs]
+    steps: Array  # float64: for each node of the last BinnedTrees; or empty
+    keep: bool  # the margins keep the steps
+    sample: Sample  # the rows that get gradients
+    scored: Sample  # losses are summed apart for these rows and for the others
+    loss_exponent: int  # and in units of 2^-62 of this power of two, which they must lie under
+
+
+class Slopes(NamedTuple):
+    """What a Move found, on the host. A fixed-point sum is a pair: high * 2^31 + low."""
+
+    largest: Array  # float64 [outputs, 2]: the largest size of a gradient, and of a hessian
+    largest_loss: float
+    sums: Array  # int64 [2, 2, 2]: for the scored rows and the others, the sums of weighted losses and of weights
+    sampled: Array  # as in Round
+
+
+BINNED_NODE = np.dtype([("column", np.uint32), ("lowest", np.uint32), ("span", np.uint32), ("child", np.uint32)])
+BY_FLAGS = 2**32 - 1
+
+
+class BinnedTrees(NamedTuple):
+    """A round's trees, laid out for a walk on bins.
+
+    A row goes to `child` if its bin lies from `lowest` to `lowest + span`, and else to the next node. With a span
+    of BY_FLAGS it goes to child + flags[lowest + bin]. A leaf is its own child.
+    """
+
+    nodes: Array  # BINNED_NODE
+    roots: Array  # int64 [outputs]
+    depths: Array  # int64 [outputs]
+    flags: Array  # uint8; never empty
+
+
+class Digits(NamedTuple):
+    """One step of a radix selection among the sample's residuals, which are ordered by `sort_key` of their bits."""
+
+    baseline: float
+    absolute: bool  # take the residuals' sizes
+    by_leaf: bool  # a group for each node of the last BinnedTrees, or else one of all rows
+    prefixes: Array  # int64 [groups]: the digits that are settled, in their places
+    shift: int  # the next digit's place
+    bits: int
+    weight_exponent: int  # a row weighs its hessian, in units of this power of two
+
+
+class Margins(Protocol):
+    """A booster's rows on a back end's device."""
+
+    gradients: Gradients
+
+    def move(self, move: Move) -> Slopes: ...
+
+    def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
+        """Note each row's leaves. Returns int64 [nodes, 5]: a leaf's sampled rows, then the fixed-point sums of
+        their gradients and of their hessians, in units of 2^-62 of a Round's `exponents`, if any are given."""
+
+    def count_digits(self, digits: Digits) -> Array:
+        """int64 [groups, 2^bits]: the weight of a group's rows that have its prefix, by their next digit."""
+
+    def fetch(self) -> Array:
+        """The margins, as float64 [rows, outputs] on the host."""
+
+
+class Boosted(NamedTuple):
+    """The rows that Margins start from, on the host or the device."""
+
+    table: BinnedTable
+    targets: Array  # float64 [rows]: numbers, or the numbers of classes
+    weights: Array  # float64 [rows], up to 1; or empty
+    outputs: int
+    margins: Array | None  # float64 [rows, outputs]; None for zeros
+    block: int = BOOTSTRAP_BLOCK  # as in the job's Sampling
 
 
 PACKED_NODE = np.dtype([("value", np.float64), ("link", np.uint32), ("info", np.uint32)])
@@ -298,6 +426,8 @@ class Backend(Protocol):
     def bin(self, table: Table, edges: Edges) -> BinnedTable: ...
 
     def start(self, job: Job) -> Workspace: ...
+
+    def margins(self, rows: Boosted) -> Margins: ...
 
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
         """uint32 [trees, rows]: how often each tree's bootstrap draws each row. On the device."""

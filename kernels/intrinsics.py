@@ -6,6 +6,8 @@ from llvmlite import ir
 from numba import config, types
 from numba.extending import intrinsic
 
+from .contract import Gradients
+
 _BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
@@ -13,11 +15,17 @@ def _data(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     return context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
 
 
-def address_of(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
-    """The address of args[0][args[1]], as a pointer to `pointee`."""
-    index = context.cast(builder, args[1], signature.args[1], types.int64)
-    element = builder.gep(_data(context, builder, signature.args[0], args[0]), [index])
+def address_of(context: Any, builder: Any, signature: Any, args: Any, pointee: Any, first: int = 0) -> Any:
+    """The address of args[first][args[first + 1]], as a pointer to `pointee`."""
+    index = context.cast(builder, args[first + 1], signature.args[first + 1], types.int64)
+    element = builder.gep(_data(context, builder, signature.args[first], args[first]), [index])
     return builder.bitcast(element, pointee.as_pointer())
+
+
+def repeated(builder: Any, value: Any, lanes: int) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
+    first = builder.insert_element(empty, value, _INT(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT, lanes), None))
 
 
 @intrinsic
@@ -52,6 +60,16 @@ def holds_integers(_typing: Any, array: Any) -> Any:
         return context.get_constant(types.boolean, isinstance(array.dtype, types.Integer))
 
     return types.boolean(array), emit
+
+
+@intrinsic
+def holds_gradients(_typing: Any, targets: Any) -> Any:
+    """A constant, as `holds_integers` is."""
+
+    def emit(context: Any, _builder: Any, _signature: Any, _args: Any) -> Any:
+        return context.get_constant(types.boolean, targets.instance_class is Gradients)
+
+    return types.boolean(targets), emit
 
 
 @intrinsic

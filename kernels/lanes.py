@@ -1,4 +1,4 @@
-"""Eight float64 as one value, for loops too short for LLVM to vectorise with profit.
+"""Many numbers as one value, for loops that LLVM would not vectorise with profit.
 
 Each lane is rounded as a lone float64 would be. On processors with narrower vectors LLVM splits them.
 """
@@ -8,11 +8,14 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from .intrinsics import address_of
+from .intrinsics import address_of, repeated
 
 LANES = 8
+SWEPT_ROWS = 512  # enough vectors that none waits for its own last rule, and few enough to stay in registers
+RULE_WORDS = 5
 _FLOATS, _WORDS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
 _INDICES = ir.VectorType(ir.IntType(32), LANES)
 
@@ -42,9 +45,7 @@ _define(operator.truediv, "fdiv")
 
 
 def _spread(builder: Any, value: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
-    first = builder.insert_element(empty, value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(_INDICES, None))
+    return repeated(builder, value, LANES)
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -54,6 +55,11 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def spread(_typing: Any, _value: Any) -> Any:
     return _lanes(types.float64), lambda _context, builder, _signature, args: _spread(builder, args[0])
+
+
+@intrinsic
+def larger(_typing: Any, _a: Any, _b: Any) -> Any:
+    return _lanes(_lanes, _lanes), lambda _context, builder, _signature, args: _larger(builder, *args)
 
 
 @intrinsic
@@ -68,6 +74,81 @@ def load_sides(_typing: Any, array: Any, index: Any, _origin: Any, _total: Any) 
         return context.make_tuple(builder, result, [builder.sitofp(side, _FLOATS) for side in (left, right)])
 
     return result(array, index, types.int64, types.int64), emit
+
+
+@intrinsic
+def place_bins(_typing: Any, bins: Any, index: Any, _words: Any, places: Any, place: Any, into: Any, at: Any) -> Any:
+    """into[at:at + LANES] = (bins[index:index + LANES] + places[place:place + LANES]) * words, in uint32."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def lanes_at(first: int, kind: Any) -> Any:
+            return address_of(context, builder, signature, args, kind, first)
+
+        narrow = builder.load(lanes_at(0, ir.VectorType(ir.IntType(bins.dtype.bitwidth), LANES)), align=1)
+        cells = builder.add(builder.zext(narrow, _INDICES), builder.load(lanes_at(3, _INDICES), align=4))
+        words = builder.mul(cells, _spread(builder, builder.trunc(args[2], ir.IntType(32))))
+        builder.store(words, lanes_at(5, _INDICES), align=4)
+        return context.get_dummy_value()
+
+    return types.void(bins, index, types.int64, places, place, into, at), emit
+
+
+@intrinsic
+def copy_lanes(_typing: Any, source: Any, index: Any, into: Any, at: Any, _mask: Any) -> Any:
+    """Of the 32 bytes from source[index], copy the elements that have a bit in `mask` to into[at:], then garbage."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, picks, words = _INDICES, ir.VectorType(ir.IntType(8), LANES), source.dtype.bitwidth // 32
+        masks = range(1 << LANES // words)
+        orders = bytearray(
+            lane for mask in masks for lane in sorted(range(LANES), key=lambda n: ~mask >> n // words & 1)
+        )
+        table = context.insert_unique_const(builder.module, f"arraytree.orders.{words}", cgutils.make_bytearray(orders))
+        order = builder.load(builder.gep(builder.bitcast(table, picks.as_pointer()), [args[4]]), align=1)
+        order, picked = builder.zext(order, kind), ir.Constant(kind, ir.Undefined)
+        values = builder.load(address_of(context, builder, signature, args, kind), align=1)
+        for lane in map(ir.IntType(32), range(LANES)):  # LLVM knows this for one permutation
+            value = builder.extract_element(values, builder.extract_element(order, lane))
+            picked = builder.insert_element(picked, value, lane)
+        builder.store(picked, address_of(context, builder, signature, args, kind, 2), align=1)
+        return context.get_dummy_value()
+
+    return types.void(source, index, into, at, types.int64), emit
+
+
+@intrinsic
+def sweep(_typing: Any, bins: Any, start: Any, _rows: Any, rules: Any, first: Any, _count: Any, labels: Any) -> Any:
+    """Label SWEPT_ROWS rows of bins [columns * rows] from `start` on, by `count` rules from word `first` on.
+
+    A rule is (column, lowest, span, old, new): where the label is `old`, and the column's bin lies from `lowest` to
+    `lowest + span`, it becomes `new`. Labels are bytes, and start as 0.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wide, narrow = (ir.VectorType(ir.IntType(bits), SWEPT_ROWS) for bits in (bins.dtype.bitwidth, 8))
+        word, origin = ir.IntType(64), address_of(context, builder, signature, args, wide.element)
+        words = address_of(context, builder, signature, args, ir.IntType(32), 3)
+        held = cgutils.alloca_once_value(builder, ir.Constant(narrow, None))
+        with cgutils.for_range(builder, args[5]) as loop:
+            rule = builder.gep(words, [builder.mul(loop.index, word(RULE_WORDS))])
+            column, *fields = (builder.load(builder.gep(rule, [word(field)])) for field in range(RULE_WORDS))
+            lowest, span, old, new = (
+                repeated(builder, builder.trunc(field, kind.element), SWEPT_ROWS)
+                for field, kind in zip(fields, (wide, wide, narrow, narrow), strict=True)
+            )
+            address = builder.gep(origin, [builder.mul(builder.zext(column, word), args[2])])
+            values, own = builder.load(builder.bitcast(address, wide.as_pointer()), align=1), builder.load(held)
+            # One comparison, of a saturating difference, is faster than two.
+            above = builder.sub(values, lowest)
+            excess = builder.sub(builder.select(builder.icmp_unsigned(">", above, span), above, span), span)
+            other = builder.xor(own, old)
+            misses = builder.or_(excess, other if wide == narrow else builder.zext(other, wide))
+            builder.store(builder.select(builder.icmp_unsigned("==", misses, ir.Constant(wide, None)), new, own), held)
+        into = context.make_array(labels)(context, builder, args[6]).data
+        builder.store(builder.load(held), builder.bitcast(into, narrow.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.void(bins, start, types.int64, rules, first, types.int64, labels), emit
 
 
 @intrinsic

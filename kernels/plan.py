@@ -5,8 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .arithmetic import PRECISION
-from .contract import Array, Job, Targets
+from .arithmetic import GRADIENT_BITS, HESSIAN_BITS, PRECISION
+from .contract import Array, Gradients, Job, Targets
+
+TOTAL_WORDS = 4  # a booster's histogram ends with its node's hessians, gradients and their squares, and a gap
+LEAF_WORDS = 5  # of Margins.find_leaves
+MARGIN_BYTES = 28  # for each row and output of a booster: a margin, a gradient, a hessian and a leaf
 
 
 class Scale(NamedTuple):
@@ -38,12 +42,28 @@ def root_scale(targets: Targets) -> Scale:
     return Scale(low, target_exponent, weight_exponent)
 
 
+def count_shift(rows: int) -> int:
+    """A booster's: the rows get the bits that they need, and the hessians all the others."""
+    return 63 - rows.bit_length()
+
+
+def hessian_bits(rows: int) -> int:
+    return min(count_shift(rows) - rows.bit_length(), HESSIAN_BITS)
+
+
+def gradient_units(exponents: Array, rows: int) -> Array:
+    """From a Round's exponents, those of the units of its roots' gradients and hessians."""
+    return exponents - np.array([GRADIENT_BITS, hessian_bits(rows)])
+
+
 def block_shares(totals: list[int]) -> Array:
     """From each bootstrap block's integer chances, the chance of a draw falling before it."""
     return np.cumsum([0, *totals]) / sum(totals)
 
 
 def words_in_cell(targets: Targets) -> int:
+    if isinstance(targets, Gradients):
+        return 2
     return (1 + (targets.values.dtype.kind == "f")) * (1 + (targets.weights.dtype.kind == "f"))
 
 
@@ -51,7 +71,8 @@ def histogram_shape(job: Job) -> HistogramShape:
     table, drawn = job.table, job.rule.max_features
     widest = int(np.diff(table.offsets).max())
     stride = int(table.offsets[-1]) if drawn == table.columns else drawn * widest
-    return HistogramShape(stride * job.targets.slots * words_in_cell(job.targets), stride, widest)
+    size = stride * job.targets.slots * words_in_cell(job.targets) + TOTAL_WORDS * job.boosted
+    return HistogramShape(size, stride, widest)
 
 
 def branch_counts(splits: Array, multiway: bool) -> Array:

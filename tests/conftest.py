@@ -22,3 +22,8 @@ TUNINGS = {
 def tuning(request, monkeypatch):
     """Block sizes so small that small tables reach every path of the CPU kernels."""
     monkeypatch.setattr(CpuBackend, "tuning", TUNINGS[request.param])
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    monkeypatch.setattr(CpuBackend, "tuning", TINY)

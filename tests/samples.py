@@ -19,6 +19,13 @@ FORESTS = [
     arraytree.ExtraTreesClassifier,
     arraytree.ExtraTreesRegressor,
 ]
+BOOSTERS = [
+    arraytree.GradientBoostingClassifier,
+    arraytree.GradientBoostingRegressor,
+    arraytree.HistGradientBoostingClassifier,
+    arraytree.HistGradientBoostingRegressor,
+]
+LOSSES = ["squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "two classes", "many classes"]
 TINY = Tuning(
     subtree_rows=9,
     subtract_rows=3,
@@ -31,6 +38,11 @@ TINY = Tuning(
     output_items=1,
     thread_bytes=20_000,
     predict_rows=7,
+    ranked_rows=3,
+    level_rules=3,
+    narrow_rows=1,
+    boosted_rows=40,
+    level_cells=30,
 )
 
 
@@ -75,8 +87,16 @@ def target_for(kind, score, classes=3):
     return np.digitize(score, np.quantile(score, np.arange(1, classes) / classes))
 
 
+def boosting_problem(loss, score):
+    """For one of LOSSES: the estimator, its `loss`, and a target."""
+    if "classes" in loss:
+        return BOOSTERS[0], "log_loss", target_for(BOOSTERS[0], score, 2 if loss == "two classes" else 3)
+    return BOOSTERS[1], loss, {"poisson": np.floor(np.exp(score / 2)), "gamma": np.exp(score / 2)}.get(loss, score)
+
+
 def small(kind, trees=4, **parameters):
-    return kind(**{"random_state": 0} | ({"n_estimators": trees} if kind in FORESTS else {}) | parameters)
+    counts = {name: trees for name in ("n_estimators", "max_iter") if name in kind().get_params()}
+    return kind(**{"random_state": 0} | counts | parameters)
 
 
 def assert_same_as_cpu(model, device, X, y, weights=None):
@@ -93,7 +113,7 @@ def assert_same_as_cpu(model, device, X, y, weights=None):
 
 
 def model_bytes(model):
-    trees = [estimator.tree_ for estimator in getattr(model, "estimators_", [model])]
+    trees = model._trees()
     return [(name, array.dtype, array.tobytes()) for tree in trees for name, array in tree.arrays._asdict().items()]
 
 

@@ -12,10 +12,10 @@ import typer
 from sklearn.base import clone
 
 from ..data.files import read_file
-from ..estimators import forest, quinlan, tree
+from ..estimators import forest, gradient_boosting, quinlan, tree
 from ..export.atomic import check_writable
 from . import options
-from .problem import Problem, Task, held_out_problem, read_problem
+from .problem import Problem, Task, held_out_problem, read_problem, validation_problem
 from .report import say, show_columns, show_cross_validation, show_importances, show_scores
 
 HELD_OUT_SHARE = 0.2
@@ -28,6 +28,7 @@ class Model(StrEnum):
     EXTRA_TREES = "extra-trees"
     ID3 = "id3"
     C45 = "c45"
+    BOOSTING = "boosting"
 
 
 _ESTIMATORS: dict[Model, tuple[Any, Any]] = {
@@ -36,6 +37,7 @@ _ESTIMATORS: dict[Model, tuple[Any, Any]] = {
     Model.EXTRA_TREES: (forest.ExtraTreesRegressor, forest.ExtraTreesClassifier),
     Model.ID3: (None, quinlan.ID3Classifier),
     Model.C45: (None, quinlan.C45Classifier),
+    Model.BOOSTING: (gradient_boosting.GradientBoostingRegressor, gradient_boosting.GradientBoostingClassifier),
 }
 
 
@@ -86,7 +88,7 @@ def _score_out_of_bag(estimator: Any, problem: Problem) -> None:
         show_scores(title, estimator, problem, problem.take(rows), predicted[rows])
 
 
-def _score_held_out(estimator: Any, problem: Problem, pruning: Problem | None) -> None:
+def _score_held_out(estimator: Any, problem: Problem, pruning: Problem | None, validation: dict[str, Any]) -> None:
     """Fit a second model without some rows, and score it on those."""
     rows = np.arange(len(problem.y)) if problem.weights is None else np.flatnonzero(problem.weights)
     if len(rows) < LEAST_SCORED_ROWS:
@@ -95,7 +97,7 @@ def _score_held_out(estimator: Any, problem: Problem, pruning: Problem | None) -
     rows = np.random.default_rng(estimator.random_state).permutation(rows)
     held, rest = (problem.take(np.sort(part)) for part in np.split(rows, [round(HELD_OUT_SHARE * len(rows))]))
     with warnings.catch_warnings(action="ignore"):  # the fit on every row has given them
-        second = clone(estimator).fit(*rest)
+        second = clone(estimator).fit(*rest, **validation)
         second = second.pruned_on(*pruning) if pruning else second
     show_scores(
         "held-out rows, by a second model fitted without them",
@@ -110,7 +112,10 @@ def fit(
     file: options.File,
     target: options.Target = None,
     model: Annotated[
-        Model | None, typer.Option(help="What to train.", show_default="forest; with a flag to prune, tree")
+        Model | None,
+        typer.Option(
+            help="What to train.", show_default="forest; with a flag to prune, tree; with --validation, boosting"
+        ),
     ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the model here.")] = None,
     task: options.TaskFlag = Task.AUTO,
@@ -119,13 +124,30 @@ def fit(
     weight: Annotated[str | None, typer.Option(help="A column of row weights.")] = None,
     test: Annotated[Path | None, typer.Option(help="Score on this file.")] = None,
     prune_on: Annotated[Path | None, typer.Option(help="Prune the splits that do not help on this file.")] = None,
-    n_estimators: Annotated[int | None, _parameter("Trees in a forest: 100.")] = None,
+    validation: Annotated[
+        Path | None, typer.Option(help="For boosting: keep the round that is best on this file.")
+    ] = None,
+    n_estimators: Annotated[int | None, _parameter("Trees in a forest, or rounds of boosting.")] = None,
+    loss: Annotated[
+        str | None,
+        _parameter("For boosting a number: squared_error, absolute_error, huber, quantile, poisson or gamma."),
+    ] = None,
+    alpha: Annotated[float | None, _parameter("The quantile of the losses huber and quantile: 0.9.")] = None,
+    learning_rate: Annotated[float | None, _parameter("For boosting: the share of each step taken.")] = None,
+    subsample: Annotated[float | None, _parameter("For boosting: a round's share of the rows.")] = None,
+    colsample_bytree: Annotated[float | None, _parameter("For boosting: a tree's share of the columns.")] = None,
+    min_child_weight: Annotated[float | None, _parameter("For boosting: a leaf's least sum of hessians.")] = None,
+    l1_regularization: Annotated[float | None, _parameter("For boosting: taken from a leaf's gradients.")] = None,
+    l2_regularization: Annotated[float | None, _parameter("For boosting: added to a leaf's hessians.")] = None,
+    n_iter_no_change: Annotated[
+        int | None, _parameter("With --validation: the rounds to wait for a better one.")
+    ] = None,
     criterion: Annotated[str | None, _parameter("gini, entropy or squared_error; for id3, gain or gain_ratio.")] = None,
     splitter: Annotated[str | None, _parameter("For a tree: best or random.")] = None,
-    max_depth: Annotated[str | None, _parameter("No limit by default.")] = None,
+    max_depth: Annotated[str | None, _parameter("No limit by default, but in boosting.")] = None,
     max_leaf_nodes: Annotated[str | None, _parameter("Grow best first, to this many leaves.")] = None,
     min_samples_split: Annotated[str | None, _parameter("Rows, or a share of them: 2.")] = None,
-    min_samples_leaf: Annotated[str | None, _parameter("Rows, or a share of them: 1.")] = None,
+    min_samples_leaf: Annotated[str | None, _parameter("Rows, or a share of them.")] = None,
     min_weight_fraction_leaf: Annotated[float | None, _parameter("A leaf's least share of the weight.")] = None,
     min_impurity_decrease: Annotated[float | None, _parameter("A split's least gain.")] = None,
     min_impurity_split: Annotated[float | None, _parameter("A purer node is a leaf.")] = None,
@@ -165,21 +187,32 @@ def fit(
     flags = locals().copy()
     known = {name for _, kind in _ESTIMATORS.values() for name in kind().get_params()} - {"prune"}
     parameters = {name: value for name, value in flags.items() if name in known}
+    model = model or (Model.TREE if prune or prune_on else Model.BOOSTING if validation else Model.FOREST)
+    if model == Model.BOOSTING and (prune or prune_on):
+        raise ValueError("boosting is not pruned; pass --validation FILE to keep its best round")
+    if validation and model != Model.BOOSTING:
+        raise ValueError("--validation is for --model boosting; --test FILE scores any model")
+    if n_iter_no_change and not validation:
+        raise ValueError("--n-iter-no-change needs --validation FILE")
     if output:
-        check_writable(output, file, test, prune_on)
+        check_writable(output, file, test, prune_on, validation)
     spelling = options.spelling(encoding, delimiter, decimal, missing, date_format, skip_rows)
     data = read_file(file, spelling)
     problem, roles = read_problem(data, target, weight, ignore, categorical, task)
-    test_data, pruning_data = (read_file(path, spelling) if path else None for path in (test, prune_on))
-    for other in filter(None, (test_data, pruning_data)):
+    others = [read_file(path, spelling) if path else None for path in (test, prune_on, validation)]
+    test_data, pruning_data, validation_data = others
+    for other in filter(None, others):
         for name in [*problem.X.column_names, roles.target]:
             other.find(name, "the training file has it")
 
-    model = model or (Model.TREE if prune or prune_on else Model.FOREST)
     estimator = _make_estimator(model, roles.classes, parameters, prune)
     estimator.set_params(categorical_features=roles.codes or "from_dtype", verbose=int(prune != "cv"))
     if out_of_bag := getattr(estimator, "bootstrap", False) and not test_data and not pruning_data:
         estimator.set_params(oob_score=True)
+    watched = {}
+    if validation_data:
+        rows = validation_problem(problem, validation_data, roles)
+        watched = {"X_val": rows.X, "y_val": rows.y, "sample_weight_val": rows.weights}
     backend = estimator._start_fit(problem.X)[1]
 
     say(f"Read {len(problem.y):,} rows and {len(data.names):,} columns from {file}")
@@ -188,10 +221,13 @@ def fit(
     say(f"Task: {kind}, target {roles.target!r}")
     say(f"Device: {backend.name}, {backend.threads} threads")
     started = time.perf_counter()
-    estimator.fit(*problem)
+    estimator.fit(*problem, **watched)
     say(f"Fitted a {type(estimator).__name__} in {time.perf_counter() - started:.1f} s")
     if hasattr(estimator, "cv_results_"):
         show_cross_validation(estimator)
+    if validation:
+        best = f"validation loss of {estimator.validation_score_[-1]:#.5g}"
+        say(f"Kept {estimator.n_estimators_:,} rounds, with the least {best} on {validation}")
     pruning = held_out_problem(estimator, pruning_data, roles) if pruning_data else None
     if pruning:
         grown, estimator = estimator, estimator.pruned_on(*pruning)
@@ -206,7 +242,7 @@ def fit(
     elif out_of_bag:
         _score_out_of_bag(estimator, problem)
     else:
-        _score_held_out(estimator, problem, pruning)
+        _score_held_out(estimator, problem, pruning, watched)
     show_importances(estimator)
     if output:
         estimator._schema.missing_marks.extend(spelling.missing)

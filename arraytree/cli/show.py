@@ -17,7 +17,7 @@ PRINTED_DEPTH = 10
 
 
 def _chosen_tree(model: Any, number: int | None, path: Path) -> Any:
-    trees = getattr(model, "estimators_", [model])
+    trees = model._members()
     if number is None and len(trees) == 1:
         return trees[0]
     if number is None or number >= len(trees):
@@ -32,7 +32,9 @@ def _chosen_tree(model: Any, number: int | None, path: Path) -> Any:
 
 def show(
     model: options.SavedModel,
-    tree: Annotated[int | None, typer.Option(help="Which tree of an ensemble, from 0.", min=0)] = None,
+    tree: Annotated[
+        int | None, typer.Option(help="Which tree of an ensemble, from 0; a booster's go round by round.", min=0)
+    ] = None,
     output: Annotated[
         Path | None,
         typer.Option(

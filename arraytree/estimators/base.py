@@ -18,7 +18,7 @@ from ..data.schema import Schema
 from ..data.tables import readable_by
 from ..data.targets import read_vector
 from ..devices import GPU_FIT_CELLS, GPU_PREDICT_WALKS, choose_backend, cpu_backend, run_on
-from ..kernels.arrays import adopt, beside, to_host
+from ..kernels.arrays import adopt, beside, on_device, to_host
 from ..kernels.contract import Array, Backend, Layout, Table
 from ..trees.prune import prune_by_cost, prune_by_errors
 from ..trees.router import find_ends, lay_out
@@ -40,7 +40,7 @@ class _Packing:
         last = self.last
         if last is None or last[:2] != (trees, backend.name):  # users may edit `estimators_`
             model._check_trees()
-            last = self.last = trees, backend.name, lay_out(trees, backend)
+            last = self.last = trees, backend.name, model._lay_out(trees, backend)
         return last[2]
 
 
@@ -57,7 +57,7 @@ class TreeModel(BaseEstimator):
     _exact_rows: ClassVar[int]  # up to here, max_bins="auto" gives each value a bin
     _flags_as_categories = False
     # For estimators without these parameters.
-    categorical_split, min_gain = "subset", 0.0
+    categorical_split, min_gain, monotonic_cst = "subset", 0.0, None
     # scikit-learn's trees take `check_input` to skip their checks. Ours are cheap, and always run.
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
@@ -67,11 +67,15 @@ class TreeModel(BaseEstimator):
         """Keep a constructor's `locals()` as attributes, as scikit-learn requires."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
-    def _trees(self) -> list[Tree]:
+    def _members(self) -> list[Any]:
+        """Each tree as an estimator."""
         raise NotImplementedError
 
-    def _adopt_pruned(self, trees: list[Tree]) -> Self:
-        raise NotImplementedError
+    def _trees(self) -> list[Tree]:
+        return [estimator.tree_ for estimator in self._members()]
+
+    def _lay_out(self, trees: list[Tree], backend: Backend) -> Layout:
+        return lay_out(trees, backend)
 
     def _check_trees(self) -> None:
         """Kernels check no index, so trees that a user put into the model must fit it."""
@@ -142,6 +146,23 @@ class TreeModel(BaseEstimator):
         """y, the predictions and the weights, on the host, where scikit-learn's metrics work."""
         return to_host(adopt(y)), to_host(self.predict(X)), to_host(adopt(sample_weight))
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, atomically. `arraytree.load` reads it."""
+        from ..export.model_file import save  # that module imports every estimator
+
+        self._require_fitted()
+        save(self, path)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+
+class Prunable(TreeModel):
+    def _adopt_pruned(self, trees: list[Tree]) -> Self:
+        raise NotImplementedError
+
     def pruned(self, ccp_alpha: float) -> Self:
         """A copy with the trees that a fit with this `ccp_alpha` would give, by `ccp_risk`. Nothing is refitted."""
         self._require_fitted()
@@ -168,18 +189,6 @@ class TreeModel(BaseEstimator):
         trees = [prune_by_errors(tree, find_ends(tree, table, threads), truth, weights) for tree in self._trees()]
         return copy.copy(self)._adopt_pruned(trees)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file, atomically. `arraytree.load` reads it."""
-        from ..export.model_file import save  # that module imports every estimator
-
-        self._require_fitted()
-        save(self, path)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        return tags
-
 
 class Classifier(ClassifierMixin, TreeModel):
     _has_classes = True
@@ -200,13 +209,15 @@ class Classifier(ClassifierMixin, TreeModel):
             shares = _average(backend, forest, table)
             if getattr(forest, "fractional", False):
                 shares = shares >= shares.max(axis=1)[:, None] - FRACTION_TIE
-            best = shares.argmax(axis=1)
-            return beside(self.classes_, best)[best] if numeric else best
+            return shares.argmax(axis=1)
 
-        self._require_fitted()
-        numeric = self.classes_.dtype.kind in "biuf"  # a GPU holds no other labels
-        found = self._walk(X, most_probable)
-        return found if numeric else self.classes_[to_host(found)]
+        return self._labels_of(self._walk(X, most_probable))
+
+    def _labels_of(self, numbers: Array) -> Array:
+        if self.classes_.dtype.kind not in "biuf" or not on_device(numbers):  # a GPU holds no other labels
+            return self.classes_[to_host(numbers)]
+        with numbers.device:  # type: ignore[attr-defined]
+            return beside(self.classes_, numbers)[numbers]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""

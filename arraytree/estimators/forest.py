@@ -14,7 +14,7 @@ from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend, Sampling
 from ..trees.prune import prune_by_cost
 from ..trees.tree import Tree
-from .base import Classifier, Regressor, TreeModel
+from .base import Classifier, Prunable, Regressor
 from .out_of_bag import OUT_OF_BAG_ATTRIBUTES, score_out_of_bag
 from .parameters import draw_count
 from .training import Training, make_job, read_training, train
@@ -33,6 +33,7 @@ _TREE_PARAMETERS = (
     "min_loss_decrease",
     "ccp_alpha",
     "ccp_risk",
+    "monotonic_cst",
     "max_bins",
     "categorical_features",
     "device",
@@ -40,7 +41,7 @@ _TREE_PARAMETERS = (
 )
 
 
-class Forest(TreeModel):
+class Forest(Prunable):
     _ensemble, _exact_rows = True, 0
     _random_cuts = False
 
@@ -127,8 +128,8 @@ class Forest(TreeModel):
         seeds = [estimator.random_state for estimator in self.estimators_]
         return self._adopt(trees, seeds, self._schema, getattr(self, "classes_", None), self.device_)
 
-    def _trees(self) -> list[Tree]:
-        return [estimator.tree_ for estimator in self.estimators_]
+    def _members(self) -> list[Any]:
+        return self.estimators_
 
     def _check_trees(self) -> None:
         for number, estimator in enumerate(self.estimators_):

@@ -24,7 +24,7 @@ def _predict(backend: Backend, trees: list[Tree], seeds: Array, training: Traini
     for first in range(0, len(trees), TREES_AT_ONCE):
         group = slice(first, first + TREES_AT_ONCE)
         drawn = backend.draw_counts(sampling, seeds[group]) > 0
-        forest = backend.place(pack_forest([tree.arrays for tree in trees[group]], slots, backend))
+        forest = backend.place(pack_forest([tree.arrays for tree in trees[group]], slots, None, backend))
         sums += to_host(backend.predict(forest, table, drawn))
         votes += len(drawn) - to_host(drawn.sum(axis=0))
     return sums / np.where(votes > 0, votes, np.nan)[:, None]

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.contract import MAX_BINS, SplitRule, Targets, Textbook
+from ..data.schema import Schema
+from ..kernels.contract import MAX_BINS, Array, SplitRule, Targets, Textbook
+from ..trees.losses import Loss, Units
 
 EXACT_ROWS = 10_000  # max_bins="auto" gives a single tree on this many rows a bin for each value
 DEFAULT_BINS = 255
@@ -82,7 +84,25 @@ _RULES: dict[str, tuple[Any, str]] = {
     ),
     "n_jobs": (lambda v: v is None or (_whole(v, -UNLIMITED) and v != 0), "None or an int other than 0"),
     "verbose": (lambda v: _flag(v) or _whole(v, 0), "a boolean or an int of 0 or more"),
-    "monotonic_cst": (lambda v: v is None, "None: monotonic constraints are not supported"),
+    "max_iter": (lambda v: _whole(v, 1), "an int of 1 or more"),
+    "learning_rate": (lambda v: _real(v, 1e6), "a float from 0 to 1e6"),
+    "subsample": (lambda v: _real(v, 1) and v > 0, "a float in (0, 1]"),
+    "colsample_bytree": (lambda v: _real(v, 1) and v > 0, "a float in (0, 1]"),
+    "alpha": (lambda v: _share(v) and v < 1, "a float in (0, 1)"),
+    "quantile": (lambda v: v is None or (_share(v) and v < 1), "None or a float in (0, 1)"),
+    "min_child_weight": (_real, "a float of 0 or more"),
+    "l1_regularization": (_real, "a float of 0 or more"),
+    "l2_regularization": (_real, "a float of 0 or more"),
+    "early_stopping": (lambda v: _flag(v) or _among(v, "auto"), "'auto', True or False"),
+    "scoring": (lambda v: v is None or isinstance(v, str) or callable(v), "'loss', None, a scorer or its name"),
+    "validation_fraction": (
+        lambda v: v is None or _whole(v, 1) or (_share(v) and v < 1),
+        "None, an int of 1 or more, or a float in (0, 1)",
+    ),
+    "n_iter_no_change": (lambda v: v is None or _whole(v, 1), "None or an int of 1 or more"),
+    "tol": (lambda v: v is None or _real(v), "a float of 0 or more"),
+    "init": (lambda v: _among(v, None, "zero"), "None or 'zero': an estimator to start from is not supported"),
+    "interaction_cst": (lambda v: v is None, "None: interaction constraints are not supported"),
 }
 
 
@@ -92,11 +112,42 @@ def check_parameters(parameters: dict[str, Any], owner: str) -> None:
             raise ValueError(f"The {name!r} parameter of {owner} must be {_RULES[name][1]}. Got {value!r} instead.")
 
 
+def check_choice(name: str, value: Any, options: tuple[str, ...], lacking: tuple[str, ...], owner: str) -> None:
+    """`lacking` are those that only scikit-learn has."""
+    if not _among(value, *options):
+        known = "is not supported" if _among(value, *lacking) else "is unknown"
+        raise ValueError(f"{name}={value!r} {known} in {owner}; use {' or '.join(map(repr, options))}")
+
+
 def read_criterion(criterion: Any, meanings: dict[str, str], owner: str) -> str:
-    if not _among(criterion, *meanings):
-        known = "is not supported" if _among(criterion, "absolute_error", "poisson") else "is unknown"
-        raise ValueError(f"criterion={criterion!r} {known} in {owner}; use {' or '.join(map(repr, meanings))}")
+    check_choice("criterion", criterion, tuple(meanings), ("absolute_error", "poisson"), owner)
     return meanings[criterion]
+
+
+def read_directions(constraints: Any, schema: Schema, classes: Array | None) -> Array | None:
+    """`monotonic_cst` as Job.directions."""
+    if constraints is None:
+        return None
+    if isinstance(constraints, dict):
+        if unknown := [name for name in constraints if name not in (schema.names or ())]:
+            raise ValueError(f"monotonic_cst names {unknown[0]!r}, but X has no column of that name")
+        constraints = [constraints.get(name, 0) for name in schema.names or schema.kinds]
+    directions = np.asarray(constraints, object)
+    if directions.shape != (len(schema.kinds),):
+        raise ValueError(
+            f"monotonic_cst has shape {directions.shape} but the input data X has {len(schema.kinds)} features."
+        )
+    if wrong := [value for value in directions.tolist() if value not in (-1, 0, 1)]:
+        raise ValueError(f"monotonic_cst must hold only -1, 0 or 1; it has {wrong[0]!r}")
+    if not directions.any():
+        return None
+    if classes is not None and len(classes) > 2:
+        raise ValueError(
+            "monotonic_cst is not supported with multiclass classification: it constrains one chance of two"
+        )
+    if unordered := [column for column in schema.categories if directions[column]]:
+        raise ValueError(f"monotonic_cst cannot constrain {schema.describe(unordered[0])}: categories have no order")
+    return directions.astype(np.int8)
 
 
 def feature_count(max_features: Any, columns: int) -> int:
@@ -172,4 +223,36 @@ def split_rule(model: Any, criterion: str, targets: Targets, columns: int, total
         min_weight_leaf=float(getattr(model, "min_weight_fraction_leaf", 0) * total_weight),
         min_gain=float(max(by_share, by_loss)) * GAIN_SLACK,
         gain_exponent=weight_exponent + 2 * range_exponent,
+    )
+
+
+def boosting_rule(model: Any, loss: Loss, units: Units, rows: int, total_weight: float, columns: int) -> SplitRule:
+    """In the kernels' units."""
+    # Where a hessian is not the row's weight, no histogram has that, so its share is one of the rows.
+    share, sampled = float(model.min_weight_fraction_leaf), float(model.subsample)
+    min_samples_leaf = max(row_count(model.min_samples_leaf, rows), row_count(share * sampled * loss.linked, rows))
+    least_weight = max(model.min_child_weight, 0 if loss.linked else share * sampled * total_weight)
+    with np.errstate(over="ignore"):
+        amounts = [
+            least_weight,
+            model.l2_regularization,
+            model.l1_regularization,
+            model.min_impurity_decrease * sampled * total_weight,
+        ]
+        exponents = units.weight + units.gradient * np.array([0, 0, 1, 2])
+        min_weight, l2, l1, min_gain = np.minimum(np.ldexp(np.array(amounts, np.float64), -exponents), 1e300).tolist()
+    return SplitRule(
+        entropy=False,
+        random_cuts=False,
+        seeded_ties=True,
+        discount_subsets=False,
+        max_features=model._drawn_columns(columns),
+        max_depth=min(int(model.max_depth or UNLIMITED), UNLIMITED),
+        min_samples_split=max(row_count(model.min_samples_split, rows), 2 * min_samples_leaf),
+        min_samples_leaf=min_samples_leaf,
+        min_weight_leaf=min_weight,
+        min_gain=min_gain,
+        gain_exponent=0,
+        l1=l1,
+        l2=l2,
     )

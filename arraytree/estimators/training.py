@@ -17,7 +17,7 @@ from ..kernels.arrays import adopt, beside, on_device, to_host
 from ..kernels.contract import Array, Backend, BinnedTable, Job, Sampling, Table, Targets
 from ..trees.grow import Finish, grow_trees
 from ..trees.tree import Tree
-from .parameters import bin_limits, split_rule, textbook_rule
+from .parameters import bin_limits, read_directions, split_rule, textbook_rule
 
 
 class Training(NamedTuple):
@@ -42,10 +42,11 @@ class Training(NamedTuple):
         )
 
 
-def _recode(classes: Array, codes: Array, earlier: Array) -> Array:
+def recode(classes: Array, codes: Array, earlier: Array, problem: str) -> Array:
+    """The numbers that these codes have among `earlier` classes. `problem` is formatted with one that is not."""
     places = {label: code for code, label in enumerate(earlier.tolist())}
     if new := [label for label in classes.tolist() if label not in places]:
-        raise ValueError(f"y has the class {new[0]!r}, which the trees kept by warm_start never saw; fit anew")
+        raise ValueError(problem.format(new[0]))
     return beside(np.array([places[label] for label in classes.tolist()], np.int32), codes)[codes]
 
 
@@ -64,7 +65,8 @@ def read_training(
     if model._has_classes:
         classes, values = read_labels(y, rows)
         if warm:
-            classes, values = model.classes_, _recode(classes, values, model.classes_)
+            problem = "y has the class {!r}, which the trees kept by warm_start never saw; fit anew"
+            classes, values = model.classes_, recode(classes, values, model.classes_, problem)
     else:
         values = read_numbers(y, rows)
     if weights is not None:
@@ -101,18 +103,22 @@ def _targets(training: Training, sampling: Sampling) -> Targets:
     return Targets(training.values, weights, 1 if training.classes is None else len(training.classes))
 
 
-def _with_progress(batches: Iterable[list[Tree]], count: int) -> Iterable[list[Tree]]:
+def progress_bar() -> Any:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as progress:
+    return Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True))
+
+
+def _with_progress(batches: Iterable[list[Tree]], count: int) -> Iterable[list[Tree]]:
+    with progress_bar() as progress:
         task = progress.add_task("Growing trees", total=count)
         for batch in batches:
             progress.advance(task, len(batch))
             yield batch
 
 
-def _bin(model: Any, backend: Backend, training: Training) -> BinnedTable:
+def bin_rows(model: Any, backend: Backend, training: Training) -> BinnedTable:
     rows, columns = training.table.shape
     host_cells = rows * columns * (backend.name == "cpu")  # a GPU's back end checks its own memory
     require_memory(2 * host_cells, f"the bins of {rows:,} x {columns:,} cells", "use fewer rows or columns")
@@ -124,10 +130,13 @@ def _bin(model: Any, backend: Backend, training: Training) -> BinnedTable:
 
 
 def make_job(model: Any, backend: Backend, training: Training, sampling: Sampling, criterion: str) -> Job:
-    table, targets = _bin(model, backend, training), _targets(training, sampling)
+    directions = read_directions(model.monotonic_cst, training.schema, training.classes)
+    table, targets = bin_rows(model, backend, training), _targets(training, sampling)
     rule = split_rule(model, criterion, targets, table.columns, sampling.draws or training.total_weight)
     textbook = textbook_rule(model, criterion, bool(training.schema.categories))
-    return Job(table, targets, sampling, rule, model.max_leaf_nodes is not None, textbook)
+    if directions is not None and textbook and (textbook.multiway or textbook.one_vs_rest):
+        raise ValueError("monotonic_cst is only supported with categorical_split='subset'")
+    return Job(table, targets, sampling, rule, model.max_leaf_nodes is not None, textbook, directions=directions)
 
 
 def train(

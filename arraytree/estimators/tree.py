@@ -15,13 +15,13 @@ from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend, Job, Sampling
 from ..trees.prune import prune_by_cost, pruning_path
 from ..trees.tree import Tree
-from .base import Classifier, Regressor, TreeModel
+from .base import Classifier, Prunable, Regressor
 from .parameters import EXACT_ROWS, check_parameters, feature_count
 from .pruning import CV_ATTRIBUTES, cross_validate
 from .training import Training, make_job, read_training, train
 
 
-class SingleTree(TreeModel):
+class SingleTree(Prunable):
     _ensemble, _exact_rows = False, EXACT_ROWS
 
     @property
@@ -75,8 +75,8 @@ class SingleTree(TreeModel):
         path = pruning_path(model.tree_, self.ccp_risk, together=self.ccp_risk == "error")
         return Bunch(ccp_alphas=path.alphas, impurities=path.risks, n_leaves=path.leaves)
 
-    def _trees(self) -> list[Tree]:
-        return [self.tree_]
+    def _members(self) -> list[Any]:
+        return [self]
 
     def _check_trees(self) -> None:
         if (self.tree_.n_features, self.tree_.max_n_classes) != (self.n_features_in_, getattr(self, "n_classes_", 1)):

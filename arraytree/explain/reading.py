@@ -43,7 +43,8 @@ class Reading:
     ) -> None:
         check_is_fitted(model)
         if not isinstance(getattr(model, "tree_", None), Tree):
-            advice = "; pass one of its trees, such as model.estimators_[0]" if hasattr(model, "estimators_") else ""
+            first = "0, 0" if isinstance(getattr(model, "estimators_", None), np.ndarray) else "0"
+            advice = f"; pass one of its trees, such as model.estimators_[{first}]" * hasattr(model, "estimators_")
             raise TypeError(f"a {type(model).__name__} is not one of arraytree's single trees{advice}")
         model._check_trees()
         self.tree: Tree = model.tree_

@@ -11,11 +11,14 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from ..data.schema import CATEGORY, KINDS, Schema
-from ..estimators import forest, quinlan, tree
+from ..estimators import forest, gradient_boosting, hist_boosting, quinlan, tree
+from ..estimators.booster import Boosting
 from ..estimators.out_of_bag import OUT_OF_BAG_ATTRIBUTES
 from ..estimators.parameters import check_parameters
 from ..estimators.pruning import CV_COLUMNS
+from ..estimators.rounds import CURVES
 from ..kernels.contract import MAX_BINS, MAX_CLASSES, Array
+from ..trees.losses import make_loss
 from ..trees.tree import BINARY, BRANCHINGS, FRACTIONAL, Tree
 from .atomic import replacing
 from .tensors import from_tensors, to_tensors
@@ -33,6 +36,10 @@ _ESTIMATORS: dict[str, Any] = {
         forest.RandomForestRegressor,
         forest.ExtraTreesClassifier,
         forest.ExtraTreesRegressor,
+        gradient_boosting.GradientBoostingClassifier,
+        gradient_boosting.GradientBoostingRegressor,
+        hist_boosting.HistGradientBoostingClassifier,
+        hist_boosting.HistGradientBoostingRegressor,
     )
 }
 # These say how a model is computed, not what it is. Without them, every machine writes the same file.
@@ -58,11 +65,13 @@ def _saved_parameters(model: Any, kind: Any) -> dict[str, Any]:
         parameters["random_state"] = None
     if callable(parameters.get("oob_score")):
         parameters["oob_score"] = True
+    if callable(parameters.get("scoring")):
+        del parameters["scoring"]
     if not isinstance(parameters.get("cv", 0), Integral):
         del parameters["cv"]
-    chosen = parameters["categorical_features"]
-    if np.iterable(chosen) and not isinstance(chosen, str | tuple):
-        parameters["categorical_features"] = list(chosen)
+    for name in ("categorical_features", "monotonic_cst"):
+        if np.iterable(value := parameters.get(name)) and not isinstance(value, str | tuple | dict):
+            parameters[name] = list(value)  # type: ignore[arg-type]
     check_parameters(parameters, kind.__name__)
     return {name: to_json(value) for name, value in parameters.items()}
 
@@ -88,13 +97,19 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "missing_marks": schema.missing_marks,
         "incomplete": schema.incomplete,
         "classes": labels_to_json(model.classes_) if model._has_classes else None,
-        "seeds": [_seed_of(estimator) for estimator in model.estimators_] if model._ensemble else None,
+        "seeds": [_seed_of(estimator) for estimator in model._members()] if model._ensemble else None,
     }
     tensors = to_tensors([tree.arrays for tree in trees])
-    tensors |= {name: np.array(getattr(model, name), ndmin=1) for name in OUT_OF_BAG_ATTRIBUTES if hasattr(model, name)}
+    if isinstance(model, forest.Forest):
+        tensors |= {name: np.array(vars(model)[name], ndmin=1) for name in vars(model).keys() & OUT_OF_BAG_ATTRIBUTES}
     if hasattr(model, "cv_results_"):
         tensors |= {f"cv_results_.{name}": np.array(model.cv_results_[name]) for name in CV_COLUMNS}
         tensors["ccp_alpha_"] = np.array([model.ccp_alpha_])
+    if isinstance(model, Boosting):
+        rounds = len(model.estimators_)
+        header |= {"loss": model._loss_name, "early_stopping": model.do_early_stopping_}
+        tensors |= {"baseline": model._baseline, "rates": np.array(model._rates[:rounds])}
+        tensors |= {f"scores.{name}": scores[: rounds + 1] for name, scores in model._curves.items()}
     header["checksum"] = _checksum(header, tensors)
     with replacing(path) as partial:
         partial.touch()
@@ -129,6 +144,34 @@ def _read_schema(header: dict[str, Any]) -> Schema:
     return Schema(names, kinds, categories, marks, _list_of(header["incomplete"], (int,), "incomplete columns"))
 
 
+def _rebuild_booster(
+    model: Any,
+    header: dict[str, Any],
+    tensors: dict[str, Array],
+    trees: list[Tree],
+    schema: Schema,
+    classes: Array | None,
+) -> Any:
+    if header["loss"] not in model._losses:
+        raise ValueError(f"its loss is {header['loss']!r}")
+    outputs = make_loss(header["loss"], 0.5, classes).outputs
+    rounds, curves = len(trees) // outputs, [name for name in CURVES if f"scores.{name}" in tensors]
+    sizes = {"baseline": outputs, "rates": rounds} | {f"scores.{name}": rounds + 1 for name in curves}
+    for name, size in sizes.items():
+        if (tensors[name].shape, tensors[name].dtype) != ((size,), np.float64) or len(trees) % outputs:
+            raise ValueError(f"{name!r} does not match its trees")
+    if not (np.isfinite(tensors["baseline"]).all() and np.isfinite(tensors["rates"]).all()):
+        raise ValueError("its baseline or its rates are not finite")
+    estimators = [model._tree_estimator(*pair, schema, "cpu") for pair in zip(trees, header["seeds"], strict=True)]
+    model.do_early_stopping_ = bool(header["early_stopping"])
+    return model._adopt(
+        [estimators[first : first + outputs] for first in range(0, len(trees), outputs)],
+        *(tensors["rates"].tolist(), tensors["baseline"], header["loss"]),
+        {name: tensors[f"scores.{name}"] for name in curves},
+        *(schema, classes, "cpu"),
+    )
+
+
 def _rebuild(header: dict[str, Any], tensors: dict[str, Array]) -> Any:
     if header["checksum"] != _checksum(header, tensors):
         raise ValueError("its checksum does not match its contents")
@@ -141,6 +184,8 @@ def _rebuild(header: dict[str, Any], tensors: dict[str, Array]) -> Any:
         class_count = len(classes)
         if not 0 < class_count <= MAX_CLASSES:
             raise ValueError(f"it has {class_count} classes")
+    if isinstance(model, Boosting):  # whose trees hold numbers
+        class_count = 0
     if header["criterion"] not in (("gini", "entropy") if class_count else ("squared_error",)):
         raise ValueError(f"its criterion is {header['criterion']!r}")
     branching = header["branching"]
@@ -153,6 +198,8 @@ def _rebuild(header: dict[str, Any], tensors: dict[str, Array]) -> Any:
         Tree(arrays, len(schema.kinds), class_count or 1, header["criterion"], branching)
         for arrays in from_tensors(tensors, len(seeds), schema, class_count, branching)
     ]
+    if isinstance(model, Boosting):
+        return _rebuild_booster(model, header, tensors, trees, schema, classes)
     if not model._ensemble:
         model._adopt(trees[0], schema, classes, "cpu")
         if "ccp_alpha_" in tensors:

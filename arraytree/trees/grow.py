@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.contract import LEAF, Array, Backend, Frontier, Job, Nodes, Workspace
+from ..kernels.contract import LEAF, NODE, Array, Backend, Frontier, Job, Nodes, Workspace
 from ..kernels.host.assemble import assemble_tree
 from ..kernels.host.best_first import choose_best_first
 from ..kernels.host.merge import NodeStore
 from ..kernels.plan import branch_counts
+from .monotone import clip_leaves
 from .prune import collapse
 from .tree import BINARY, FRACTIONAL, MULTIWAY, Tree
 
@@ -42,23 +43,32 @@ class BestFirst:
         return self.chosen[splits.numbers]
 
 
+def _last_leaves(numbers: Array) -> Nodes:
+    records = np.zeros(len(numbers), NODE)
+    records["feature"] = LEAF
+    return Nodes(numbers, np.zeros(len(numbers)), records, np.empty(0, np.uint16), np.empty(0))
+
+
 def grow_nodes(
-    workspace: Workspace, seeds: Array, multiway: bool, best_first: BestFirst | None, store: NodeStore
+    workspace: Workspace, job: Job, frontier: Frontier, trees: int, best_first: BestFirst | None, store: NodeStore
 ) -> Nodes:
-    """Grow one tree a seed, one level of all of them at a time. Tree t's root is record t."""
-    frontier: Frontier = workspace.roots(seeds)
-    parts, next_number = [], len(seeds)
+    """Grow the trees from their roots, one level of all of them at a time. Tree t's root is record t."""
+    parts, next_number, depth = [], trees, 0
     while frontier.node_count:
         splits = workspace.best_splits(frontier, workspace.histograms(frontier))
         parts.append(splits)
-        chosen, branches = splits.records["feature"] != LEAF, branch_counts(splits.records, multiway)
+        chosen, branches = splits.records["feature"] != LEAF, branch_counts(splits.records, job.multiway)
         if best_first:
             found, chosen = chosen, best_first.choose(splits, branches)
-            parts.append(workspace.leaf_values(frontier, np.flatnonzero(found & ~chosen)))
-        numbers = np.cumsum(np.r_[next_number, branches[chosen]])
-        splits.records["child"][chosen], next_number = numbers[:-1], int(numbers[-1])
+            if not job.boosted:
+                parts.append(workspace.leaf_values(frontier, np.flatnonzero(found & ~chosen)))
+        numbers = np.cumsum(np.concatenate([[next_number], branches[chosen]]))
+        splits.records["child"][chosen], next_number, depth = numbers[:-1], int(numbers[-1]), depth + 1
         if best_first:
             best_first.children[splits.numbers] = splits.records["child"]
+        if job.boosted and depth == job.rule.max_depth:  # its rows find their leaves later
+            parts.append(_last_leaves(np.arange(numbers[0], next_number, dtype=np.int32)))
+            break
         frontier = workspace.partition(frontier, splits)
     store.start(np.arange(next_number, dtype=np.int32))
     for part in parts:
@@ -72,7 +82,7 @@ def _grow_batch(
 ) -> tuple[list[Tree], int]:
     """The trees, and how many nodes were settled for each."""
     best_first = BestFirst(len(seeds), finish.max_leaf_nodes) if finish.max_leaf_nodes else None
-    nodes = grow_nodes(workspace, seeds, job.multiway, best_first, store)
+    nodes = grow_nodes(workspace, job, workspace.roots(seeds), len(seeds), best_first, store)
     branching = FRACTIONAL if job.c45 else MULTIWAY if job.multiway else BINARY
 
     def make_tree(root: int) -> Tree:
@@ -80,7 +90,7 @@ def _grow_batch(
         tree = Tree(arrays, job.table.columns, job.targets.slots, finish.criterion, branching)
         if best_first:
             tree = collapse(tree, ~best_first.chosen[records])
-        return finish.prune(tree)
+        return finish.prune(tree if job.directions is None else clip_leaves(tree, job.directions))
 
     return backend.map(make_tree, range(len(seeds))), len(nodes.records) // len(seeds)
 

@@ -64,7 +64,7 @@ def lay_out(trees: list["Tree"], backend: Backend) -> Layout:
     """On the back end's device. A multiway tree is never one of several."""
     if trees[0].multiway:
         return backend.place(make_router(trees[0]))
-    return backend.place(pack_forest([tree.arrays for tree in trees], trees[0].max_n_classes, backend))
+    return backend.place(pack_forest([tree.arrays for tree in trees], trees[0].max_n_classes, None, backend))
 
 
 def find_ends(tree: "Tree", table: Table, threads: int) -> Ends:

@@ -6,8 +6,9 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 
 from .. import threads
-from ..contract import Array, BinnedTable, Edges, Item, Job, Layout, Result, Router, Sampling, Table
-from . import binning, predict, route, sample
+from ..contract import Array, BinnedTable, Boosted, Edges, Item, Job, Layout, Result, Router, Sampling, Table
+from . import binning, predict, route, sample, shallow
+from .margins import CpuMargins
 from .records import Tuning
 from .tile import Tile
 from .workspace import CpuWorkspace
@@ -38,16 +39,29 @@ class CpuBackend:
     def start(self, job: Job) -> CpuWorkspace:
         return CpuWorkspace(job, self.threads, self.tuning)
 
+    def margins(self, rows: Boosted) -> CpuMargins:
+        return CpuMargins(rows, self.threads, self.tuning)
+
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
         return sample.draw_counts(sample.make_urn(sampling), seeds, self.threads)[0]
 
     def place(self, forest: Layout) -> Layout:
-        return forest
+        if isinstance(forest, Router):
+            return forest
+        placed = shallow.CpuForest(*forest)
+        placed.level_rules = self.tuning.level_rules
+        return placed
 
     def predict(self, forest: Layout, table: Table, skip: Array | None = None) -> Array:
         sums = np.zeros((table.shape[0], forest.slots))
         if isinstance(forest, Router):
             self._by_tiles(forest, table, lambda tile, part: route.predict_tile(tile, forest, sums[part]))
+            return sums
+        long = skip is None and len(sums) >= self.tuning.ranked_rows
+        if long and isinstance(forest, shallow.CpuForest) and (ranked := forest.ranked):
+            self._by_tiles(
+                forest, table, lambda tile, part: shallow.predict_tile(tile, ranked, forest.nodes, sums[part])
+            )
             return sums
         trees = forest.nodes, forest.roots, forest.categories, predict.NO_SKIPS if skip is None else skip
         self._by_tiles(

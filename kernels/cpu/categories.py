@@ -1,7 +1,7 @@
 """Ordering a node's categories, so that a subset of them is a cut like any other."""
 
-from ..arithmetic import mix
-from ..contract import MISSING_BIN, MOST_SUBSET_ROWS, SUBSET_ROWS, Array, Targets
+from ..arithmetic import mix, sort_key
+from ..contract import MISSING_BIN, MOST_SUBSET_ROWS, PRIOR_ROWS, SUBSET_ROWS, Array, Targets
 from ..intrinsics import bits_of, keep_scalar
 from ..jit import inline
 from .gain import FIRST_TARGET, WEIGHT, Terms, first_scored, has_high_half, sum_between
@@ -26,6 +26,16 @@ def key_by_response(targets: Targets, scratch: Scratch, count: int, which: int) 
         if has_high_half(targets):
             part = float(in_bin(scratch, FIRST_TARGET + 1, j)) * 2.0**32 + part
         scratch.keys[j] = (bits_of(part / float(in_bin(scratch, WEIGHT, j))) & ~POSITION) | j
+
+
+@inline
+def key_by_gradient(scratch: Scratch, terms: Terms, count: int) -> None:
+    mean, prior = terms.newton.gradient / float(terms.weight), PRIOR_ROWS * float(terms.weight) / float(terms.rows)
+    for j in range(count):
+        keep_scalar()
+        hessian = float(in_bin(scratch, WEIGHT, j))
+        excess = float(in_bin(scratch, FIRST_TARGET, j)) - mean * hessian
+        scratch.keys[j] = (sort_key(excess / (hessian + prior)) & ~POSITION) | j
 
 
 @inline

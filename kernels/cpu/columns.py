@@ -1,8 +1,10 @@
 """The columns that a node tries, in its seeded order, and where to read their bins."""
 
+from typing import Any
+
 from ..arithmetic import COLUMN_DRAWS, below, mix
-from ..contract import Array, BinnedTable, SplitRule
-from ..intrinsics import keep_scalar
+from ..contract import Array, BinnedTable, SplitRule, Targets
+from ..intrinsics import holds_gradients, keep_scalar
 from ..jit import inline
 from .records import Entries, Scratch
 
@@ -38,6 +40,17 @@ def bin_count(table: BinnedTable, column: int) -> int:
 def constant_bit(column: int) -> int:
     """The column's bit in a node's `constant`. It only saves work, so most columns of a wide table go without."""
     return 1 << column if column < 64 else 0
+
+
+@inline
+def is_unused(table: BinnedTable, targets: Targets, scratch: Scratch, node: Any, column: int) -> bool:
+    return holds_gradients(targets) and scratch.unused[node.output * table.columns + column] != 0
+
+
+@inline
+def is_passed_over(table: BinnedTable, targets: Targets, scratch: Scratch, node: Any, column: int) -> bool:
+    """A column that the node's tree may not split counts as one that does not vary."""
+    return (node.constant & constant_bit(column) != 0) | is_unused(table, targets, scratch, node, column)
 
 
 @inline

@@ -8,11 +8,12 @@ division and the same bits for mirrored sides, so equal gains on small tables co
 from typing import Any, NamedTuple
 
 from ..arithmetic import EXACT_LOGS, log2
-from ..contract import LEAF, Targets
-from ..intrinsics import holds_integers, keep_scalar, trailing_zeros
+from ..contract import LEAF, Array, Targets
+from ..intrinsics import holds_gradients, holds_integers, keep_scalar, trailing_zeros
 from ..jit import inline
-from ..lanes import LANES, highest_lane, lanes_equal, load_sides, raise_lanes, spread, store_lanes
-from .histogram import take_cell
+from ..lanes import LANES, highest_lane, lanes_equal, larger, load_sides, raise_lanes, spread, store_lanes
+from .histogram import packs_rows, read_cell, take_cell
+from .newton import Newton
 from .records import Scratch
 
 NO_SCORE = -1.0
@@ -30,6 +31,7 @@ class Terms(NamedTuple):
     entropy: bool
     min_rows: int
     min_weight: int
+    newton: Newton
 
 
 class Cuts(NamedTuple):
@@ -62,7 +64,7 @@ def no_split() -> Split:
 
 @inline
 def has_high_half(targets: Targets) -> bool:
-    return not holds_integers(targets.values) and not holds_integers(targets.weights)
+    return not holds_integers(targets.values) and not packs_rows(targets)
 
 
 @inline
@@ -110,6 +112,22 @@ def take_sums(targets: Targets, scratch: Scratch, present: int, place: int, coun
                 rows, weight, at = rows + cell.rows, weight + cell.weight, (FIRST_TARGET + p) * line + j
                 sums[at + 1] = sums[at] + cell.weight
             sums[j + 1], sums[WEIGHT * line + j + 1] = rows, weight
+
+
+@inline
+def read_sums(targets: Targets, scratch: Scratch, cells: Array, first: int, bins: int) -> int:
+    """For numbers: list the occupied ones of a kept column's bins, with their running sums. Returns how many."""
+    sums, line = scratch.sums, scratch.line_stride
+    rows, weight, high, low, count = 0, 0, 0, 0, 0
+    for b in range(bins):
+        cell = read_cell(targets, cells, first + b)
+        rows, weight, high, low = rows + cell.rows, weight + cell.weight, high + cell.high, low + cell.low
+        sums[count + 1], sums[WEIGHT * line + count + 1], sums[FIRST_TARGET * line + count + 1] = rows, weight, low
+        if has_high_half(targets):
+            sums[(FIRST_TARGET + 1) * line + count + 1] = high
+        scratch.occupied[count] = b
+        count += cell.rows > 0
+    return count
 
 
 @inline
@@ -183,6 +201,22 @@ def score_squares(targets: Targets, scratch: Scratch, terms: Terms, cuts: Cuts) 
 
 
 @inline
+def score_newton(scratch: Scratch, terms: Terms, cuts: Cuts) -> float:
+    """As `score_squares`. A side scores the square of its gradients less l1, over its hessians plus l2."""
+    best, zero, l1, l2 = spread(NO_SCORE), spread(0.0), spread(terms.newton.l1), spread(terms.newton.l2)
+    for j in range(cuts.first, cuts.last + 1, LANES):
+        left_weight, right_weight = sides(scratch, cuts, WEIGHT, j)
+        left, right = sides(scratch, cuts, FIRST_TARGET, j)
+        left_weight, right_weight = left_weight + l2, right_weight + l2
+        left, right = larger(larger(left, zero - left) - l1, zero), larger(larger(right, zero - right) - l1, zero)
+        both = (left * left * right_weight + right * right * left_weight) / (left_weight * right_weight)
+        scores = larger(both - spread(terms.newton.parent), zero)
+        store_lanes(scratch.scores, j, scores)
+        best = raise_lanes(best, scores, cuts.last + 1 - j)
+    return highest_lane(best)
+
+
+@inline
 def entropy_term(scratch: Scratch, weight: int) -> float:
     return scratch.entropy_terms[weight] if weight < EXACT_LOGS else float(weight) * log2(float(weight))
 
@@ -217,6 +251,8 @@ def score_entropy(scratch: Scratch, terms: Terms, cuts: Cuts) -> float:
 
 @inline
 def score_cuts(targets: Targets, scratch: Scratch, terms: Terms, cuts: Cuts) -> float:
+    if holds_gradients(targets):
+        return score_newton(scratch, terms, cuts)
     if holds_integers(targets.values) and terms.entropy:
         return score_entropy(scratch, terms, cuts)
     return score_squares(targets, scratch, terms, cuts)

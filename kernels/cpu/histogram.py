@@ -7,29 +7,28 @@ The cell of (slot, place) starts at word (slot * stride + place) * words, and ho
     classes   real      rows, weight
     numbers   whole     rows << 32 | weight, sum
     numbers   real      rows, weight, high half of the sum, low half
+    gradients           rows << count_shift | hessian, gradient
 """
 
 from typing import NamedTuple
 
-from ..arithmetic import LOW_HALF
 from ..contract import Array, BinnedTable, SplitRule, Targets
 from ..intrinsics import (
     add_words,
     count_ones,
+    holds_gradients,
     holds_integers,
     keep_scalar,
-    pointers,
     prefetch,
     take_flags,
     trailing_zeros,
 )
-from ..jit import inline, kernel
-from .columns import PREFETCH_AHEAD, bin_count, draw_columns, layout, undo_draws
+from ..jit import inline
+from .columns import PREFETCH_AHEAD, layout
 from .records import Entries, Scratch, Totals
 from .statistics import target_of, weight_of, weighted_target
 
 FLAG_BYTES = 64  # `take_flags` reads this many, so columns in scratch start at multiples of it
-PASS_ROWS = 4096  # entries that stay in cache while each group of columns passes over them
 
 
 class Kept(NamedTuple):
@@ -39,41 +38,61 @@ class Kept(NamedTuple):
     size: int
     stride: int  # bins in one slot
     widest: int  # the bins of the widest column
+    least_rows: int  # a node needs more to repay clearing, subtracting and reading one
+
+
+@inline
+def packs_rows(targets: Targets) -> bool:
+    return holds_integers(targets.weights) or holds_gradients(targets)
 
 
 @inline
 def cell_words(targets: Targets) -> int:
-    return (1 if holds_integers(targets.values) else 2) * (1 if holds_integers(targets.weights) else 2)
+    return (1 if holds_integers(targets.values) else 2) * (1 if packs_rows(targets) else 2)
+
+
+@inline
+def count_shift(targets: Targets) -> int:
+    """A constant where it can be."""
+    return targets.count_shift if holds_gradients(targets) else 32
+
+
+@inline
+def add_at(targets: Targets, cells: Array, word: int, statistic: int) -> None:
+    weight = weight_of(statistic)
+    high, low = weighted_target(targets, statistic)
+    if cell_words(targets) == 1:
+        cells[word] += (1 << 32) | weight
+    elif holds_integers(targets.values):
+        add_words(cells, word, (1, weight))
+    elif packs_rows(targets):
+        add_words(cells, word, ((1 << count_shift(targets)) | weight, low))
+    else:
+        add_words(cells, word, (1, weight, high, low))
 
 
 @inline
 def add_entry(targets: Targets, cells: Array, cell: int, statistic: int) -> None:
-    weight = weight_of(statistic)
-    high, low = weighted_target(targets, statistic)
-    if cell_words(targets) == 1:
-        cells[cell] += (1 << 32) | weight
-    elif holds_integers(targets.values):
-        add_words(cells, 2 * cell, (1, weight))
-    elif holds_integers(targets.weights):
-        add_words(cells, 2 * cell, ((1 << 32) | weight, low))
-    else:
-        add_words(cells, 4 * cell, (1, weight, high, low))
+    add_at(targets, cells, cell * cell_words(targets), statistic)
+
+
+@inline
+def read_cell(targets: Targets, cells: Array, cell: int) -> Totals:
+    at, shift = cell * cell_words(targets), count_shift(targets)
+    if packs_rows(targets):
+        low = 0 if holds_integers(targets.values) else cells[at + 1]
+        return Totals(cells[at] >> shift, cells[at] & ((1 << shift) - 1), 0, low)
+    if holds_integers(targets.values):
+        return Totals(cells[at], cells[at + 1], 0, 0)
+    return Totals(cells[at], cells[at + 1], cells[at + 2], cells[at + 3])
 
 
 @inline
 def take_cell(targets: Targets, cells: Array, cell: int) -> Totals:
     """Read a cell and clear it."""
-    at = cell * cell_words(targets)
-    if holds_integers(targets.weights):
-        totals = Totals(
-            cells[at] >> 32, cells[at] & LOW_HALF, 0, 0 if holds_integers(targets.values) else cells[at + 1]
-        )
-    elif holds_integers(targets.values):
-        totals = Totals(cells[at], cells[at + 1], 0, 0)
-    else:
-        totals = Totals(cells[at], cells[at + 1], cells[at + 2], cells[at + 3])
+    totals = read_cell(targets, cells, cell)
     for word in range(cell_words(targets)):
-        cells[at + word] = 0
+        cells[cell * cell_words(targets) + word] = 0
     return totals
 
 
@@ -182,47 +201,3 @@ def load_kept(targets: Targets, scratch: Scratch, kept: Kept, present: int, sour
         for word in range(bins * words):
             value = kept.cells[(source + slot * kept.stride) * words + word]
             scratch.cells[(place + slot * scratch.stride) * words + word] = value
-
-
-@kernel
-def build_histograms(
-    whole_table: BinnedTable,
-    whole_targets: Targets,
-    rule: SplitRule,
-    whole_entries: Entries,
-    whole_scratch: Scratch,
-    whole_kept: Kept,
-    runs: Array,
-    places: Array,
-) -> None:
-    """Sum each of `runs` (OPEN_NODE: a node, or a share of one) into kept histogram places[run]."""
-    table, targets, entries = pointers(whole_table), pointers(whole_targets), pointers(whole_entries)
-    scratch, kept = pointers(whole_scratch), pointers(whole_kept)
-    drawn = rule.max_features if rule.max_features < table.columns else 0
-    for r in range(len(runs)):
-        run = runs[r]
-        for word in range(places[r] * kept.size, (places[r] + 1) * kept.size):
-            kept.cells[word] = 0
-        draw_columns(table, rule, scratch.order, run.path, 0, drawn)
-        for k in range(rule.max_features):
-            scratch.group[k], scratch.places[k] = k, kept_place(table, rule, kept, k, scratch.order[k])
-        into = kept.cells, places[r] * kept.size // cell_words(targets), kept.stride
-        for start in range(run.start, run.stop, PASS_ROWS):
-            part, first = (start, min(start + PASS_ROWS, run.stop), run.stop - run.start), 0
-            while first < rule.max_features:
-                last, bins = first, 0
-                while last < rule.max_features and bins < scratch.stride:
-                    bins += bin_count(table, scratch.order[last])
-                    last += 1
-                accumulate(table, targets, entries, scratch, part, (first, last), into, False)
-                first = last
-        undo_draws(scratch.order, drawn)
-
-
-@kernel
-def combine_histograms(cells: Array, places: Array, others: Array, sign: int) -> None:
-    """cells[places[i]] += sign * cells[others[i]], for cells of [histograms, words]."""
-    for i in range(len(places)):
-        histogram, other = cells[places[i]], cells[others[i]]
-        for word in range(len(histogram)):
-            histogram[word] += sign * other[word]

@@ -6,10 +6,21 @@ import numpy as np
 
 from ..arithmetic import mix
 from ..contract import Array, BinnedTable
-from ..intrinsics import keep_scalar, pointers, prefetch
+from ..intrinsics import count_ones, keep_scalar, pointers, prefetch
 from ..jit import inline, kernel
+from ..lanes import LANES, copy_lanes
 from .columns import PREFETCH_AHEAD, layout
 from .records import Entries, Pools, Scratch
+
+VOTED_ROWS = 512
+
+
+@inline
+def copy_entries(entries: Entries, first: int, into: Entries, at: int, mask: int) -> None:
+    """Copy those of LANES entries that have a bit in `mask`. Up to LANES places are overwritten."""
+    copy_lanes(entries.rows, first, into.rows, at, mask)
+    copy_lanes(entries.statistics, first, into.statistics, at, mask & 15)
+    copy_lanes(entries.statistics, first + 4, into.statistics, at + count_ones(mask & 15), mask >> 4)
 
 
 @inline
@@ -32,16 +43,35 @@ def partition_run(
         keep_scalar()
         scratch.listed[categories[split.start + j] + 1] = 1
     # Unsigned, the missing bin wraps around to the top where it goes right.
-    lowest, span = 1 - missing_left, np.uint64(split.lower_bin - 1 + missing_left)
-    left, right = start, 0
-    # A small node's rows are still in cache from its histograms.
-    prefetch_until = stop - PREFETCH_AHEAD if node_rows > scratch.flagged_rows else 0
-    for i in range(start, stop):
-        if i < prefetch_until:
-            prefetch(bins, entries.rows[i + PREFETCH_AHEAD] * row_stride + source)
+    lowest, span = 1 - missing_left, np.uint64(split.lower_bin + missing_left)
+    left, right, rest = start, 0, stop - (stop - start) % LANES
+    # A small node's rows are still in cache from its histograms, and those of a large one share their lines.
+    sparse = scratch.flagged_rows < node_rows < table.rows >> 3
+    for first in range(start, rest, VOTED_ROWS):
+        groups = min(VOTED_ROWS, rest - first) // LANES
+        for group in range(groups):  # apart from the moves, so that no load waits for one
+            i, mask = first + group * LANES, 0
+            if sparse and i + PREFETCH_AHEAD < rest:
+                for lane in range(LANES):
+                    prefetch(bins, entries.rows[i + PREFETCH_AHEAD + lane] * row_stride + source)
+            if size:
+                for lane in range(LANES):
+                    mask |= (scratch.listed[bins[entries.rows[i + lane] * row_stride + source]] ^ missing_left) << lane
+            else:
+                for lane in range(LANES - 1, -1, -1):
+                    keep_scalar()
+                    mask = 2 * mask + (np.uint64(bins[entries.rows[i + lane] * row_stride + source] - lowest) < span)
+            scratch.votes[group] = mask
+        for group in range(groups):
+            i, mask = first + group * LANES, scratch.votes[group] + 0
+            copy_entries(entries, i, Entries(scratch.spare_rows, scratch.spare_statistics), right, mask ^ 255)
+            copy_entries(entries, i, entries, left, mask)
+            left, right = left + count_ones(mask), right + LANES - count_ones(mask)
+    for i in range(rest, stop):
+        keep_scalar()
         row, statistic = entries.rows[i], entries.statistics[i]
         value = bins[row * row_stride + source]
-        goes_left: Any = scratch.listed[value] != missing_left if size else np.uint64(value - lowest) <= span
+        goes_left: Any = scratch.listed[value] != missing_left if size else np.uint64(value - lowest) < span
         entries.rows[left], entries.statistics[left] = row, statistic
         scratch.spare_rows[right], scratch.spare_statistics[right] = row, statistic
         left += goes_left
@@ -64,6 +94,9 @@ def open_child(parent: Any, child: Any, branch: int, start: int, stop: int, numb
     child.path, child.depth = mix(parent.path, branch), parent.depth + 1
     child.target_low, child.target_exponent = parent.target_low, parent.target_exponent
     child.weight_exponent, child.constant = parent.weight_exponent, parent.constant
+    side = parent.direction * (2 * branch - 1)
+    child.low, child.high = parent.middle if side > 0 else parent.low, parent.middle if side < 0 else parent.high
+    child.histogram, child.heir, child.free, child.output, child.direction = -1, -1, parent.free, parent.output, 0
 
 
 @kernel

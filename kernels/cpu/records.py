@@ -11,10 +11,13 @@ class Tuning(NamedTuple):
     """Sizes that trade speed against memory and balance. None of them changes a model."""
 
     subtree_rows: int = 65_536  # a node up to this size is finished in one task, while its rows are in cache
-    subtract_rows: int = 8_192  # the same, where staying in the level loop lets histograms be subtracted
+    boosted_rows: int = 524_288  # the same for a booster, whose shallow trees gain less from the cache
+    level_cells: int = 1 << 20  # summing this many takes a thread about as long as the level loop takes to turn
+    subtract_rows: int = 128  # a smaller node is summed, however narrow its histogram
     task_rows: int = 8_192  # less work than this does not repay a call and a thread's waking
     piece_rows: int = 32_768  # a large node is partitioned in pieces, whose spare entries fit in L2
     flagged_rows: int = 512  # up to here, flagging the bins that rows hit beats looking at every bin
+    narrow_rows: int = 2  # for each bin: with fewer, moving narrow cells to wide ones costs more than they save
     group_bins: int = 2_048  # bins summed in one pass over a node: more passes, or more misses in L1
     line_bytes: int = 64  # what reading one row costs, against a byte for each row of each column read whole
     rank_sort: int = 96  # up to here, counting ranks without branches beats a heap sort
@@ -22,6 +25,8 @@ class Tuning(NamedTuple):
     thread_bytes: int = 32 << 20  # for the trees in flight
     histogram_bytes: int = 12 << 20  # for each thread, for histograms that outlive a kernel call
     predict_rows: int = 4_096  # rows that walk a tree together: the tree is reused, the rows stay in L2
+    level_rules: int = 64  # sweeping rows by this many rules takes about as long as walking them down a level
+    ranked_rows: int = 2_048  # a shorter table does not repay ranking a model's thresholds
 
 
 OPEN_NODE = np.dtype(
@@ -35,6 +40,14 @@ OPEN_NODE = np.dtype(
         ("weight_exponent", np.int32),  # and its weight is integer * 2^weight_exponent
         ("depth", np.int32),
         ("number", np.int32),
+        ("histogram", np.int32),  # its kept one, or -1
+        ("heir", np.int32),  # its sibling's, which is their parent's until its own is subtracted; or -1
+        ("free", np.int32),  # in a descent, the first of the thread's histograms that no waiting node has
+        ("output", np.int32),  # which of a round's trees it is in
+        ("low", np.float64),  # monotonic constraints keep its value from `low` to `high`
+        ("high", np.float64),
+        ("middle", np.float64),  # once it is split: the bound between its children
+        ("direction", np.int64),  # 1 if the right child lies above that, -1 if below, 0 if there is no bound
     ]
 )
 
@@ -56,7 +69,7 @@ class Totals(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """One thread's working memory. Between nodes, `cells`, `seen`, `class_sums` and `listed` are all 0."""
+    """One thread's working memory. Between nodes, `cells`, `narrow`, `seen`, `class_sums` and `listed` are all 0."""
 
     cells: Array  # int64 [slots * stride * words]: the histograms of a group of columns
     seen: Array  # uint8 [stride]: the bins that hold a row
@@ -65,6 +78,9 @@ class Scratch(NamedTuple):
     group: Array  # int64 [columns]: the places in `order` of the columns that are summed together
     places: Array  # int64 [columns]: where each of those starts in a histogram
     sources: Array  # int64 [columns]: where it starts in the table's bins
+    first_cells: Array  # uint32 [row_stride]: where each column starts in a kept histogram of them all
+    staged: Array  # uint32: where some rows' cells are in that
+    narrow: Array  # int64: a booster's cells of one word, for some columns
     occupied: Array  # int64 [bins]: one column's occupied bins, ascending
     sums: Array  # int64 [2 * lines * line_stride]: running sums over them, then the same in `ranked` order
     line_stride: int
@@ -84,12 +100,20 @@ class Scratch(NamedTuple):
     column_gains: Array  # float64 [columns]: for C4.5, each column's gain
     column_ratios: Array  # float64 [columns]
     column_cuts: Array  # int64 [2 * columns]: the bins beside its best cut
+    votes: Array  # uint32: during a partition, a bit for each entry that goes left, LANES to a word
     spare_rows: Array  # the right side of a partition under way
     spare_statistics: Array
+    directions: Array  # int8 [columns]: as in Job, or zeros
+    unused: Array  # uint8 [outputs * columns]: as in Round
+    constrained: bool  # some column has a direction
+    hessian_bits: int
+    first_own: int  # the kept histograms that this thread alone may fill
+    last_own: int
     weighted: bool  # each entry stands for the whole of its row's Targets.weights
     flagged_rows: int
     line_bytes: int
     rank_sort: int
+    narrow_rows: int
 
 
 class Pools(NamedTuple):

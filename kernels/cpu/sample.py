@@ -6,10 +6,11 @@ import numpy as np
 
 from .. import threads
 from ..arithmetic import BLOCK_SHARES, FIRST_BLOCK, LOW_HALF, ROOT_PATH, below, fraction, mix
-from ..contract import Array, Sampling, Targets
+from ..contract import Array, Job, Round, Sampling, Targets
 from ..intrinsics import holds_integers, pointers
 from ..jit import kernel
-from ..plan import Scale, block_shares, unit_exponent
+from ..plan import Scale, block_shares, gradient_units, unit_exponent
+from .newton import fill_gradients
 from .records import OPEN_NODE, Entries
 from .statistics import fixed_target, fixed_weight
 
@@ -91,7 +92,7 @@ def fill_blocks(
 ) -> None:
     """Write the entries of (tree, block) pairs first:last at starts[pair]."""
     rows, statistics = pointers(entries)
-    values, weights, _ = pointers(targets)
+    values, weights, _, _ = pointers(targets)
     weighted = len(targets.weights) > 0
     low, target_exponent, weight_exponent = scale
     for pair in range(first, last):
@@ -114,9 +115,13 @@ def fill_blocks(
 
 
 @kernel
-def root_paths(seeds: Array, roots: Array) -> None:
+def open_roots(seeds: Array, starts: Array, roots: Array) -> None:
+    """Fill in all but the scales of OPEN_NODE that are zeros. starts: [trees + 1]."""
     for tree in range(len(seeds)):
-        roots[tree].path = mix(seeds[tree], ROOT_PATH)
+        root = roots[tree]
+        root.start, root.stop, root.number = starts[tree], starts[tree + 1], tree
+        root.path, root.histogram, root.heir = mix(seeds[tree], ROOT_PATH), -1, -1
+        root.low, root.high = -np.inf, np.inf
 
 
 def balance_classes(statistics: Array) -> int:
@@ -130,8 +135,8 @@ def balance_classes(statistics: Array) -> int:
     return exponent
 
 
-def _tasks(urn: Urn, trees: int) -> list[slice]:
-    return threads.slices(trees * urn.blocks, max(1, 4 * urn.block // min(urn.block, urn.rows)))
+def _tasks(urn: Urn | Sampling, trees: int) -> list[slice]:
+    return threads.slices(trees * -(-urn.rows // urn.block), max(1, 4 * urn.block // min(urn.block, urn.rows)))
 
 
 def draw_counts(urn: Urn, seeds: Array, thread_count: int) -> tuple[Array, Array]:
@@ -143,6 +148,25 @@ def draw_counts(urn: Urn, seeds: Array, thread_count: int) -> tuple[Array, Array
         thread_count,
     )
     return counts, drawn
+
+
+def gradient_roots(job: Job, start: Round, outputs: slice, room: Entries, thread_count: int) -> tuple[Array, Entries]:
+    """One OPEN_NODE for each of a round's `outputs`, and their entries, which lie in `room` if they fit."""
+    rows, block, seeds = job.table.rows, job.sampling.block, start.seeds[outputs]
+    starts = np.zeros(len(start.sampled) + 1, np.int64)
+    size = int(np.cumsum(start.sampled, out=starts[1:])[-1])
+    roots = np.zeros(len(seeds), OPEN_NODE)
+    open_roots(seeds, np.arange(len(seeds) + 1) * size, roots)
+    roots["output"] = range(outputs.start, outputs.stop)
+    roots["target_exponent"], roots["weight_exponent"] = gradient_units(start.exponents[outputs], rows).T
+    if len(room.rows) < size * len(seeds):
+        room = Entries(np.empty(rows * len(seeds), np.uint32), np.empty(rows * len(seeds), np.int64))
+    threads.run(
+        lambda task: fill_gradients(job.targets, rows, block, roots, starts, task.start, task.stop, room),
+        _tasks(job.sampling, len(seeds)),
+        thread_count,
+    )
+    return roots, room
 
 
 def sample_roots(targets: Targets, urn: Urn, scale: Scale, seeds: Array, thread_count: int) -> tuple[Array, Entries]:
@@ -161,7 +185,5 @@ def sample_roots(targets: Targets, urn: Urn, scale: Scale, seeds: Array, thread_
     )
     roots = np.zeros(len(seeds), OPEN_NODE)
     roots["target_low"], roots["target_exponent"], roots["weight_exponent"] = scale
-    roots["start"], roots["stop"] = starts[: -1 : urn.blocks], starts[urn.blocks :: urn.blocks]
-    roots["number"] = np.arange(len(seeds))
-    root_paths(seeds, roots)
+    open_roots(seeds, starts[:: urn.blocks].copy(), roots)
     return roots, entries

@@ -6,9 +6,12 @@ import numpy as np
 
 from ..arithmetic import entropy_terms
 from ..contract import NODE, Array, Job
-from ..plan import words_in_cell
+from ..lanes import LANES
+from ..plan import hessian_bits, words_in_cell
 from .gain import FIRST_TARGET
 from .histogram import FLAG_BYTES
+from .kept import STAGED_ROWS, WIDTH
+from .partition import VOTED_ROWS
 from .records import OPEN_NODE, Entries, Pools, Scratch, Tuning
 from .settle import Progress
 
@@ -49,13 +52,14 @@ class Bench:
         )
 
 
-def make_bench(job: Job, tuning: Tuning) -> Bench:
+def make_bench(job: Job, tuning: Tuning, own: range, unused: Array) -> Bench:
+    """`own` are the kept histograms for this thread alone."""
     table, slots = job.table, job.targets.slots
     # Unrolled and vector loops run a few places past the last bin.
     bins = (int(np.diff(table.offsets).max()) // FLAG_BYTES + 2) * FLAG_BYTES
     # An odd number of cache lines, so that the slots of one bin do not share a set of the cache.
     stride = max(bins, tuning.group_bins) // 16 * 16 + 8
-    spare = min(table.rows, max(tuning.subtree_rows, tuning.piece_rows))
+    spare = min(table.rows, max(tuning.boosted_rows if job.boosted else tuning.subtree_rows, tuning.piece_rows))
     scratch = Scratch(
         cells=np.zeros(slots * stride * words_in_cell(job.targets), np.int64),
         seen=np.zeros(stride, np.uint8),
@@ -64,6 +68,9 @@ def make_bench(job: Job, tuning: Tuning) -> Bench:
         group=np.empty(table.columns, np.int64),
         places=np.empty(table.columns, np.int64),
         sources=np.empty(table.columns, np.int64),
+        first_cells=np.resize(table.offsets, table.row_stride).astype(np.uint32),
+        staged=np.empty(STAGED_ROWS * WIDTH, np.uint32),
+        narrow=np.zeros(min(table.offsets[-1], WIDTH * bins) * job.boosted, np.int64),
         occupied=np.empty(bins, np.int64),
         sums=np.zeros(2 * (FIRST_TARGET + max(slots, 2)) * (bins + 8), np.int64),
         line_stride=bins + 8,
@@ -83,12 +90,20 @@ def make_bench(job: Job, tuning: Tuning) -> Bench:
         column_gains=np.empty(table.columns),
         column_ratios=np.empty(table.columns),
         column_cuts=np.empty(2 * table.columns, np.int64),
+        votes=np.empty(VOTED_ROWS // LANES, np.uint32),
         spare_rows=np.empty(spare, np.uint32),
         spare_statistics=np.empty(spare, np.int64),
+        directions=np.zeros(table.columns, np.int8) if job.directions is None else job.directions,
+        unused=unused,
+        constrained=job.directions is not None,
+        hessian_bits=hessian_bits(table.rows),
+        first_own=own.start,
+        last_own=own.stop,
         weighted=len(job.targets.weights) > 0 and job.c45 is None,
         flagged_rows=tuning.flagged_rows,
         line_bytes=tuning.line_bytes,
         rank_sort=tuning.rank_sort,
+        narrow_rows=tuning.narrow_rows,
     )
     items = tuning.output_items
     pools = Pools(np.empty(items, np.uint16), np.empty(items))

@@ -4,19 +4,20 @@ from typing import Any
 
 from ..arithmetic import RANDOM_CUTS, below, fraction, mix
 from ..contract import C45, MISSING_BIN, BinnedTable, SplitRule, Targets, Textbook
-from ..intrinsics import choose, holds_integers
+from ..intrinsics import choose, holds_gradients, holds_integers
 from ..jit import inline
 from .c45 import choose_column, judge_column, start_judging
 from .categories import (
     choose_categories,
     gini_ceiling,
+    key_by_gradient,
     key_by_hash,
     key_by_response,
     rank_bins,
     subset_discount,
     sum_ranked,
 )
-from .columns import bin_count, constant_bit, draw_columns, undo_draws, varies
+from .columns import bin_count, constant_bit, draw_columns, is_passed_over, undo_draws, varies
 from .gain import (
     NO_SCORE,
     ROWS,
@@ -29,6 +30,7 @@ from .gain import (
     first_scored,
     left_sum,
     no_split,
+    read_sums,
     score_cuts,
     take_sums,
 )
@@ -42,6 +44,7 @@ from .histogram import (
     list_occupied,
     load_kept,
 )
+from .monotone import enforce_bounds, set_middle
 from .records import Entries, Scratch
 from .textbook import finish_split, lone_category, multiway_split, rank_again
 
@@ -67,7 +70,7 @@ def search_column(
     rule: SplitRule,
     scratch: Scratch,
     terms: Terms,
-    path: int,
+    node: Any,
     column: int,
     count: int,
     best: Split,
@@ -84,7 +87,7 @@ def search_column(
         orders = terms.present if terms.present > 2 else 1
     else:
         orders = 2 if has_missing else 1
-    seed = mix(mix(path, RANDOM_CUTS), column) if rule.random_cuts else 0
+    seed = mix(mix(node.path, RANDOM_CUTS), column) if rule.random_cuts else 0
 
     discount = subset_discount(terms.rows, count) if categorical and rule.discount_subsets else 1.0
     by_each_class = holds_integers(targets.values) and categorical and orders > 1 and not terms.entropy
@@ -97,6 +100,8 @@ def search_column(
             if rule.random_cuts:
                 key_by_hash(scratch, count, seed)
                 first = last = below(seed, count - 1)
+            elif holds_gradients(targets):
+                key_by_gradient(scratch, terms, count)
             else:
                 key_by_response(targets, scratch, count, first_scored(terms) + order)
             if count > 2:  # two score the same in either order
@@ -114,7 +119,11 @@ def search_column(
 
         cuts = allowed_cuts(scratch, terms, Cuts(sums, count, begin, first, last))
         score = score_cuts(targets, scratch, terms, cuts)
+        if scratch.constrained:
+            score = enforce_bounds(targets, scratch, terms, node, column, cuts)
         merit = score * discount
+        if holds_gradients(targets) and categorical:
+            merit = score - float(count - 2) * terms.newton.noise
         if merit < best.merit or score == NO_SCORE:
             continue
 
@@ -124,6 +133,8 @@ def search_column(
             lower_cut = column == best.feature and not categorical and bins[at] < best.lower_bin
             if not (lower_column or lower_cut):
                 continue
+        if scratch.constrained:
+            set_middle(targets, scratch, terms, node, column, cuts, at)
         left_rows, left_weight = left_sum(scratch, cuts, ROWS, at), left_sum(scratch, cuts, WEIGHT, at)
         if categorical and count == 2:
             scratch.ranked[0] = scratch.keys[1] < scratch.keys[0]
@@ -148,7 +159,7 @@ def search_textbook(
     textbook: Textbook,
     scratch: Scratch,
     terms: Terms,
-    path: int,
+    node: Any,
     column: int,
     count: int,
     best: Split,
@@ -157,17 +168,19 @@ def search_textbook(
     subsets = not (textbook.multiway or textbook.one_vs_rest)
     if subsets or not table.categorical[column]:
         found = search_column(
-            table, targets, rule, scratch, terms, path, column, count, best if subsets else no_split()
+            table, targets, rule, scratch, terms, node, column, count, best if subsets else no_split()
         )
     elif textbook.multiway:
         found = multiway_split(targets, scratch, terms, column, count)
     else:
-        found = lone_category(targets, rule, scratch, terms, path, column, count)
+        found = lone_category(targets, rule, scratch, terms, node.path, column, count)
     return found if subsets else rank_again(table, rule, textbook, scratch, terms, count, found, best)
 
 
 @inline
-def place_group(table: BinnedTable, scratch: Scratch, constant: int, first: int, tried: int) -> tuple[int, int, int]:
+def place_group(
+    table: BinnedTable, targets: Targets, scratch: Scratch, node: Any, first: int, tried: int
+) -> tuple[int, int, int]:
     """Fill `scratch.group` with as many drawn columns from `first` as fit, but for those known to be constant.
 
     Returns the next drawn column, the size of the group, and its bins.
@@ -179,7 +192,7 @@ def place_group(table: BinnedTable, scratch: Scratch, constant: int, first: int,
         if used + bins > scratch.stride:
             break
         scratch.group[size], scratch.places[size] = first, used
-        may_vary = constant & constant_bit(column) == 0
+        may_vary = not is_passed_over(table, targets, scratch, node, column)
         first, size, used = first + 1, size + may_vary, used + bins * may_vary
     return first, size, used
 
@@ -194,17 +207,16 @@ def best_split(
     entries: Entries,
     scratch: Scratch,
     kept: Kept,
-    histogram: int,
     node: Any,
     terms: Terms,
 ) -> Split:
-    """The node's best split, with LEAF for a feature if it has none. `histogram` is its kept one, or -1."""
-    start, stop, path = node.start, node.stop, node.path
+    """The node's best split, with LEAF for a feature if it has none."""
+    start, stop, path, histogram = node.start, node.stop, node.path, node.histogram + 0
     tried = rule.max_features
     if c45 is not None:
         if not start_judging(table, c45, scratch, terms, node):
             return no_split()
-    elif stop - start == 2 and (rule.seeded_ties or tried == table.columns):
+    elif stop - start == 2 and not scratch.constrained and (rule.seeded_ties or tried == table.columns):
         tried = 0  # every column that parts two rows scores the same, so the first that varies wins
     draw_columns(table, rule, scratch.order, path, 0, tried)
     best, first, any_varied = no_split(), 0, False
@@ -215,12 +227,14 @@ def best_split(
             draw_columns(table, rule, scratch.order, path, tried, tried + 1)
             tried, histogram = tried + 1, -1
             column = scratch.order[first]
-            if node.constant & constant_bit(column) or not varies(table, entries, scratch, start, stop, column):
+            if is_passed_over(table, targets, scratch, node, column) or not varies(
+                table, entries, scratch, start, stop, column
+            ):
                 node.constant |= constant_bit(column)
                 first = tried
                 continue
 
-        first, size, used = place_group(table, scratch, node.constant, first, tried)
+        first, size, used = place_group(table, targets, scratch, node, first, tried)
         flag = histogram < 0 and (stop - start) * size * 256 <= used * scratch.flagged_rows * terms.present
         if histogram < 0 and size:
             into = scratch.cells, 0, scratch.stride
@@ -229,21 +243,24 @@ def best_split(
             k, place = scratch.group[member], scratch.places[member]
             column = scratch.order[k]
             bins = bin_count(table, column)
-            if histogram >= 0:
-                source = histogram * kept.size // cell_words(targets) + kept_place(table, rule, kept, k, column)
-                load_kept(targets, scratch, kept, terms.present, source, place, bins)
-            if not flag:
-                flag_occupied(targets, scratch, terms.present, place, bins)
-            count = list_occupied(scratch, place, bins)
-            take_sums(targets, scratch, terms.present, place, count)
+            source = histogram * kept.size // cell_words(targets) + kept_place(table, rule, kept, k, column)
+            if histogram >= 0 and not holds_integers(targets.values):
+                count = read_sums(targets, scratch, kept.cells, source, bins)
+            else:
+                if histogram >= 0 and holds_integers(targets.values):
+                    load_kept(targets, scratch, kept, terms.present, source, place, bins)
+                if not flag:
+                    flag_occupied(targets, scratch, terms.present, place, bins)
+                count = list_occupied(scratch, place, bins)
+                take_sums(targets, scratch, terms.present, place, count)
             if count > 1:
                 any_varied = True
                 if c45 is not None:
                     judge_column(table, targets, c45, scratch, terms, node, column, count)
                 elif textbook is not None:
-                    best = search_textbook(table, targets, rule, textbook, scratch, terms, path, column, count, best)
+                    best = search_textbook(table, targets, rule, textbook, scratch, terms, node, column, count, best)
                 else:
-                    best = search_column(table, targets, rule, scratch, terms, path, column, count, best)
+                    best = search_column(table, targets, rule, scratch, terms, node, column, count, best)
             else:
                 node.constant |= constant_bit(column)
     undo_draws(scratch.order, tried)

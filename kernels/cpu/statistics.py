@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arithmetic import LEAST_SPAN, LOW_HALF, PRECISION, exponent_above, ldexp
 from ..contract import Targets
-from ..intrinsics import holds_integers, keep_scalar
+from ..intrinsics import holds_gradients, holds_integers, keep_scalar
 from ..jit import inline
 from .records import Entries, Scratch
 
@@ -36,6 +36,8 @@ def fixed_weight(weight: float, exponent: int) -> int:
 @inline
 def weighted_target(targets: Targets, statistic: int) -> tuple[int, int]:
     """weight * target as (high, low). Whole weights total under 2^31, so their sum needs no halves."""
+    if holds_gradients(targets):
+        return 0, statistic >> 32
     if holds_integers(targets.weights):
         return 0, weight_of(statistic) * target_of(statistic)
     product: Any = np.int64(np.uint64(weight_of(statistic)) * np.uint64(target_of(statistic)))

@@ -1,27 +1,34 @@
 """Scheduling one fit on the CPU: which thread runs which kernel on which nodes.
 
 Large nodes go through the level loop, with their rows shared among the threads. Small ones are set aside
-and finished last, each subtree in one task, while its rows are in cache.
+and finished last, each subtree in one task, while its rows are in cache. Of the kept histograms, the first
+are the level loop's, and each thread has some of the others for its subtrees.
 """
 
+import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from .. import threads
-from ..contract import Array, Histograms, Job, Nodes, SplitRule
+from ..contract import Array, Histograms, Job, Nodes, Round, SplitRule
 from ..host.merge import NodeStore
 from ..plan import branch_counts, find_heirs, histogram_shape, root_scale
 from .branching import Branches, fill_nodes, gather, size_nodes
-from .histogram import Kept, build_histograms, combine_histograms
+from .histogram import Kept
+from .kept import build_histograms, combine_histograms
 from .partition import join_pieces, partition_pieces
 from .records import OPEN_NODE, Entries, Pools, Tuning
-from .sample import balance_classes, make_urn, sample_roots
+from .sample import balance_classes, gradient_roots, make_urn, sample_roots
 from .scratch import make_bench, with_room
-from .settle import Progress, Task, settle_nodes
+from .settle import Progress, Task, grow_best_first, settle_nodes
 
 TASKS_PER_THREAD = 4  # the last task to end keeps the other threads waiting for less than its own length
+WORDS_PER_ROW = 16  # of a histogram, which take as long to pass over as a row does to sum
+OWN_HISTOGRAMS = 16  # a descent takes one more each time that it turns to the smaller child
+BEST_FIRST_LEAVES = 1_024  # a task looks through all its leaves for each split
+BEST_FIRST_LEVELS = 8  # about how many turns of the level loop such a task saves
 
 
 @dataclass
@@ -29,9 +36,6 @@ class CpuFrontier:
     nodes: Array  # OPEN_NODE
     entries: Entries
     set_aside: list[tuple[Array, Entries]]  # OPEN_NODE and their entries, for `finish`
-    parents: Array  # [nodes]: the kept histogram that the node's own can be subtracted from, or -1
-    siblings: Array  # OPEN_NODE [nodes]: the smaller sibling, where `parents` has a histogram
-    reusable: Array = field(default_factory=lambda: np.empty(0, np.int64))  # [nodes], after `best_splits`
 
     @property
     def node_count(self) -> int:
@@ -54,16 +58,23 @@ class CpuWorkspace:
     def __init__(self, job: Job, thread_count: int, tuning: Tuning) -> None:
         self.job, self.threads, self.tuning = job, thread_count, tuning
         table, rule = job.table, job.rule
-        self.urn, self.scale = make_urn(job.sampling), root_scale(job.targets)
-        self.benches = threads.PerThread(lambda: make_bench(job, tuning))
+        self.urn = make_urn(job.sampling)
+        self.scale = None if job.boosted else root_scale(job.targets)
+        self.unused = np.zeros(len(job.targets.values) // table.rows * table.columns, np.uint8)
+        self.entries = Entries(np.empty(0, np.uint32), np.empty(0, np.int64))  # a booster's, for every round
 
         size, stride, widest = histogram_shape(job)
-        self.cells = np.empty((tuning.histogram_bytes * thread_count // (8 * size), size), np.int64)
-        self.kept = Kept(self.cells.reshape(-1), size, stride, widest)
-        # Under this many rows, clearing and adding up a kept histogram costs more than it saves.
+        count = max(tuning.histogram_bytes, table.by_column.nbytes // thread_count) // (8 * size)
+        self.subtracts = rule.max_features == table.columns and count > 1
+        descends = self.subtracts and not job.multiway
+        own = min(count * 2 // 3, max(OWN_HISTOGRAMS, job.max_leaves)) * descends
+        self.cells = np.empty((count * thread_count, size), np.int64)
+        self.held = np.zeros((count - own) * thread_count, bool)  # by nodes that were set aside
         self.keep_rows = max(tuning.subtract_rows, size // rule.max_features)
-        self.root_entries = 0
-        self.subtracts = rule.max_features == table.columns and len(self.cells) > 1
+        self.kept = Kept(self.cells.reshape(-1), size, stride, widest, self.keep_rows if descends else table.rows)
+        firsts, unused = itertools.count(len(self.held), own), self.unused
+        self.benches = threads.PerThread(lambda: make_bench(job, tuning, range(at := next(firsts), at + own), unused))
+        self.aside_rows = 0
 
     def _tasks(self, sizes: Array, most: int | None = None) -> list[slice]:
         """Group consecutive items into tasks of similar size, and put the largest first."""
@@ -76,84 +87,111 @@ class CpuWorkspace:
         order = np.argsort(-np.add.reduceat(sizes, bounds[:-1]), kind="stable")
         return [slice(bounds[task], bounds[task + 1]) for task in order]
 
+    def _aside_rows(self, roots: Array) -> int:
+        """The size up to which a node under these roots is set aside."""
+        job, tuning, rows = self.job, self.tuning, int(roots["stop"][0] - roots["start"][0])
+        share = int(roots["stop"][-1]) // self.threads
+        if not job.boosted:
+            return (
+                0 if job.level_by_level else min(max(tuning.task_rows, share // TASKS_PER_THREAD), tuning.subtree_rows)
+            )
+        # A booster turns the level loop in every round, so it gives up some balance for fewer turns.
+        level_rows = tuning.level_cells // job.rule.max_features
+        if not job.level_by_level:
+            return min(max(share, level_rows), tuning.boosted_rows)
+        alone = len(roots) >= self.threads or rows <= BEST_FIRST_LEVELS * level_rows
+        return rows if alone and rows <= tuning.boosted_rows and job.max_leaves <= BEST_FIRST_LEAVES else 0
+
     def _open(
         self, nodes: Array, entries: Entries, set_aside: list[tuple[Array, Entries]], parents: Array, siblings: Array
     ) -> CpuFrontier:
-        """A frontier of those nodes that are not small enough to set aside."""
-        if self.job.level_by_level:
-            return CpuFrontier(nodes, entries, set_aside, parents, siblings)
-        share = max(self.tuning.task_rows, self.root_entries // (self.threads * TASKS_PER_THREAD))
-        limit = min(self.tuning.subtree_rows, share, self.keep_rows if self.subtracts else share)
-        small = (_sizes(nodes) <= limit) | (nodes["depth"] >= self.job.rule.max_depth)
+        """A frontier of those nodes that are not small enough to set aside, with the histograms that they keep.
+
+        parents: for each node, the histogram from which that of nodes[siblings] can be subtracted, or -1.
+        """
+        sizes, deep = _sizes(nodes), nodes["depth"] >= self.job.rule.max_depth
+        small = (sizes <= self.aside_rows) | (deep & (self.aside_rows > 0))
+        share = max(self.tuning.task_rows, int(sizes[~small].sum()) // self.threads)
+        worth = (sizes > max(self.keep_rows, 0 if self.subtracts else share)) & ~deep
+        # Nodes that are set aside must leave room for the level loop.
+        may_hold = 2 * (np.count_nonzero(self.held) + np.cumsum(small)) <= len(self.held)
+        heirs = np.flatnonzero(worth & (parents >= 0) & (may_hold | ~small))
+        if len(heirs) or (worth & ~small).any():
+            self._keep(nodes, entries, worth & ~small, heirs, parents[heirs], siblings[heirs])
+            nodes["histogram"][small & ~may_hold] = -1
+            self.held[nodes["histogram"][small & (nodes["histogram"] >= 0)]] = True
         # Each level of a multiway tree has entries of its own, which must not all be kept.
         aside = gather(nodes[small], entries) if self.job.multiway else (nodes[small], entries)
-        return CpuFrontier(nodes[~small], entries, [*set_aside, aside], parents[~small], siblings[~small])
+        return CpuFrontier(nodes[~small], entries, [*set_aside, aside])
+
+    def _start(self, roots: Array, entries: Entries) -> CpuFrontier:
+        self.aside_rows, self.held[:] = self._aside_rows(roots), False
+        return self._open(roots, entries, [], np.full(len(roots), -1), np.arange(len(roots)))
 
     def roots(self, seeds: Array) -> CpuFrontier:
+        assert self.scale
         roots, entries = sample_roots(self.job.targets, self.urn, self.scale, seeds, self.threads)
-        self.root_entries = len(entries.rows)
         if self.job.sampling.balanced:
             runs = [entries.statistics[root["start"] : root["stop"]] for root in roots]
             roots["weight_exponent"] = threads.run(balance_classes, runs, self.threads)
-        return self._open(roots, entries, [], np.full(len(roots), -1), roots)
+        return self._start(roots, entries)
+
+    def gradient_roots(self, start: Round, outputs: slice) -> CpuFrontier:
+        self.unused[:] = start.unused.reshape(-1)
+        roots, self.entries = gradient_roots(self.job, start, outputs, self.entries, self.threads)
+        return self._start(roots, self.entries)
 
     def histograms(self, frontier: CpuFrontier) -> Histograms:
-        nodes, sizes = frontier.nodes, _sizes(frontier.nodes)
-        share = max(self.keep_rows, int(sizes.sum()) // self.threads)
-        wanted = (sizes > (self.keep_rows if self.subtracts else share)) & (nodes["depth"] < self.job.rule.max_depth)
-        places = np.where(wanted, frontier.parents, -1)
-        free = np.setdiff1d(np.arange(len(self.cells)), places)
+        """They were summed as the level was opened, together with those of the nodes set aside."""
+        return Histograms(self.cells, frontier.nodes["histogram"])
 
-        # Sum the smaller sibling of each heir to a histogram, and every other node that wants one, once each.
-        heirs = np.flatnonzero(places >= 0)[: len(free)]
-        others = np.flatnonzero(wanted & (places < 0) & ~np.isin(nodes["number"], frontier.siblings["number"][heirs]))
-        others = others[: len(free) - len(heirs)]
-        summed = np.concatenate([frontier.siblings[heirs], nodes[others]])
-        self._sum(frontier.entries, summed, free)
-        self._combine(places[heirs], free[: len(heirs)], -1)
-
-        found = np.full(len(nodes), -1)
-        found[heirs] = places[heirs]
-        _, at, among = np.intersect1d(nodes["number"], summed["number"], return_indices=True)
-        found[at] = free[among]
-        return Histograms(self.cells, found)
+    def _keep(
+        self, nodes: Array, entries: Entries, wanted: Array, heirs: Array, parents: Array, siblings: Array
+    ) -> None:
+        """Give histograms to the heirs, their siblings and the other wanted nodes, as far as there is room."""
+        taken, places = self.held.copy(), nodes["histogram"]
+        taken[parents] = True
+        free = np.flatnonzero(~taken)
+        heirs, parents, siblings = heirs[: len(free)], parents[: len(free)], siblings[: len(free)]
+        wanted[heirs] = wanted[siblings] = False
+        summed = np.concatenate([siblings, np.flatnonzero(wanted)])[: len(free)]
+        places[heirs], places[summed] = parents, free[: len(summed)]
+        self._sum(entries, nodes[summed], free[len(summed) :])
+        self._combine(parents, places[siblings], -1)
 
     def _sum(self, entries: Entries, nodes: Array, free: Array) -> None:
-        """Sum node i into kept histogram free[i]. The other free ones hold shares of the largest nodes."""
+        """Sum each node into its histogram. The free ones hold shares of the largest nodes."""
         sizes = _sizes(nodes)
-        share = max(self.keep_rows, -(-int(sizes.sum()) // (2 * self.threads)))
+        share = max(self.keep_rows, self.tuning.task_rows, -(-int(sizes.sum()) // (2 * self.threads)))
         parts = -(-sizes // share)
-        if parts.sum() > len(free):
+        if parts.sum() > len(nodes) + len(free):
             parts[:] = 1
         owner, start, stop = _cut_runs(nodes, parts)
-        runs, places = nodes[owner], free[owner]
-        runs["start"], runs["stop"] = start, stop
-        further = np.flatnonzero(np.diff(owner) == 0) + 1
-        places[further] = free[len(nodes) : len(owner)]
+        runs, further = nodes[owner], np.flatnonzero(owner[1:] == owner[:-1]) + 1
+        runs["start"], runs["stop"], runs["histogram"][further] = start, stop, free[: len(further)]
         table, targets, rule = self.job.table, self.job.targets, self.job.rule
 
         def build(task: slice) -> None:
             with self.benches.borrow() as bench:
-                build_histograms(table, targets, rule, entries, bench.scratch, self.kept, runs[task], places[task])
+                build_histograms(table, targets, rule, entries, bench.scratch, self.kept, runs[task])
 
         threads.run(build, self._tasks(stop - start), self.threads)
         if len(further):
-            combine_histograms(self.cells, free[owner[further]], places[further], 1)
+            combine_histograms(self.cells, nodes["histogram"][owner[further]], free[: len(further)].astype(np.int32), 1)
 
     def _combine(self, places: Array, others: Array, sign: int) -> None:
-        tasks = self._tasks(np.full(len(places), self.kept.size // 16))
+        tasks, places = self._tasks(np.full(len(places), self.kept.size // WORDS_PER_ROW)), places.astype(np.int32)
         threads.run(lambda task: combine_histograms(self.cells, places[task], others[task], sign), tasks, self.threads)
 
     def _settle(
         self,
         entries: Entries,
         nodes: Array,
-        histograms: Array,
         rule: SplitRule,
         descend: bool,
         deliver: Callable[[Nodes], None],
     ) -> None:
-        """Run `settle_nodes` on all threads. Without `descend`, `nodes` learn the scales that they end with."""
+        """Run `settle_nodes` on all threads. Without `descend`, `nodes` learn what their children inherit."""
         job = self.job
 
         def settle(part: slice) -> None:
@@ -163,9 +201,9 @@ class CpuWorkspace:
                 progress = Progress(count, count, 0, 0, 0)
                 bench.make_room(progress)
                 bench.stack[:count] = given
-                bench.stack["number"][:count] = np.arange(count)
+                bench.stack["number"][:count], bench.stack["free"][:count] = np.arange(count), bench.scratch.first_own
                 while progress.open:
-                    task = Task(bench.stack, histograms[part], gains, bench.records, descend, bench.most_branches)
+                    task = Task(bench.stack, gains, bench.records, descend, bench.most_branches)
                     problem = job.table, job.targets, rule, job.textbook, job.c45
                     progress = Progress(
                         *settle_nodes(*problem, own, bench.scratch, self.kept, bench.pools, task, progress)
@@ -177,21 +215,20 @@ class CpuWorkspace:
                     given["number"] = numbers
                 deliver(Nodes(numbers, gains, *bench.output(progress)))
 
-        threads.run(settle, self._tasks(_sizes(nodes), self.tuning.subtree_rows // 4), self.threads)
+        sizes = _sizes(nodes)
+        if job.boosted and not descend:  # only the histogram is read
+            sizes = np.where(nodes["histogram"] < 0, sizes, self.kept.size // WORDS_PER_ROW)
+        threads.run(settle, self._tasks(sizes, self.tuning.subtree_rows // 4), self.threads)
 
     def best_splits(self, frontier: CpuFrontier, histograms: Histograms) -> Nodes:
-        nodes, scales = frontier.nodes, ["target_exponent", "weight_exponent"]
-        before = nodes[scales].copy()
-        store = NodeStore().start(nodes["number"])
-        self._settle(frontier.entries, nodes, histograms.places, self.job.rule, False, store.add)
-        # A node that was quantised anew no longer matches its histogram.
-        frontier.reusable = np.where((before == nodes[scales]) & self.subtracts, histograms.places, -1)
+        store = NodeStore().start(frontier.nodes["number"])
+        self._settle(frontier.entries, frontier.nodes, self.job.rule, False, store.add)
         return store.whole()
 
     def leaf_values(self, frontier: CpuFrontier, which: Array) -> Nodes:
         nodes, rule = frontier.nodes[which], self.job.rule._replace(max_depth=0)
         store = NodeStore().start(nodes["number"])
-        self._settle(frontier.entries, nodes, np.full(len(nodes), -1), rule, False, store.add)
+        self._settle(frontier.entries, nodes, rule, False, store.add)
         return store.whole()
 
     def partition(self, frontier: CpuFrontier, splits: Nodes) -> CpuFrontier:
@@ -203,8 +240,9 @@ class CpuWorkspace:
             entries = self._branch(entries, nodes, records, pools, np.cumsum(branches) - branches, children)
         else:
             self._halve(entries, nodes, records, pools, children)
-        parents, siblings = find_heirs(branches, _sizes(children), _sizes(nodes), frontier.reusable[chosen])
-        return self._open(children, entries, frontier.set_aside, parents, children[siblings])
+        reusable = nodes["histogram"] if self.subtracts else np.full(len(nodes), -1)
+        heirs = find_heirs(branches, _sizes(children), _sizes(nodes), reusable)
+        return self._open(children, entries, frontier.set_aside, *heirs)
 
     def _branch(
         self, entries: Entries, nodes: Array, records: Array, pools: Pools, firsts: Array, children: Array
@@ -243,9 +281,28 @@ class CpuWorkspace:
         threads.run(move, self._tasks(stop - start), self.threads)
         threads.run(join, self._tasks((parts - 1) * (self.tuning.piece_rows // 8)), self.threads)
 
+    def _grow_best_first(self, entries: Entries, roots: Array, deliver: Callable[[Nodes], None]) -> None:
+        job, leaves = self.job, self.job.max_leaves
+
+        def grow(tree: int) -> None:
+            with self.benches.borrow() as bench:
+                bench.make_room(Progress(leaves, 2 * leaves, 2 * leaves * self.kept.widest, 0, 0))
+                bench.stack[0] = roots[tree]
+                bench.stack["number"][0], bench.stack["free"][0] = 0, bench.scratch.first_own
+                task = Task(bench.stack, np.empty(leaves), bench.records, True, 2)
+                problem = job.table, job.targets, job.rule, entries
+                filled = grow_best_first(*problem, bench.scratch, self.kept, bench.pools, task)
+                numbers = roots["number"][tree : tree + 1].copy()
+                deliver(Nodes(numbers, np.zeros(1), *bench.output(Progress(0, *filled, 0, 0))))
+
+        threads.run(grow, range(len(roots)), self.threads)
+
     def finish(self, frontier: CpuFrontier, deliver: Callable[[Nodes], None]) -> None:
         groups = frontier.set_aside
-        if groups and not self.job.multiway:  # all lie in the same entries
+        if len(groups) > 1 and not self.job.multiway:  # all lie in the same entries
             groups = [(np.concatenate([nodes for nodes, _ in groups]), frontier.entries)]
         for nodes, entries in groups:
-            self._settle(entries, nodes, np.full(len(nodes), -1), self.job.rule, True, deliver)
+            if self.job.level_by_level:
+                self._grow_best_first(entries, nodes, deliver)
+            else:
+                self._settle(entries, nodes, self.job.rule, True, deliver)

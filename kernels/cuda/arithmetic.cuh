@@ -32,7 +32,7 @@ INLINE int exponent_above(f64 x) {
     return (int)(bits_of(x) >> 52) - 1022;
 }
 
-// `ldexp` and `log2` of arithmetic.py; CUDA's library has taken those names.
+// `ldexp`, `log2` and `exp` of arithmetic.py; CUDA's library has taken those names.
 INLINE f64 own_ldexp(f64 x, int exponent) {
     exponent = greater(-2044, lesser(exponent, 2046));
     int half = exponent >> 1;
@@ -46,6 +46,31 @@ INLINE f64 own_log2(f64 x) {
     f64 series = 1.0 / 11 + z * (1.0 / 13 + z * (1.0 / 15 + z * (1.0 / 17 + z * (1.0 / 19))));
     series = 1.0 + z * (1.0 / 3 + z * (1.0 / 5 + z * (1.0 / 7 + z * (1.0 / 9 + z * series))));
     return (f64)exponent + s * series * 2.8853900817779268;
+}
+
+INLINE f64 own_exp(f64 x) {
+    constexpr f64 ROUNDER = 6755399441055744.0;
+    x = lesser(greater(x, -600.0), 300.0);
+    f64 shifted = x * (1 / LOG_2) + ROUNDER, r = x - (shifted - ROUNDER) * LOG_2;
+    f64 square = r * r, fourth = square * square;
+    f64 low = (1.0 / 24 + r * (1.0 / 120)) + square * (1.0 / 720 + r * (1.0 / 5040));
+    f64 high = (1.0 / 40320 + r * (1.0 / 362880)) + square * (1.0 / 3628800 + r * (1.0 / 39916800));
+    f64 series = 1.0 + ((r + square * (1.0 / 2 + r * (1.0 / 6))) + fourth * (low + fourth * high));
+    return series * float_of((i64)(((u64)bits_of(shifted) + 1023) << 52));
+}
+
+INLINE f64 size_of(f64 x) { return float_of(bits_of(x) & MOST); }
+INLINE i64 sort_key(f64 x) { return bits_of(x) ^ ((bits_of(x) >> 63) & MOST); }
+
+// A sum of terms in [-1, 1], each as two 31-bit integers.
+struct FixedSum {
+    i64 high;
+    i64 low;
+};
+
+INLINE FixedSum halves(f64 term) {
+    i64 fixed = (i64)(term * power_of_two(62));
+    return {fixed >> 31, fixed & 0x7FFFFFFF};
 }
 
 INLINE f64 snapped(f64 score) { return float_of((bits_of(score) + 0x8000) & ~0xFFFFll); }

@@ -8,9 +8,10 @@ import cupy
 
 from .. import threads
 from ..arrays import on_device
-from ..contract import Array, BinnedTable, DeviceMemoryError, Edges, Item, Job, Layout, Result, Sampling, Table
+from ..contract import Array, BinnedTable, Boosted, DeviceMemoryError, Edges, Item, Job, Layout, Result, Sampling, Table
 from ..cpu import binning as host_binning
 from . import binning, memory, predict, sample
+from .margins import CudaMargins
 from .scratch import Tuning
 from .workspace import CudaWorkspace
 
@@ -62,6 +63,9 @@ class CudaBackend:
 
     def start(self, job: Job) -> CudaWorkspace:
         return CudaWorkspace(job, self.tuning)
+
+    def margins(self, rows: Boosted) -> CudaMargins:
+        return CudaMargins(rows, self.tuning)
 
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
         return sample.draw_counts(sample.make_urn(sampling), seeds)[0]

@@ -11,6 +11,11 @@ INLINE i64 key_of(const Histogram& histogram, const Scratch& scratch, const Term
     int bin = scratch.occupied[j];
     if (keying.hashed) return ((i64)mix(keying.seed, bin) & ~POSITION) | j;
     Totals cell = read_bin(histogram, scratch, terms.present, bin);
+    if (BOOSTED) {
+        f64 weight = (f64)terms.totals.weight, prior = PRIOR_ROWS * weight / (f64)terms.totals.rows;
+        f64 excess = (f64)cell.low - terms.newton.gradient / weight * (f64)cell.weight;
+        return (sort_key(excess / ((f64)cell.weight + prior)) & ~POSITION) | j;
+    }
     f64 part = CLASSES ? (f64)class_weight(histogram, scratch, keying.which, bin) : target_sum(cell.high, cell.low);
     return (bits_of(part / (f64)cell.weight) & ~POSITION) | j;
 }

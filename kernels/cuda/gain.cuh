@@ -10,12 +10,15 @@ struct Cuts {
     int begin;
     int first;
     int last;
+    int direction;  // the column's monotonic constraint, which holds for the cuts before bin `ordered`
+    int ordered;
 };
 
 struct Cut {
     f64 score;
     int at;
     int left_rows;
+    f64 middle;  // of the two sides' values, for monotonic constraints
 };
 
 INLINE f64 target_sum(i64 high, i64 low) {
@@ -90,12 +93,22 @@ INLINE Cut score_cuts(const Histogram& histogram, const Scratch& scratch, const 
         int bin = j > cuts.last ? -1 : scratch.occupied[cuts.ranked ? scratch.keys[j] & POSITION : j];
         Totals cell = bin < 0 ? Totals{0, 0, 0, 0} : read_bin(histogram, scratch, terms.present, bin);
         // Whole weights share one sum with the rows, as they share a word of a cell.
-        i64 weight = left_sum(carry.weight, REAL_WEIGHTS ? cell.weight : (cell.rows << 32) | cell.weight);
-        i64 rows = REAL_WEIGHTS ? left_sum(carry.rows, cell.rows) : weight >> 32;
-        if (!REAL_WEIGHTS) weight &= LOW_HALF;
-        f64 left_weight = (f64)weight, right_weight = (f64)(all.weight - weight), score = 0.0;
+        i64 weight = left_sum(carry.weight, REAL_WEIGHTS ? cell.weight : (cell.rows << histogram.shift) | cell.weight);
+        i64 rows = REAL_WEIGHTS ? left_sum(carry.rows, cell.rows) : weight >> histogram.shift;
+        if (!REAL_WEIGHTS) weight &= (1ll << histogram.shift) - 1;
+        Sides weights = {(f64)weight, (f64)(all.weight - weight)}, sums = {0.0, 0.0};
+        f64 score = 0.0;
+        auto sum_targets = [&] {
+            i64 high = !CLASSES && REAL_WEIGHTS ? left_sum(carry.high, cell.high) : 0;
+            i64 low = left_sum(carry.low, cell.low);
+            sums = {target_sum(high, low), target_sum(all.high - high, all.low - low)};
+        };
 
-        if (entropy) {
+        if (BOOSTED) {
+            sum_targets();
+            score = score_newton(terms.newton, sums, weights);
+        } else if (entropy) {
+            if (MONOTONE) sum_targets();
             f64 parts = entropy_term(scratch, weight) + entropy_term(scratch, all.weight - weight);
             ROLLED for (int p = terms.present - 1; p >= 0; p--) {
                 i64 left = class_sum(p, bin, base == cuts.begin);
@@ -105,25 +118,31 @@ INLINE Cut score_cuts(const Histogram& histogram, const Scratch& scratch, const 
         } else if (CLASSES && terms.present > 2) {
             ROLLED for (int p = 0; p < terms.present; p++) {
                 i64 left = class_sum(p, bin, base == cuts.begin);
-                f64 difference = (f64)left * right_weight - (f64)(scratch.class_weights[p] - left) * left_weight;
+                f64 difference = (f64)left * weights.right - (f64)(scratch.class_weights[p] - left) * weights.left;
                 score = score + difference * difference;
             }
-            score = score / (left_weight * right_weight);
+            score = score / (weights.left * weights.right);
         } else {
-            i64 high = !CLASSES && REAL_WEIGHTS ? left_sum(carry.high, cell.high) : 0;
-            i64 low = left_sum(carry.low, cell.low);
-            f64 difference =
-                target_sum(high, low) * right_weight - target_sum(all.high - high, all.low - low) * left_weight;
-            score = difference * difference / (left_weight * right_weight);
+            sum_targets();
+            f64 difference = sums.left * weights.right - sums.right * weights.left;
+            score = difference * difference / (weights.left * weights.right);
         }
 
         bool allowed = lesser(rows, all.rows - rows) >= rule.min_samples_leaf &&
                        lesser(weight, all.weight - weight) >= terms.min_weight;
-        if (allowed && j >= cuts.first && j <= cuts.last && score > best.score) best = {score, j, (int)rows};
+        Sides values = {0.0, 0.0};
+        if (MONOTONE) {
+            values = judge_cut(terms.newton, terms.bounds, (f64)all.weight, sums, weights, score);
+            allowed &= obeys(terms.bounds, values, j < cuts.ordered ? cuts.direction : 0);
+        }
+        if (allowed && j >= cuts.first && j <= cuts.last && score > best.score) {
+            best = {score, j, (int)rows, (values.left + values.right) * 0.5};
+        }
     }
     f64 score = across_warp(best.score, Max());
     i64 first = across_warp(best.score == score ? ((i64)best.at << 32) | best.left_rows : MOST, Min());
-    return {score, (int)(first >> 32), (int)(first & LOW_HALF)};
+    f64 middle = MONOTONE ? __shfl_sync(ALL_LANES, best.middle, ((int)(first >> 32) - cuts.begin) & (WARP - 1)) : 0.0;
+    return {score, (int)(first >> 32), (int)(first & LOW_HALF), middle};
 }
 
 INLINE f64 gain_of(const SplitRule& rule, const Terms& terms, f64 score) {

@@ -4,6 +4,7 @@
 #include "statistics.cuh"
 #include "columns.cuh"
 #include "histogram.cuh"
+#include "newton.cuh"
 
 // A block adds one piece to the histograms of `group` columns: in shared memory, and from there to kept
 // histogram n for the n-th node. Where a column is too wide for shared memory, it adds to that directly.
@@ -21,7 +22,7 @@ INLINE void build(const BinnedTable& table, int slots, const SplitRule& rule, co
     u64* columns = shared_words;
     for (int c = warp_number(); c < count; c += warp_count()) {
         int column = rule.max_features == table.columns ? first + c : drawn_column(table, rule, run.path, first + c);
-        if (lane_number() == 0) columns[c] = column;
+        if (lane_number() == 0) columns[c] = is_unused(table, rule, run, column) ? -1 : column;
     }
     u64* cells = shared_words + group;
     int column_words = SHARED ? slots * table.widest * CELL_WORDS : 0;
@@ -33,9 +34,20 @@ INLINE void build(const BinnedTable& table, int slots, const SplitRule& rule, co
         u64 statistic = entries.statistics[i];
         for (int c = 0; c < count; c++) {
             int column = (int)columns[c];
-            Histogram into = SHARED ? Histogram{cells + c * column_words, table.widest}
+            if (BOOSTED && column < 0) continue;
+            Histogram into = SHARED ? Histogram{cells + c * column_words, table.widest, count_shift(rule)}
                                     : kept_column(table, rule, kept, number, first + c, column);
             add_entry<SHARED>(into, bin_of(table, row, column), statistic);
+        }
+    }
+    if (BOOSTED && first == 0) {
+        GradientSums sums = own_gradients(entries, run);
+        u64* totals = kept.cells + (number + 1) * kept.size - TOTAL_WORDS;
+        i64 words[] = {sums.hessians, sums.gradients, sums.squares};
+#pragma unroll
+        for (int word = 0; word < 3; word++) {
+            i64 sum = across_warp(words[word], Add());
+            if (lane_number() == 0) atomicAdd(totals + word, (u64)sum);
         }
     }
     if (!SHARED) return;

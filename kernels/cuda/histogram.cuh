@@ -6,7 +6,10 @@ constexpr int CELL_WORDS = (CLASSES ? 1 : 2) * (REAL_WEIGHTS ? 2 : 1);
 struct Histogram {
     u64* cells;
     i64 stride;  // bins from one slot to the next
+    int shift;   // where a word that the rows share with a weight has them
 };
+
+INLINE int count_shift(const SplitRule& rule) { return BOOSTED ? rule.count_shift : 32; }
 
 INLINE u64* cell_at(const Histogram& histogram, int slot, int bin) {
     return histogram.cells + (slot * histogram.stride + bin) * CELL_WORDS;
@@ -20,7 +23,7 @@ template <bool SHARED> INLINE void add_entry(const Histogram& histogram, int bin
         add_word<SHARED>(cell + 1, entry.weight);
         if (!CLASSES) add_word<SHARED>(cell + 2, entry.high);
     } else {
-        add_word<SHARED>(cell, (1ull << 32) | entry.weight);
+        add_word<SHARED>(cell, (1ull << histogram.shift) | entry.weight);
     }
     if (!CLASSES) add_word<SHARED>(cell + CELL_WORDS - 1, entry.low);
 }
@@ -29,12 +32,12 @@ INLINE Totals read_cell(const Histogram& histogram, int slot, int bin) {
     const u64* cell = cell_at(histogram, slot, bin);
     i64 low = CLASSES ? 0 : (i64)cell[CELL_WORDS - 1];
     if (REAL_WEIGHTS) return {(i64)cell[0], (i64)cell[1], CLASSES ? 0 : (i64)cell[2], low};
-    return {(i64)(cell[0] >> 32), (i64)(cell[0] & LOW_HALF), 0, low};
+    return {(i64)(cell[0] >> histogram.shift), (i64)(cell[0] & ((1ull << histogram.shift) - 1)), 0, low};
 }
 
 // The k-th drawn column of kept histogram `number`. With all columns, parent and child agree on its place.
 INLINE Histogram kept_column(const BinnedTable& table, const SplitRule& rule, const Kept& kept, int number, int k,
                              int column) {
     i64 place = rule.max_features == table.columns ? table.offsets[column] : (i64)k * table.widest;
-    return {kept.cells + number * kept.size + place * CELL_WORDS, kept.stride};
+    return {kept.cells + number * kept.size + place * CELL_WORDS, kept.stride, count_shift(rule)};
 }

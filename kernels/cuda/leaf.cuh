@@ -1,16 +1,5 @@
 // Leaf values, in the arithmetic of cpu/leaf.py. A whole block calls these.
 
-// A sum of terms in [0, 1], each as two 31-bit integers.
-struct FixedSum {
-    i64 high;
-    i64 low;
-};
-
-INLINE FixedSum halves(f64 term) {
-    i64 fixed = (i64)(term * power_of_two(62));
-    return {fixed >> 31, fixed & 0x7FFFFFFF};
-}
-
 INLINE f64 joined(i64 high, i64 low) { return (f64)high * power_of_two(-31) + (f64)low * power_of_two(-62); }
 
 template <class Term> INLINE f64 sum_over(const OpenNode& node, Term term) {

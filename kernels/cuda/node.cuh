@@ -37,7 +37,8 @@ INLINE int first_varying(const BinnedTable& table, const SplitRule& rule, const 
     int found = table.columns;
     ROLLED for (; first < table.columns && found == table.columns; first += warp_count()) {
         int k = first + warp_number();
-        if (k < table.columns && varies(table, entries, node, drawn_column(table, rule, node.path, k))) found = k;
+        int column = k < table.columns ? drawn_column(table, rule, node.path, k) : -1;
+        if (column >= 0 && !is_unused(table, rule, node, column) && varies(table, entries, node, column)) found = k;
         found = across_block(found, Min());
     }
     return found;
@@ -48,7 +49,7 @@ INLINE int first_varying(const BinnedTable& table, const SplitRule& rule, const 
 template <bool SHARED, class Use>
 INLINE void with_column(const BinnedTable& table, const SplitRule& rule, const Entries& entries, const Scratch& scratch,
                         const Kept& kept, int number, const OpenNode& node, int present, int k, int column, Use use) {
-    Histogram own = {scratch.cells, table.widest};
+    Histogram own = {scratch.cells, table.widest, count_shift(rule)};
     if (number < 0) accumulate<SHARED>(table, entries, node, column, own);
     Histogram histogram = number < 0 ? own : kept_column(table, rule, kept, number, k, column);
     int count = list_occupied(histogram, scratch, present, bin_count(table, column));
@@ -65,11 +66,12 @@ INLINE Split best_split(const BinnedTable& table, int slots, const SplitRule& ru
     Split best = no_split();
     int first = 0, tried = rule.max_features;
     if (QUINLAN && !start_judging(textbook, scratch, terms, node)) return best;
-    if (!QUINLAN && terms.totals.rows == 2 && (rule.seeded_ties || tried == table.columns)) tried = 0;
+    if (!QUINLAN && !MONOTONE && terms.totals.rows == 2 && (rule.seeded_ties || tried == table.columns)) tried = 0;
     while (first < table.columns) {
         int varied = 0;
         ROLLED for (int k = first + warp_number(); k < tried; k += warp_count()) {
             int column = drawn_column(table, rule, node.path, k), precedence = rule.seeded_ties ? k : column;
+            if (is_unused(table, rule, node, column)) continue;
             auto search = [&](const Histogram& histogram, int count) {
                 varied |= count > 1;
                 if (QUINLAN) {

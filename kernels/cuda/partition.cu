@@ -5,10 +5,11 @@
 
 // A warp takes a piece of up to 32 x 32 entries. It votes on them, reserves room on both sides with one
 // atomic, and moves them. Pieces land in any order, which no sum can see.
-// cursors: [pieces.count], zeros. children: [2 * pieces.count].
+// cursors: [pieces.count], zeros. children: [2 * pieces.count]. middles: by node, for splits with a direction.
 extern "C" __global__ void partition_pieces(BinnedTable table, Entries entries, const OpenNode* nodes, Pieces pieces,
                                             const Node* records, const Outcome* outcomes, const u16* categories,
-                                            u64* cursors, Entries moved, OpenNode* children) {
+                                            const i8* directions, const f64* middles, u64* cursors, Entries moved,
+                                            OpenNode* children) {
     int piece = blockIdx.x * warp_count() + warp_number();
     if (piece >= pieces.firsts[pieces.count]) return;
     int number = count_under(pieces.firsts, pieces.count, piece + 1) - 1, n = pieces.nodes[number];
@@ -51,6 +52,9 @@ extern "C" __global__ void partition_pieces(BinnedTable table, Entries entries, 
         if (branch) node.start = middle;
         else node.stop = middle;
         node.path = mix(node.path, branch);
+        int side = split.upper_bin == MISSING_BIN ? 0 : directions[split.feature] * (2 * branch - 1);
+        if (side > 0) node.low = middles[n];
+        if (side < 0) node.high = middles[n];
         children[2 * number + branch] = node;
     }
 }

@@ -3,12 +3,14 @@
 //
 // A module that grows trees is compiled for one layout of histogram cells (see cpu/histogram.py):
 // CLASSES and REAL_WEIGHTS are 0 or 1, and Bin, Target and Weight are the types of those arrays.
-// TEXTBOOK is 1 for a job with a Textbook, and QUINLAN for one that is C4.5's.
+// TEXTBOOK is 1 for a job with a Textbook, and QUINLAN for one that is C4.5's. BOOSTED is 1 for Gradients,
+// and MONOTONE for a job with directions.
 
 typedef unsigned char u8;
 typedef unsigned short u16;
 typedef unsigned int u32;
 typedef unsigned long long u64;
+typedef signed char i8;
 typedef int i32;
 typedef long long i64;
 typedef double f64;
@@ -46,8 +48,10 @@ struct Targets {
     const Weight* weights;
     i32 slots;
     i32 weighted;  // `weights` is not empty
+    i64 rows;
 };
 
+// With what else a job or a round says about splits.
 struct SplitRule {
     i32 entropy;
     i32 random_cuts;
@@ -60,6 +64,12 @@ struct SplitRule {
     f64 min_weight_leaf;
     f64 min_gain;
     i32 gain_exponent;
+    f64 l1;
+    f64 l2;
+    i32 count_shift;
+    i32 hessian_bits;
+    const i8* directions;
+    const u8* unused;
 };
 
 // Textbook and C45 of contract.py.
@@ -85,6 +95,9 @@ struct OpenNode {
     f64 target_low;
     i32 target_exponent;
     i32 weight_exponent;
+    f64 low;  // monotonic constraints keep its value from `low` to `high`
+    f64 high;
+    i64 output;  // which of a round's trees it is in
 };
 
 // Some nodes of a frontier, each cut into pieces of up to `rows` entries.

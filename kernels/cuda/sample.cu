@@ -3,6 +3,7 @@
 #include "records.cuh"
 #include "arithmetic.cuh"
 #include "statistics.cuh"
+#include "newton.cuh"
 
 struct Urn {
     i64 rows;
@@ -47,6 +48,13 @@ extern "C" __global__ void draw_blocks(Urn urn, const i64* seeds, u32* counts, i
     if (threadIdx.x == 0) drawn[blockIdx.x] = distinct;
 }
 
+// Where this lane's entry goes among its block's, if it has one. `filled` counts them, in shared memory.
+INLINE i64 take_place(u32* filled, bool wanted) {
+    u32 votes = __ballot_sync(ALL_LANES, wanted);
+    u32 first = __shfl_sync(ALL_LANES, lane_number() == 0 ? atomicAdd(filled, (u32)__popc(votes)) : 0, 0);
+    return first + lanes_before(votes);
+}
+
 // Write each pair's entries from starts[pair] on, and each tree's root with the scales of `scale`.
 extern "C" __global__ void fill_blocks(Targets targets, Urn urn, OpenNode scale, const i64* seeds, const u32* counts,
                                        const i64* starts, Entries entries, OpenNode* roots) {
@@ -63,12 +71,10 @@ extern "C" __global__ void fill_blocks(Targets targets, Urn urn, OpenNode scale,
             weight = REAL_WEIGHTS ? fixed_weight((f64)targets.weights[row], scale.weight_exponent)
                                   : (u64)targets.weights[row];
         }
-        u32 votes = __ballot_sync(ALL_LANES, weight > 0);
-        u32 first = __shfl_sync(ALL_LANES, lane_number() == 0 ? atomicAdd(filled, (u32)__popc(votes)) : 0, 0);
+        i64 at = starts[blockIdx.x] + take_place(filled, weight > 0);
         if (weight) {
             u64 target = CLASSES ? (u64)targets.values[row]
                                  : fixed_target((f64)targets.values[row], scale.target_low, scale.target_exponent);
-            i64 at = starts[blockIdx.x] + first + lanes_before(votes);
             entries.rows[at] = (u32)row, entries.statistics[at] = (target << 32) | weight;
         }
     }
@@ -77,6 +83,27 @@ extern "C" __global__ void fill_blocks(Targets targets, Urn urn, OpenNode scale,
         scale.path = mix(seeds[tree], ROOT_PATH);
         roots[tree] = scale;
     }
+}
+
+// The same for a round's trees from `output` on. exponents: [trees, 2], of their units.
+extern "C" __global__ void fill_gradients(Targets targets, Urn urn, i64 output, const i64* seeds, const i32* exponents,
+                                          const i64* starts, Entries entries, OpenNode* roots) {
+    i64 tree = blockIdx.x / urn.blocks, start = blockIdx.x % urn.blocks * urn.block;
+    i64 stop = lesser(start + urn.block, urn.rows), first = (output + tree) * urn.rows;
+    OpenNode root = {starts[tree * urn.blocks], starts[(tree + 1) * urn.blocks], mix(seeds[tree], ROOT_PATH), 0.0,
+                     exponents[2 * tree], exponents[2 * tree + 1], -infinity(), infinity(), output + tree};
+    u32* filled = (u32*)shared_words;
+    if (threadIdx.x == 0) *filled = 0;
+    __syncthreads();
+    for (i64 row = start + threadIdx.x; row - lane_number() < stop; row += blockDim.x) {
+        f64 hessian = row < stop ? (f64)targets.weights[first + row] : 0.0;
+        i64 at = starts[blockIdx.x] + take_place(filled, hessian > 0.0);
+        if (hessian > 0.0) {
+            entries.rows[at] = (u32)row;
+            entries.statistics[at] = rounded(root, (f64)targets.values[first + row], hessian, (u32)row);
+        }
+    }
+    if (start == 0 && threadIdx.x == 0) roots[tree] = root;
 }
 
 // A thread block a tree: reweight its entries so that its classes weigh the same. drawn: [trees, slots], zeros.

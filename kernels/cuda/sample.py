@@ -6,8 +6,8 @@ import cupy
 import numpy as np
 
 from ..arrays import to_host
-from ..contract import Array, Sampling
-from ..plan import Scale, block_shares, unit_exponent
+from ..contract import Array, Round, Sampling
+from ..plan import Scale, block_shares, gradient_units, unit_exponent
 from .launch import Module, module, upload
 from .source import REDUCE_WORDS, WARP
 
@@ -57,7 +57,7 @@ def sample_roots(
         counts, sizes = cupy.empty(0, np.uint32), np.tile(block_sizes(urn["rows"], urn["block"]), len(seeds))
     starts = np.r_[0, np.cumsum(sizes)]
     roots, entries = kernels.records("OpenNode", len(seeds)), new_entries(int(starts[-1]))
-    root = scale._asdict() | {"start": 0, "stop": 0, "path": 0}
+    root = scale._asdict() | {"start": 0, "stop": 0, "path": 0, "low": -np.inf, "high": np.inf, "output": 0}
     kernels.launch(
         "fill_blocks",
         len(sizes),
@@ -77,4 +77,16 @@ def sample_roots(
         kernels.launch(
             "balance_classes", len(seeds), entries, roots, urn["draws"], slots, drawn, shared_words=REDUCE_WORDS
         )
+    return roots, np.diff(starts[:: urn["blocks"]]), entries
+
+
+def gradient_roots(
+    kernels: Module, targets: dict[str, Any], urn: dict[str, Any], start: Round, outputs: slice
+) -> tuple[Array, Array, dict[str, Any]]:
+    """The same for some of a round's outputs."""
+    seeds, units = start.seeds[outputs], gradient_units(start.exponents[outputs], urn["rows"])
+    starts = np.r_[0, np.cumsum(np.tile(start.sampled, len(seeds)))]
+    roots, entries = kernels.records("OpenNode", len(seeds)), new_entries(int(starts[-1]))
+    given = outputs.start, upload(seeds), upload(units, np.int32), upload(starts)
+    kernels.launch("fill_gradients", len(starts) - 1, targets, urn, *given, entries, roots, shared_words=1)
     return roots, np.diff(starts[:: urn["blocks"]]), entries

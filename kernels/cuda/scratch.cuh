@@ -38,6 +38,8 @@ struct Terms {
     Totals totals;
     int present;
     i64 min_weight;
+    Newton newton;
+    Bounds bounds;
 };
 
 template <bool SHARED> INLINE Scratch make_scratch(const Layout& layout, int slots) {

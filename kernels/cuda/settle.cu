@@ -5,6 +5,8 @@
 #include "statistics.cuh"
 #include "columns.cuh"
 #include "histogram.cuh"
+#include "newton.cuh"
+#include "monotone.cuh"
 #include "scratch.cuh"
 #include "gain.cuh"
 #include "categories.cuh"
@@ -14,8 +16,8 @@
 #include "c45.cuh"
 #include "node.cuh"
 
-// Two blocks to a multiprocessor leave a thread 168 registers. A Textbook needs more, as all do from sm_100 on.
-#if __CUDA_ARCH__ >= 1000 || TEXTBOOK
+// Two blocks to a multiprocessor leave a thread 168 registers. Plain CART needs no more, before sm_100.
+#if __CUDA_ARCH__ >= 1000 || TEXTBOOK || BOOSTED || MONOTONE
 #define RESIDENT_BLOCKS 1
 #else
 #define RESIDENT_BLOCKS 2
@@ -36,6 +38,7 @@ struct Level {
     f64* gains;
     f64* values;
     u16* categories;
+    f64* middles;       // with monotonic constraints: the bound between a split's children
     Branches branches;  // in a multiway tree, at the places of `categories`
 };
 
@@ -48,8 +51,9 @@ INLINE i64 least_weight(const SplitRule& rule, const OpenNode& node) {
 template <class Finish>
 INLINE bool record_split(const SplitRule& rule, const Scratch& scratch, const Level& level, int n,
                          const OpenNode& node, const Terms& terms, Split& split, Finish finish) {
-    int exponent = node.weight_exponent + 2 * node.target_exponent - rule.gain_exponent;
-    f64 gain = own_ldexp(gain_of(rule, terms, split.score), exponent);
+    int exponent = (BOOSTED ? -1 : 1) * node.weight_exponent + 2 * node.target_exponent - rule.gain_exponent;
+    f64 gain = own_ldexp(BOOSTED ? split.merit : gain_of(rule, terms, split.score), exponent);
+    if (BOOSTED && split.merit <= terms.newton.least) gain = -1.0;
     bool best = split.feature != LEAF;
     if (warp_count() > 1) {
         best &= split.merit == across_block(split.merit, Max());
@@ -64,9 +68,23 @@ INLINE bool record_split(const SplitRule& rule, const Scratch& scratch, const Le
             level.records[n] = {0, split.feature, (i32)terms.totals.rows, start, (u16)split.size,
                                 (u16)split.lower_bin, (u16)split.upper_bin, split.missing_left};
             level.gains[n] = gain, level.outcomes[n].left_rows = split.left_rows;
+            if (MONOTONE) level.middles[n] = real_value(node, split.middle);
         }
     }
     return across_block((int)best, Max());
+}
+
+INLINE Terms gradient_terms(const SplitRule& rule, const Entries& entries, const Kept& kept, int number,
+                            const OpenNode& node) {
+    GradientSums sums;
+    if (number >= 0) {
+        const u64* totals = kept.cells + (number + 1) * kept.size - TOTAL_WORDS;
+        sums = {(i64)totals[0], (i64)totals[1], (i64)totals[2]};
+    } else {
+        sums = own_gradients(entries, node);
+        sums = {across_block(sums.hessians, Add()), across_block(sums.gradients, Add()), across_block(sums.squares, Add())};
+    }
+    return {{node.stop - node.start, sums.hessians, 0, sums.gradients}, 1, 0, newton_of(rule, node, sums)};
 }
 
 template <bool SHARED>
@@ -78,11 +96,18 @@ INLINE void settle(const BinnedTable& table, const Targets& targets, const Split
         OpenNode node = level.nodes[n];
         bool may_split = level.depth < rule.max_depth && node.stop - node.start >= rule.min_samples_split;
         bool refined = may_split && has_real_weights(targets) && refine_weights(targets, entries, node);
-        if (may_split && !CLASSES) may_split = refine_targets(targets, entries, node, refined);
+        if (may_split && !CLASSES && !BOOSTED) may_split = refine_targets(targets, entries, node, refined);
 
         int number = refined ? -1 : level.histograms[n];
         Terms terms = {{0, 0, 0, 0}, 1, 0};
-        if (may_split || CLASSES) {
+        if (BOOSTED && may_split) {
+            terms = gradient_terms(rule, entries, kept, number, node);
+            may_split = terms.totals.weight >> 1 >= least_weight(rule, node);
+            if (may_split && !gradients_span_enough(rule, entries, node)) {
+                refined = true, number = -1, may_split = refine_gradients(targets, rule, entries, node);
+                terms = gradient_terms(rule, entries, kept, number, node);
+            }
+        } else if (may_split || CLASSES) {
             int column = number < 0 ? 0 : drawn_column(table, rule, node.path, 0);
             Histogram first = kept_column(table, rule, kept, greater(number, 0), 0, column);
             terms = tally<SHARED>(targets, entries, scratch, node, first, number < 0 ? 0 : bin_count(table, column));
@@ -95,6 +120,7 @@ INLINE void settle(const BinnedTable& table, const Targets& targets, const Split
         }
         if (may_split) {
             terms.min_weight = least_weight(rule, node);
+            if (MONOTONE) terms.bounds = bounds_of(node);
             Split split = best_split<SHARED>(table, targets.slots, rule, textbook, entries, scratch, kept, number, node, terms);
             splits = record_split(rule, scratch, level, n, node, terms, split, [&](const Branches& branches) {
                 if (!TEXTBOOK || !(textbook.multiway || (textbook.one_vs_rest && table.categorical[split.feature]))) return;
@@ -106,7 +132,7 @@ INLINE void settle(const BinnedTable& table, const Targets& targets, const Split
                                     split.feature, finish);
             });
         }
-        if (!splits || level.every_leaf) {
+        if (!BOOSTED && (!splits || level.every_leaf)) {
             f64* values = level.values + level.value_starts[n];
             if (CLASSES) class_leaf<SHARED>(targets, entries, scratch, node, terms.present, values);
             else number_leaf(targets, entries, node, values);
@@ -117,7 +143,11 @@ INLINE void settle(const BinnedTable& table, const Targets& targets, const Split
             i32 rows = (i32)(node.stop - node.start);
             if (!splits) level.records[n] = {0, LEAF, rows, level.value_starts[n], (u16)terms.present, 0, 0, 0};
             level.outcomes[n].leaf_size = (u16)terms.present, level.outcomes[n].refined = refined;
-            if (refined) level.nodes[n] = node;
+            if (refined) {
+                OpenNode& own = level.nodes[n];
+                own.target_low = node.target_low;
+                own.target_exponent = node.target_exponent, own.weight_exponent = node.weight_exponent;
+            }
         }
     }
 }

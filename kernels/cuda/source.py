@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import arithmetic, contract
+from .. import arithmetic, contract, plan
 
 FOLDER = Path(__file__).parent
 OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would round once where the CPU rounds twice
@@ -19,8 +19,10 @@ REDUCE_WORDS = BLOCK_THREADS // WARP
 _CONSTANTS = {
     contract: "MISSING_BIN MAX_BINS LEAF SUBSET_ROWS MOST_SUBSET_ROWS "
     "IS_LEAF MISSING_RIGHT CATEGORY_BITS CATEGORY_LIST INFO_SHIFT BITSET_WORDS NO_BRANCH "
-    "TOLERANCE LEAST_GAP AVERAGE_SLACK MOST_LEAST_SIDE",
-    arithmetic: "EXACT_LOGS PRECISION LEAST_SPAN WEIGHT_SLACK "
+    "TOLERANCE LEAST_GAP AVERAGE_SLACK MOST_LEAST_SIDE PRIOR_ROWS LEAST_GAIN ROUNDING_GAIN "
+    "LEAST_HESSIAN EVERY_ROW BY_FLAGS QUANTILE HUBER POISSON GAMMA LOGISTIC SOFTMAX",
+    plan: "TOTAL_WORDS LEAF_WORDS",
+    arithmetic: "EXACT_LOGS PRECISION LEAST_SPAN WEIGHT_SLACK GRADIENT_BITS MOST_GRADIENT LOG_2 "
     "ROOT_PATH BLOCK_SHARES FIRST_BLOCK COLUMN_DRAWS RANDOM_CUTS",
 }
 _NUMBERS = {f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)}
@@ -37,6 +39,8 @@ class Variant(NamedTuple):
     weight: str = "u32"
     textbook: bool = False
     quinlan: bool = False
+    boosted: bool = False
+    monotone: bool = False
 
 
 class Parameter(NamedTuple):
@@ -71,9 +75,11 @@ class Source:
             "SETTLE_THREADS": SETTLE_THREADS,
             "REDUCE_WORDS": REDUCE_WORDS,
             "CLASSES": int(variant.target == "i32"),
-            "REAL_WEIGHTS": int(variant.weight == "f64"),
+            "REAL_WEIGHTS": int(variant.weight == "f64" and not variant.boosted),
             "TEXTBOOK": int(variant.textbook),
             "QUINLAN": int(variant.quinlan),
+            "BOOSTED": int(variant.boosted),
+            "MONOTONE": int(variant.monotone),
         }
         types = {"bin": variant.bin, "target": variant.target, "weight": variant.weight}
         self.text = "".join(

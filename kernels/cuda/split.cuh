@@ -10,6 +10,7 @@ struct Split {
     int size;
     int left_rows;
     bool missing_left;
+    f64 middle;
 };
 
 INLINE Split no_split() { return {NO_SCORE, NO_SCORE, 0, LEAF, 0, 0, 0, 0, false}; }
@@ -37,7 +38,7 @@ INLINE void search_column(const BinnedTable& table, const SplitRule& rule, const
     f64 discount = categorical && rule.discount_subsets ? subset_discount(terms.totals.rows, count) : 1.0;
 
     ROLLED for (int order = 0; order < orders; order++) {
-        Cuts cuts = {categorical, 0, 0, count - 2};
+        Cuts cuts = {categorical, 0, 0, count - 2, MONOTONE ? rule.directions[column] : 0, count - 1};
         Keying keying = {rule.random_cuts != 0, seed, (terms.present == 2) + order};
         int edge = MISSING_BIN;
         if (categorical) {
@@ -55,12 +56,13 @@ INLINE void search_column(const BinnedTable& table, const SplitRule& rule, const
         }
 
         Cut cut = score_cuts<false>(histogram, scratch, rule, terms, cuts);
-        f64 merit = cut.score * discount;
+        f64 merit = BOOSTED && categorical ? cut.score - (f64)(count - 2) * terms.newton.noise : cut.score * discount;
         if (merit < best.merit || cut.score == NO_SCORE) continue;
         bool lower_cut = column == best.feature && !categorical && bins[cut.at] < best.lower_bin;
         if (merit == best.merit && precedence >= best.precedence && !lower_cut) continue;
 
         best = {merit, cut.score, precedence, column, 0, 0, 0, cut.left_rows, 2ll * cut.left_rows > terms.totals.rows};
+        best.middle = cut.middle;
         if (categorical) {
             best.size = choose_categories(histogram, scratch, terms, keying, count, cut.at, best.missing_left);
         } else if (cut.at == count - 1) {

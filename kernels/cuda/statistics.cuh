@@ -23,6 +23,7 @@ INLINE u64 fixed_weight(f64 weight, int exponent) {
 }
 
 INLINE Totals totals_of(u64 statistic) {
+    if (BOOSTED) return {1, weight_of(statistic), 0, (i64)statistic >> 32};
     u64 product = (u64)weight_of(statistic) * target_of(statistic);
     if (REAL_WEIGHTS) return {1, weight_of(statistic), (i64)(product >> 32), (i64)(product & LOW_HALF)};
     return {1, weight_of(statistic), 0, (i64)product};

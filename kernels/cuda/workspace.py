@@ -11,12 +11,12 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ..contract import C45, LEAF, NODE, Array, Histograms, Job, Nodes, Textbook
+from ..contract import C45, LEAF, NODE, Array, Histograms, Job, Nodes, Round, Textbook
 from ..host.merge import compact_nodes
-from ..plan import branch_counts, find_heirs, histogram_shape, root_scale, words_in_cell
+from ..plan import branch_counts, find_heirs, hessian_bits, histogram_shape, root_scale, words_in_cell
 from . import memory
 from .launch import blocks_for, module, upload
-from .sample import make_urn, new_entries, sample_roots
+from .sample import gradient_roots, make_urn, new_entries, sample_roots
 from .scratch import Scratch, Tuning
 from .source import WARP, Variant, type_name
 
@@ -76,7 +76,7 @@ class CudaWorkspace:
         self.job, self.tuning, self.shape = job, tuning, histogram_shape(job)
         table, targets = job.table, job.targets
         bins, target, weight = (type_name(array.dtype) for array in (table.by_row, targets.values, targets.weights))
-        self.variant = Variant(bins, target, weight)
+        self.variant = Variant(bins, target, weight, boosted=job.boosted)
         self.textbook = (job.textbook or Textbook(False, False, False, 0, 0))._asdict() | (
             job.c45 or C45(0, 0)
         )._asdict()
@@ -87,8 +87,15 @@ class CudaWorkspace:
             "weights": upload(targets.weights),
             "slots": targets.slots,
             "weighted": len(targets.weights) > 0,
+            "rows": table.rows,
         }
-        self.rule, self.scale, self.urn = job.rule._asdict(), root_scale(targets), make_urn(job.sampling)
+        self.rule = job.rule._asdict() | {
+            "count_shift": targets.count_shift,
+            "hessian_bits": hessian_bits(table.rows),
+            "directions": cupy.zeros(table.columns, np.int8) if job.directions is None else upload(job.directions),
+            "unused": cupy.empty(0, np.uint8),
+        }
+        self.scale, self.urn = None if job.boosted else root_scale(targets), make_urn(job.sampling)
         self.scratch = Scratch(job, tuning)
         self.subtracts = job.rule.max_features == table.columns
         self.most_kept = memory.free_bytes() // (KEPT_SHARE * 8 * self.shape.size)
@@ -96,8 +103,14 @@ class CudaWorkspace:
         self.keep_rows = tuning.block_rows * max(1, self.shape.size // (job.rule.max_features * NARROW_WORDS))
 
     def roots(self, seeds: Array) -> CudaFrontier:
+        assert self.scale
         kernels = module("sample", self.variant._replace(bin="u8"))
         roots, sizes, entries = sample_roots(kernels, self.targets, self.urn, self.scale, seeds)
+        return CudaFrontier(roots, entries, sizes, 0)
+
+    def gradient_roots(self, start: Round, outputs: slice) -> CudaFrontier:
+        kernels, self.rule["unused"] = module("sample", self.variant._replace(bin="u8")), upload(start.unused)
+        roots, sizes, entries = gradient_roots(kernels, self.targets, self.urn, start, outputs)
         return CudaFrontier(roots, entries, sizes, 0)
 
     def _kept(self, cells: Array) -> dict[str, Any]:
@@ -143,7 +156,8 @@ class CudaWorkspace:
 
     def best_splits(self, frontier: CudaFrontier, histograms: Histograms) -> Nodes:
         job, sizes, count = self.job, frontier.sizes, frontier.node_count
-        kernels = module("settle", self.variant._replace(textbook=bool(job.textbook), quinlan=bool(job.c45)))
+        rules = {"textbook": bool(job.textbook), "quinlan": bool(job.c45), "monotone": job.directions is not None}
+        kernels = module("settle", self.variant._replace(**rules))
         # Each node gets room for the most that it could write, so that one transfer brings all of the level.
         values = 2 * np.minimum(sizes, self.job.targets.slots) if self.variant.target == "i32" else np.full(count, 3)
         categories = np.minimum(sizes, max(self.scratch.most_categories, 2 * job.multiway))
@@ -157,7 +171,8 @@ class CudaWorkspace:
             "categories": (np.dtype(np.uint16), int(categories.sum())),
         }
         buffer = cupy.zeros(sum(dtype.itemsize * size for dtype, size in parts.values()), np.uint8)
-        outputs = _carve(buffer, parts, structs=False) | {"shares": cupy.empty(parts["branch_rows"][1])}
+        outputs = _carve(buffer, parts, structs=False)
+        outputs |= {"shares": cupy.empty(parts["branch_rows"][1]), "middles": cupy.empty(count * rules["monotone"])}
         level = outputs | {
             "branches": {"rows": outputs["branch_rows"], "shares": outputs["shares"]},
             "nodes": frontier.nodes,
@@ -237,9 +252,8 @@ class CudaWorkspace:
                 frontier.entries,
             )
             moved, cursors = frontier.spare or new_entries(len(spare["rows"])), cupy.zeros(len(chosen), np.uint64)
-            kernels.launch(
-                "partition_pieces", *common, device["outcomes"], device["categories"], cursors, moved, children
-            )
+            outcomes = device["outcomes"], device["categories"], self.rule["directions"], device["middles"]
+            kernels.launch("partition_pieces", *common, *outcomes, cursors, moved, children)
         following = CudaFrontier(
             children, moved, sizes, frontier.first_number + frontier.node_count, frontier.depth + 1, spare
         )

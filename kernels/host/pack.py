@@ -23,8 +23,11 @@ from .assemble import TreeArrays
 
 
 @kernel
-def pack_tree(whole_tree: TreeArrays, nodes: Array, categories: Array, at: int) -> None:
-    """Write the tree's nodes, then its leaves' further classes, and its category sets from categories[at]."""
+def pack_tree(whole_tree: TreeArrays, slot: int, rate: float, nodes: Array, categories: Array, at: int) -> None:
+    """Write the tree's nodes, then its leaves' further classes, and its category sets from categories[at].
+
+    A regression leaf adds `rate` times its mean to `slot`.
+    """
     tree, count, classes = pointers(whole_tree), len(whole_tree.feature), len(whole_tree.leaf_sizes) > 0
     leaf, item, further, category_split = 0, 0, count, 0
     for i in range(count):
@@ -58,7 +61,7 @@ def pack_tree(whole_tree: TreeArrays, nodes: Array, categories: Array, at: int) 
                     node, further = nodes[further], further + 1
             item = end
         else:
-            node.value, node.info, node.link = tree.leaf_means[leaf], IS_LEAF, 0
+            node.value, node.info, node.link = rate * tree.leaf_means[leaf], (slot << INFO_SHIFT) | IS_LEAF, 0
         leaf += 1
 
 
@@ -69,9 +72,13 @@ def _category_words(tree: TreeArrays) -> int:
     return int(np.where(as_bits, BITSET_WORDS, 1 + np.diff(tree.category_offsets)).sum())
 
 
-def pack_forest(trees: Sequence[TreeArrays], slots: int, backend: Backend) -> PackedForest:
+def pack_forest(trees: Sequence[TreeArrays], slots: int, rates: list[float] | None, backend: Backend) -> PackedForest:
+    """A booster's trees have `rates`, and take the slots in turn."""
+    factors = rates or [1.0] * len(trees)
     roots = np.cumsum([0] + [len(t.feature) + len(t.leaf_weights) - len(t.leaf_rows) for t in trees])
     sets = np.cumsum([0] + [_category_words(tree) for tree in trees])
     nodes, categories = np.empty(roots[-1], PACKED_NODE), np.zeros(sets[-1], np.uint16)
-    backend.map(lambda t: pack_tree(trees[t], nodes[roots[t] :], categories, sets[t]), range(len(trees)))
+    backend.map(
+        lambda t: pack_tree(trees[t], t % slots, factors[t], nodes[roots[t] :], categories, sets[t]), range(len(trees))
+    )
     return PackedForest(nodes, roots[:-1], categories, slots)

@@ -31,6 +31,24 @@ def find_owners(children: Array, cut: Array, owners: Array) -> None:
 
 
 @kernel
+def find_bounds(children: Array, directions: Array, values: Array, lows: Array, highs: Array) -> None:
+    """Clip each node's value to bounds that part the two children of a split in its direction, if it has one.
+
+    All are by node. lows and highs come in as infinities.
+    """
+    for node in range(len(values)):
+        left, right = children[node], children[node] + 1
+        for child in range(left, children[node + 1]):
+            lows[child], highs[child] = lows[node], highs[node]
+            values[child] = max(lows[node], min(values[child], highs[node]))
+        if directions[node]:
+            middle = max(lows[node], min(values[left] / 2 + values[right] / 2, highs[node]))
+            lower, upper = (left, right) if directions[node] > 0 else (right, left)
+            highs[lower], lows[upper] = middle, middle
+            values[lower], values[upper] = min(values[lower], middle), max(values[upper], middle)
+
+
+@kernel
 def trace_paths(parents: Array, leaves: Array, ends: Array, nodes: Array) -> None:
     """Write the path from the root to leaves[row] into `nodes`, up to ends[row]."""
     for row in range(len(leaves)):

@@ -13,7 +13,7 @@ import pytest
 from cuda_emulator import card as emulated
 from cuda_emulator import emulated_card, require, stand_in
 from cuda_emulator.compiler import KernelFault
-from samples import assert_same_as_cpu, mixed, numeric, small
+from samples import BOOSTERS, assert_same_as_cpu, mixed, numeric, small
 
 from arraytree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, selfcheck
 from arraytree.cli.main import main
@@ -122,6 +122,7 @@ def test_a_launch_checks_its_arguments(card, change, error):
 
 def test_the_kernels_records_are_the_contracts():
     assert source_of("settle", Variant()).dtype("Node").descr == contract.NODE.descr
+    assert source_of("margins", Variant()).dtype("BinnedNode").descr == contract.BINNED_NODE.descr
     assert source_of("predict", Variant()).dtype("PackedNode").descr == contract.PACKED_NODE.descr
 
 
@@ -131,6 +132,7 @@ def real_cupy():
 
 
 LAYOUTS = [Variant(*kinds) for kinds in itertools.product(["u8", "u16"], ["i32", "f64"], ["u32", "f64"])]
+BOOSTED = Variant("u8", "f64", "f64", boosted=True)
 
 
 @pytest.mark.parametrize("architecture", [75, 80, 90, 120])
@@ -143,7 +145,10 @@ def test_nvrtc_compiles_every_kernel_without_spills(name, architecture):
         rules = [v._replace(textbook=True) for v in (LAYOUTS[0], LAYOUTS[-1])] + [
             Variant("u16", "i32", "f64", True, True)
         ]
-        variants = variants + rules
+        variants = variants + rules + [v._replace(monotone=True) for v in (LAYOUTS[0], LAYOUTS[-1])]
+        variants += [BOOSTED._replace(monotone=True)]
+    if name in ("settle", "histogram", "sample"):
+        variants = [*variants, BOOSTED]
     for variant in variants:
         source = source_of(name, variant)
         assert not re.search(r"\bfloat\b", re.sub("//.*", "", source.text)), "-ftz=true would flush its denormals"
@@ -206,5 +211,6 @@ def test_cupy_has_every_numpy_function_that_gets_a_device_array():
             on_gpu[0]
         )
         DecisionTreeRegressor().fit(*on_gpu)
+        small(BOOSTERS[0], 1, early_stopping=True).fit(*on_gpu).predict_log_proba(on_gpu[0])
     assert {"unique", "bincount", "searchsorted"} <= emulated.functions_used
     assert {name for name in emulated.functions_used if not hasattr(cupy, name)} == set()

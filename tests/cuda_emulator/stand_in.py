@@ -75,6 +75,10 @@ class ndarray(_np.lib.mixins.NDArrayOperatorsMixin):
         _card.current.events.append(("wait", self._values.nbytes))
         return self._values.copy()
 
+    @property
+    def T(self):
+        return self._result(self._values.T)
+
     def __len__(self):
         return len(self._values)
 

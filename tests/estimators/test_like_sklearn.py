@@ -6,7 +6,19 @@ import pandas as pd
 import pytest
 import sklearn.ensemble
 import sklearn.tree
-from samples import FORESTS, QUINLAN, TREES, exact_weights, mixed, model_bytes, numeric, shared_file, small, target_for
+from samples import (
+    BOOSTERS,
+    FORESTS,
+    QUINLAN,
+    TREES,
+    exact_weights,
+    mixed,
+    model_bytes,
+    numeric,
+    shared_file,
+    small,
+    target_for,
+)
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, train_test_split
 from sklearn.pipeline import make_pipeline
@@ -21,14 +33,18 @@ def peer_of(kind):
 
 
 def failures_of_sklearns_own(estimator):
-    if not getattr(estimator, "bootstrap", False):
+    if type(estimator) in BOOSTERS:
+        reason = "min_samples_leaf counts rows, and ties go by the rounding of each row"
+    elif getattr(estimator, "bootstrap", False):
+        reason = "a bootstrap of weighted rows draws fewer times than one of repeated rows"
+    else:
         return {}
-    reason = "a bootstrap of weighted rows draws fewer times than one of repeated rows"
     return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
 
 
 @parametrize_with_checks(
-    [small(kind, 5) for kind in TREES + QUINLAN + FORESTS], expected_failed_checks=failures_of_sklearns_own
+    [small(kind, 5) for kind in TREES + QUINLAN + FORESTS] + [small(kind, 30) for kind in BOOSTERS],
+    expected_failed_checks=failures_of_sklearns_own,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -47,7 +63,7 @@ OTHER_VALUES = {
     "min_impurity_decrease": 1e-4,
     "class_weight": "balanced",
     "ccp_alpha": 1e-4,
-    "monotonic_cst": None,
+    "monotonic_cst": [0, 0, 1, 0, 0],
     "bootstrap": True,
     "oob_score": True,
     "n_jobs": -1,
@@ -66,7 +82,7 @@ def test_takes_every_argument_of_sklearns_constructor(kind):
     ]
     values = OTHER_VALUES | {"criterion": "log_loss" if "class_weight" in theirs else "squared_error"}
     X, score = numeric(300)
-    y = target_for(kind, score)
+    y = target_for(kind, score, 2)
     assert kind(**{name: values[name] for name in theirs}).fit(X, y).score(X, y) > 0
 
 
@@ -130,7 +146,7 @@ def test_class_weight_is_sklearns(class_weight):
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-12)
 
 
-@pytest.mark.parametrize("kind", TREES + FORESTS)
+@pytest.mark.parametrize("kind", TREES + FORESTS + BOOSTERS)
 def test_pickle_and_clone(kind):
     X, score = mixed(200)
     y = target_for(kind, score)
@@ -155,7 +171,6 @@ def test_grid_search_over_a_pipeline():
         ({"criterion": "absolute_error"}, "'absolute_error' is not supported"),
         ({"criterion": "poisson"}, "'poisson' is not supported"),
         ({"criterion": "gini"}, "'gini' is unknown"),
-        ({"monotonic_cst": [1, 0, 0, 0, 0]}, "monotonic_cst.*not supported"),
         ({"max_depth": 0}, "max_depth"),
         ({"max_features": 1.5}, "max_features"),
         ({"min_samples_split": 1}, "min_samples_split"),

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import save_file
-from samples import FORESTS, QUINLAN, ROOT, TREES, mixed, model_bytes, small, target_for
+from samples import BOOSTERS, FORESTS, QUINLAN, ROOT, TREES, mixed, model_bytes, small, target_for
 
 import arraytree
 from arraytree.export import model_file
@@ -52,7 +52,7 @@ def test_a_textbook_tree_comes_back_whole(model, tmp_path):
         np.testing.assert_equal(getattr(loaded, name, None), getattr(model, name, None))
 
 
-@pytest.mark.parametrize("kind", TREES + FORESTS)
+@pytest.mark.parametrize("kind", TREES + FORESTS + BOOSTERS)
 def test_a_model_comes_back_whole(kind, tmp_path):
     X, score = mixed(400, categories=300)
     X["when"] = pd.date_range("2020-01-01", periods=400)

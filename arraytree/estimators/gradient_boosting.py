@@ -1,0 +1,147 @@
+"""Gradient boosting, with the names of scikit-learn's GradientBoosting classes and defaults of our own."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from ..kernels.contract import LOGISTIC, SQUARED
+from ..trees.losses import Loss
+from .booster import Boosting, BoostingClassifier, BoostingRegressor
+from .parameters import feature_count
+from .rounds import OUT_OF_BAG, TRAIN, VALIDATION
+from .validation import Given
+
+
+class GradientBoosting(Boosting):
+    _scores_training_rows = False
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        monitor: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Grow the rounds or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable.
+
+        `monitor(round, model so far, {})` is called after each round, and ends the fit by returning True.
+        """
+        if self.ccp_alpha != 0:
+            raise ValueError("ccp_alpha is not supported in a booster; min_impurity_decrease stops weak splits")
+        return self._fit(X, y, sample_weight, Given(X_val, y_val, sample_weight_val), monitor)
+
+    def _stops_early(self, rows: int, given: Given) -> bool:
+        if isinstance(self.early_stopping, str):
+            return given.X is not None or self.n_iter_no_change is not None
+        return bool(self.early_stopping)
+
+    def _loss_factor(self, loss: Loss) -> float:
+        """As in scikit-learn: the mean squared error, and the deviance of two classes."""
+        return 2.0 if loss.kind in (SQUARED, LOGISTIC) else 1.0
+
+    def _drawn_columns(self, columns: int) -> int:
+        return feature_count(self.max_features, columns)
+
+    def _show_curves(self) -> None:
+        self.n_estimators_, self.max_features_ = len(self.estimators_), self._drawn_columns(self.n_features_in_)
+        self.train_score_, self.validation_score_ = (
+            self._curves.get(name, np.empty(0))[1:] for name in (TRAIN, VALIDATION)
+        )
+        for name in ("oob_scores_", "oob_score_", "oob_improvement_"):
+            self.__dict__.pop(name, None)
+        if (losses := self._curves.get(OUT_OF_BAG)) is not None:
+            self.oob_scores_, self.oob_score_, self.oob_improvement_ = losses[1:], float(losses[-1]), -np.diff(losses)
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+
+class GradientBoostingClassifier(BoostingClassifier, GradientBoosting):
+    """Boosted trees for two classes or many. docs/boosting.md describes the parameters."""
+
+    def __init__(
+        self,
+        *,
+        loss: str = "log_loss",
+        learning_rate: float = 0.1,
+        n_estimators: int = 100,
+        subsample: float = 1.0,
+        criterion: str = "deprecated",
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 5,
+        min_weight_fraction_leaf: float = 0.0,
+        max_depth: int | None = 6,
+        min_impurity_decrease: float = 0.0,
+        init: Any = None,
+        random_state: Any = None,
+        max_features: float | str | None = None,
+        verbose: int = 0,
+        max_leaf_nodes: int | None = None,
+        warm_start: bool = False,
+        validation_fraction: float | None = 0.1,
+        n_iter_no_change: int | None = None,
+        tol: float = 0.0,
+        ccp_alpha: float = 0.0,
+        min_child_weight: float = 1e-3,
+        l2_regularization: float = 1.0,
+        l1_regularization: float = 0.0,
+        colsample_bytree: float = 1.0,
+        class_weight: Any = None,
+        monotonic_cst: Any = None,
+        early_stopping: bool | str = "auto",
+        scoring: Any = "loss",
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
+        device: str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+
+class GradientBoostingRegressor(BoostingRegressor, GradientBoosting):
+    """Boosted trees for a number. docs/boosting.md describes the parameters."""
+
+    def __init__(
+        self,
+        *,
+        loss: str = "squared_error",
+        learning_rate: float = 0.1,
+        n_estimators: int = 100,
+        subsample: float = 1.0,
+        criterion: str = "deprecated",
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 5,
+        min_weight_fraction_leaf: float = 0.0,
+        max_depth: int | None = 6,
+        min_impurity_decrease: float = 0.0,
+        init: Any = None,
+        random_state: Any = None,
+        max_features: float | str | None = None,
+        alpha: float = 0.9,
+        verbose: int = 0,
+        max_leaf_nodes: int | None = None,
+        warm_start: bool = False,
+        validation_fraction: float | None = 0.1,
+        n_iter_no_change: int | None = None,
+        tol: float = 0.0,
+        ccp_alpha: float = 0.0,
+        min_child_weight: float = 1e-3,
+        l2_regularization: float = 1.0,
+        l1_regularization: float = 0.0,
+        colsample_bytree: float = 1.0,
+        monotonic_cst: Any = None,
+        early_stopping: bool | str = "auto",
+        scoring: Any = "loss",
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
+        device: str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())

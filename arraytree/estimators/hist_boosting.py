@@ -1,0 +1,130 @@
+"""The same booster, with the parameters, defaults and attributes of scikit-learn's HistGradientBoosting classes."""
+
+import math
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from ..data.schema import CATEGORY
+from ..trees.losses import Loss
+from .booster import Boosting, BoostingClassifier, BoostingRegressor
+from .rounds import TRAIN, VALIDATION
+from .validation import Given
+
+STOPPING_ROWS = 10_000  # early_stopping="auto" holds rows out of a longer table
+
+
+class HistGradientBoosting(Boosting):
+    _scores_training_rows = True
+    # What scikit-learn's classes fix.
+    criterion, init, min_child_weight, min_samples_split = "squared_error", None, 1e-3, 2
+    subsample = colsample_bytree = 1.0
+    l1_regularization = min_impurity_decrease = min_weight_fraction_leaf = 0.0
+
+    @property
+    def n_estimators(self) -> int:
+        return int(self.max_iter)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Grow the rounds or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable."""
+        if not (isinstance(self.max_features, Real) and 0 < float(self.max_features) <= 1):
+            raise ValueError(f"max_features must be a share of the columns, in (0, 1]; got {self.max_features!r}")
+        if self.loss == "quantile" and getattr(self, "quantile", 0.5) is None:
+            raise ValueError("loss='quantile' needs the parameter quantile, a float in (0, 1)")
+        return self._fit(X, y, sample_weight, Given(X_val, y_val, sample_weight_val), None)
+
+    def _stops_early(self, rows: int, given: Given) -> bool:
+        if isinstance(self.early_stopping, str):
+            return given.X is not None or rows > STOPPING_ROWS
+        return bool(self.early_stopping)
+
+    def _quantile(self) -> float:
+        return float(getattr(self, "quantile", None) or 0.9)
+
+    def _loss_factor(self, loss: Loss) -> float:
+        return -1.0
+
+    def _drawn_columns(self, columns: int) -> int:
+        return math.ceil(self.max_features * columns)
+
+    def _show_curves(self) -> None:
+        shown = self._curves if VALIDATION in self._curves or getattr(self, "do_early_stopping_", False) else {}
+        self.train_score_, self.validation_score_ = (shown.get(name, np.empty(0)) for name in (TRAIN, VALIDATION))
+        self.n_iter_ = len(self.estimators_)
+        self.is_categorical_ = np.array(self._schema.kinds) == CATEGORY if self._schema.categories else None
+
+
+class HistGradientBoostingClassifier(BoostingClassifier, HistGradientBoosting):
+    """Boosted trees for two classes or many. docs/boosting.md describes the parameters."""
+
+    def __init__(
+        self,
+        loss: str = "log_loss",
+        *,
+        learning_rate: float = 0.1,
+        max_iter: int = 100,
+        max_leaf_nodes: int | None = 31,
+        max_depth: int | None = None,
+        min_samples_leaf: int = 20,
+        l2_regularization: float = 0.0,
+        max_features: float = 1.0,
+        max_bins: int | str | None = 255,
+        categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        warm_start: bool = False,
+        early_stopping: bool | str = "auto",
+        scoring: Any = "loss",
+        validation_fraction: float | None = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 1e-7,
+        verbose: int = 0,
+        random_state: Any = None,
+        class_weight: Any = None,
+        device: str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+
+class HistGradientBoostingRegressor(BoostingRegressor, HistGradientBoosting):
+    """Boosted trees for a number. docs/boosting.md describes the parameters."""
+
+    def __init__(
+        self,
+        loss: str = "squared_error",
+        *,
+        quantile: float | None = None,
+        learning_rate: float = 0.1,
+        max_iter: int = 100,
+        max_leaf_nodes: int | None = 31,
+        max_depth: int | None = None,
+        min_samples_leaf: int = 20,
+        l2_regularization: float = 0.0,
+        max_features: float = 1.0,
+        max_bins: int | str | None = 255,
+        categorical_features: Any = "from_dtype",
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        warm_start: bool = False,
+        early_stopping: bool | str = "auto",
+        scoring: Any = "loss",
+        validation_fraction: float | None = 0.1,
+        n_iter_no_change: int = 10,
+        tol: float = 1e-7,
+        verbose: int = 0,
+        random_state: Any = None,
+        device: str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())

@@ -1,0 +1,102 @@
+"""Watching a booster round by round: which rows judge it, their scores, and when to stop."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+from ..data.inputs import predict_table, recognise
+from ..data.tables import Sparse, readable_by
+from ..data.targets import read_labels, read_numbers, read_weights
+from ..data.weights import class_factors
+from ..kernels.arrays import adopt, on_device, to_host
+from ..kernels.contract import Array, Backend
+from .training import Training, recode
+
+SCORED_ROWS = 10_000  # of the training rows, for a scorer
+
+
+class Given(NamedTuple):
+    """The validation arguments of `fit`."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+
+
+def read_validation(model: Any, backend: Backend, training: Training, given: Given) -> Training:
+    source = recognise(given.X)
+    rows, table = source.shape[0], predict_table(source, training.schema, type(model).__name__)
+    y, weights = to_host(adopt(given.y)), read_weights(to_host(adopt(given.sample_weight)), rows)
+    if training.classes is None:
+        values = read_numbers(y, rows)
+    else:
+        values = recode(*read_labels(y, rows), training.classes, "y_val has the class {!r}, which y lacks")
+        if model.class_weight is not None:
+            factors = class_factors(model.class_weight, training.classes, values, weights)
+            weights = factors if weights is None else weights * factors
+    if weights is not None and not weights.any():
+        raise ValueError("every weight of the validation rows is zero")
+    table = Sparse(table.values.tocsc()) if isinstance(table, Sparse) else readable_by(backend, table)
+    return Training(table, training.schema, training.classes, values, weights, math.nan, None, rows)
+
+
+def hold_out(training: Training, size: float, seed: int) -> tuple[Array, Array]:
+    """The rows to train on, and those to judge by: a share or a number of all, in step with the classes.
+
+    Every class keeps a row to train on.
+    """
+    rows = len(training.values)
+    count = int(size) if isinstance(size, Integral) else math.ceil(size * rows)
+    order, first = np.random.RandomState(seed).permutation(rows), np.arange(rows) == 0
+    if training.classes is not None:
+        codes = to_host(training.values).astype(np.uint16)
+        order = order[np.argsort(codes[order], kind="stable")]
+        first[1:] = np.diff(codes[order]) != 0
+    held = np.zeros(rows, bool)
+    held[order] = (np.diff(np.arange(rows + 1) * count // rows) > 0) & ~first
+    if count >= rows or not held.any():
+        use = "train" if count >= rows else "validate"
+        raise ValueError(
+            f"validation_fraction={size} of {rows:,} samples leaves none to {use} on; "
+            "change it, or pass early_stopping=False"
+        )
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def rows_of(X: Any, training: Training, rows: Array) -> Any:
+    """These rows of `training`, as the user gave them."""
+    rows, X = rows if training.kept is None else training.kept[rows], adopt(X)
+    return X[rows] if on_device(X) else _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows)
+
+
+def scorer_of(scorer: Any, X: Any, part: Training) -> Callable[[Any, Array], float]:
+    """A function of a model and its margins for X, which spare it a walk through all its trees."""
+    y = to_host(part.values) if part.classes is None else part.classes[to_host(part.values)]
+    weights = {} if part.weights is None else {"sample_weight": to_host(part.weights)}
+
+    def score(model: Any, margins: Array) -> float:
+        model._known = X, margins
+        return float(scorer(model, X, y, **weights))
+
+    return score
+
+
+class Patience:
+    """Merits are higher for better. A round counts as a change if it beats the last that did by more than `tol`."""
+
+    def __init__(self, rounds: int, tol: float) -> None:
+        self.rounds, self.tol = rounds, tol
+        self.best, self.highest, self.changed, self.reference = 0, -math.inf, 0, -math.inf
+
+    def has_run_out(self, number: int, merit: float) -> bool:
+        """After `number` rounds. A model keeps at least one."""
+        if number and (merit > self.highest or not self.best):
+            self.best, self.highest = number, merit
+        if merit > self.reference + self.tol:
+            self.changed, self.reference = number, merit
+        return number - self.changed >= self.rounds

@@ -1,0 +1,146 @@
+"""One round of boosting: a tree for each output from the level loop, and the steps of its leaves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.contract import (
+    EVERY_ROW,
+    HUBER,
+    LEAF,
+    LEAST_HESSIAN,
+    QUANTILE,
+    Array,
+    Backend,
+    BinnedTrees,
+    Job,
+    Nodes,
+    Round,
+    Sample,
+)
+from ..kernels.host.assemble import TreeArrays, assemble_tree
+from ..kernels.host.binned import draw_unused, lay_out_round, tidy_records
+from ..kernels.host.merge import NodeStore
+from ..kernels.host.walk import sum_up
+from ..kernels.threads import slices
+from .descent import Descent, joined
+from .grow import ENTRY_BYTES, BestFirst, grow_nodes
+from .monotone import clipped
+from .tree import Tree
+
+# A margin that is a logarithm moves no further in a round. Where hessians are tiny, as for a rare class,
+# Newton's step would overshoot by far.
+MOST_STEP = 4.0
+_NO_VALUES = np.zeros(3)
+
+
+class Pace(NamedTuple):
+    rate: float
+    subsample: float
+    columns: int  # that each tree may split
+
+    def sample(self, seed: int) -> Sample:
+        return Sample(~seed, int(self.subsample * EVERY_ROW))
+
+
+class Grown(NamedTuple):
+    trees: list[Tree]  # a leaf's mean is its step before the rate, and its weight is its hessians' sum
+    layout: BinnedTrees
+    steps: Array  # for each node of the layout, as the margins take them
+
+
+class Booster:
+    def __init__(self, backend: Backend, job: Job, descent: Descent, pace: Pace) -> None:
+        self.job, self.descent, self.pace, self.workspace = job, descent, pace, backend.start(job)
+        size = max(1, backend.batch_bytes() // (ENTRY_BYTES * job.table.rows))
+        self.batches = slices(descent.loss.outputs, size)
+
+    def _start(self, seed: int) -> Round:
+        outputs, slopes = self.descent.loss.outputs, self.descent.slopes
+        seeds, unused = (
+            np.arange(seed << 16, (seed << 16) + outputs),
+            np.zeros((outputs, self.job.table.columns), np.uint8),
+        )
+        if self.pace.columns < self.job.table.columns:
+            draw_unused(seeds, self.pace.columns, unused)
+        return Round(seeds, np.frexp(np.maximum(slopes.largest, LEAST_HESSIAN))[1], slopes.sampled, unused)
+
+    def _grow(self, start: Round) -> tuple[list[TreeArrays], BinnedTrees]:
+        """The trees' splits."""
+        job, table = self.job, self.job.table
+        shapes: list[TreeArrays] = []
+        grown: list[tuple[Nodes, Array]] = []
+        for outputs in self.batches:
+            count = outputs.stop - outputs.start
+            best_first = BestFirst(count, job.max_leaves) if job.max_leaves else None
+            frontier = self.workspace.gradient_roots(start, outputs)
+            nodes = grow_nodes(self.workspace, job, frontier, count, best_first, NodeStore())._replace(
+                values=_NO_VALUES
+            )
+            if best_first:
+                nodes.records["child"][: len(best_first.chosen)] *= best_first.chosen
+            tidy_records(nodes.records, table.offsets, table.lowest, table.highest)
+            for root in range(count):
+                arrays, order = assemble_tree(nodes, root, job)
+                shapes.append(arrays)
+                grown.append((nodes, order))
+        return shapes, lay_out_round(grown, table)
+
+    def _sum_leaves(self, layout: BinnedTrees, exponents: Array) -> tuple[Array, Array, Array]:
+        """Each node's rows, gradients and hessians, where it is a leaf."""
+        sums = self.descent.rows.find_leaves(layout, exponents)
+        scales = (
+            np.repeat(exponents, np.diff(layout.roots, append=len(sums)), axis=0) if len(exponents) > 1 else exponents
+        )
+        gradients, hessians = joined(sums[:, 1:3]), np.maximum(joined(sums[:, 3:]), 2.0**-62)
+        return sums[:, 0], np.ldexp(gradients, scales[:, 0]), np.ldexp(hessians, scales[:, 1])
+
+    def _newton_steps(self, gradients: Array, hessians: Array) -> Array:
+        rule = self.job.rule
+        steps = (np.clip(gradients, -rule.l1, rule.l1) - gradients) / (hessians + rule.l2)
+        most = MOST_STEP / self.pace.rate if self.descent.loss.linked and self.pace.rate else np.inf
+        return np.maximum(np.minimum(steps, most), -most)
+
+    def _robust_steps(self, layout: BinnedTrees, sample: Sample) -> Array:
+        """A leaf's quantile. For Huber's loss: its median, and the mean of the clipped residuals from there."""
+        descent = self.descent
+        if descent.loss.kind == QUANTILE:
+            return descent.quantiles(descent.loss.parameter, len(layout.nodes))
+        medians = descent.quantiles(0.5, len(layout.nodes))
+        descent.move(medians, sample, keep=False)
+        _, gradients, hessians = self._sum_leaves(
+            layout, np.frexp(np.maximum(descent.slopes.largest, LEAST_HESSIAN))[1]
+        )
+        return medians - gradients / hessians
+
+    def _obeying(self, shape: TreeArrays, steps: Array, gradients: Array, hessians: Array) -> Array:
+        """The leaves' steps within the monotonic constraints. All arguments are by node."""
+        assert self.job.directions is not None
+        leaves, robust = shape.feature == LEAF, self.descent.loss.kind in (QUANTILE, HUBER)
+        totals, weights = (steps * hessians if robust else gradients) * leaves, hessians * leaves
+        sum_up(shape.children, totals)
+        sum_up(shape.children, weights)
+        inner = totals / weights if robust else self._newton_steps(totals, weights)
+        return clipped(shape, self.job.directions, np.where(leaves, steps, inner))
+
+    def grow_round(self, seed: int, following: int) -> Grown:
+        """The rows must have been moved with this seed's sample, and are moved with that of the `following` one."""
+        descent, units = self.descent, self.descent.units
+        sample = descent.aim(self.pace.sample(seed))
+        start = self._start(seed)
+        shapes, layout = self._grow(start)
+        rows, gradients, hessians = self._sum_leaves(layout, start.exponents)
+        robust = descent.loss.kind in (QUANTILE, HUBER)
+        steps = self._robust_steps(layout, sample) if robust else self._newton_steps(gradients, hessians)
+        trees = []
+        for root, shape in zip(layout.roots.tolist(), shapes, strict=True):
+            leaves = root + np.flatnonzero(shape.feature == LEAF)
+            if self.job.directions is not None:
+                own = slice(root, root + len(shape.feature))
+                steps[leaves] = self._obeying(shape, steps[own], gradients[own], hessians[own])
+            shape.leaf_rows[:], shape.leaf_means[:] = rows[leaves], np.ldexp(steps[leaves], units.target)
+            shape.leaf_weights[:] = np.maximum(np.ldexp(hessians[leaves], units.weight), 5e-324)
+            trees.append(Tree(shape, self.job.table.columns, 1, "squared_error"))
+        steps *= self.pace.rate
+        descent.move(steps, self.pace.sample(following), sample)
+        return Grown(trees, layout, steps)

@@ -1,0 +1,117 @@
+"""What the host knows of a booster's losses: their units, their baselines, and what their margins mean."""
+
+import math
+from decimal import Context
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.weights import sum_by_class
+from ..kernels.arithmetic import exp_of_array
+from ..kernels.arrays import beside, to_host
+from ..kernels.contract import GAMMA, HUBER, LOGISTIC, POISSON, QUANTILE, SOFTMAX, SQUARED, Array
+
+_KINDS = {
+    "squared_error": SQUARED,
+    "absolute_error": QUANTILE,
+    "quantile": QUANTILE,
+    "huber": HUBER,
+    "poisson": POISSON,
+    "gamma": GAMMA,
+}
+REGRESSION_LOSSES = tuple(_KINDS)
+MOST_COUNT = 1e100  # the kernels' exp ends at 300
+LEAST_SHARE = 2.0**-52  # the baseline's chance of a class without weight
+
+
+class Loss(NamedTuple):
+    name: str
+    kind: int
+    parameter: float  # the quantile; for Huber's, the quantile of the residuals' sizes at which it turns linear
+    outputs: int
+
+    @property
+    def linked(self) -> bool:
+        """Whether margins are logarithms. Otherwise they are in the target's units."""
+        return self.kind not in (SQUARED, QUANTILE, HUBER)
+
+
+class Units(NamedTuple):
+    """The kernels see each of these over a power of two, so that no square or sum overflows."""
+
+    target: int
+    weight: int
+    gradient: int  # of a row of weight 1
+    loss: int
+
+
+def make_loss(name: str, alpha: float, classes: Array | None) -> Loss:
+    if classes is None:
+        return Loss(name, _KINDS[name], 0.5 if name == "absolute_error" else alpha, 1)
+    return Loss(name, LOGISTIC, 0.0, 1) if len(classes) == 2 else Loss(name, SOFTMAX, 0.0, len(classes))
+
+
+def check_targets(loss: Loss, targets: Array, name: str) -> None:
+    if loss.kind not in (POISSON, GAMMA):
+        return
+    low, high = float(targets.min()), float(targets.max())
+    if low < 0 or (low == 0 and loss.kind == GAMMA):
+        least = "strictly positive" if loss.kind == GAMMA else "non-negative"
+        raise ValueError(f"loss={loss.name!r} requires {least} {name}, but it has {low:g}")
+    if high > MOST_COUNT:
+        raise ValueError(f"loss={loss.name!r} takes {name} up to {MOST_COUNT:g}, but it has {high:g}; scale it down")
+
+
+def scaled(values: Any, exponent: int) -> Any:
+    """values * 2^exponent, on any device."""
+    return values * 2.0 ** (exponent // 2) * 2.0 ** (exponent - exponent // 2) if exponent else values
+
+
+def units_of(loss: Loss, targets: Array, weights: Array | None) -> Units:
+    weight = 0 if weights is None else math.frexp(float(weights.max()))[1]
+    if loss.linked:
+        return Units(0, weight, 0, 0)
+    low, high = float(targets.min()), float(targets.max())
+    target = math.frexp(high / 2 - low / 2 or high)[1] + 1
+    twice = int(loss.name == "absolute_error")  # it is twice the loss of the median
+    return (
+        Units(target, weight, twice, target + twice)
+        if loss.kind == QUANTILE
+        else Units(target, weight, target, 2 * target)
+    )
+
+
+def _log(x: float) -> float:
+    """Rounded alike on every machine, which the C library's is not."""
+    exact = Context(prec=24)
+    return float(exact.ln(exact.create_decimal_from_float(x)))
+
+
+def mean_baseline(loss: Loss, targets: Array, weights: Array | None) -> Array:
+    """The constant of least loss, where a mean gives it. All is in the kernels' units."""
+    if loss.kind in (LOGISTIC, SOFTMAX):
+        codes, count = targets.astype(np.int32), max(loss.outputs, 2)
+        totals = to_host(np.bincount(codes, None, count)) if weights is None else sum_by_class(weights, codes, count)
+        logs = np.array([_log(max(share, LEAST_SHARE)) for share in (totals / math.fsum(totals)).tolist()])
+        return (
+            logs[1:] - logs[0]
+            if loss.kind == LOGISTIC
+            else logs[: loss.outputs] - math.fsum(logs[: loss.outputs]) / loss.outputs
+        )
+    low = float(targets.min())
+    above = targets - low if weights is None else (targets - low) * weights
+    mean = low + sum_by_class(above)[0] / (len(targets) if weights is None else sum_by_class(weights)[0])
+    if loss.linked and mean == 0:
+        raise ValueError(f"loss={loss.name!r} requires y to have a positive sum, but it is all 0")
+    return np.array([_log(mean) if loss.linked else mean])
+
+
+def chances(margins: Array, classes: int) -> Array:
+    """[rows, classes], in operations that every device rounds alike."""
+    if classes == 2:
+        margins = margins * beside(np.array([0.0, 1.0]), margins)
+    odds = exp_of_array(margins - margins.max(axis=1)[:, None])
+    total = odds[:, 0].copy()
+    for column in range(1, classes):
+        total += odds[:, column]
+    return odds / total[:, None]

@@ -1,0 +1,166 @@
+"""Prediction by many small trees, such as a booster's.
+
+Each value is ranked once among its column's thresholds. The rows then walk every tree on those ranks, which is
+several times faster than comparing values.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..contract import (
+    BINNED_NODE,
+    BITSET_WORDS,
+    BY_FLAGS,
+    CATEGORY_BITS,
+    CATEGORY_LIST,
+    INFO_SHIFT,
+    IS_LEAF,
+    MAX_BINS,
+    MISSING_BIN,
+    MISSING_RIGHT,
+    Array,
+    BinnedTrees,
+    Edges,
+    PackedForest,
+)
+from ..intrinsics import choose, keep_scalar, pointers
+from ..jit import inline, kernel
+from ..lanes import SWEPT_ROWS
+from ..plan import bin_layout
+from .binning import BLOCK_ROWS, Ladders, climb, make_ladders, read_block
+from .predict import is_listed
+from .tile import Tile
+from .walk import Plan, find_ends, make_plan
+
+MOST_NODES = 4_096  # of the average tree; a larger one is mostly out of cache when a block's rows come to it
+LEAST_TREES = 8  # and half a tree a column, or ranking costs more than it saves
+MOST_FLAGS = 1 << 24
+
+
+class Ranked(NamedTuple):
+    ladders: Ladders
+    plan: Plan
+    bin_type: type
+
+
+class Room(NamedTuple):
+    """For SWEPT_ROWS rows."""
+
+    bins: Array
+    leaves: Array
+
+
+@inline
+def last_listed(categories: Array, at: int, info: int) -> int:
+    if info & CATEGORY_LIST:
+        return categories[at + categories[at]] + 0
+    code = 16 * BITSET_WORDS - 1
+    while not is_listed(categories, at, info, float(code)):
+        code -= 1
+    return code
+
+
+@kernel
+def count_codes(nodes: Array, categories: Array, codes: Array) -> None:
+    """Raise codes [columns] to one more than the highest that any split lists."""
+    for i in range(len(nodes)):
+        info = nodes[i].info + 0
+        if info & (CATEGORY_BITS | CATEGORY_LIST):
+            column = info >> INFO_SHIFT
+            codes[column] = max(codes[column], last_listed(categories, int(nodes[i].value), info) + 1)
+
+
+@kernel
+def rank_trees(packed: Array, categories: Array, edges: Edges, trees: BinnedTrees) -> None:
+    """Fill in all of `trees` but its roots. Its nodes are at the places of the packed ones."""
+    at = 1
+    for tree in range(len(trees.roots)):
+        root = trees.roots[tree]
+        level_end, following, depth = root + 1, root + 1, 0
+        for i in range(root, trees.roots[tree + 1] if tree + 1 < len(trees.roots) else len(packed)):
+            node, info = trees.nodes[i], packed[i].info + 0
+            if i == level_end and following > i:
+                level_end, depth = following, depth + 1
+            if info & IS_LEAF:
+                node.column, node.lowest, node.span, node.child = 0, 0, MAX_BINS, i
+                continue
+            column, missing_right = info >> INFO_SHIFT, int(info & MISSING_RIGHT != 0)
+            cuts = edges.cuts[edges.offsets[column] : edges.offsets[column + 1]]
+            node.column, node.child, following = column, root + packed[i].link, root + packed[i].link + 2
+            if info & (CATEGORY_BITS | CATEGORY_LIST):
+                node.lowest, node.span = at, BY_FLAGS
+                for code in range(-1, len(cuts) + 1):
+                    trees.flags[at] = is_listed(categories, int(packed[i].value), info, float(code)) != missing_right
+                    at += 1
+            else:
+                node.lowest, node.span = missing_right, np.searchsorted(cuts, packed[i].value) + 1 - missing_right
+        trees.depths[tree] = depth
+
+
+class CpuForest(PackedForest):
+    """A PackedForest that keeps its ranked form, once a table has been long enough to want it."""
+
+    level_rules: int
+
+    @cached_property
+    def ranked(self) -> Ranked | None:
+        """None where it does not pay."""
+        if self.trees < LEAST_TREES or len(self.nodes) > MOST_NODES * self.trees or len(self.nodes) >= 2**30:
+            return None
+        splits = self.nodes[self.nodes["info"] & IS_LEAF == 0]
+        tested, listing = splits["info"] >> INFO_SHIFT, splits["info"] & (CATEGORY_BITS | CATEGORY_LIST) != 0
+        codes = np.zeros(int(tested.max(initial=0)) + 1, np.int64)
+        count_codes(self.nodes, self.categories, codes)
+        # Each listed code gets a rank, and all higher ones share the next.
+        columns = np.concatenate([tested[~listing], np.repeat(np.arange(len(codes)), codes)])
+        values = np.concatenate([splits["value"][~listing], *map(np.arange, codes[codes > 0])])
+        order = np.lexsort((values, columns))
+        columns, values = columns[order], values[order]
+        new = np.r_[True, (columns[1:] != columns[:-1]) | (values[1:] != values[:-1])][: len(values)]
+        counts, flags = np.bincount(columns[new], minlength=len(codes)), int((codes[tested[listing]] + 2).sum())
+        if counts.max() >= MAX_BINS or flags > MOST_FLAGS or np.count_nonzero(counts) > 2 * self.trees:
+            return None
+        edges = Edges(values[new], np.r_[0, np.cumsum(counts)], np.empty(0, np.uint8))
+        nodes, depths = np.empty(len(self.nodes), BINNED_NODE), np.empty(self.trees, np.int64)
+        trees = BinnedTrees(nodes, self.roots, depths, np.zeros(1 + flags, np.uint8))
+        rank_trees(self.nodes, self.categories, edges, trees)
+        offsets, bin_type, _ = bin_layout(edges.offsets)
+        return Ranked(make_ladders(edges), make_plan(trees, offsets, self.level_rules), bin_type)
+
+
+@kernel
+def predict_ranked(
+    tile: Tile, whole_ladders: Ladders, whole_plan: Plan, packed: Array, room: Room, sums: Array
+) -> None:
+    """Add the tile's leaf values to sums [rows, slots], in tree order."""
+    ladders, plan, columns = pointers(whole_ladders), pointers(whole_plan), len(whole_ladders.counts)
+    (bins, leaves), labels = pointers(room), np.empty(SWEPT_ROWS, np.uint8)
+    values, ranks = np.empty(BLOCK_ROWS), np.empty(BLOCK_ROWS, np.int64)
+    for start in range(0, tile.rows, SWEPT_ROWS):
+        size = min(SWEPT_ROWS, tile.rows - start)
+        for first in range(0, size, BLOCK_ROWS):
+            for column in range(columns):
+                if ladders.counts[column]:
+                    count = read_block(tile, start + first, column, values)
+                    climb(ladders, column, values, count, ranks)
+                    for i in range(count):
+                        rank = choose(values[i] == values[i], ranks[i] + 1, MISSING_BIN)
+                        bins[column * SWEPT_ROWS + first + i] = rank
+        for tree in range(len(whole_plan.roots)):
+            find_ends(bins, SWEPT_ROWS, plan, tree, 0, size, labels, leaves, 0)
+            for i in range(size):
+                keep_scalar()
+                node = packed[leaves[i]]
+                while True:
+                    sums[np.uint64(start + i), np.uint64(node.info >> INFO_SHIFT)] += node.value
+                    if node.link == 0:
+                        break
+                    node = packed[np.uint64(plan.roots[tree] + node.link)]
+
+
+def predict_tile(tile: Tile, ranked: Ranked, packed: Array, sums: Array) -> None:
+    bins = np.zeros(len(ranked.ladders.counts) * SWEPT_ROWS, ranked.bin_type)
+    room = Room(bins, np.empty(SWEPT_ROWS, np.uint32))
+    predict_ranked(tile, ranked.ladders, ranked.plan, packed, room, sums)

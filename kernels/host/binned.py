@@ -1,0 +1,94 @@
+"""The host's passes for a booster's trees, whose rows walk them on bins exactly as `predict` does on values."""
+
+import numpy as np
+
+from ..arithmetic import TREE_COLUMNS, below, mix
+from ..contract import BINNED_NODE, BY_FLAGS, LEAF, MAX_BINS, MISSING_BIN, Array, BinnedTable, BinnedTrees, Edges, Nodes
+from ..jit import kernel
+from .assemble import threshold_between
+
+
+@kernel
+def tidy_records(records: Array, offsets: Array, lowest: Array, highest: Array) -> None:
+    """Make leaves of the splits without a child, and move each cut to the edge between bins nearest its midpoint.
+
+    A threshold inside a bin would part rows that a walk on bins cannot: those outside the round's sample.
+    """
+    for i in range(len(records)):
+        record = records[i]
+        if record.child == 0:
+            record.feature, record.start, record.size, record.missing_left = LEAF, 0, 1, 0
+        elif record.size == 0 and record.upper_bin != MISSING_BIN:
+            first, edge = offsets[record.feature], record.lower_bin + 0
+            middle = threshold_between(highest[first + edge], lowest[first + record.upper_bin])
+            edge += np.searchsorted(lowest[first + edge + 1 : first + record.upper_bin], middle, side="right")
+            record.lower_bin, record.upper_bin = edge, edge + 1
+
+
+@kernel
+def lay_out_bins(
+    records: Array, categories: Array, order: Array, root: int, offsets: Array, nodes: Array, flags: Array, at: int
+) -> tuple[int, int]:
+    """Write the tree whose records are in `order` from nodes[root] and flags[at] on.
+
+    Returns where the flags end, and its depth. With no room for them, they are only counted.
+    """
+    child, level_end, depth = root + 1, root + 1, 0
+    for i in range(len(order)):
+        if root + i == level_end:
+            level_end, depth = child, depth + 1
+        record, node = records[order[i]], nodes[root + i]
+        if record.feature == LEAF:
+            node.column, node.lowest, node.span, node.child = 0, 0, MAX_BINS, root + i
+            continue
+        node.column, node.child, child = record.feature, child, child + 2
+        node.lowest, node.span = 1 - record.missing_left, record.lower_bin - 1 + record.missing_left
+        if record.size:
+            node.lowest, node.span = at, BY_FLAGS
+            at += offsets[record.feature + 1] - offsets[record.feature]
+            if at <= len(flags):
+                flags[node.lowest : at] = 1 - record.missing_left
+                for j in range(record.start, record.start + record.size):
+                    flags[node.lowest + 1 + categories[j]] = record.missing_left
+    return at, depth
+
+
+def lay_out_round(grown: list[tuple[Nodes, Array]], table: BinnedTable) -> BinnedTrees:
+    """`grown` has each tree's records, and their breadth-first order."""
+    roots = np.cumsum([0] + [len(order) for _, order in grown])
+    nodes, flags, size = np.empty(roots[-1], BINNED_NODE), np.zeros(0, np.uint8), 1
+    depths = np.empty(len(grown), np.int64)
+    while len(flags) < size:
+        if size >= BY_FLAGS:
+            raise MemoryError("a round's trees split too many categories too often; set max_depth or max_leaf_nodes")
+        flags, size = np.zeros(size, np.uint8), 1
+        for tree, (found, order) in enumerate(grown):
+            shape = found.records, found.categories, order, roots[tree]
+            size, depths[tree] = lay_out_bins(*shape, table.offsets, nodes, flags, size)
+    return BinnedTrees(nodes, roots[:-1], depths, flags)
+
+
+@kernel
+def fill_thresholds(offsets: Array, categorical: Array, lowest: Array, highest: Array, cuts: Array) -> None:
+    for column in range(len(categorical)):
+        for b in range(offsets[column] + 1, offsets[column + 1] - 1):
+            between = threshold_between(highest[b], lowest[b + 1])
+            cuts[b - 2 * column - 1] = b - offsets[column] - 1.0 if categorical[column] else between
+
+
+def threshold_edges(table: BinnedTable) -> Edges:
+    """The edges at which a booster of this table has its thresholds, for binning other rows."""
+    offsets = table.offsets - 2 * np.arange(table.columns + 1)
+    cuts = np.empty(offsets[-1])
+    fill_thresholds(table.offsets, table.categorical, table.lowest, table.highest, cuts)
+    return Edges(cuts, offsets, table.categorical)
+
+
+@kernel
+def draw_unused(seeds: Array, wanted: int, unused: Array) -> None:
+    """Mark in unused [trees, columns] all but `wanted` of each tree's columns."""
+    for tree in range(len(seeds)):
+        key, left, columns = mix(seeds[tree], TREE_COLUMNS), wanted, unused.shape[1]
+        for column in range(columns):
+            used = below(mix(key, column), columns - column) < left
+            unused[tree, column], left = not used, left - used

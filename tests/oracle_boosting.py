@@ -1,0 +1,100 @@
+"""A plain float64 booster with exact cuts and no bins. It shares no code with arraytree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, softmax
+
+
+def weighted_quantile(values, weights, share):
+    return np.quantile(values, share, weights=weights, method="inverted_cdf")
+
+
+@dataclass
+class Booster:
+    loss: str
+    n_estimators: int
+    learning_rate: float
+    max_depth: int
+    min_samples_leaf: int = 1
+    min_child_weight: float = 0.0
+    l1_regularization: float = 0.0
+    l2_regularization: float = 0.0
+    alpha: float = 0.5
+    max_leaf_nodes: int = None
+
+    def baseline(self, y, w):
+        if self.loss == "log_loss":
+            logs = np.log(np.bincount(y, w))
+            return logs[1:] - logs[0] if len(logs) == 2 else logs - logs.mean()
+        if self.loss in ("absolute_error", "huber", "quantile"):
+            return [weighted_quantile(y, w, self.alpha if self.loss == "quantile" else 0.5)]
+        mean = np.average(y, weights=w)
+        return [mean if self.loss == "squared_error" else np.log(mean)]
+
+    def derivatives(self, y, margins, limit):
+        if self.loss == "log_loss":
+            two = margins.shape[1] == 1
+            chances = expit(margins) if two else softmax(margins, axis=1)
+            return chances - (y[:, None] == np.arange(margins.shape[1]) + two), chances * (1 - chances)
+        y, ones = y[:, None], np.ones_like(margins)
+        if self.loss == "poisson":
+            return np.exp(margins) - y, np.exp(margins)
+        if self.loss == "gamma":
+            return 1 - y / np.exp(margins), y / np.exp(margins)
+        gradients = {
+            "squared_error": margins - y,
+            "absolute_error": np.sign(margins - y),
+            "quantile": np.where(y == margins, 0, (y < margins) - self.alpha),
+            "huber": np.clip(margins - y, -limit, limit),
+        }
+        return gradients[self.loss], ones
+
+    def step(self, g, h):
+        return -np.sign(g.sum()) * max(abs(g.sum()) - self.l1_regularization, 0) / (h.sum() + self.l2_regularization)
+
+    def score(self, g, h):
+        return self.step(g, h) ** 2 * (h.sum() + self.l2_regularization)
+
+    def best_split(self, X, g, h, rows):
+        """The gain, and the rows of each side."""
+        best = 0.0, None
+        for values in X[rows].T:
+            for cut in np.unique(values[~np.isnan(values)]):
+                for left in (values <= cut, ~(values > cut)):
+                    sides = rows[left], rows[~left]
+                    if all(len(s) >= self.min_samples_leaf and h[s].sum() >= self.min_child_weight for s in sides):
+                        gain = sum(self.score(g[s], h[s]) for s in sides) - self.score(g[rows], h[rows])
+                        best = max(best, (gain, sides), key=lambda split: split[0])
+        return best
+
+    def leaves(self, X, g, h):
+        def leaf(rows, depth):
+            return rows, depth, *(self.best_split(X, g, h, rows) if depth < self.max_depth else (0.0, None))
+
+        leaves = [leaf(np.arange(len(X)), 0)]
+        while len(leaves) != self.max_leaf_nodes and max(gain for _, _, gain, _ in leaves) > 1e-9:
+            _, depth, _, sides = leaves.pop(np.argmax([gain for _, _, gain, _ in leaves]))
+            leaves += [leaf(side, depth + 1) for side in sides]
+        return [rows for rows, *_ in leaves]
+
+    def value(self, residuals, w, g, h, limit):
+        if self.loss in ("absolute_error", "quantile"):
+            return weighted_quantile(residuals, w, self.alpha if self.loss == "quantile" else 0.5)
+        if self.loss == "huber":
+            median = weighted_quantile(residuals, w, 0.5)
+            return median + np.average(np.clip(residuals - median, -limit, limit), weights=w)
+        return self.step(g, h)
+
+    def margins(self, X, y, w):
+        """[rows, outputs], of the training rows."""
+        margins = np.tile(self.baseline(y, w), (len(y), 1)).astype(float)
+        for _ in range(self.n_estimators):
+            residuals = y - margins[:, 0]
+            limit = weighted_quantile(np.abs(residuals), w, self.alpha)
+            gradients, hessians = (w[:, None] * terms for terms in self.derivatives(y, margins, limit))
+            for output, (g, h) in enumerate(zip(gradients.T, hessians.T, strict=True)):
+                for rows in self.leaves(X, g, h):
+                    value = self.value(residuals[rows], w[rows], g[rows], h[rows], limit)
+                    margins[rows, output] += self.learning_rate * value
+        return margins
