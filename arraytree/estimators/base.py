@@ -85,7 +85,10 @@ class TreeModel(BaseEstimator):
         owner = type(self).__name__
         check_parameters(self.__dict__, owner)
         criterion, source = read_criterion(self.criterion, self._criteria, owner), recognise(X)
-        cells = source.shape[0] * source.shape[1] * getattr(self, "n_estimators", 1)
+        trees = getattr(self, "n_estimators", 1)
+        if isinstance(trees, str) and not hasattr(self, "learning_rate"):
+            raise ValueError(f"n_estimators='auto' is for boosting; give {owner} an int of 1 or more")
+        cells = source.shape[0] * source.shape[1] * (100 if isinstance(trees, str) else trees)
         return source, choose_backend(self.device, self.n_jobs, source.values, cells >= GPU_FIT_CELLS), criterion
 
     def _seeds(self, count: int) -> Array:

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -25,6 +26,11 @@ from .tree import DecisionTreeRegressor
 from .validation import Given, Patience
 
 STAGED_CELLS = 1 << 24  # staged predictions find the leaves of this many (row, tree) pairs at a time
+PATIENCE = 30  # rounds, where n_iter_no_change is None
+# n_estimators="auto" counts the rounds that help in a trial fit, and then gives all rows as many more as they are.
+# With too few rows to judge by, it takes PLAIN_ROUNDS.
+LEAST_ROUNDS, PLAIN_ROUNDS, MOST_ROUNDS = 20, 100, 500
+TRIAL_ROWS, TRIAL_SHARE, MOST_TRIAL_ROWS = 100, 0.2, 50_000
 
 
 class Boosting(TreeModel):
@@ -51,17 +57,29 @@ class Boosting(TreeModel):
         if (given.X is None) != (given.y is None) or (given.X is None and given.sample_weight is not None):
             raise ValueError("X_val and y_val must be passed together, and sample_weight_val only with them")
         kept = self._kept_rounds()
-        seeds = self._seeds(self.n_estimators).tolist()
+        auto = isinstance(self.n_estimators, str)
+        seeds = self._seeds(MOST_ROUNDS if auto else self.n_estimators).tolist()
         first_seed = self.estimators_[0, 0].random_state if kept else seeds[0]
 
         def work(backend: Backend) -> None:
             training = read_training(self, backend, source, y, sample_weight, self.class_weight, warm=kept > 0)
-            stopping = self._stops_early(len(training.values), given)
-            rounds = Rounds(self, backend, make_loss(self.loss, self._quantile(), training.classes), kept)
-            rounds.prepare(X, training, given, stopping, first_seed)
-            rounds.run(
-                seeds[kept:], Patience(self.n_iter_no_change or 10, self.tol or 0) if stopping else None, monitor
-            )
+            loss, rows = make_loss(self.loss, self._quantile(), training.classes), len(training.values)
+
+            def boost(count: int, stopping: bool, held_out: float | None, given: Given, monitor: Any) -> Rounds:
+                rounds = Rounds(self, backend, loss, kept)
+                rounds.prepare(X, training, given, stopping, held_out, first_seed)
+                patience = Patience(self.n_iter_no_change or PATIENCE, self.tol or 0) if stopping else None
+                rounds.run(seeds[kept:count], patience, monitor)
+                return rounds
+
+            count, stopping = len(seeds), self._stops_early(rows, given)
+            if auto and not stopping:
+                count = PLAIN_ROUNDS
+                if self.early_stopping == "auto" and rows >= max(TRIAL_ROWS, 5 * loss.outputs):
+                    held_out = min(int(TRIAL_SHARE * rows), MOST_TRIAL_ROWS)
+                    best = len(boost(MOST_ROUNDS, True, held_out, Given(None, None, None), None).estimators)
+                    count = max(LEAST_ROUNDS, best * rows // (rows - held_out))
+            rounds = boost(count, stopping, self.validation_fraction, given, monitor)
             self.do_early_stopping_ = stopping
             rounds.adopted_by(self)
 
@@ -76,6 +94,8 @@ class Boosting(TreeModel):
             return 0
         self._check_trees()
         kept, name = len(self.estimators_), "max_iter" if hasattr(self, "max_iter") else "n_estimators"
+        if isinstance(self.n_estimators, str):
+            raise ValueError(f"warm_start keeps {kept} rounds; set n_estimators to the number wanted in all")
         if self.n_estimators < kept:
             raise ValueError(f"{name}={self.n_estimators} must be at least the {kept} rounds that warm_start keeps")
         if self.n_estimators == kept:
@@ -150,12 +170,14 @@ class Boosting(TreeModel):
     def _staged(self, X: Any, finish: Callable[[Array], Array]) -> Iterator[Array]:
         """The same after each round."""
         self._require_fitted()
+
+        def find_leaves(trees: list[Tree], backend: Backend, _: Layout, table: Table) -> Array:
+            return backend.apply(self._lay_out(trees, backend), table)
+
         outputs, sums, done, count = len(self._baseline), 0.0, 0, 1
         while len(rounds := self.estimators_[done : done + count]):
             trees = [estimator.tree_ for estimator in rounds.flat]
-            leaves = self._walk(
-                X, lambda backend, _, table, trees=trees: backend.apply(self._lay_out(trees, backend), table)
-            )  # type: ignore[misc]
+            leaves = self._walk(X, partial(find_leaves, trees))
             for own in slices(len(trees), outputs):
                 values = [self._rates[done] * tree.value[:, 0, 0] for tree in trees[own]]
                 starts = beside(np.cumsum([0, *map(len, values[:-1])]), leaves)
@@ -175,7 +197,7 @@ class Boosting(TreeModel):
             small = tree.with_arrays(tree.arrays._replace(leaf_means=np.ldexp(tree.arrays.leaf_means, -exponent)))
             return small.compute_feature_importances(normalize=False)
 
-        total = sum(share * gains(tree) for share, tree in zip(weights / weights.max(), trees, strict=True))
+        total: Any = sum(share * gains(tree) for share, tree in zip(weights / weights.max(), trees, strict=True))
         return total / total.sum() if total.any() else total
 
     def apply(self, X: Any) -> Array:

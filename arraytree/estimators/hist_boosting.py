@@ -20,7 +20,7 @@ class HistGradientBoosting(Boosting):
     # What scikit-learn's classes fix.
     criterion, init, min_child_weight, min_samples_split = "squared_error", None, 1e-3, 2
     subsample = colsample_bytree = 1.0
-    l1_regularization = min_impurity_decrease = min_weight_fraction_leaf = 0.0
+    l1_regularization = min_impurity_decrease = 0.0
 
     @property
     def n_estimators(self) -> int:

@@ -40,7 +40,7 @@ def _flag(value: Any) -> bool:
 
 # Each parameter's test, and what to say if it fails.
 _RULES: dict[str, tuple[Any, str]] = {
-    "n_estimators": (lambda v: _whole(v, 1), "an int of 1 or more"),
+    "n_estimators": (lambda v: _whole(v, 1) or _among(v, "auto"), "an int of 1 or more or, for boosting, 'auto'"),
     "splitter": (lambda v: _among(v, "best", "random"), "'best' or 'random'"),
     "max_depth": (lambda v: v is None or _whole(v, 1), "None or an int of 1 or more"),
     "min_samples_split": (lambda v: _whole(v, 2) or _share(v), "an int of 2 or more, or a float in (0, 1]"),
@@ -229,7 +229,7 @@ def split_rule(model: Any, criterion: str, targets: Targets, columns: int, total
 def boosting_rule(model: Any, loss: Loss, units: Units, rows: int, total_weight: float, columns: int) -> SplitRule:
     """In the kernels' units."""
     # Where a hessian is not the row's weight, no histogram has that, so its share is one of the rows.
-    share, sampled = float(model.min_weight_fraction_leaf), float(model.subsample)
+    share, sampled = float(getattr(model, "min_weight_fraction_leaf", 0)), float(model.subsample)
     min_samples_leaf = max(row_count(model.min_samples_leaf, rows), row_count(share * sampled * loss.linked, rows))
     least_weight = max(model.min_child_weight, 0 if loss.linked else share * sampled * total_weight)
     with np.errstate(over="ignore"):

@@ -65,7 +65,8 @@ class Rounds:
         self.descent, descent.baseline, descent.parameter = descent, baseline, parameter
         return parameter
 
-    def prepare(self, X: Any, whole: Training, given: Given, stopping: bool, seed: int) -> None:
+    def prepare(self, X: Any, whole: Training, given: Given, stopping: bool, held_out: float | None, seed: int) -> None:
+        """To stop with no rows `given`, it holds out this share or number. With None, the training rows judge."""
         model, backend, loss = self.model, self.backend, self.loss
         training, validation, rows, held = whole, None, np.arange(0), None
         check_targets(loss, whole.values, "y")
@@ -73,8 +74,8 @@ class Rounds:
         if given.X is not None:
             validation = read_validation(model, backend, whole, given)
             check_targets(loss, validation.values, "y_val")
-        elif stopping and model.validation_fraction is not None:
-            rows, held = hold_out(whole, model.validation_fraction, seed)
+        elif stopping and held_out is not None:
+            rows, held = hold_out(whole, held_out, seed)
             training, validation = whole.part(rows), whole.part(held)
         what = f"the margins of {len(whole.values):,} rows and {loss.outputs:,} outputs"
         require_memory(

@@ -51,7 +51,7 @@ def text_settings(texts: list[str]) -> dict[str, Any]:
 
 
 def _sizes(texts: list[list[str]], padding: float, settings: dict[str, Any]) -> list[Size]:
-    font = font_manager.FontProperties(settings["fontfamily"], size=100)
+    font = font_manager.FontProperties(family=settings["fontfamily"], size=100)
 
     def size(lines: list[str]) -> Size:
         widths = [text_to_path.get_text_width_height_descent(line, font, False)[0] / 100 for line in lines]

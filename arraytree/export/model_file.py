@@ -71,7 +71,7 @@ def _saved_parameters(model: Any, kind: Any) -> dict[str, Any]:
         del parameters["cv"]
     for name in ("categorical_features", "monotonic_cst"):
         if np.iterable(value := parameters.get(name)) and not isinstance(value, str | tuple | dict):
-            parameters[name] = list(value)  # type: ignore[arg-type]
+            parameters[name] = list(value)
     check_parameters(parameters, kind.__name__)
     return {name: to_json(value) for name, value in parameters.items()}
 

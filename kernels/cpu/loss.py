@@ -31,9 +31,9 @@ Terms = tuple[float, float, float]
 
 
 class Rows(NamedTuple):
-    """A booster's rows. The last four arrays are [outputs * count]."""
+    """A booster's rows. The last four arrays are [outputs * size]."""
 
-    count: int
+    size: int
     outputs: int
     targets: Array
     weights: Array
@@ -99,7 +99,7 @@ def is_sampled(sample: Sample, row: int) -> bool:
 def step_margins(rows: Rows, move: Move, stepping: bool, first: int, size: int) -> None:
     """Leave each margin, with its step, where its gradient will be."""
     for output in range(rows.outputs):
-        at = output * rows.count + first
+        at = output * rows.size + first
         for i in range(size):
             rows.gradients[at + i] = rows.margins[at + i] + (move.steps[rows.leaves[at + i]] if stepping else 0.0)
         for i in range(size if move.keep and stepping else 0):
@@ -139,11 +139,11 @@ def softmax_losses(rows: Rows, move: Move, first: int, size: int, work: Array) -
     for i in range(size):
         work[i], work[highest + i], work[total + i] = 0.0, -np.inf, 0.0
     for output in range(rows.outputs):
-        at, baseline = output * rows.count + first, move.baseline[output]
+        at, baseline = output * rows.size + first, move.baseline[output]
         for i in range(size):
             work[highest + i] = max(work[highest + i], baseline + g[at + i])
     for output in range(rows.outputs):
-        at, baseline = output * rows.count + first, move.baseline[output]
+        at, baseline = output * rows.size + first, move.baseline[output]
         for i in range(size):
             behind = work[highest + i] - (baseline + g[at + i])
             g[at + i] = exp(-behind)
@@ -152,7 +152,7 @@ def softmax_losses(rows: Rows, move: Move, first: int, size: int, work: Array) -
     for i in range(size):
         work[i], work[total + i] = log2(work[total + i]) * LOG_2 + work[i], 1.0 / work[total + i]
     for output in range(rows.outputs):
-        at = output * rows.count + first
+        at = output * rows.size + first
         for i in range(size):
             chance = g[at + i] * work[total + i]
             g[at + i], h[at + i] = chance - (1.0 if y[first + i] == output else 0.0), chance * (1.0 - chance)
@@ -186,7 +186,7 @@ def weigh_gradients(rows: Rows, first: int, size: int, found: Found) -> int:
     """Returns the rows of the sample."""
     sampled = 0
     for output in range(rows.outputs):
-        at, sampled = output * rows.count + first, 0
+        at, sampled = output * rows.size + first, 0
         largest_gradient, largest_hessian = found.largest[2 * output], found.largest[2 * output + 1]
         for i in range(size):
             weight = found.work[STRETCH + i]

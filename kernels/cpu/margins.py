@@ -29,7 +29,7 @@ def find_leaves(
     for first in range(start, stop, SWEPT_ROWS):
         last = min(first + SWEPT_ROWS, stop)
         for output in range(rows.outputs):
-            at = output * rows.count
+            at = output * rows.size
             find_ends(table.by_column, table.rows, plan, output, first, last, labels, rows.leaves, at)
             if len(exponents):
                 factors = ldexp(1.0, -exponents[output, 0]), ldexp(1.0, -exponents[output, 1])
@@ -103,7 +103,7 @@ class CpuMargins:
             find_leaves(self.table, self.rows, plan, exponents, part.start, part.stop, sums)
             return sums
 
-        return sum(threads.run(call, self.shares, self.threads)).reshape(-1, LEAF_WORDS)
+        return np.sum(threads.run(call, self.shares, self.threads), axis=0).reshape(-1, LEAF_WORDS)
 
     def count_digits(self, digits: Digits) -> Array:
         def call(part: slice) -> Array:
@@ -111,7 +111,7 @@ class CpuMargins:
             count_digits(self.rows, digits, part.start, part.stop, counts)
             return counts
 
-        return sum(threads.run(call, self.shares, self.threads))
+        return np.sum(threads.run(call, self.shares, self.threads), axis=0)
 
     def fetch(self) -> Array:
         return self.rows.margins.reshape(self.rows.outputs, -1).T.copy()

@@ -50,7 +50,8 @@ def partition_run(
     for first in range(start, rest, VOTED_ROWS):
         groups = min(VOTED_ROWS, rest - first) // LANES
         for group in range(groups):  # apart from the moves, so that no load waits for one
-            i, mask = first + group * LANES, 0
+            i = first + group * LANES
+            mask: Any = 0
             if sparse and i + PREFETCH_AHEAD < rest:
                 for lane in range(LANES):
                     prefetch(bins, entries.rows[i + PREFETCH_AHEAD + lane] * row_stride + source)

@@ -161,6 +161,6 @@ def predict_ranked(
 
 
 def predict_tile(tile: Tile, ranked: Ranked, packed: Array, sums: Array) -> None:
-    bins = np.zeros(len(ranked.ladders.counts) * SWEPT_ROWS, ranked.bin_type)
+    bins: Array = np.zeros(len(ranked.ladders.counts) * SWEPT_ROWS, ranked.bin_type)
     room = Room(bins, np.empty(SWEPT_ROWS, np.uint32))
     predict_ranked(tile, ranked.ladders, ranked.plan, packed, room, sums)

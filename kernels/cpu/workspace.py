@@ -64,7 +64,8 @@ class CpuWorkspace:
         self.entries = Entries(np.empty(0, np.uint32), np.empty(0, np.int64))  # a booster's, for every round
 
         size, stride, widest = histogram_shape(job)
-        count = max(tuning.histogram_bytes, table.by_column.nbytes // thread_count) // (8 * size)
+        # A booster lives by subtraction, so on a wide table it may take as much again as one layout of the bins.
+        count = max(tuning.histogram_bytes, job.boosted * table.by_column.nbytes // thread_count) // (8 * size)
         self.subtracts = rule.max_features == table.columns and count > 1
         descends = self.subtracts and not job.multiway
         own = min(count * 2 // 3, max(OWN_HISTOGRAMS, job.max_leaves)) * descends

@@ -3,6 +3,7 @@
 import cupy
 import numpy as np
 
+from ..arrays import to_host
 from ..contract import Array, BinnedTrees, Boosted, Digits, Gradients, Move, Slopes
 from ..plan import LEAF_WORDS, MARGIN_BYTES, count_shift
 from . import memory
@@ -77,4 +78,4 @@ class CudaMargins:
         return counts.get().view(np.int64).reshape(len(digits.prefixes), -1)
 
     def fetch(self) -> Array:
-        return self.margins.get().reshape(self.outputs, -1).T
+        return to_host(self.margins).reshape(self.outputs, -1).T

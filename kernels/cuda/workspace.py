@@ -156,8 +156,9 @@ class CudaWorkspace:
 
     def best_splits(self, frontier: CudaFrontier, histograms: Histograms) -> Nodes:
         job, sizes, count = self.job, frontier.sizes, frontier.node_count
-        rules = {"textbook": bool(job.textbook), "quinlan": bool(job.c45), "monotone": job.directions is not None}
-        kernels = module("settle", self.variant._replace(**rules))
+        monotone = job.directions is not None
+        rules = self.variant._replace(textbook=bool(job.textbook), quinlan=bool(job.c45), monotone=monotone)
+        kernels = module("settle", rules)
         # Each node gets room for the most that it could write, so that one transfer brings all of the level.
         values = 2 * np.minimum(sizes, self.job.targets.slots) if self.variant.target == "i32" else np.full(count, 3)
         categories = np.minimum(sizes, max(self.scratch.most_categories, 2 * job.multiway))
@@ -172,7 +173,7 @@ class CudaWorkspace:
         }
         buffer = cupy.zeros(sum(dtype.itemsize * size for dtype, size in parts.values()), np.uint8)
         outputs = _carve(buffer, parts, structs=False)
-        outputs |= {"shares": cupy.empty(parts["branch_rows"][1]), "middles": cupy.empty(count * rules["monotone"])}
+        outputs |= {"shares": cupy.empty(parts["branch_rows"][1]), "middles": cupy.empty(count * monotone)}
         level = outputs | {
             "branches": {"rows": outputs["branch_rows"], "shares": outputs["shares"]},
             "nodes": frontier.nodes,

@@ -33,8 +33,8 @@ def peer_of(kind):
 
 
 def failures_of_sklearns_own(estimator):
-    if type(estimator) in BOOSTERS:
-        reason = "min_samples_leaf counts rows, and ties go by the rounding of each row"
+    if type(estimator) in BOOSTERS[:2]:
+        reason = "min_samples_leaf counts rows, not their weights"
     elif getattr(estimator, "bootstrap", False):
         reason = "a bootstrap of weighted rows draws fewer times than one of repeated rows"
     else:
