@@ -1,6 +1,7 @@
 """Options, and the closing table that sets each figure beside its peers' from the same run."""
 
 import time
+import timeit
 from collections import defaultdict
 
 import pytest
@@ -34,6 +35,12 @@ def record():
         FIGURES[work][program] = amount, unit, score
 
     return record
+
+
+@pytest.fixture
+def record_least(record):
+    """For a second, short figure of a test that `timed` has had."""
+    return lambda work, program, call: record(work, program, min(timeit.repeat(call, number=1, repeat=5)), "s")
 
 
 @pytest.fixture

@@ -47,13 +47,15 @@ def real_path(name):
     return own if own.exists() else ROOT.parent / "shared/data/real" / own.name
 
 
-def real(name, coded):
-    """A shuffled 3:1 split. With `coded`, text becomes ordinal codes, outside the time measured."""
+def real(name, coded, categorical=False):
+    """A shuffled 3:1 split. Text becomes ordinal codes or pandas' categories if asked, outside the time measured."""
     import pandas as pd
 
     X = pd.read_parquet(real_path(name)).sample(frac=1, random_state=0)
     y = X.pop("target").to_numpy()
     if coded:
         X = X.assign(**{c: X[c].astype("category").cat.codes for c in X.select_dtypes(exclude="number")})
+    if categorical:
+        X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
     cut = len(X) * 3 // 4
     return Split(X[:cut], y[:cut], X[cut:], y[cut:])

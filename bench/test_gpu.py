@@ -8,7 +8,7 @@ from programs import OURS
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
-from arraytree import DecisionTreeClassifier, RandomForestClassifier
+from arraytree import DecisionTreeClassifier, GradientBoostingClassifier, RandomForestClassifier
 from arraytree.devices import list_cards
 
 pytestmark = pytest.mark.skipif(not list_cards()[0], reason="there is no GPU")
@@ -26,7 +26,8 @@ def fitted():
 def time_fit(timed, work, program, model, rows, threads, rounds):
     split = synthetic(rows, 2)
     model = clone(model).set_params(device="cuda" if program == OURS else "cpu", n_jobs=threads)
-    clone(model).fit(split.X[:110_000], split.y[:110_000])  # compiles
+    few = {"n_estimators": 2} if hasattr(model, "n_estimators") else {}
+    clone(model).set_params(**few).fit(split.X[:110_000], split.y[:110_000])  # compiles
 
     def score(model):
         return roc_auc_score(split.y_test, model.predict_proba(split.X_test)[:, 1])
@@ -51,6 +52,11 @@ def test_predict_on_the_device(timed, fitted, rows):
         cupy.cuda.Device().synchronize()
 
     timed(f"GPU: predict {len(X):,} rows on the device", OURS, predict, rounds=5)
+
+
+def test_boosting(timed, rows, threads):
+    model = GradientBoostingClassifier(n_estimators=500, max_depth=10, random_state=0)
+    time_fit(timed, "boosting, 500 rounds, depth 10", OURS, model, 10 * rows, threads, 1)
 
 
 def test_five_times_the_rows(timed, record, rows, threads):

@@ -6,10 +6,22 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.ensemble
-from samples import BOOSTERS, LOSSES, boosting_problem, exact_weights, mixed, model_bytes, numeric, small, target_for
+from samples import (
+    BOOSTERS,
+    LOSSES,
+    boosting_problem,
+    exact_weights,
+    mixed,
+    model_bytes,
+    numeric,
+    shared_file,
+    small,
+    target_for,
+)
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import log_loss, r2_score, roc_auc_score
+from sklearn.model_selection import train_test_split
 
 import arraytree
 from arraytree import GradientBoostingRegressor
@@ -236,3 +248,39 @@ def test_a_booster_with_edited_rounds_predicts_by_them_or_refuses():
     model.estimators_[1, 0] = arraytree.DecisionTreeRegressor().fit(*numeric(100, 9))
     with pytest.raises(ValueError, match="tree 1 of estimators_"):
         model.predict(X)
+
+
+def test_by_default_a_trial_chooses_the_rounds_and_every_row_is_used():
+    X, score = numeric(2_000)
+    clean, noise = (BOOSTERS[1](random_state=0).fit(X, y) for y in (X[:, 0] * X[:, 1], score[::-1]))
+    assert noise.n_estimators_ == 20
+    assert clean.n_estimators_ > 150
+    assert model_bytes(clean) == model_bytes(small(BOOSTERS[1], clean.n_estimators_).fit(X, X[:, 0] * X[:, 1]))
+    assert BOOSTERS[1]().fit(X[:50], score[:50]).n_estimators_ == 100
+    with pytest.raises(ValueError, match="set n_estimators"):
+        clean.set_params(warm_start=True).fit(X, score)
+
+
+# The better of the mean scores of XGBoost 3.2 and LightGBM 4.7 at their defaults, with text as categories, and the
+# number of splits that it is the mean of.
+PEERS = {
+    "adult": (0.8750, 1),
+    "california": (0.8290, 3),
+    "diamonds": (0.9814, 1),
+    "fars": (0.7016, 1),
+    "flights": (0.8068, 1),
+    "letter": (0.9680, 3),
+    "penguins": (0.9884, 5),
+    "titanic": (0.8152, 5),
+}
+
+
+def test_the_defaults_score_as_well_as_xgboosts_and_lightgbms():
+    gaps = []
+    for name, (peer, splits) in PEERS.items():
+        X = pd.read_parquet(shared_file(f"real/{name}.parquet"))
+        y, model = X.pop("target"), BOOSTERS[name in ("california", "diamonds")](random_state=0)
+        parts = (train_test_split(X, y, random_state=seed) for seed in range(splits))
+        gaps.append(np.mean([model.fit(X, y).score(X_test, y_test) for X, X_test, y, y_test in parts]) - peer)
+        assert gaps[-1] >= (-0.02 if len(X) < 5_000 else -0.003), name
+    assert np.mean(gaps) > 0

@@ -100,7 +100,19 @@ def test_a_loaded_forest_has_its_scores_and_grows_on(tmp_path):
     )
 
 
-@pytest.mark.parametrize("name", ["species", "mass", "c45", "id3"])
+@pytest.mark.parametrize("kind", BOOSTERS)
+def test_a_loaded_booster_has_its_scores_and_grows_on(kind, tmp_path):
+    X, score = mixed(300)
+    model, y = small(kind, 3, early_stopping=True, warm_start=True), target_for(kind, score)
+    model.set_params(**{"subsample": 0.8} if kind in BOOSTERS[:2] else {}).fit(X, y).save(tmp_path / "m")
+    loaded = arraytree.load(tmp_path / "m")
+    public = [{name: value for name, value in vars(m).items() if name.endswith("_")} for m in (loaded, model)]
+    np.testing.assert_equal(*(attributes | {"estimators_": None} for attributes in public))
+    more = {"n_estimators" if kind in BOOSTERS[:2] else "max_iter": 5}
+    assert model_bytes(loaded.set_params(**more).fit(X, y)) == model_bytes(model.set_params(**more).fit(X, y))
+
+
+@pytest.mark.parametrize("name", ["species", "mass", "c45", "id3", "boosted-species", "boosted-mass"])
 def test_files_of_format_version_1_still_predict_the_same(name, tmp_path):
     model, penguins = (
         arraytree.load(PINNED / f"{name}.arraytree"),
@@ -166,7 +178,7 @@ def test_an_index_out_of_range_is_refused_despite_its_checksum(saved, name, valu
         arraytree.load(rewritten(saved[0], lambda _, tensors: tensors[name].put(0, value)))
 
 
-@pytest.mark.parametrize("kind", [arraytree.RandomForestClassifier, *QUINLAN])
+@pytest.mark.parametrize("kind", [arraytree.RandomForestClassifier, BOOSTERS[0], *QUINLAN])
 def test_any_change_gives_a_sound_model_or_a_clear_error(kind, tmp_path):
     path, X = save_small(kind, tmp_path)
     rng, outcomes = np.random.default_rng(0), set()
