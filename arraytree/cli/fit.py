@@ -14,6 +14,7 @@ from sklearn.base import clone
 from ..data.files import read_file
 from ..estimators import forest, gradient_boosting, quinlan, tree
 from ..export.atomic import check_writable
+from ..trees.losses import REGRESSION_LOSSES
 from . import options
 from .problem import Problem, Task, held_out_problem, read_problem, validation_problem
 from .report import say, show_columns, show_cross_validation, show_importances, show_scores
@@ -61,7 +62,11 @@ def _make_estimator(model: Model, classes: bool, parameters: dict[str, Any], pru
     estimator = _ESTIMATORS[model][classes]()
     given = {name: _literal(value) for name, value in parameters.items() if value is not None}
     for name in given.keys() - estimator.get_params().keys():
-        raise ValueError(f"--{name.replace('_', '-')} does not apply to a {type(estimator).__name__}")
+        kinds = [other for other, pair in _ESTIMATORS.items() if pair[classes] and name in pair[classes]().get_params()]
+        advice = f"; it is for --model {' or '.join(kinds)}" if kinds else ""
+        raise ValueError(f"--{name.replace('_', '-')} does not apply to a {type(estimator).__name__}{advice}")
+    if classes and given.get("loss") in REGRESSION_LOSSES:
+        raise ValueError(f"--loss {given['loss']} predicts numbers; if the target is one, pass --task regression")
     if prune == "none" and model == Model.C45:
         return estimator.set_params(**given, prune=False)
     if prune not in (None, "none"):
@@ -192,6 +197,8 @@ def fit(
         raise ValueError("boosting is not pruned; pass --validation FILE to keep its best round")
     if validation and model != Model.BOOSTING:
         raise ValueError("--validation is for --model boosting; --test FILE scores any model")
+    if alpha is not None and loss not in ("huber", "quantile"):
+        raise ValueError("--alpha goes with --loss huber or --loss quantile")
     if n_iter_no_change and not validation:
         raise ValueError("--n-iter-no-change needs --validation FILE")
     if output:
@@ -228,6 +235,8 @@ def fit(
     if validation:
         best = f"validation loss of {estimator.validation_score_[-1]:#.5g}"
         say(f"Kept {estimator.n_estimators_:,} rounds, with the least {best} on {validation}")
+    elif model == Model.BOOSTING and n_estimators is None:
+        say(f"It took {estimator.n_estimators_:,} rounds; --n-estimators sets them, and spares the trial that chooses")
     pruning = held_out_problem(estimator, pruning_data, roles) if pruning_data else None
     if pruning:
         grown, estimator = estimator, estimator.pruned_on(*pruning)

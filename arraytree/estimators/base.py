@@ -88,7 +88,7 @@ class TreeModel(BaseEstimator):
         trees = getattr(self, "n_estimators", 1)
         if isinstance(trees, str) and not hasattr(self, "learning_rate"):
             raise ValueError(f"n_estimators='auto' is for boosting; give {owner} an int of 1 or more")
-        cells = source.shape[0] * source.shape[1] * (100 if isinstance(trees, str) else trees)
+        cells = source.shape[0] * source.shape[1] * (100 if isinstance(trees, str) else int(trees))
         return source, choose_backend(self.device, self.n_jobs, source.values, cells >= GPU_FIT_CELLS), criterion
 
     def _seeds(self, count: int) -> Array:

@@ -23,7 +23,7 @@ from .parameters import check_choice
 from .rounds import Rounds
 from .training import read_training
 from .tree import DecisionTreeRegressor
-from .validation import Given, Patience
+from .validation import Given
 
 STAGED_CELLS = 1 << 24  # staged predictions find the leaves of this many (row, tree) pairs at a time
 PATIENCE = 30  # rounds, where n_iter_no_change is None
@@ -68,8 +68,7 @@ class Boosting(TreeModel):
             def boost(count: int, stopping: bool, held_out: float | None, given: Given, monitor: Any) -> Rounds:
                 rounds = Rounds(self, backend, loss, kept)
                 rounds.prepare(X, training, given, stopping, held_out, first_seed)
-                patience = Patience(self.n_iter_no_change or PATIENCE, self.tol or 0) if stopping else None
-                rounds.run(seeds[kept:count], patience, monitor)
+                rounds.run(seeds[kept:count], (self.n_iter_no_change or PATIENCE) if stopping else None, monitor)
                 return rounds
 
             count, stopping = len(seeds), self._stops_early(rows, given)

@@ -1,6 +1,7 @@
 """One fit of a booster, from its training rows to its rounds and their scores. It changes nothing on the estimator."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -22,6 +23,7 @@ from .training import Training, bin_rows, progress_bar
 from .validation import SCORED_ROWS, Given, Patience, hold_out, read_validation, rows_of, scorer_of
 
 CURVES = TRAIN, VALIDATION, OUT_OF_BAG = "train", "validation", "out_of_bag"
+LIGHT_WEIGHT = 0.02
 NO_SUMS = np.empty((0, 2), np.int32)
 
 
@@ -70,9 +72,16 @@ class Rounds:
         model, backend, loss = self.model, self.backend, self.loss
         training, validation, rows, held = whole, None, np.arange(0), None
         check_targets(loss, whole.values, "y")
+        mean_weight = whole.total_weight / len(whole.values)
+        if mean_weight < LIGHT_WEIGHT and (model.l2_regularization or model.min_child_weight > mean_weight):
+            problem = f"the weights average {mean_weight:.3g}, so l2_regularization and min_child_weight outweigh them"
+            warnings.warn(f"{problem}; scale them to average 1", stacklevel=2)
         directions = read_directions(model.monotonic_cst, whole.schema, whole.classes)
         if given.X is not None:
-            validation = read_validation(model, backend, whole, given)
+            try:
+                validation = read_validation(model, backend, whole, given)
+            except ValueError as error:
+                raise ValueError(f"in the validation rows: {error}") from None
             check_targets(loss, validation.values, "y_val")
         elif stopping and held_out is not None:
             rows, held = hold_out(whole, held_out, seed)
@@ -145,17 +154,24 @@ class Rounds:
         return model._adopt(*fitted, self.schema, self.classes, self.backend.name)
 
     def _judge(self) -> float:
-        """Note the scores of the rounds so far. Returns the merit that early stopping goes by."""
+        """Note the scores of the rounds so far. Returns the merit that early stopping goes by.
+
+        That is a scorer's score, or the negated loss in the kernels' units, where it cannot overflow.
+        """
         factor, (inside, outside) = self.model._loss_factor(self.loss), self.descent.mean_losses()
-        scores = {TRAIN: factor * inside}
+        losses = {TRAIN: inside}
         if self.booster.pace.subsample < 1:
-            scores[OUT_OF_BAG] = factor * outside
+            losses[OUT_OF_BAG] = outside
         if self.validation:
-            scores[VALIDATION] = factor * self.validation.mean_losses()[0]
-        for name, score in scores.items():
-            self.curves[name].append(self.scorers[name]() if name in self.scorers else score)
-        judged = VALIDATION if self.validation else TRAIN
-        return self.curves[judged][-1] * (1 if judged in self.scorers else -math.copysign(1, factor))
+            losses[VALIDATION] = self.validation.mean_losses()[0]
+        for name, loss in losses.items():
+            score = self.scorers[name]() if name in self.scorers else scaled(factor * loss, self.units.loss)
+            self.curves[name].append(score)
+        return self.curves[self.judged][-1] if self.judged in self.scorers else -abs(factor) * losses[self.judged]
+
+    @property
+    def judged(self) -> str:
+        return VALIDATION if self.validation else TRAIN
 
     def _take(self, grown: Grown, seed: int) -> None:
         self.estimators.append(
@@ -171,7 +187,7 @@ class Rounds:
         if not self.model.verbose:
             yield lambda: None
             return
-        name, curve = ("validation", VALIDATION) if self.validation else ("training", TRAIN)
+        name, curve = "validation" if self.validation else "training", self.judged
         measure, sign = (
             ("score", 1.0) if curve in self.scorers else ("loss", math.copysign(1, self.model._loss_factor(self.loss)))
         )
@@ -181,8 +197,10 @@ class Rounds:
                 task, advance=1, description=f"Boosting, {name} {measure} {sign * self.curves[curve][-1]:#.5g}"
             )
 
-    def run(self, seeds: list[int], patience: Patience | None, monitor: Any) -> None:
-        """A round for each seed, unless the monitor or the patience ends them. The latter keeps the best."""
+    def run(self, seeds: list[int], wait: int | None, monitor: Any) -> None:
+        """A round for each seed, unless the monitor ends them, or `wait` of them bring nothing: then the best is kept."""
+        tol = scaled(float(self.model.tol or 0), 0 if self.judged in self.scorers else -self.units.loss)
+        patience = Patience(wait, tol) if wait else None
         first = self.booster.pace.sample(seeds[0] if seeds else 0)
         self.descent.move(sample=first, scored=first)
         if self.validation:

@@ -35,7 +35,7 @@ def read_validation(model: Any, backend: Backend, training: Training, given: Giv
     if training.classes is None:
         values = read_numbers(y, rows)
     else:
-        values = recode(*read_labels(y, rows), training.classes, "y_val has the class {!r}, which y lacks")
+        values = recode(*read_labels(y, rows), training.classes, "the class {!r} is not among the training rows'")
         if model.class_weight is not None:
             factors = class_factors(model.class_weight, training.classes, values, weights)
             weights = factors if weights is None else weights * factors
@@ -81,7 +81,9 @@ def scorer_of(scorer: Any, X: Any, part: Training) -> Callable[[Any, Array], flo
 
     def score(model: Any, margins: Array) -> float:
         model._known = X, margins
-        return float(scorer(model, X, y, **weights))
+        if math.isnan(found := float(scorer(model, X, y, **weights))) and len(model.estimators_):
+            raise ValueError("scoring gave NaN, by which no round can be judged")
+        return found
 
     return score
 

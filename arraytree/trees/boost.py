@@ -31,6 +31,7 @@ from .tree import Tree
 # A margin that is a logarithm moves no further in a round. Where hessians are tiny, as for a rare class,
 # Newton's step would overshoot by far.
 MOST_STEP = 4.0
+DIVERGED = 2.0**128  # a row's loss, where the targets span 1
 _NO_VALUES = np.zeros(3)
 
 
@@ -143,4 +144,6 @@ class Booster:
             trees.append(Tree(shape, self.job.table.columns, 1, "squared_error"))
         steps *= self.pace.rate
         descent.move(steps, self.pace.sample(following), sample)
+        if not descent.loss.linked and descent.slopes.largest_loss > DIVERGED:
+            raise ValueError(f"the fit diverges with learning_rate={self.pace.rate:g}; take one of 1 or less")
         return Grown(trees, layout, steps)

@@ -20,7 +20,7 @@ def joined(sums: Array) -> Array:
 
 
 class Descent:
-    """Margins, targets and the baseline are in `units` here, and losses are not."""
+    """Margins, targets, the baseline and losses are all in `units` here."""
 
     def __init__(
         self,
@@ -54,9 +54,7 @@ class Descent:
         """Of the last move's scored rows, and of the others. NaN where there are none."""
         (loss, weight), (other_loss, other_weight) = joined(self.slopes.sums).tolist()
         means = (total / whole if whole else math.nan for total, whole in ((loss, weight), (other_loss, other_weight)))
-        first, second = (
-            scaled(scaled(mean, self._exponent), max(-2_000, min(self.units.loss, 2_000))) for mean in means
-        )
+        first, second = (scaled(mean, self._exponent) for mean in means)
         return first, second
 
     def quantiles(self, share: float, groups: int, absolute: bool = False) -> Array:

@@ -20,7 +20,7 @@ _KINDS = {
     "gamma": GAMMA,
 }
 REGRESSION_LOSSES = tuple(_KINDS)
-MOST_COUNT = 1e100  # the kernels' exp ends at 300
+LEAST_AMOUNT, MOST_AMOUNT = 1e-100, 1e100  # the kernels' exp ends at 300
 LEAST_SHARE = 2.0**-52  # the baseline's chance of a class without weight
 
 
@@ -58,12 +58,15 @@ def check_targets(loss: Loss, targets: Array, name: str) -> None:
     if low < 0 or (low == 0 and loss.kind == GAMMA):
         least = "strictly positive" if loss.kind == GAMMA else "non-negative"
         raise ValueError(f"loss={loss.name!r} requires {least} {name}, but it has {low:g}")
-    if high > MOST_COUNT:
-        raise ValueError(f"loss={loss.name!r} takes {name} up to {MOST_COUNT:g}, but it has {high:g}; scale it down")
+    for value in (low if loss.kind == GAMMA else 1, high or 1):
+        if not LEAST_AMOUNT <= value <= MOST_AMOUNT:
+            limits = f"from {LEAST_AMOUNT:g} to {MOST_AMOUNT:g}"
+            raise ValueError(f"loss={loss.name!r} takes {name} of sizes {limits}, but it has {value:g}; scale it")
 
 
 def scaled(values: Any, exponent: int) -> Any:
     """values * 2^exponent, on any device."""
+    exponent = max(-2_044, min(exponent, 2_046))
     return values * 2.0 ** (exponent // 2) * 2.0 ** (exponent - exponent // 2) if exponent else values
 
 

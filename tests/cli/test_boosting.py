@@ -29,19 +29,8 @@ def test_a_validation_file_chooses_the_round_and_shows_in_the_progress_bar(run, 
 
 
 def test_the_flags_reach_the_booster(run):
-    flags = [
-        "--n-estimators",
-        "2",
-        "--max-depth",
-        "1",
-        "--learning-rate",
-        "1",
-        "--min-samples-leaf",
-        "1",
-        "--l2-regularization",
-        "0",
-    ]
-    assert run("fit", ROOT / "examples/steps.csv", "--model", "boosting", *flags, "-o", "m")[0] == 0
+    flags = "--n-estimators 2 --max-depth 1 --learning-rate 1 --min-samples-leaf 1 --l2-regularization 0"
+    assert run("fit", ROOT / "examples/steps.csv", "--model", "boosting", *flags.split(), "-o", "m")[0] == 0
     predicted = np.array(run("predict", "m", ROOT / "examples/steps.csv")[1].split()[1:], float)
     np.testing.assert_allclose(np.unique(predicted), [5.723, 6.457, 9.133], atol=6e-4)
 
@@ -52,8 +41,9 @@ def test_the_flags_reach_the_booster(run):
         ("--model forest --validation held.parquet", "--validation is for --model boosting"),
         ("--model boosting --prune cv", "not pruned"),
         ("--model boosting --n-iter-no-change 3", "needs --validation"),
-        ("--model boosting --loss huber", "'huber' is unknown"),
-        ("--model tree --learning-rate 1", "--learning-rate does not apply"),
+        ("--model boosting --loss huber", "--loss huber predicts numbers"),
+        ("--model boosting --alpha 0.2", "--alpha goes with"),
+        ("--model tree --learning-rate 1", "it is for --model boosting"),
         ("--validation held.parquet -o held.parquet", "held.parquet"),
     ],
 )

@@ -219,13 +219,15 @@ def test_one_of_its_trees_can_be_read():
         (1, {"init": GradientBoostingRegressor()}, {}, "'init'.*not supported"),
         (1, {"ccp_alpha": 0.1}, {}, "ccp_alpha is not supported"),
         (1, {"learning_rate": -1}, {}, "learning_rate"),
+        (1, {"learning_rate": 10, "n_estimators": 99}, {}, "diverges with learning_rate=10"),
+        (1, {"early_stopping": True, "scoring": lambda *_: np.nan}, {}, "scoring gave NaN"),
         (1, {"subsample": 0}, {}, "subsample"),
         (1, {"alpha": 1.0}, {}, "alpha"),
         (1, {"early_stopping": True, "validation_fraction": 30}, {}, "none to train on"),
         (1, {"early_stopping": True, "scoring": "nope"}, {}, "scoring"),
         (1, {}, {"y_val": [1]}, "X_val and y_val"),
         (1, {}, {"X_val": [[1, 2]], "y_val": [1]}, "2 features"),
-        (0, {}, {"X_val": [[0] * 5], "y_val": [7]}, "y_val has the class 7"),
+        (0, {}, {"X_val": [[0] * 5], "y_val": [7]}, "validation rows: the class 7"),
         (2, {"interaction_cst": "pairwise"}, {}, "interaction_cst.*not supported"),
         (3, {"loss": "quantile"}, {}, "needs the parameter quantile"),
         (3, {"max_features": 2}, {}, "max_features"),
@@ -284,3 +286,23 @@ def test_the_defaults_score_as_well_as_xgboosts_and_lightgbms():
         gaps.append(np.mean([model.fit(X, y).score(X_test, y_test) for X, X_test, y, y_test in parts]) - peer)
         assert gaps[-1] >= (-0.02 if len(X) < 5_000 else -0.003), name
     assert np.mean(gaps) > 0
+
+
+@pytest.mark.parametrize("exponent", [-700, 700])
+def test_early_stopping_is_the_same_where_the_loss_is_no_float64(exponent):
+    X, score = numeric(300)
+    plain, scaled = (
+        small(BOOSTERS[1], "auto", n_iter_no_change=5).fit(X, y) for y in (score, np.ldexp(score, exponent))
+    )
+    assert scaled.n_estimators_ == plain.n_estimators_ > 10
+
+
+def test_weights_that_the_penalties_outweigh_get_a_warning():
+    with pytest.warns(UserWarning, match="scale them to average 1"):
+        small(BOOSTERS[1], np.int8(100)).fit(*numeric(200), np.full(200, 1 / 200))
+
+
+@pytest.mark.parametrize("size", [1e-135, 1e135])
+def test_targets_past_the_range_of_exp_are_refused(size):
+    with pytest.raises(ValueError, match="scale it"):
+        small(BOOSTERS[1], loss="gamma").fit([[0], [1]], [size, 2 * size])
