@@ -116,9 +116,8 @@ def check_choice(name: str, value: Any, options: tuple[str, ...], lacking: tuple
     """`lacking` are those that only scikit-learn has."""
     if not _among(value, *options):
         known = "is not supported" if _among(value, *lacking) else "is unknown"
-        raise ValueError(
-            f"{name}={value!r} {known} in {owner}; use {' or '.join(repr(option) for option in options if option != 'deprecated')}"
-        )
+        advised = " or ".join(repr(option) for option in options if option != "deprecated")
+        raise ValueError(f"{name}={value!r} {known} in {owner}; use {advised}")
 
 
 def read_criterion(criterion: Any, meanings: dict[str, str], owner: str) -> str:

@@ -198,7 +198,7 @@ class Rounds:
             )
 
     def run(self, seeds: list[int], wait: int | None, monitor: Any) -> None:
-        """A round for each seed, unless the monitor ends them, or `wait` of them bring nothing: then the best is kept."""
+        """A round for each seed, until the monitor ends them. With `wait`, it stops early and keeps the best."""
         tol = scaled(float(self.model.tol or 0), 0 if self.judged in self.scorers else -self.units.loss)
         patience = Patience(wait, tol) if wait else None
         first = self.booster.pace.sample(seeds[0] if seeds else 0)

@@ -16,7 +16,7 @@ from .records import Tuning
 from .statistics import fixed_weight
 from .walk import Plan, find_ends, make_plan
 
-ROW_CELLS = 16  # a pass here takes about as long for a row as a histogram does for this many cells
+ROW_CELLS = 32  # a thread takes at least the rows of one turn of the level loop on this many columns
 
 
 @kernel

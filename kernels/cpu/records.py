@@ -12,7 +12,7 @@ class Tuning(NamedTuple):
 
     subtree_rows: int = 65_536  # a node up to this size is finished in one task, while its rows are in cache
     boosted_rows: int = 524_288  # the same for a booster, whose shallow trees gain less from the cache
-    level_cells: int = 1 << 20  # summing this many takes a thread about as long as the level loop takes to turn
+    level_cells: int = 1 << 21  # summing this many takes a thread about as long as the level loop takes to turn
     subtract_rows: int = 128  # a smaller node is summed, however narrow its histogram
     task_rows: int = 8_192  # less work than this does not repay a call and a thread's waking
     piece_rows: int = 32_768  # a large node is partitioned in pieces, whose spare entries fit in L2

@@ -28,7 +28,7 @@ TASKS_PER_THREAD = 4  # the last task to end keeps the other threads waiting for
 WORDS_PER_ROW = 16  # of a histogram, which take as long to pass over as a row does to sum
 OWN_HISTOGRAMS = 16  # a descent takes one more each time that it turns to the smaller child
 BEST_FIRST_LEAVES = 1_024  # a task looks through all its leaves for each split
-BEST_FIRST_LEVELS = 8  # about how many turns of the level loop such a task saves
+BEST_FIRST_LEVELS = 4  # about how many turns of the level loop such a task saves
 
 
 @dataclass
