@@ -38,6 +38,8 @@ def test_one_tree(timed, program, rows, threads):
 @pytest.mark.parametrize("program", FOREST_PROGRAMS)
 @pytest.mark.parametrize(("work", "classes"), [("forest", 2), ("7 classes", 7), ("regression forest", 0)])
 def test_forest_of_depth_16(timed, work, classes, program, rows, threads):
+    if program == SKLEARN and classes != 2:
+        pytest.skip("it would take longer than all the other forests together")
     model = forest(program, classes, threads, n_estimators=20, max_depth=16)
     time_fit(timed, f"{work}, depth 16", program, model, synthetic(rows, classes))
 

@@ -42,7 +42,7 @@ class _CompileNotice(event.Listener):
         if not self.said and started.data["dispatcher"].py_func.__qualname__.endswith(_FINGERPRINT):
             self.said = True
             print(
-                "arraytree: compiling kernels for this machine (under 30 s); later runs reuse them",
+                "arraytree: compiling kernels for this machine (about 30 s); later runs reuse them",
                 file=sys.stderr,
                 flush=True,
             )

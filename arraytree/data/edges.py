@@ -89,12 +89,22 @@ def _known_values(sample: Counted, found: Counted, bounds: Array, max_bins: int)
     return known, sampled, seen
 
 
-def _cuts(known: Array, sampled: Array, seen: Array, max_bins: int) -> tuple[Array, bool]:
+def _heavy_tails(known: Array, sampled: Array, max_bins: int) -> tuple[bool, bool]:
+    """Whether the outermost bin of equal counts, at each end, would be wider than all those between."""
+    finite, ends = known[np.isfinite(known)] / 2, np.cumsum(sampled[np.isfinite(known)])
+    if not len(finite):
+        return False, False
+    low, high = finite[np.searchsorted(ends, [ends[-1] / max_bins, ends[-1] - ends[-1] / max_bins])]
+    return bool(low - finite[0] > high - low), bool(finite[-1] - high > high - low)
+
+
+def _cuts(known: Array, sampled: Array, seen: Array, max_bins: int, every_tail: bool) -> tuple[Array, bool]:
     """The column's cuts, and whether each value has its own bin."""
     if len(known) <= max_bins:
         return known[:-1].copy(), True
     cuts = np.empty(max_bins - 1)
-    place_cuts(known, sampled, seen, np.zeros(len(known) - 1, np.int64), cuts)
+    tails = (True, True) if every_tail else _heavy_tails(known, sampled, max_bins)
+    place_cuts(known, sampled, seen, tails, np.zeros(len(known) - 1, np.int64), cuts)
     return cuts, False
 
 
@@ -103,12 +113,20 @@ def _in_turn(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
 
 
 def _group_cuts(
-    backend: Backend, each: Callable[..., list[Any]], table: Table, rows: slice | Array, group: slice, max_bins: int
+    backend: Backend,
+    each: Callable[..., list[Any]],
+    table: Table,
+    rows: slice | Array,
+    group: slice,
+    max_bins: int,
+    every_tail: bool,
 ) -> list[tuple[Array, bool]]:
     """`each` maps the steps over the group's columns and over the table's rows, on threads or in turn."""
     samples = to_host(table.tile(rows, group)).T
     if isinstance(rows, slice):
-        return each(lambda column: _cuts(*(found := _counted(np.sort(column))), found.counts, max_bins), samples)
+        return each(
+            lambda column: _cuts(*(found := _counted(np.sort(column))), found.counts, max_bins, every_tail), samples
+        )
 
     ascending = each(np.sort, samples)
     del samples
@@ -121,15 +139,18 @@ def _group_cuts(
 
     def column_cuts(c: int) -> tuple[Array, bool]:
         rare = _counted(np.sort(np.concatenate([found[c] for found in sifted])))
-        return _cuts(*_known_values(_counted(ascending[c]), rare, bounds[c], max_bins), max_bins)
+        return _cuts(*_known_values(_counted(ascending[c]), rare, bounds[c], max_bins), max_bins, every_tail)
 
     return each(column_cuts, range(len(ascending)))
 
 
-def find_edges(backend: Backend, table: Table, schema: Schema, max_bins: int | None, otherwise: int | None) -> Edges:
+def find_edges(
+    backend: Backend, table: Table, schema: Schema, max_bins: int | None, otherwise: int | None, every_tail: bool = True
+) -> Edges:
     """Up to `max_bins` bins a numeric column or, for None, one for each value. Every category gets its own.
 
-    A column with too many values for one each gets `otherwise` bins or, for None, an error.
+    A column with too many values for one each gets `otherwise` bins or, for None, an error. Without
+    `every_tail`, only heavy tails get bins of their own: a booster would spend its few levels on the others' noise.
     """
     rows, columns = table.shape
     picked = _sample_rows(rows)
@@ -138,7 +159,9 @@ def find_edges(backend: Backend, table: Table, schema: Schema, max_bins: int | N
     over_groups, within = backend.map, _in_turn
     if len(groups) < 2 * backend.threads and rows >= THREADED_ROWS:
         over_groups, within = _in_turn, backend.map
-    found_cuts = over_groups(lambda g: _group_cuts(backend, within, table, picked, g, max_bins or MAX_BINS), groups)
+    found_cuts = over_groups(
+        lambda g: _group_cuts(backend, within, table, picked, g, max_bins or MAX_BINS, every_tail), groups
+    )
     cuts = []
     for number, (found, exact) in enumerate(pair for group in found_cuts for pair in group):
         categories = schema.categories.get(number)
@@ -149,6 +172,6 @@ def find_edges(backend: Backend, table: Table, schema: Schema, max_bins: int | N
                     f"max_bins=None gives each value a bin, but {problem}; set max_bins to a number, such as 255"
                 )
             warnings.warn(f"{problem}, and is cut into {otherwise} bins; max_bins sets another number", stacklevel=2)
-            [(found, _)] = _group_cuts(backend, within, table, picked, slice(number, number + 1), otherwise)
+            [(found, _)] = _group_cuts(backend, within, table, picked, slice(number, number + 1), otherwise, every_tail)
         cuts.append(found if categories is None else np.arange(len(categories) - 1.0))
     return _joined(cuts, np.isin(np.arange(columns), list(schema.categories)).astype(np.uint8))

@@ -91,7 +91,7 @@ class Rounds:
             MARGIN_BYTES * len(whole.values) * loss.outputs * (backend.name == "cpu"), what, "use fewer rows or classes"
         )
 
-        table = bin_rows(model, backend, training)
+        table = bin_rows(model, backend, training, every_tail=False)
         incomplete = {*table.incomplete, *(model._schema.incomplete if self.kept else ())}
         self.schema, self.classes = replace(whole.schema, incomplete=sorted(incomplete)), whole.classes
         self.units = units_of(loss, training.values, training.weights)

@@ -118,11 +118,11 @@ def _with_progress(batches: Iterable[list[Tree]], count: int) -> Iterable[list[T
             yield batch
 
 
-def bin_rows(model: Any, backend: Backend, training: Training) -> BinnedTable:
+def bin_rows(model: Any, backend: Backend, training: Training, every_tail: bool) -> BinnedTable:
     rows, columns = training.table.shape
     host_cells = rows * columns * (backend.name == "cpu")  # a GPU's back end checks its own memory
     require_memory(2 * host_cells, f"the bins of {rows:,} x {columns:,} cells", "use fewer rows or columns")
-    edges = find_edges(backend, training.table, training.schema, *bin_limits(model, rows))
+    edges = find_edges(backend, training.table, training.schema, *bin_limits(model, rows), every_tail)
     if np.diff(edges.offsets).max() >= 255:
         what = f"the two-byte bins of {rows:,} x {columns:,} cells"
         require_memory(4 * host_cells, what, "keep to 255 bins and 255 categories a column")
@@ -131,7 +131,7 @@ def bin_rows(model: Any, backend: Backend, training: Training) -> BinnedTable:
 
 def make_job(model: Any, backend: Backend, training: Training, sampling: Sampling, criterion: str) -> Job:
     directions = read_directions(model.monotonic_cst, training.schema, training.classes)
-    table, targets = bin_rows(model, backend, training), _targets(training, sampling)
+    table, targets = bin_rows(model, backend, training, every_tail=True), _targets(training, sampling)
     rule = split_rule(model, criterion, targets, table.columns, sampling.draws or training.total_weight)
     textbook = textbook_rule(model, criterion, bool(training.schema.categories))
     if directions is not None and textbook and (textbook.multiway or textbook.one_vs_rest):

@@ -178,3 +178,11 @@ def test_a_column_of_many_categories_does_not_overfit():
 def test_our_exp_is_numpys():
     x = np.r_[np.linspace(-600, 300, 100_001), 0]
     np.testing.assert_allclose(exp_of_array(x), np.exp(x), rtol=1e-13)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_heavy_tail_gets_bins_and_a_light_one_does_not(sign):
+    heavy, light = sign * 1e4 / np.arange(1, 100_001.0)[:, None], sign * np.arange(100_000.0)[:, None]
+    model = GradientBoostingRegressor(n_estimators=1, **PLAIN)
+    assert model.fit(heavy, heavy[:, 0]).score(heavy, heavy[:, 0]) > 0.95
+    assert model.fit(light, np.arange(100_000) < 3).estimators_[0, 0].tree_.arrays.leaf_rows.min() > 300
