@@ -28,7 +28,7 @@ gpu-check:
 	mkdir -p build
 	bash -o pipefail -c '{ failed=0; \
 	  $(PYTHON) -m arraytree devices --check || failed=1; \
-	  $(PYTHON) -m pytest tests/cuda -q -m card || failed=1; \
+	  $(PYTHON) -m pytest tests/cuda tests/hard -q -m card || failed=1; \
 	  $(PYTHON) -m pytest bench/test_gpu.py -q -o pythonpath=bench $(ARGS) || failed=1; \
 	  exit $$failed; } 2>&1 | tee build/gpu-report.txt'
 

@@ -1,38 +1,19 @@
-"""Choosing a back end and running on it, and what this machine has to offer it."""
+"""Choosing a back end and running on it."""
 
-import functools
-import os
 import re
 import warnings
 from collections.abc import Callable
 from typing import Any
 
-import joblib
-import psutil
-
 from .kernels.arrays import on_device
 from .kernels.contract import Backend, DeviceMemoryError, Result
 from .kernels.cpu.backend import CpuBackend
+from .kernels.threads import dismiss
+from .machine import thread_count
 
 # Under these, device="auto" keeps a host table on the CPU. They are estimates, not measured on a card.
 GPU_FIT_CELLS = 50_000_000  # rows x columns x trees
 GPU_PREDICT_WALKS = 10_000_000  # rows x trees
-SMALL_BYTES = 1 << 28  # no machine is asked whether it has this much
-
-
-@functools.cache
-def _cores() -> int:
-    """Within CPU affinity and container limits. Reading those takes longer than predicting a row."""
-    return int(joblib.cpu_count())
-
-
-def thread_count(n_jobs: int | None) -> int:
-    """None and -1 are every core that the process may use, -2 all but one, and so on."""
-    if n_jobs is not None and n_jobs > 0:
-        return min(int(n_jobs), max(16, 4 * _cores()))  # each thread takes memory, and more gain nothing
-    # joblib sets this variable to a worker's share of the cores.
-    cores = min(_cores(), int(os.environ.get("NUMBA_NUM_THREADS") or _cores()))
-    return max(1, cores + 1 + int(n_jobs or -1))
 
 
 def cpu_backend(n_jobs: int | None) -> Backend:
@@ -71,16 +52,14 @@ def list_cards() -> tuple[dict[str, Any], str | None]:
 def run_on(backend: Backend, device: str, work: Callable[[Backend], Result], give_back: bool) -> Result:
     """Do the work on the back end or, under "auto", on the CPU if it turns out not to fit on the GPU."""
     try:
-        with backend.session(give_back):
-            return work(backend)
-    except DeviceMemoryError as error:
-        if device != "auto":
-            raise DeviceMemoryError(f"{error}; free some, use fewer rows, or pass device='cpu'") from None
-        warnings.warn(f"{error}; using the CPU", stacklevel=3)
-    return work(CpuBackend(backend.threads))
-
-
-def require_memory(size: int, what: str, advice: str) -> None:
-    """Refuse at once what would end in swapping or in the process being killed."""
-    if size > SMALL_BYTES and size > (available := psutil.virtual_memory().available):
-        raise MemoryError(f"{what} need {size / 1e9:,.1f} GB, but {available / 1e9:,.1f} GB is free; {advice}")
+        try:
+            with backend.session(give_back):
+                return work(backend)
+        except DeviceMemoryError as error:
+            if device != "auto":
+                raise DeviceMemoryError(f"{error}; free some, use fewer rows, or pass device='cpu'") from None
+            warnings.warn(f"{error}; using the CPU", stacklevel=3)
+        return work(CpuBackend(backend.threads))
+    except KeyboardInterrupt:
+        dismiss()
+        raise

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import pytest
 
-from arraytree.devices import thread_count
+from arraytree.machine import thread_count
 
 FIGURES = defaultdict(dict)  # work -> program -> (amount, unit, score)
 REPEAT_SECONDS = 30  # a call is repeated up to `rounds` times, while that takes no longer than this

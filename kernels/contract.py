@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 MISSING_BIN = 0
 MAX_BINS = 65_535  # value bins in a column: with the missing bin they fill two bytes
 MAX_CLASSES = 65_535  # a node record counts its classes in two bytes
+MAX_COLUMNS = 2**24  # their 256 bins each are numbered in 32 bits
 MAX_ROWS = 2**30  # a tree has under two nodes a row, numbered in int32; 32-bit statistics sum within int64
 BOOTSTRAP_BLOCK = 32_768  # rows that draw their share of a bootstrap together
 
@@ -118,6 +119,9 @@ class SplitRule(NamedTuple):
     gain_exponent: int  # a gain is the drop in weight * impurity, in units of 2^gain_exponent
     l1: float = 0.0  # a booster takes this from each side's sum of gradients
     l2: float = 0.0  # and adds this to its sum of hessians
+    weights_are_rows: bool = (
+        False  # where missing values take the side with more rows, a whole weight counts as so many
+    )
 
 
 # A booster orders categories as if each had PRIOR_ROWS more rows at the node's mean. It takes from the gain of a

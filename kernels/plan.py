@@ -36,7 +36,7 @@ def root_scale(targets: Targets) -> Scale:
     low, target_exponent, weight_exponent = 0.0, 0, 0
     if targets.values.dtype == np.float64:
         low = float(targets.values.min())
-        target_exponent = unit_exponent(float(targets.values.max()) - low)
+        target_exponent = unit_exponent(float(targets.values.max()) - low or abs(low))
     if targets.weights.dtype == np.float64 and len(targets.weights):
         weight_exponent = unit_exponent(float(targets.weights.max()))
     return Scale(low, target_exponent, weight_exponent)
@@ -73,6 +73,11 @@ def histogram_shape(job: Job) -> HistogramShape:
     stride = int(table.offsets[-1]) if drawn == table.columns else drawn * widest
     size = stride * job.targets.slots * words_in_cell(job.targets) + TOTAL_WORDS * job.boosted
     return HistogramShape(size, stride, widest)
+
+
+def scan_bytes(job: Job) -> int:
+    """What a CPU thread needs for the widest column's histogram, and for its running sums in two orders."""
+    return 8 * job.targets.slots * histogram_shape(job).widest * (words_in_cell(job.targets) + 2)
 
 
 def branch_counts(splits: Array, multiway: bool) -> Array:

@@ -7,9 +7,12 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any, Generic
 
-from .contract import Item, Result
+import numpy as np
+
+from .contract import Array, Item, Result
 
 _MOST_THREADS = 1024  # threads start on demand, so this costs nothing until it is used
+_GRACE_SECONDS = 0.5  # after Ctrl-C. A task that takes longer is compiling, and ends by itself
 _executor: ThreadPoolExecutor
 
 
@@ -23,12 +26,22 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_make_executor)
 
 
-def run(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
-    """Map in order of `items`, on the caller's thread and up to `threads - 1` others.
+def dismiss() -> None:
+    """Let every thread end once it is idle. Later work starts new ones."""
+    old = _executor
+    _make_executor()
+    old.shutdown(wait=False)
 
-    An error or Ctrl-C drops the items that have not started, and returns once no thread is at work.
+
+def run(
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int, stop: Array | None = None
+) -> list[Result]:
+    """Map in order of `items`, on up to `threads` threads, of which the caller's is one.
+
+    An error or Ctrl-C drops the items that have not started, and waits for the others. Python hears no Ctrl-C inside
+    a kernel, so for items that may be long, pass `stop`: the caller then only waits, and sets stop[0] for them to see.
     """
-    if threads == 1 or len(items) <= 1:
+    if stop is None and (threads == 1 or len(items) <= 1):
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     waiting = deque(enumerate(items))
@@ -44,15 +57,38 @@ def run(function: Callable[[Item], Result], items: Sequence[Item], threads: int)
         finally:
             waiting.clear()
 
-    helpers = [_executor.submit(work) for _ in range(min(threads, len(items)) - 1)]
+    helpers = []
     try:
+        try:
+            for _ in range(min(threads, len(items)) - (stop is None)):
+                helpers.append(_executor.submit(work))
+        except RuntimeError as refusal:  # while the pool is dismissed or Python exits, the caller does the work
+            if "shutdown" not in str(refusal):
+                raise
+        if stop is not None:
+            wait(helpers)
         work()
-    finally:
         started = [helper for helper in helpers if not helper.cancel()]
         wait(started)
+    except BaseException as error:
+        waiting.clear()
+        if stop is not None:
+            stop[0] = 1
+        wait([h for h in helpers if not h.cancel()], None if isinstance(error, Exception) else _GRACE_SECONDS)
+        raise
     for helper in started:
         helper.result()
     return results
+
+
+def new_stop() -> Array:
+    return np.zeros(1, np.uint8)
+
+
+def interruptibly(function: Callable[[Array], Result]) -> Result:
+    """Make one long call, which is given the `stop` of `run`."""
+    stop = new_stop()
+    return run(function, [stop], 1, stop)[0]
 
 
 class PerThread(Generic[Item]):

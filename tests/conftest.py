@@ -5,6 +5,8 @@ from samples import TINY
 from arraytree.kernels.cpu.backend import CpuBackend
 from arraytree.kernels.cpu.records import Tuning
 
+pytest_plugins = ["device_fixtures"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -81,6 +81,11 @@ class Cart:
             return [float(self.mean(rows))]
         return [float(self.weight(rows, label) / self.weight(rows)) for label in sorted(set(self.y))]
 
+    def is_larger(self, side, rows):
+        """Whole weights stand for repeated rows."""
+        size = len if any(weight % 1 for weight in self.weights) else self.weight
+        return 2 * size(side) > size(rows)
+
     def numeric_cuts(self, rows, column):
         """(left rows, fields of Node), lowest cut first and missing values to the right first."""
         missing = [r for r in rows if self.X[r][column] is None]
@@ -89,7 +94,7 @@ class Cart:
             left = [r for r in rows if r not in missing and self.X[r][column] <= low]
             yield (
                 left,
-                {"threshold": (low + high) / 2, "missing_left": not missing and 2 * len(left) > len(rows)},
+                {"threshold": (low + high) / 2, "missing_left": not missing and self.is_larger(left, rows)},
             )
             if missing:
                 yield left + missing, {"threshold": (low + high) / 2, "missing_left": True}
@@ -113,7 +118,7 @@ class Cart:
             ordered = sorted(values, key=lambda value: response(groups[value]))
             for size in range(1, len(ordered)):
                 left = [r for value in ordered[:size] for r in groups[value]]
-                missing_left = None in ordered[:size] if None in groups else 2 * len(left) > len(rows)
+                missing_left = None in ordered[:size] if None in groups else self.is_larger(left, rows)
                 yield left, {"left_categories": set(ordered[:size]), "missing_left": missing_left}
 
     def splits(self, rows, column):

@@ -25,6 +25,9 @@ BOOSTERS = [
     arraytree.HistGradientBoostingClassifier,
     arraytree.HistGradientBoostingRegressor,
 ]
+EVERY = TREES + QUINLAN + FORESTS + BOOSTERS
+REGRESSORS = [kind for kind in EVERY if "Regressor" in kind.__name__]
+CLASSIFIERS = [kind for kind in EVERY if kind not in REGRESSORS]
 LOSSES = ["squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "two classes", "many classes"]
 TINY = Tuning(
     subtree_rows=9,
@@ -97,6 +100,24 @@ def boosting_problem(loss, score):
 def small(kind, trees=4, **parameters):
     counts = {name: trees for name in ("n_estimators", "max_iter") if name in kind().get_params()}
     return kind(**{"random_state": 0} | counts | parameters)
+
+
+def unbounded(kind, trees=3, **parameters):
+    """A model that may give each row a leaf, sees every row, and takes whole steps."""
+    wanted = {"min_samples_leaf": 1, "bootstrap": False, "prune": False, "learning_rate": 1.0, "l2_regularization": 0.0}
+    wanted["early_stopping"] = False
+    return small(kind, trees, **{name: wanted[name] for name in wanted.keys() & kind().get_params()} | parameters)
+
+
+def splits(model):
+    return [
+        (tree.feature.tolist(), tree.threshold.tobytes(), tree.arrays.categories.tolist()) for tree in model._trees()
+    ]
+
+
+def fitted(model, device, X, y, weights=None):
+    """The model from the device, once it is shown to be the CPU's."""
+    return assert_same_as_cpu(model, device, X, y, weights)[0]
 
 
 def assert_same_as_cpu(model, device, X, y, weights=None):

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from ..devices import list_cards, thread_count
+from ..devices import list_cards
+from ..machine import thread_count
 from ..selfcheck import compare_with_cpu
 from .report import say
 

@@ -10,11 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from ..kernels.arrays import adopt, as_float64, on_device, to_host
-from ..kernels.contract import MAX_BINS, MAX_ROWS, Array, Table
+from ..kernels.contract import MAX_BINS, Array, Table
 from .schema import BOOLEAN, CATEGORY, DATE, DURATION, NUMBER, TIME, UNUSED, Schema, describe_column
 from .tables import Coded, Columns, Matrix, Rows, Sparse
 
-ID_ROWS = 100  # in a smaller table, text that never repeats is no sign of an identifier
+ID_ROWS = 20  # in a smaller table, text that never repeats is no sign of an identifier
 
 
 class Source(NamedTuple):
@@ -125,7 +125,7 @@ def _frame_schema(
                 )
             else:
                 categories[number] = found
-                if len(found) >= max(ID_ROWS, 0.95 * len(column)):
+                if len(found) >= max(ID_ROWS, 0.95 * (len(column) - column.null_count)):
                     warnings.warn(
                         f"{label} looks like an ID: nearly every row has its own value; drop it", stacklevel=2
                     )
@@ -192,8 +192,6 @@ def fit_table(
 
     With `flags`, the booleans of a dense table are categories.
     """
-    if source.shape[0] > MAX_ROWS:
-        raise ValueError(f"X has {source.shape[0]:,} rows; the limit is {MAX_ROWS:,}")
     forced = set() if old else _forced_categories(categorical_features, source)
     if flags and source.numeric and source.values.dtype.kind == "b" and not sparse.issparse(source.values):
         forced = set(range(source.shape[1]))

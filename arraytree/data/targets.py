@@ -16,6 +16,17 @@ DENSE_LABELS = 1 << 16  # whole labels within this span are counted, not sorted
 MOST_WHOLE_CLASSES = 20  # where the task is not stated, a target of whole numbers with more values is a regression
 
 
+def _is_missing(value: Any) -> bool:
+    unequal = value != value
+    return value is None or not isinstance(unequal, bool | np.bool_) or bool(unequal)  # pandas' NA gives itself
+
+
+def _refuse_missing(items: list[Any], name: str) -> None:
+    if any(map(_is_missing, set(items))):
+        row = next(row for row, value in enumerate(items) if _is_missing(value))
+        raise ValueError(f"{name} has a missing value (NaN or null) in row {row}")
+
+
 def read_vector(values: Any, name: str, rows: int) -> Array:
     if sparse.issparse(values):
         raise ValueError(f"{name} is sparse; several targets at once (multi-output) are not supported")
@@ -23,7 +34,11 @@ def read_vector(values: Any, name: str, rows: int) -> Array:
         series = nw.from_native(values, allow_series=True, pass_through=True)
         if isinstance(series, nw.Series) and series.null_count():
             raise ValueError(f"{name} has a missing value (NaN or null) in row {series.is_null().arg_true()[0]}")
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has a missing value (masked) in row {np.argwhere(values.mask)[0, 0]}")
     vector = values if on_device(values) else np.asarray(values)
+    if vector.dtype.kind in "US" and not isinstance(values, np.ndarray):  # numpy would spell a NaN among text
+        _refuse_missing(np.array(values, object).ravel().tolist(), name)
     if name == "y" and vector.ndim == 2:
         if vector.shape[1] != 1:
             raise ValueError(
@@ -46,6 +61,7 @@ def _finite(vector: Array, name: str) -> Array:
     try:
         numbers = as_float64(vector)
     except (TypeError, ValueError) as error:
+        _refuse_missing(vector.tolist(), name)
         raise ValueError(f"{name} must hold numbers: {error}") from None
     if vector.dtype.kind in "mM":
         raise ValueError(f"{name} must hold numbers, not {vector.dtype}")
@@ -62,17 +78,21 @@ def read_numbers(y: Any, rows: int) -> Array:
     return numbers
 
 
+def _refuse_continuous(labels: Array) -> None:
+    if (_finite(labels, "y") % 1).any():
+        raise ValueError("Unknown label type: y is continuous, not classes; use a regressor")
+
+
 def _number_objects(labels: Array) -> tuple[Array, Array]:
     items = labels.tolist()
     try:
-        distinct = set(items)
-        for label in distinct:
-            if label is None or label != label:
-                raise ValueError(f"y has a missing value (NaN or null) in row {items.index(label)}")
-        ordered = sorted(distinct)
+        _refuse_missing(items, "y")
+        ordered = sorted(set(items))
     except TypeError:
         types = ", ".join(sorted({type(label).__name__ for label in items}))
         raise ValueError(f"Unknown label type: the labels in y cannot be ordered, as they are {types}") from None
+    if any(isinstance(label, float | np.floating) for label in ordered):
+        _refuse_continuous(labels)
     codes = {label: code for code, label in enumerate(ordered)}
     classes = np.fromiter(ordered, labels.dtype, len(ordered))
     return classes, np.fromiter(map(codes.__getitem__, items), np.int32, len(items))
@@ -82,8 +102,8 @@ def read_labels(y: Any, rows: int) -> tuple[Array, Array]:
     """The classes, ascending, and each row's int32 class number."""
     labels = read_vector(y, "y", rows)
     kind = labels.dtype.kind
-    if kind == "f" and (_finite(labels, "y") % 1).any():
-        raise ValueError("Unknown label type: y is continuous, not classes; use a regressor")
+    if kind == "f":
+        _refuse_continuous(labels)
     if kind in "mM" and np.isnat(labels).any():
         raise ValueError(f"y has a missing value (NaT) in row {np.isnat(labels).argmax()}")
     if kind in "OT":
@@ -100,8 +120,6 @@ def read_labels(y: Any, rows: int) -> tuple[Array, Array]:
         classes, codes = to_host(distinct), np.searchsorted(distinct, labels).astype(np.int32)
     if len(classes) > MAX_CLASSES:
         raise ValueError(f"y has {len(classes):,} classes, over the limit of {MAX_CLASSES:,}; use a regressor")
-    if rows > 20 and len(classes) > rows / 2:
-        warnings.warn("y has more classes than half its rows; it may be a target for a regressor", stacklevel=2)
     return classes, codes
 
 

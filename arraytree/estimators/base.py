@@ -15,16 +15,22 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from ..data.inputs import Source, predict_table, recognise
 from ..data.schema import Schema
-from ..data.tables import readable_by
+from ..data.tables import Rows, readable_by
 from ..data.targets import read_vector
 from ..devices import GPU_FIT_CELLS, GPU_PREDICT_WALKS, choose_backend, cpu_backend, run_on
 from ..kernels.arrays import adopt, beside, on_device, to_host
 from ..kernels.contract import Array, Backend, Layout, Table
+from ..kernels.threads import slices
+from ..machine import require_memory
+from ..trees.average import Span
 from ..trees.prune import prune_by_cost, prune_by_errors
 from ..trees.router import find_ends, lay_out
 from ..trees.tree import FRACTION_TIE, Tree
+from .limits import check_shape
 from .parameters import check_parameters, read_criterion
 from .pruning import read_held_out
+
+PART_CELLS = 1 << 25  # of class chances, for which only the labels are wanted
 
 
 class _Packing:
@@ -32,6 +38,7 @@ class _Packing:
 
     def __init__(self) -> None:
         self.last: tuple[list[Tree], str, Layout] | None = None
+        self.span: Span  # of a regression forest
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Packing, ()
@@ -44,8 +51,17 @@ class _Packing:
         return last[2]
 
 
+def leaf_sums(backend: Backend, forest: Layout, table: Table) -> Array:
+    rows = table.shape[0]
+    if not table.on_device:
+        require_memory(
+            8 * rows * forest.slots, f"{rows:,} x {forest.slots:,} predictions", "predict fewer rows at a time"
+        )
+    return backend.predict(forest, table)
+
+
 def _average(backend: Backend, forest: Layout, table: Table) -> Array:
-    sums = backend.predict(forest, table)
+    sums = leaf_sums(backend, forest, table)
     sums /= forest.trees
     return sums
 
@@ -85,6 +101,7 @@ class TreeModel(BaseEstimator):
         owner = type(self).__name__
         check_parameters(self.__dict__, owner)
         criterion, source = read_criterion(self.criterion, self._criteria, owner), recognise(X)
+        check_shape(*source.shape)
         trees = getattr(self, "n_estimators", 1)
         if isinstance(trees, str) and not hasattr(self, "learning_rate"):
             raise ValueError(f"n_estimators='auto' is for boosting; give {owner} an int of 1 or more")
@@ -209,6 +226,10 @@ class Classifier(ClassifierMixin, TreeModel):
         """The most probable class of each row; the first on a tie."""
 
         def most_probable(backend: Backend, forest: Layout, table: Table) -> Array:
+            if table.shape[0] * forest.slots > PART_CELLS:
+                parts = slices(table.shape[0], PART_CELLS // forest.slots)
+                tables = (Rows(table, np.arange(part.start, part.stop)) for part in parts)
+                return np.concatenate([most_probable(backend, forest, part) for part in tables])
             shares = _average(backend, forest, table)
             if getattr(forest, "fractional", False):
                 shares = shares >= shares.max(axis=1)[:, None] - FRACTION_TIE
@@ -236,7 +257,7 @@ class Regressor(RegressorMixin, TreeModel):
     class_weight = None
 
     def predict(self, X: Any, check_input: bool = True) -> Array:
-        """The mean target of each row's leaf, averaged over the trees."""
+        """The mean target of each row's leaf."""
         return self._walk(X, _average)[:, 0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -18,7 +18,8 @@ from ..kernels.host.pack import pack_forest
 from ..kernels.threads import slices
 from ..trees.losses import REGRESSION_LOSSES, Loss, chances, make_loss
 from ..trees.tree import Tree
-from .base import Classifier, Regressor, TreeModel
+from .base import Classifier, Regressor, TreeModel, leaf_sums
+from .limits import warn_if_drowned
 from .parameters import check_choice
 from .rounds import Rounds
 from .training import read_training
@@ -38,6 +39,7 @@ class Boosting(TreeModel):
     _criteria: ClassVar = dict.fromkeys(("deprecated", "friedman_mse", "squared_error"), "squared_error")
     _losses: ClassVar[tuple[str, ...]]
     _scores_training_rows: ClassVar[bool]  # whether `train_score_` is by `scoring`, or always the loss
+    _relative_tol: ClassVar[float | None] = None  # a default `tol`, which must not swallow the losses of a tiny target
     _known: tuple[Any, Array] | None = None  # a table whose margins a fit has at hand
 
     def _stops_early(self, rows: int, given: Given) -> bool:
@@ -65,10 +67,15 @@ class Boosting(TreeModel):
             training = read_training(self, backend, source, y, sample_weight, self.class_weight, warm=kept > 0)
             loss, rows = make_loss(self.loss, self._quantile(), training.classes), len(training.values)
 
+            warn_if_drowned(self, loss, training)
+
             def boost(count: int, stopping: bool, held_out: float | None, given: Given, monitor: Any) -> Rounds:
                 rounds = Rounds(self, backend, loss, kept)
-                rounds.prepare(X, training, given, stopping, held_out, first_seed)
-                rounds.run(seeds[kept:count], (self.n_iter_no_change or PATIENCE) if stopping else None, monitor)
+                try:
+                    rounds.prepare(X, training, given, stopping, held_out, first_seed)
+                    rounds.run(seeds[kept:count], (self.n_iter_no_change or PATIENCE) if stopping else None, monitor)
+                finally:
+                    rounds.scorers.clear()  # they refer to `rounds`, and would keep its device memory alive
                 return rounds
 
             count, stopping = len(seeds), self._stops_early(rows, given)
@@ -160,7 +167,7 @@ class Boosting(TreeModel):
             return finish(np.tile(self._baseline, (recognise(X).shape[0], 1)))
 
         def call(backend: Backend, forest: Layout, table: Table) -> Array:
-            sums = backend.predict(forest, table)
+            sums = leaf_sums(backend, forest, table)
             sums += beside(self._baseline, sums)
             return finish(sums)
 

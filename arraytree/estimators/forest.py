@@ -11,7 +11,9 @@ from scipy import sparse
 from ..data.schema import Schema
 from ..devices import cpu_backend, run_on
 from ..kernels.arrays import to_host
-from ..kernels.contract import Array, Backend, Sampling
+from ..kernels.contract import Array, Backend, Layout, Sampling, Table
+from ..kernels.host.pack import pack_forest
+from ..trees.average import Span
 from ..trees.prune import prune_by_cost
 from ..trees.tree import Tree
 from .base import Classifier, Prunable, Regressor
@@ -171,6 +173,20 @@ class Forest(Prunable):
         return self.estimators_[index]
 
 
+class RegressionForest(Regressor, Forest):
+    def _lay_out(self, trees: list[Tree], backend: Backend) -> Layout:
+        self._packing.span = span = Span.of(trees)
+        return backend.place(pack_forest([tree.arrays for tree in trees], 1, [span.factor] * len(trees), backend))
+
+    def predict(self, X: Any, check_input: bool = True) -> Array:
+        """The mean target of each row's leaf, averaged over the trees."""
+
+        def call(backend: Backend, forest: Layout, table: Table) -> Array:
+            return self._packing.span.mean(backend.predict(forest, table)[:, 0], forest.trees)
+
+        return self._walk(X, call)
+
+
 class RandomForestClassifier(Classifier, Forest):
     """A random forest of classification trees.
 
@@ -209,7 +225,7 @@ class RandomForestClassifier(Classifier, Forest):
         self._store(locals())
 
 
-class RandomForestRegressor(Regressor, Forest):
+class RandomForestRegressor(RegressionForest):
     """A random forest of regression trees.
 
     The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.
@@ -286,7 +302,7 @@ class ExtraTreesClassifier(Classifier, Forest):
         self._store(locals())
 
 
-class ExtraTreesRegressor(Regressor, Forest):
+class ExtraTreesRegressor(RegressionForest):
     """A forest of regression trees that try one random cut a column.
 
     The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.

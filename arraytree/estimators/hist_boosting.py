@@ -16,7 +16,7 @@ STOPPING_ROWS = 10_000  # early_stopping="auto" holds rows out of a longer table
 
 
 class HistGradientBoosting(Boosting):
-    _scores_training_rows = True
+    _scores_training_rows, _relative_tol = True, 1e-7
     # What scikit-learn's classes fix.
     criterion, init, min_child_weight, min_samples_split = "squared_error", None, 1e-3, 2
     subsample = colsample_bytree = 1.0

@@ -224,6 +224,7 @@ def split_rule(model: Any, criterion: str, targets: Targets, columns: int, total
         min_weight_leaf=float(getattr(model, "min_weight_fraction_leaf", 0) * total_weight),
         min_gain=float(max(by_share, by_loss)) * GAIN_SLACK,
         gain_exponent=weight_exponent + 2 * range_exponent,
+        weights_are_rows=not model._ensemble and targets.weights.dtype.kind == "u",
     )
 
 

@@ -11,9 +11,9 @@ from ..data.inputs import predict_table, recognise
 from ..data.tables import Rows, by_rows
 from ..data.targets import read_labels, read_numbers, read_weights
 from ..data.weights import class_factors
-from ..devices import thread_count
 from ..kernels.arrays import adopt, to_host
 from ..kernels.contract import Array, Table
+from ..machine import thread_count
 from ..trees.prune import losses_by_alpha, pruning_path
 from ..trees.router import find_ends
 from ..trees.tree import Tree

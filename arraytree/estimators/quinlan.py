@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from ..data.inputs import predict_table, recognise
-from ..devices import thread_count
 from ..kernels.contract import C45, MAX_ROWS, TOLERANCE, Array, Backend, Job
+from ..machine import thread_count
 from ..trees.c45 import count_rows, finish_c45, pessimism
 from ..trees.router import find_ends
 from ..trees.tree import Tree

@@ -1,7 +1,6 @@
 """One fit of a booster, from its training rows to its rounds and their scores. It changes nothing on the estimator."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,10 +10,10 @@ import numpy as np
 from sklearn.metrics import check_scoring
 
 from ..data.tables import by_rows
-from ..devices import require_memory
 from ..kernels.contract import HUBER, QUANTILE, Array, Backend, BinnedTable, Job, Sampling
 from ..kernels.host.binned import threshold_edges
 from ..kernels.plan import MARGIN_BYTES
+from ..machine import require_memory
 from ..trees.boost import Booster, Grown, Pace
 from ..trees.descent import EVERY, Descent
 from ..trees.losses import Loss, check_targets, mean_baseline, scaled, units_of
@@ -23,7 +22,6 @@ from .training import Training, bin_rows, progress_bar
 from .validation import SCORED_ROWS, Given, Patience, hold_out, read_validation, rows_of, scorer_of
 
 CURVES = TRAIN, VALIDATION, OUT_OF_BAG = "train", "validation", "out_of_bag"
-LIGHT_WEIGHT = 0.02
 NO_SUMS = np.empty((0, 2), np.int32)
 
 
@@ -72,10 +70,6 @@ class Rounds:
         model, backend, loss = self.model, self.backend, self.loss
         training, validation, rows, held = whole, None, np.arange(0), None
         check_targets(loss, whole.values, "y")
-        mean_weight = whole.total_weight / len(whole.values)
-        if mean_weight < LIGHT_WEIGHT and (model.l2_regularization or model.min_child_weight > mean_weight):
-            problem = f"the weights average {mean_weight:.3g}, so l2_regularization and min_child_weight outweigh them"
-            warnings.warn(f"{problem}; scale them to average 1", stacklevel=2)
         directions = read_directions(model.monotonic_cst, whole.schema, whole.classes)
         if given.X is not None:
             try:
@@ -197,15 +191,22 @@ class Rounds:
                 task, advance=1, description=f"Boosting, {name} {measure} {sign * self.curves[curve][-1]:#.5g}"
             )
 
+    def _tolerance(self, first_merit: float) -> float:
+        """In the units of a merit."""
+        tol = float(self.model.tol or 0)
+        if self.judged in self.scorers:
+            return tol
+        most = tol * abs(first_merit) if tol == self.model._relative_tol and not self.loss.linked else math.inf
+        return float(min(scaled(tol, -self.units.loss), most))
+
     def run(self, seeds: list[int], wait: int | None, monitor: Any) -> None:
         """A round for each seed, until the monitor ends them. With `wait`, it stops early and keeps the best."""
-        tol = scaled(float(self.model.tol or 0), 0 if self.judged in self.scorers else -self.units.loss)
-        patience = Patience(wait, tol) if wait else None
         first = self.booster.pace.sample(seeds[0] if seeds else 0)
         self.descent.move(sample=first, scored=first)
         if self.validation:
             self.validation.move()
         merit = self._judge()
+        patience = Patience(wait, self._tolerance(merit)) if wait else None
         if patience:
             patience.has_run_out(self.kept, merit)
         with self._progress(len(seeds)) as advance:
@@ -218,4 +219,3 @@ class Rounds:
                     break
         if patience:
             del self.estimators[patience.best :]
-        self.scorers.clear()  # they refer to this object, and would keep its device memory alive

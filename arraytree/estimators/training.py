@@ -12,11 +12,12 @@ from ..data.schema import Schema
 from ..data.tables import Rows, readable_by
 from ..data.targets import read_labels, read_numbers, read_weights
 from ..data.weights import class_factors, sum_by_class
-from ..devices import require_memory
 from ..kernels.arrays import adopt, beside, on_device, to_host
 from ..kernels.contract import Array, Backend, BinnedTable, Job, Sampling, Table, Targets
+from ..machine import require_memory
 from ..trees.grow import Finish, grow_trees
 from ..trees.tree import Tree
+from .limits import check_classes, check_histograms
 from .parameters import bin_limits, read_directions, split_rule, textbook_rule
 
 
@@ -67,6 +68,7 @@ def read_training(
         if warm:
             problem = "y has the class {!r}, which the trees kept by warm_start never saw; fit anew"
             classes, values = model.classes_, recode(classes, values, model.classes_, problem)
+        check_classes(model, classes, *source.shape)
     else:
         values = read_numbers(y, rows)
     if weights is not None:
@@ -136,7 +138,9 @@ def make_job(model: Any, backend: Backend, training: Training, sampling: Samplin
     textbook = textbook_rule(model, criterion, bool(training.schema.categories))
     if directions is not None and textbook and (textbook.multiway or textbook.one_vs_rest):
         raise ValueError("monotonic_cst is only supported with categorical_split='subset'")
-    return Job(table, targets, sampling, rule, model.max_leaf_nodes is not None, textbook, directions=directions)
+    job = Job(table, targets, sampling, rule, model.max_leaf_nodes is not None, textbook, directions=directions)
+    check_histograms(job, backend)
+    return job
 
 
 def train(

@@ -1,5 +1,6 @@
 """One round of boosting: a tree for each output from the level loop, and the steps of its leaves."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from ..kernels.host.walk import sum_up
 from ..kernels.threads import slices
 from .descent import Descent, joined
 from .grow import ENTRY_BYTES, BestFirst, grow_nodes
+from .losses import scaled
 from .monotone import clipped
 from .tree import Tree
 
@@ -133,6 +135,10 @@ class Booster:
         rows, gradients, hessians = self._sum_leaves(layout, start.exponents)
         robust = descent.loss.kind in (QUANTILE, HUBER)
         steps = self._robust_steps(layout, sample) if robust else self._newton_steps(gradients, hessians)
+        if math.isinf(scaled(float(np.abs(steps).max()), units.target)):
+            raise ValueError(
+                "y has values further apart than a float64 can hold, which no step can span; scale it down"
+            )
         trees = []
         for root, shape in zip(layout.roots.tolist(), shapes, strict=True):
             leaves = root + np.flatnonzero(shape.feature == LEAF)

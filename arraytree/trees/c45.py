@@ -1,16 +1,18 @@
 """Finishing a C4.5 tree as it was grown: collapsing it, its thresholds and empty branches, and its pruning."""
 
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
 
 from ..data.tables import by_rows
-from ..devices import require_memory
 from ..kernels.arrays import to_host
 from ..kernels.contract import LEAF, TOLERANCE, Array, Backend, BinnedTable, Job, Table
 from ..kernels.host.assemble import TreeArrays
 from ..kernels.host.pessimistic import CLASS_BITS, COUNT, PRUNE, Pessimism, Sketch, list_reachable, send_rows
 from ..kernels.host.walk import sum_up
+from ..kernels.threads import interruptibly
+from ..machine import require_memory
 from .prune import collapse
 from .router import lay_out
 from .tree import Tree
@@ -88,8 +90,10 @@ def finish_c45(tree: Tree, job: Job, pruning: Pessimism | None) -> Tree:
     sketch, bins = _sketch(_collapsed(tree), table), to_host(table.by_row).reshape(table.rows, table.row_stride)
     keys, weights = np.arange(table.rows) << CLASS_BITS | to_host(job.targets.values), to_host(job.targets.weights)
     if pruning:
-        send_rows(sketch, pruning, PRUNE, bins, keys.copy(), weights.copy(), classes)
-    counted = send_rows(sketch, Pessimism(0.0, 0.0, False), COUNT, bins, keys, weights.copy(), classes)
+        interruptibly(partial(send_rows, sketch, pruning, PRUNE, bins, keys.copy(), weights.copy(), classes))
+    counted = interruptibly(
+        partial(send_rows, sketch, Pessimism(0.0, 0.0, False), COUNT, bins, keys, weights.copy(), classes)
+    )
     return tree.with_arrays(_arrays(sketch, table, *counted, classes))
 
 

@@ -26,9 +26,9 @@ def _values(tree: "Tree") -> tuple[Array, Array, Array]:
     if not tree.has_classes:
         return np.arange(tree.node_count), np.zeros(tree.node_count, np.int32), tree.value[:, 0, 0].copy()
     found, ending = [], (tree.feature == LEAF) | np.isnan(tree.threshold)
-    for slot, weights in tree.class_weights():
-        nodes = np.flatnonzero((weights > 0) & ending)
-        found.append((nodes, np.full(len(nodes), slot, np.int32), weights[nodes] / tree.weighted_n_node_samples[nodes]))
+    for slot, nodes, weights in tree.class_weights():
+        nodes, weights = nodes[ending[nodes]], weights[ending[nodes]]
+        found.append((nodes, np.full(len(nodes), slot, np.int32), weights / tree.weighted_n_node_samples[nodes]))
     nodes, slots, values = map(np.concatenate, zip(*found, strict=True))
     order = np.argsort(nodes, kind="stable")
     return nodes[order], slots[order], values[order]

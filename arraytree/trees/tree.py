@@ -1,7 +1,8 @@
 """A fitted tree: flat arrays, and the node statistics that follow from its leaves."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, reduce, wraps
+from functools import cached_property, wraps
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,15 @@ from ..data.tables import Matrix
 from ..devices import cpu_backend
 from ..kernels.contract import LEAF, Array
 from ..kernels.host.assemble import TreeArrays
-from ..kernels.host.walk import find_depths, sum_up, trace_paths
+from ..kernels.host.walk import find_depths, sum_up, sum_up_sparse, trace_paths
+from ..machine import require_memory
 from .router import lay_out
 
 NO_CHILD = -1
 # How category splits part the rows. A fractional tree is C4.5's: multiway, and sharing rows among branches.
 BINARY, MULTIWAY, FRACTIONAL = BRANCHINGS = ("binary", "multiway", "fractional")
 FRACTION_TIE = 1e-9  # sums of fractions that differ by less of their total are a tie
+LEAST_SHARE = 2.0**-800  # of the root's weight: a leaf that has less counts as this in the moments above it
 
 
 def _locked(array: Array) -> Array:
@@ -142,10 +145,12 @@ class Tree:
         """[nodes, 1, classes] of class fractions, or [nodes, 1, 1] of means. An empty leaf has its parent's."""
         weights = self.weighted_n_node_samples
         if self.has_classes:
-            fractions, source = np.zeros((self.node_count, 1, self.max_n_classes)), self.stand_ins()
-            for slot, class_weights in self.class_weights():
-                fractions[:, 0, slot] = class_weights[source] / weights[source]
-            return fractions
+            what = f"the values of {self.node_count:,} nodes and {self.max_n_classes:,} classes"
+            require_memory(8 * self.node_count * self.max_n_classes, what, "read `arrays`, which lists those present")
+            fractions = np.zeros((self.node_count, 1, self.max_n_classes))
+            for slot, nodes, class_weights in self.class_weights():
+                fractions[nodes, 0, slot] = class_weights / weights[nodes]
+            return fractions[self.stand_ins()] if self.fractional else fractions
         moments = self.moments(weights)
         means = np.ldexp(moments.means, moments.exponent)
         means[self.leaves()] = self.arrays.leaf_means
@@ -173,11 +178,18 @@ class Tree:
         nodes = np.arange(self.node_count)
         return np.where(self.weighted_n_node_samples > 0, nodes, self.parents()) if self.fractional else nodes
 
-    def class_weights(self) -> Iterator[tuple[int, Array]]:
-        """(class, its weight in each node), one class at a time: together they may not fit in memory."""
-        nodes, classes = self.weight_nodes(), self.arrays.leaf_classes
-        for slot in np.flatnonzero(np.bincount(classes)).tolist():
-            yield slot, self.sum_below(nodes[classes == slot], self.arrays.leaf_weights[classes == slot])
+    def class_weights(self) -> Iterator[tuple[int, Array, Array]]:
+        """(class, the nodes that have it, its weight in each), one at a time: together they may not fit in memory."""
+        classes, parents = self.arrays.leaf_classes, self.parents()
+        order, counts = np.argsort(classes, kind="stable"), np.bincount(classes)
+        leaves, weights, slots = self.weight_nodes()[order], self.arrays.leaf_weights[order], np.flatnonzero(counts)
+        starts, room = np.r_[0, np.cumsum(counts[slots])], 2 * self.node_count
+        while len(slots):
+            nodes, sums, ends = np.empty(room, np.int64), np.empty(room), np.zeros(len(starts), np.int64)
+            done = sum_up_sparse(parents, leaves, weights, starts, nodes, sums, ends[1:])
+            for slot, (start, stop) in zip(slots[:done].tolist(), pairwise(ends[: done + 1].tolist()), strict=True):
+                yield slot, nodes[start:stop], sums[start:stop]
+            slots, starts = slots[done:], starts[done:]
 
     def predictions(self) -> Array:
         """What each node would predict as a leaf: its mean, or the number of its heaviest class, the first on a tie."""
@@ -185,16 +197,19 @@ class Tree:
             return self.value[:, 0, 0]
         leaders, most = np.zeros(self.node_count, np.int64), np.zeros(self.node_count)
         margin = FRACTION_TIE * self.fractional * self.weighted_n_node_samples
-        for slot, weights in self.class_weights():
-            ahead = weights > most + margin
-            leaders[ahead], most[ahead] = slot, weights[ahead]
+        for slot, nodes, weights in self.class_weights():
+            ahead = weights > most[nodes] + margin[nodes]
+            leaders[nodes[ahead]], most[nodes[ahead]] = slot, weights[ahead]
         return leaders[self.stand_ins()]
 
     def errors(self) -> Array:
         """Each node's training errors as a leaf: the weight outside its heaviest class, or its squared error."""
         if not self.has_classes:
             return self.weighted_n_node_samples * self.impurity
-        return self.weighted_n_node_samples - reduce(np.maximum, (weights for _, weights in self.class_weights()))
+        most = np.zeros(self.node_count)
+        for _, nodes, weights in self.class_weights():
+            most[nodes] = np.maximum(most[nodes], weights)
+        return self.weighted_n_node_samples - most
 
     def branch_codes(self) -> Array:
         """In a multiway tree, the category that leads to each node. It is -1 for missing values, and below a cut."""
@@ -258,6 +273,8 @@ class Tree:
     def moments(self, weights: Array) -> Moments:
         """Each node's mean and variance, given its weight."""
         leaves, parents, shares = self.leaves(), self.parents()[1:], weights / weights[0]
+        if shares.min() < LEAST_SHARE:
+            shares = self.sum_below(leaves, np.maximum(shares[leaves], LEAST_SHARE))
         exponent = int(np.frexp(max(np.abs(self.arrays.leaf_means).max(), self.arrays.leaf_deviations.max()))[1])
         leaf_means = np.ldexp(self.arrays.leaf_means, -exponent)
         means = self.sum_below(leaves, shares[leaves] * leaf_means) / shares
@@ -289,7 +306,7 @@ class Tree:
             moments = self.moments(weights)
             return moments.variances, 2 * moments.exponent
         impurity = np.zeros(self.node_count)
-        for _, class_weights in self.class_weights():
-            share = class_weights / (weights + (weights == 0))
-            impurity += share * (1 - share if self.criterion == "gini" else -np.log2(share + (share == 0)))
+        for _, nodes, class_weights in self.class_weights():
+            share = class_weights / weights[nodes]
+            impurity[nodes] += share * (1 - share if self.criterion == "gini" else -np.log2(share + (share == 0)))
         return impurity, 0

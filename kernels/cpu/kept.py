@@ -111,6 +111,8 @@ def sum_node(
         count += not is_unused(table, targets, scratch, run, scratch.order[k])
     into = kept.cells, (end - kept.size) // cell_words(targets), kept.stride
     for start in range(run.start, run.stop, PASS_ROWS):
+        if scratch.stop[0]:
+            break
         stop, first = min(start + PASS_ROWS, run.stop), 0
         if count == table.columns and table.row_stride >= LANES:
             accumulate_rows(table, targets, entries, scratch, (start, stop), kept, end - kept.size)

@@ -105,6 +105,7 @@ class Scratch(NamedTuple):
     spare_statistics: Array
     directions: Array  # int8 [columns]: as in Job, or zeros
     unused: Array  # uint8 [outputs * columns]: as in Round
+    stop: Array  # uint8 [1]: once it is set, no more is summed or split, and the results are of no use
     constrained: bool  # some column has a direction
     hessian_bits: int
     first_own: int  # the kept histograms that this thread alone may fill

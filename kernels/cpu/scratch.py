@@ -52,7 +52,7 @@ class Bench:
         )
 
 
-def make_bench(job: Job, tuning: Tuning, own: range, unused: Array) -> Bench:
+def make_bench(job: Job, tuning: Tuning, own: range, unused: Array, stop: Array) -> Bench:
     """`own` are the kept histograms for this thread alone."""
     table, slots = job.table, job.targets.slots
     # Unrolled and vector loops run a few places past the last bin.
@@ -95,6 +95,7 @@ def make_bench(job: Job, tuning: Tuning, own: range, unused: Array) -> Bench:
         spare_statistics=np.empty(spare, np.int64),
         directions=np.zeros(table.columns, np.int8) if job.directions is None else job.directions,
         unused=unused,
+        stop=stop,
         constrained=job.directions is not None,
         hessian_bits=hessian_bits(table.rows),
         first_own=own.start,

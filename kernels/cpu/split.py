@@ -97,6 +97,8 @@ def search_column(
     for order in range(orders):
         sums, begin, first, last, edge = 0, 0, 0, count - 2, MISSING_BIN
         if categorical:
+            if scratch.stop[0]:
+                break
             if rule.random_cuts:
                 key_by_hash(scratch, count, seed)
                 first = last = below(seed, count - 1)
@@ -135,11 +137,13 @@ def search_column(
                 continue
         if scratch.constrained:
             set_middle(targets, scratch, terms, node, column, cuts, at)
-        left_rows, left_weight = left_sum(scratch, cuts, ROWS, at), left_sum(scratch, cuts, WEIGHT, at)
+        left_weight = left_sum(scratch, cuts, WEIGHT, at)
+        left = left_weight if rule.weights_are_rows else left_sum(scratch, cuts, ROWS, at)
+        whole = terms.weight if rule.weights_are_rows else terms.rows
         if categorical and count == 2:
             scratch.ranked[0] = scratch.keys[1] < scratch.keys[0]
-            left_rows = choose(scratch.ranked[0] == 1, terms.rows - left_rows, left_rows)
-        larger_left = 2 * left_rows > terms.rows
+            left = choose(scratch.ranked[0] == 1, whole - left, left)
+        larger_left = 2 * left > whole
         if categorical:
             missing_left, size = choose_categories(scratch, count, at, larger_left)
             best = Split(merit, score, column, 0, 0, missing_left, size, 0)
@@ -221,6 +225,8 @@ def best_split(
     draw_columns(table, rule, scratch.order, path, 0, tried)
     best, first, any_varied = no_split(), 0, False
     while first < tried or not any_varied:
+        if scratch.stop[0]:
+            return no_split()
         if first == tried:  # as in scikit-learn, draw on until one column varies
             if tried == table.columns:
                 break

@@ -6,8 +6,9 @@ are the level loop's, and each thread has some of the others for its subtrees.
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,8 @@ WORDS_PER_ROW = 16  # of a histogram, which take as long to pass over as a row d
 OWN_HISTOGRAMS = 16  # a descent takes one more each time that it turns to the smaller child
 BEST_FIRST_LEAVES = 1_024  # a task looks through all its leaves for each split
 BEST_FIRST_LEVELS = 4  # about how many turns of the level loop such a task saves
+LONG_CELLS = 1 << 28  # summing this many keeps a thread from hearing Ctrl-C for a few tenths of a second
+CLASS_CELLS = 8  # a class costs a row about as much as this many columns, where categories are sorted for each
 
 
 @dataclass
@@ -73,8 +76,9 @@ class CpuWorkspace:
         self.held = np.zeros((count - own) * thread_count, bool)  # by nodes that were set aside
         self.keep_rows = max(tuning.subtract_rows, size // rule.max_features)
         self.kept = Kept(self.cells.reshape(-1), size, stride, widest, self.keep_rows if descends else table.rows)
-        firsts, unused = itertools.count(len(self.held), own), self.unused
-        self.benches = threads.PerThread(lambda: make_bench(job, tuning, range(at := next(firsts), at + own), unused))
+        self.stop = threads.new_stop()
+        firsts, shared = itertools.count(len(self.held), own), (self.unused, self.stop)
+        self.benches = threads.PerThread(lambda: make_bench(job, tuning, range(at := next(firsts), at + own), *shared))
         self.aside_rows = 0
 
     def _tasks(self, sizes: Array, most: int | None = None) -> list[slice]:
@@ -87,6 +91,14 @@ class CpuWorkspace:
         bounds = np.r_[0, np.flatnonzero(np.diff(ends // share)) + 1, len(sizes)]
         order = np.argsort(-np.add.reduceat(sizes, bounds[:-1]), kind="stable")
         return [slice(bounds[task], bounds[task + 1]) for task in order]
+
+    def _run(self, function: Callable[[Any], None], tasks: Sequence[Any], rows: int, levels: int) -> None:
+        """Tasks that sum or scan this many rows, up to `levels` times."""
+        cells = rows * levels * (self.job.table.columns + CLASS_CELLS * self.job.targets.slots)
+        threads.run(function, tasks, self.threads, self.stop if cells > LONG_CELLS else None)
+
+    def _levels_below(self, nodes: Array) -> int:
+        return int(np.minimum(_sizes(nodes), self.job.rule.max_depth - nodes["depth"]).max(initial=1))
 
     def _aside_rows(self, roots: Array) -> int:
         """The size up to which a node under these roots is set aside."""
@@ -176,7 +188,7 @@ class CpuWorkspace:
             with self.benches.borrow() as bench:
                 build_histograms(table, targets, rule, entries, bench.scratch, self.kept, runs[task])
 
-        threads.run(build, self._tasks(stop - start), self.threads)
+        self._run(build, self._tasks(stop - start), int(sizes.sum()), 1)
         if len(further):
             combine_histograms(self.cells, nodes["histogram"][owner[further]], free[: len(further)].astype(np.int32), 1)
 
@@ -219,7 +231,8 @@ class CpuWorkspace:
         sizes = _sizes(nodes)
         if job.boosted and not descend:  # only the histogram is read
             sizes = np.where(nodes["histogram"] < 0, sizes, self.kept.size // WORDS_PER_ROW)
-        threads.run(settle, self._tasks(sizes, self.tuning.subtree_rows // 4), self.threads)
+        tasks = self._tasks(sizes, self.tuning.subtree_rows // 4)
+        self._run(settle, tasks, int(sizes.sum()), self._levels_below(nodes) if descend else 1)
 
     def best_splits(self, frontier: CpuFrontier, histograms: Histograms) -> Nodes:
         store = NodeStore().start(frontier.nodes["number"])
@@ -296,7 +309,7 @@ class CpuWorkspace:
                 numbers = roots["number"][tree : tree + 1].copy()
                 deliver(Nodes(numbers, np.zeros(1), *bench.output(Progress(0, *filled, 0, 0))))
 
-        threads.run(grow, range(len(roots)), self.threads)
+        self._run(grow, range(len(roots)), int(_sizes(roots).sum()), min(leaves, self._levels_below(roots)))
 
     def finish(self, frontier: CpuFrontier, deliver: Callable[[Nodes], None]) -> None:
         groups = frontier.set_aside

@@ -19,6 +19,7 @@ struct Cut {
     int at;
     int left_rows;
     f64 middle;  // of the two sides' values, for monotonic constraints
+    bool larger_left;
 };
 
 INLINE f64 target_sum(i64 high, i64 low) {
@@ -136,13 +137,15 @@ INLINE Cut score_cuts(const Histogram& histogram, const Scratch& scratch, const 
             allowed &= obeys(terms.bounds, values, j < cuts.ordered ? cuts.direction : 0);
         }
         if (allowed && j >= cuts.first && j <= cuts.last && score > best.score) {
-            best = {score, j, (int)rows, (values.left + values.right) * 0.5};
+            bool larger_left = rule.weights_are_rows ? 2 * weight > all.weight : 2 * rows > all.rows;
+            best = {score, j, (int)rows, (values.left + values.right) * 0.5, larger_left};
         }
     }
     f64 score = across_warp(best.score, Max());
-    i64 first = across_warp(best.score == score ? ((i64)best.at << 32) | best.left_rows : MOST, Min());
+    i64 packed = ((i64)best.at << 32) | ((i64)best.left_rows << 1) | (i64)best.larger_left;
+    i64 first = across_warp(best.score == score ? packed : MOST, Min());
     f64 middle = MONOTONE ? __shfl_sync(ALL_LANES, best.middle, ((int)(first >> 32) - cuts.begin) & (WARP - 1)) : 0.0;
-    return {score, (int)(first >> 32), (int)(first & LOW_HALF), middle};
+    return {score, (int)(first >> 32), (int)((first & LOW_HALF) >> 1), middle, (first & 1) != 0};
 }
 
 INLINE f64 gain_of(const SplitRule& rule, const Terms& terms, f64 score) {

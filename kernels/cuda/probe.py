@@ -1,6 +1,10 @@
 """Whether CUDA can be used here and, if not, what is missing. Importing this imports no CuPy."""
 
+import atexit
 import functools
+import os
+import shutil
+import tempfile
 from typing import NamedTuple
 
 _EXTRA = "install arraytree's extra cuda12 or cuda13, whichever matches the CUDA version that nvidia-smi shows"
@@ -11,17 +15,28 @@ class Card(NamedTuple):
     problem: str | None
 
 
+def _give_cupy_a_cache() -> None:
+    """CuPy makes its cache folder in the home as it is imported, and fails where it cannot."""
+    home = os.path.expanduser("~")
+    if "CUPY_CACHE_DIR" not in os.environ and not any(os.access(f"{home}/{own}", os.W_OK) for own in ("", ".cupy")):
+        os.environ["CUPY_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="arraytree-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+
+
 @functools.cache
 def count_cards() -> tuple[int, str | None]:
     """How many cards there are, and why if none."""
     try:
+        _give_cupy_a_cache()
         import cupy
-    except ImportError as error:
+    except (ImportError, OSError) as error:
         absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
         return 0, f"CuPy {'is not installed' if absent else f'cannot be imported ({str(error).strip()})'}; {_EXTRA}"
     try:
         count = cupy.cuda.runtime.getDeviceCount()
     except cupy.cuda.runtime.CUDARuntimeError as error:
+        if "Initialization" in str(error):
+            return 0, f"CUDA cannot start, as after a fork from a process that used it ({error}); use 'spawn'"
         if "NoDevice" not in str(error):
             return 0, f"there is no NVIDIA driver, or it is too old for this CuPy ({error}); install a current driver"
         count = 0
@@ -47,6 +62,11 @@ def examine(index: int) -> Card:
     except Exception as error:  # NVRTC's, the driver's and the library loader's errors have no common base
         return Card(description, f"it cannot compile or load a kernel ({str(error).strip()}); {_EXTRA}")
     return Card(description, None)
+
+
+if hasattr(os, "register_at_fork"):  # a child cannot use the card that its parent started
+    os.register_at_fork(after_in_child=count_cards.cache_clear)
+    os.register_at_fork(after_in_child=examine.cache_clear)
 
 
 def current_index() -> int:

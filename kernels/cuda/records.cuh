@@ -66,6 +66,7 @@ struct SplitRule {
     i32 gain_exponent;
     f64 l1;
     f64 l2;
+    i32 weights_are_rows;
     i32 count_shift;
     i32 hessian_bits;
     const i8* directions;

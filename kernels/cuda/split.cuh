@@ -61,7 +61,7 @@ INLINE void search_column(const BinnedTable& table, const SplitRule& rule, const
         bool lower_cut = column == best.feature && !categorical && bins[cut.at] < best.lower_bin;
         if (merit == best.merit && precedence >= best.precedence && !lower_cut) continue;
 
-        best = {merit, cut.score, precedence, column, 0, 0, 0, cut.left_rows, 2ll * cut.left_rows > terms.totals.rows};
+        best = {merit, cut.score, precedence, column, 0, 0, 0, cut.left_rows, cut.larger_left};
         best.middle = cut.middle;
         if (categorical) {
             best.size = choose_categories(histogram, scratch, terms, keying, count, cut.at, best.missing_left);

@@ -115,12 +115,13 @@ def _longer(array: Array, size: int) -> Array:
 
 @kernel
 def send_rows(
-    tree: Sketch, rule: Pessimism, work: int, bins: Array, keys: Array, weights: Array, classes: int
+    tree: Sketch, rule: Pessimism, work: int, bins: Array, keys: Array, weights: Array, classes: int, halt: Array
 ) -> tuple[Array, Array]:
     """PRUNE the tree, or COUNT: return `leaf * classes + class` and the weight for each class in each leaf.
 
     bins: [rows, columns or more]. keys: row << CLASS_BITS | class, and they and `weights` are shuffled.
     A node's children take its own stretch of these or, where they share rows, a new one above all in use.
+    It gives up once halt[0] is set.
     """
     nodes, widest, rows = len(tree.feature), tree.branches.max() + 1, len(keys)
     loads, costs, as_leaf = np.zeros(nodes), np.zeros(nodes), np.zeros(nodes)
@@ -129,7 +130,7 @@ def send_rows(
     found_keys, found_weights, found = np.empty(0, np.int64), np.empty(0), 0
     raised, limit, largest = 0.0, 0.0, 0  # of the one node that is between COMPARE and DECIDE
     stack = [(work, 0, 0, rows, rows)]
-    while stack:
+    while stack and not halt[0]:
         work, node, start, stop, top = stack.pop()
         first, count = tree.first_child[node], tree.branches[node]
         if work == COMPARE:

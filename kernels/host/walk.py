@@ -15,6 +15,39 @@ def sum_up(children: Array, values: Array) -> None:
 
 
 @kernel
+def sum_up_sparse(
+    parents: Array, leaves: Array, values: Array, starts: Array, nodes: Array, sums: Array, ends: Array
+) -> int:
+    """As `sum_up`, for groups of values that each lie at few leaves, and only at the nodes above those.
+
+    Group g has values[starts[g]:starts[g + 1]], at ascending `leaves`. Its `nodes` and `sums` end at ends[g].
+    Returns how many groups there was room for.
+    """
+    count = 0
+    for group in range(len(starts) - 1):
+        if count + len(parents) > len(nodes):
+            return group
+        # Going down the node numbers, what was written is also the queue of the children that wait for a parent.
+        item, waiting = starts[group + 1] - 1, count
+        while True:
+            parent = parents[nodes[waiting]] if waiting < count else -1
+            if item >= starts[group] and leaves[item] > parent:
+                nodes[count], sums[count], item = leaves[item], values[item], item - 1
+            elif parent >= 0:
+                first, total = waiting, 0.0
+                while waiting < count and parents[nodes[waiting]] == parent:
+                    waiting += 1
+                for child in range(waiting - 1, first - 1, -1):
+                    total += sums[child]
+                nodes[count], sums[count] = parent, total
+            else:
+                break
+            count += 1
+        ends[group] = count
+    return len(starts) - 1
+
+
+@kernel
 def find_depths(children: Array, depths: Array) -> None:
     for node in range(len(depths)):
         for child in range(children[node], children[node + 1]):

@@ -1,0 +1,32 @@
+"""The mean of a forest's numbers, where their plain sum would overflow or stray by rounding."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels.contract import Array
+from .tree import Tree
+
+HUGE, HUGE_FACTOR = 2.0**990, 2.0**-32  # so that the leaves of 2^32 trees add up
+
+
+class Span(NamedTuple):
+    """The range of a forest's leaves, in which their mean lies. So a constant target is predicted exactly."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, trees: list[Tree]) -> "Span":
+        means = [tree.arrays.leaf_means for tree in trees]
+        return cls(float(min(map(np.min, means))), float(max(map(np.max, means))))
+
+    @property
+    def factor(self) -> float:
+        """What leaves are multiplied by before they are summed."""
+        return HUGE_FACTOR if max(-self.low, self.high) > HUGE else 1.0
+
+    def mean(self, sums: Array, trees: Any) -> Array:
+        factor = self.factor
+        means = np.minimum(np.maximum(sums / trees, self.low * factor), self.high * factor)
+        return means if factor == 1 else means / factor
