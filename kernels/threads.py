@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from typing import Any, Generic
 
@@ -12,7 +12,8 @@ import numpy as np
 from .contract import Array, Item, Result
 
 _MOST_THREADS = 1024  # threads start on demand, so this costs nothing until it is used
-_GRACE_SECONDS = 0.5  # after Ctrl-C. A task that takes longer is compiling, and ends by itself
+_SPELL_SECONDS = 0.1
+_GRACE_SECONDS = 0.3  # after Ctrl-C. A task that takes longer is compiling, and ends by itself
 _executor: ThreadPoolExecutor
 
 
@@ -31,6 +32,12 @@ def dismiss() -> None:
     old = _executor
     _make_executor()
     old.shutdown(wait=False)
+
+
+def _wait_for(helpers: list[Future[None]]) -> None:
+    """In short spells, since a signal that comes just before a wait, or to another thread, does not end it."""
+    while not all(helper.done() for helper in helpers):
+        wait(helpers, _SPELL_SECONDS)
 
 
 def run(
@@ -66,10 +73,10 @@ def run(
             if "shutdown" not in str(refusal):
                 raise
         if stop is not None:
-            wait(helpers)
+            _wait_for(helpers)
         work()
         started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
+        _wait_for(started)
     except BaseException as error:
         waiting.clear()
         if stop is not None:

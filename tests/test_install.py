@@ -45,14 +45,14 @@ def site(tmp_path_factory):
     return folder / "site"
 
 
-def python(site, code, cwd):
+def python(site, code, cwd, **more):
     # -S skips the hook of the editable install, which would find the checkout.
     path = os.pathsep.join([str(site), sysconfig.get_path("purelib"), sysconfig.get_path("platlib")])
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
     return subprocess.run(
         [sys.executable, "-S", "-c", code],
         cwd=cwd,
-        env=environment | {"PYTHONPATH": path},
+        env=environment | {"PYTHONPATH": path} | more,
         text=True,
         capture_output=True,
     )
@@ -76,6 +76,21 @@ def test_it_trains_compiles_once_and_never_runs_stale_code(site, tmp_path):
     before, callee = python(site, pick, tmp_path).stdout, site / "arraytree/kernels/arithmetic.py"
     callee.write_text(callee.read_text().replace("* limit >> 32", "* 0 + limit"))
     assert (int(before) > 0, int(python(site, pick, tmp_path).stdout)) == (True, 0)
+
+
+def test_it_runs_from_a_read_only_install_with_no_writable_home(site, tmp_path):
+    # Root may write in any folder, but nobody can make one where a file is.
+    locked, home = (
+        shutil.copytree(site, tmp_path / "site", ignore=shutil.ignore_patterns("__pycache__")),
+        tmp_path / "home",
+    )
+    for blocker in [home, *(path.with_name("__pycache__") for path in locked.rglob("__init__.py"))]:
+        blocker.touch(0o444)
+    before = set(tmp_path.rglob("*"))
+    code = TRAIN + "print(arraytree.devices.list_cards()[1])"
+    done = python(locked, code, tmp_path, HOME=str(home / "user"), XDG_CACHE_HOME=str(home / "cache"))
+    assert done.stdout.split()[1:2] == ["yes"], done.stderr
+    assert (done.returncode, "cannot be imported" in done.stdout, set(tmp_path.rglob("*"))) == (0, False, before)
 
 
 def test_starting_in_the_source_folder_says_what_to_do(site):

@@ -14,13 +14,24 @@ WHOLE = r"^(0|-?[1-9]\d{0,14})(\.0*)?$"
 _TRUTHS = r"(?i)^(true|false)$"
 _ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
 _ZONE = r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$"
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_OTHER_DATE = (
-    rf"(?i)^(\d{{1,2}}[/.-]\d{{1,2}}[/.-]\d{{4}}|\d{{1,2}}/\d{{1,2}}/\d\d|\d{{4}}[/.-]\d{{1,2}}[/.-]\d{{1,2}}"
-    rf"|\d{{1,2}}[ -]{_MONTH}[ -]\d{{2,4}}|{_MONTH} \d{{1,2}},? \d{{4}})([T ]\d{{1,2}}:.*)?$"
+_MONTHS = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|oct(ober)?|(sept?|nov|dec)(ember)?"
+_MONTH = rf"({_MONTHS})\.?"
+_DAY, _YEAR, _MONTH_NUMBER = r"\d{1,2}(st|nd|rd|th|\.)?", r"(\d\d|\d{4})", "(0?[1-9]|1[0-2])"
+_DATE_SPELLINGS = (
+    rf"\d{{1,2}}[/.-] ?\d{{1,2}}[/.-] ?{_YEAR}",
+    r"\d{4}[/.-]\d{1,2}[/.-]\d{1,2}",
+    rf"(19|20)\d\d[/-]{_MONTH_NUMBER}|{_MONTH_NUMBER}[/-](19|20)\d\d",
+    rf"({_DAY}[ /-]?(of )?)?{_MONTH},?[ /-]?{_YEAR}",
+    rf"{_MONTH}[ /-]+{_DAY},?[ /-]{_YEAR}",
+    rf"\d{{4}}[ /-]{_MONTH}([ /-]{_DAY})?",
+    r"\d{4}[年년] ?\d{1,2}[月월]( ?\d{1,2}[日일])?",
+    r"\d{8}T\d{4,6}Z?",
 )
-# Numbers as a spreadsheet shows them: other separators, a currency, a per cent sign.
-_FORMATTED = r"^[(\p{Sc}+\x{2212}-]*\s?\d[\d.,' \x{a0}\x{202f}]*[\s\x{a0}]?[\p{Sc}%)-]*$"
+_OTHER_DATE = rf"(?i)^((mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?({'|'.join(_DATE_SPELLINGS)})(,?[T :]+\d{{1,2}}:.*)?$"
+# Numbers as a spreadsheet or an instrument shows them: other separators, a currency, a per cent sign, a bound.
+_FORMATTED = r"^[(\p{Sc}+\x{2212}<>=≤≥~-]*\s?[.,]?\d[\d.,' \x{a0}\x{202f}]*([eE][+-]\d+)?[\s\x{a0}]?[\p{Sc}%)-]*$"
+_WITH_UNIT = r"^([A-Z]{3} -?[\d.,]+[.,]\d+|-?[\d.,]+[.,]\d+ ?[\pL°/²³]{1,5})$"
+FEW_AMOUNTS = 20  # up to here, amounts with a unit may be meant as categories
 
 
 def _number_pattern(spelling: Spelling) -> str:
@@ -41,10 +52,12 @@ def _without_marked(column: Any, spelling: Spelling) -> Any:
     return column
 
 
-def _share(counted: Any, pattern: str) -> float:
-    """The share of the cells, given as value counts, that match."""
-    matching = counted.field("counts").filter(pc.match_substring_regex(counted.field("values"), pattern))
-    return (pc.sum(matching).as_py() or 0) / pc.sum(counted.field("counts")).as_py()
+def _mostly(counted: Any, *patterns: str) -> bool:
+    """Whether most cells, given as value counts, match a pattern; or most values do, beside a mark that fills many."""
+    matches = pc.match_substring_regex(counted.field("values"), "|".join(f"({pattern})" for pattern in patterns))
+    counts = counted.field("counts")
+    matching = counts.filter(matches)
+    return 2 * len(matching) > len(counts) or 2 * (pc.sum(matching).as_py() or 0) > pc.sum(counts).as_py()
 
 
 def guess_kind(file: DataFile, name: str) -> str:
@@ -54,19 +67,22 @@ def guess_kind(file: DataFile, name: str) -> str:
         dates = pc.strptime(counted.field("values"), file.spelling.date_format, "us", error_is_null=True)
         if 2 * dates.null_count < len(dates):
             return DATE
-    if len(counted) == 0 or _share(counted, _number_pattern(file.spelling)) > 0.5:
+    number = _number_pattern(file.spelling)
+    if len(counted) == 0 or _mostly(counted, number):
         return NUMBER
-    if max(_share(counted, _ISO_DATE), _share(counted, _OTHER_DATE)) > 0.5:
+    if _mostly(counted, _ISO_DATE, _OTHER_DATE):
         return DATE
-    if _share(counted, _TRUTHS) == 1:
+    if pc.all(pc.match_substring_regex(counted.field("values"), _TRUTHS)).as_py():
         return BOOLEAN
-    return NUMBER if _share(counted, _FORMATTED) > 0.5 else CATEGORY
+    return NUMBER if _mostly(counted, number, _FORMATTED, *[_WITH_UNIT] * (len(counted) > FEW_AMOUNTS)) else CATEGORY
 
 
 def _refuse_unless(sound: Any, file: DataFile, name: str, holds: str, advice: str) -> None:
     row = pc.index(sound, False).as_py()
     if row >= 0:
         value = file.table[name][row].as_py()
+        if row == 0 and len(sound) > 1 and pc.all(sound[1:]).as_py():
+            advice = f"pass --skip-rows if that row has the column names, or {advice}"
         raise ValueError(
             f"column {name!r} of {file.path} should hold {holds}, but row {row + 1} has {value!r}; "
             f"{advice}--missing {value!r} if that means no value"
@@ -83,7 +99,8 @@ def _converted(file: DataFile, name: str, kind: str, fitting: bool) -> Any:
         iso = pc.match_substring_regex(cells, _ISO_DATE)
         if spelling.date_format and not pc.all(iso).as_py():
             dates = pc.strptime(cells, spelling.date_format, "us", error_is_null=True)
-            _refuse_unless(pc.or_(dates.is_valid(), cells.is_null()), file, name, "dates", advice)
+            whole_year = pc.fill_null(pc.greater(pc.year(dates), 99), False)  # %Y would take 24 for the year 24
+            _refuse_unless(pc.or_(whole_year, cells.is_null()), file, name, "dates", advice)
             return dates
         _refuse_unless(iso, file, name, "dates", advice)
         zone = "UTC" if pc.any(pc.match_substring_regex(cells, _ZONE)).as_py() else None

@@ -3,8 +3,8 @@
 import csv
 import io
 import itertools
-import re
-from collections import Counter
+from collections import Counter, deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from .layout import NO_DELIMITER, filled_rows, find_delimiter, find_names, is_padded, read_rows
+
 PARQUET_SUFFIXES = (".parquet", ".pq")
-DELIMITERS = ",;\t| "
 HEAD_LINES = 50  # read to find the delimiter and the header
-_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 @dataclass(frozen=True)
@@ -60,64 +60,21 @@ class DataFile:
         return [self.find(name, f"named by {flag}") for name in listed]
 
 
-def _head(path: Path, spelling: Spelling) -> list[str]:
+def _lines(path: Path, spelling: Spelling) -> Iterator[str]:
     with pa.input_stream(path) as stream, io.TextIOWrapper(stream, spelling.encoding) as text:
-        lines = itertools.islice(text, spelling.skip_rows, spelling.skip_rows + HEAD_LINES)
-        return [line.removeprefix("\ufeff") for line in lines]
+        for line in itertools.islice(text, spelling.skip_rows, None):
+            yield line.removeprefix("\ufeff")
 
 
-def _filled_rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
-    """Each row that is not blank, after the number of the line on which it ends."""
-    reader = csv.reader(lines, delimiter=delimiter)
-    return [(reader.line_num, row) for row in reader if "".join(row).strip()]
-
-
-def _find_delimiter(lines: list[str]) -> str:
-    """The first that gives every row as many cells as the first; failing that, most rows the same number."""
-    widths = {d: [len(row) for _, row in _filled_rows(lines, d)] or [1] for d in DELIMITERS}
-    for delimiter in DELIMITERS[:-1]:
-        if widths[delimiter][0] > 1 and len(set(widths[delimiter][:-1])) <= 1:
-            return delimiter
-    usual = {d: Counter(widths[d]).most_common(1)[0] for d in DELIMITERS}
-    if steady := [d for d in DELIMITERS[:-1] if usual[d][0] > 1 and widths[d][0] > 1]:
-        return max(steady, key=lambda d: usual[d][1])
-    return next((d for d in DELIMITERS if usual[d][0] > 1 and (d != " " or widths[d][0] > 1)), ",")
-
-
-def _looks_like_data(first: list[str], second: list[str]) -> bool:
-    """Whether the first row has numbers wherever the second does. Names that are numbers, such as years, ascend."""
-    above = [name for name, cell in zip(first, second, strict=False) if _NUMBER.fullmatch(cell.strip())]
-    if not above or not all(map(_NUMBER.fullmatch, above)):
-        return False
-    ascending = all(float(a) < float(b) for a, b in itertools.pairwise(above))
-    return not ascending or (len(above) < 5 and "." in "".join(above))
-
-
-def _header(path: Path, rows: list[tuple[int, list[str]]], skipped: int) -> tuple[int, list[str]]:
-    if not rows:
-        raise ValueError(f"{path} is empty" + (f" after the {skipped} lines of --skip-rows" if skipped else ""))
-    line, names = rows[0][0], [cell.strip() for cell in rows[0][1]]
-    filled = [sum(bool(cell.strip()) for cell in row) for _, row in rows]
-    if filled[0] == 1 and max(filled) > 2:
-        below = next(number for (number, _), count in zip(rows, filled, strict=True) if count > 2)
-        raise ValueError(
-            f"line {skipped + line} of {path} looks like a title, not column names; "
-            f"pass --skip-rows {skipped + below - 1} if they are on line {skipped + below}"
-        )
-    if names[0].startswith(("{", "<?xml")):
-        raise ValueError(f"{path} is neither CSV nor Parquet")
-    if len(rows) > 1 and _looks_like_data(names, rows[1][1]):
-        raise ValueError(f"line {skipped + line} of {path} holds numbers; add a first line of column names")
-    return line, names
-
-
-def _read_csv(path: Path, spelling: Spelling, keep_empty_rows: bool) -> Any:
-    lines = _head(path, spelling)
-    delimiter = spelling.delimiter or _find_delimiter(lines)
-    line, names = _header(path, _filled_rows(lines, delimiter), spelling.skip_rows)
-    places = [str(place) for place in range(len(names))]
-    table = pa.csv.read_csv(
-        path,
+def _read_cells(path: Path, spelling: Spelling, delimiter: str, padded: bool, line: int, width: int) -> Any:
+    """The rows after this line, as text."""
+    source, places = path, [str(place) for place in range(width)]
+    if padded:  # which Arrow cannot read
+        plain = io.StringIO()
+        csv.writer(plain, delimiter=delimiter).writerows(read_rows(_lines(path, spelling), delimiter, padded))
+        source, spelling = pa.BufferReader(plain.getvalue().encode()), Spelling()
+    return pa.csv.read_csv(
+        source,
         # Only a reader on one thread can name the row of an error.
         pa.csv.ReadOptions(
             use_threads=False,
@@ -133,6 +90,29 @@ def _read_csv(path: Path, spelling: Spelling, keep_empty_rows: bool) -> Any:
         ),
         pa.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
     )
+
+
+def _check_rows(path: Path, spelling: Spelling, table: Any, names: list[str]) -> None:
+    """Refuse what Arrow reads without a word: a quote that is never closed, and a second line of names."""
+    if table.num_rows and "\n" in table.columns[-1][-1].as_py().strip().replace("\r", "\n"):
+        [last] = deque(filter(str.strip, _lines(path, spelling)), 1)
+        if not last.rstrip().endswith('"'):
+            raise ValueError(f"a quote opens in row {table.num_rows} of {path} and is never closed; close or remove it")
+    for row in np.flatnonzero(pc.equal(table.column(0), names[0]))[:HEAD_LINES].tolist() if len(names) > 1 else ():
+        if [column[row].as_py().strip() for column in table.columns] == names:
+            raise ValueError(f"row {row + 1} of {path} repeats the column names; remove it")
+
+
+def _read_csv(path: Path, spelling: Spelling, keep_empty_rows: bool, lone_name: str | None) -> Any:
+    lines = list(itertools.islice(_lines(path, spelling), HEAD_LINES))
+    lone = lone_name and next(filter(None, map(str.strip, lines)), "").casefold() == lone_name.casefold()
+    delimiter = spelling.delimiter or (NO_DELIMITER if lone else find_delimiter(lines))
+    padded = is_padded(lines, delimiter)
+    line, names = find_names(path, filled_rows(lines, delimiter, padded), spelling.skip_rows)
+    table = _read_cells(path, spelling, delimiter, padded, line, len(names))
+    if not padded and any(pc.any(pc.starts_with(column, ' "')).as_py() for column in table.columns):
+        table = _read_cells(path, spelling, delimiter, True, line, len(names))
+    _check_rows(path, spelling, table, names)
     columns, filled = [], pa.scalar(False)
     for place, name in enumerate(names):
         cells = pc.utf8_trim_whitespace(table.column(place))
@@ -154,21 +134,26 @@ def _read_parquet(path: Path) -> Any:
     return table.select(named + [name for name in table.column_names if name not in index]) if index else table
 
 
-def read_file(path: Path, spelling: Spelling, keep_empty_rows: bool = False) -> DataFile:
+def read_file(path: Path, spelling: Spelling, keep_empty_rows: bool = False, lone_name: str | None = None) -> DataFile:
     """Parquet by its extension; anything else is CSV, which may be compressed.
 
-    A row of empty cells is dropped, unless `keep_empty_rows` and a filled row follows it.
+    A row of empty cells is dropped, unless `keep_empty_rows` and a filled row follows it. If the first line
+    is `lone_name`, the file has that one column, whatever its cells hold.
     """
     if not path.is_file():
         raise FileNotFoundError(f"{path} is {'a folder or a stream, not a file' if path.exists() else 'not there'}")
     parquet = path.suffix.lower() in PARQUET_SUFFIXES
     try:
-        table = _read_parquet(path) if parquet else _read_csv(path, spelling, keep_empty_rows)
+        table = _read_parquet(path) if parquet else _read_csv(path, spelling, keep_empty_rows, lone_name)
     except (UnicodeError, pa.ArrowException, csv.Error) as error:
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             advice = "pass --encoding (such as cp1252 or utf-16), or unpack it, or save it as UTF-8 CSV or as .parquet"
             raise ValueError(f"{path} is not {spelling.encoding} text; {advice}") from None
-        advice = "" if parquet else "; mend that row, or pass --delimiter or --skip-rows"
+        advice = (
+            ""
+            if parquet
+            else "; mend that row (a cell that holds the delimiter needs quotes), or pass --delimiter or --skip-rows"
+        )
         if "Empty CSV" not in str(error):
             raise ValueError(f"cannot read {path}: {error}{advice}") from None
         table = pa.table({})

@@ -25,6 +25,8 @@ from .tensors import from_tensors, to_tensors
 from .values import from_json, labels_from_json, labels_to_json, to_json
 
 FORMAT_VERSION = 1
+MOST_MARGIN = 1e307
+MAX_HEADER_BYTES = 99_990_000  # safetensors takes 100 MB, with its list of arrays
 _ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind
     for kind in (
@@ -111,12 +113,18 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         tensors |= {"baseline": model._baseline, "rates": np.array(model._rates[:rounds])}
         tensors |= {f"scores.{name}": scores[: rounds + 1] for name, scores in model._curves.items()}
     header["checksum"] = _checksum(header, tensors)
+    text = json.dumps(header, allow_nan=False)
+    if (size := len(json.dumps(text))) > MAX_HEADER_BYTES:
+        raise ValueError(
+            f"the model's names, categories and classes take {size / 1e6:,.0f} MB, and a model file holds "
+            f"{MAX_HEADER_BYTES / 1e6:.0f} MB of them; shorten them, drop the columns of long text, or use pickle"
+        )
     with replacing(path) as partial:
         partial.touch()
         mode = partial.stat().st_mode
         try:
             # One key only: safetensors writes several in an order that differs from run to run.
-            save_file(tensors, partial, {"arraytree": json.dumps(header, allow_nan=False)})
+            save_file(tensors, partial, {"arraytree": text})
         except SafetensorError as error:
             raise OSError(f"cannot write {path}: {error}") from None
         partial.chmod(mode)  # safetensors makes its files private, whatever the umask
@@ -137,11 +145,16 @@ def _read_schema(header: dict[str, Any]) -> Schema:
     columns = [column for column, kind in enumerate(kinds) if kind == CATEGORY]
     categories = dict(zip(columns, from_json(header["categories"]), strict=True))
     for values in categories.values():
-        allowed = (str,) if values and isinstance(values[0], str) else (bool, int, float)
+        allowed = (type(values[0]),) if values and isinstance(values[0], str | bool) else (int, float)
         if not len(set(_list_of(values, allowed, "categories"))) == len(values) <= MAX_BINS:
             raise ValueError("a column's categories repeat, or are too many")
+        if any(value != value or (type(value) is int and not -(2**63) <= value < 2**64) for value in values):
+            raise ValueError("a column has a category that no table can hold")
     marks = _list_of(header["missing_marks"], (str,), "missing marks")
-    return Schema(names, kinds, categories, marks, _list_of(header["incomplete"], (int,), "incomplete columns"))
+    incomplete = _list_of(header["incomplete"], (int,), "incomplete columns")
+    if not all(0 <= column < len(kinds) for column in incomplete):
+        raise ValueError("the header has unknown incomplete columns")
+    return Schema(names, kinds, categories, marks, incomplete)
 
 
 def _rebuild_booster(
@@ -162,6 +175,10 @@ def _rebuild_booster(
             raise ValueError(f"{name!r} does not match its trees")
     if not (np.isfinite(tensors["baseline"]).all() and np.isfinite(tensors["rates"]).all()):
         raise ValueError("its baseline or its rates are not finite")
+    steps = zip(np.repeat(tensors["rates"], outputs).tolist(), trees, strict=True)
+    reach = sum(abs(rate) * float(np.abs(tree.arrays.leaf_means).max()) for rate, tree in steps)
+    if classes is not None and max(reach, np.abs(tensors["baseline"]).max()) > MOST_MARGIN:
+        raise ValueError("its margins could overflow")
     estimators = [model._tree_estimator(*pair, schema, "cpu") for pair in zip(trees, header["seeds"], strict=True)]
     model.do_early_stopping_ = bool(header["early_stopping"])
     return model._adopt(
@@ -184,6 +201,8 @@ def _rebuild(header: dict[str, Any], tensors: dict[str, Array]) -> Any:
         class_count = len(classes)
         if not 0 < class_count <= MAX_CLASSES:
             raise ValueError(f"it has {class_count} classes")
+        if not (classes[:-1] < classes[1:]).all() or classes[0] != classes[0] or classes[0] is None:
+            raise ValueError("its classes repeat, are missing or are out of order")
     if isinstance(model, Boosting):  # whose trees hold numbers
         class_count = 0
     if header["criterion"] not in (("gini", "entropy") if class_count else ("squared_error",)):

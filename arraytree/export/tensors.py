@@ -125,7 +125,7 @@ def _read_tree(reader: _Reader, nodes: int, category_counts: Array, classes: int
     leaf_classes = reader.take("leaf_classes", int(leaf_sizes.sum()), np.uint16, 0, classes - 1)
     _require(_ascending_runs(leaf_classes, leaf_sizes), "'leaf_classes' has unordered classes")
     most, numbers = np.finfo(np.float64).max, 0 if classes else leaves
-    return TreeArrays(
+    tree = TreeArrays(
         feature=feature,
         threshold=threshold,
         children=children.astype(np.int32),
@@ -139,6 +139,10 @@ def _read_tree(reader: _Reader, nodes: int, category_counts: Array, classes: int
         leaf_means=reader.take("leaf_means", numbers, np.float64, -most, most),
         leaf_deviations=reader.take("leaf_deviations", numbers, np.float64, 0, most),
     )
+    with np.errstate(over="ignore"):
+        _require(tree.leaf_weights.sum() <= most, "'leaf_weights' add up to more than a float64 can hold")
+    _require(tree.leaf_rows.sum(dtype=np.int64) <= MAX_ROWS, "'leaf_rows' add up to more than a table can have")
+    return tree
 
 
 def from_tensors(

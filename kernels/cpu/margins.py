@@ -17,6 +17,7 @@ from .statistics import fixed_weight
 from .walk import Plan, find_ends, make_plan
 
 ROW_CELLS = 32  # a thread takes at least the rows of one turn of the level loop on this many columns
+TASK_MARGINS = 1 << 23  # and at most this many margins, so that Ctrl-C is heard
 
 
 @kernel
@@ -70,8 +71,10 @@ class CpuMargins:
         # A Move shares out whole blocks. The other passes give each thread one task, since each has sums of its own.
         self.blocks = -(-count // self.block)
         least = tuning.level_cells // (ROW_CELLS * outputs)
-        self.moves = threads.slices(count, self.block * max(1, least // self.block, self.blocks // (4 * thread_count)))
-        self.shares = threads.slices(count, max(-(-count // thread_count), least))
+        most = TASK_MARGINS // outputs
+        blocks = min(max(least // self.block, self.blocks // (4 * thread_count)), most // self.block)
+        self.moves = threads.slices(count, self.block * max(1, blocks))
+        self.shares = threads.slices(count, min(max(-(-count // thread_count), least), most))
 
     def move(self, move: Move) -> Slopes:
         outputs, sampled = self.rows.outputs, np.zeros(self.blocks, np.int64)

@@ -1,4 +1,5 @@
 import gzip
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,18 @@ ROWS = [
     for n in range(24)
 ]
 CLEAN = "size,colour,day,bought\n" + "".join(",".join(row) + "\n" for row in ROWS)
+OTHER_DATES = [
+    *("03-02-24", "3.2.24", "Feb-24", "2024-02", "Sat, 3 February 2024", "Feb. 3rd, 2024", "03Feb2024"),
+    *("2024年2月3日", "20240203T1200", "03/02/2024, 12:00"),
+]
+
+
+def spelt(join):
+    return "".join(join(line.split(",")) + "\n" for line in CLEAN.splitlines()).encode()
+
+
+def column_of(cells):
+    return "x,y\n" + "".join(f'"{cell}",{"ab"[row % 2]}\n' for row, cell in enumerate(cells))
 
 
 @pytest.fixture
@@ -121,6 +134,15 @@ def test_spellings_of_a_label_are_one_class(run, labels):
     assert ("2 classes" in words, "accuracy 1.0000" in words) == (True, True)
 
 
+@pytest.mark.parametrize(
+    "cells", [["Mark 20", "Decoder 2000"], ["1.6L", "2.0L"], ["A", "B", "7"], ["one\ntwo", "a,b\nc,d"]]
+)
+def test_text_that_only_resembles_a_mistake_is_categories(run, cells):
+    Path("t.csv").write_text("y,x\n" + "".join(f'a,"{cell}"\n' for cell in cells))
+    run("fit", "t.csv", "--model", "tree", "--target", "y", "-o", "m")
+    assert arraytree.load("m").categories_ == [sorted(cells)]
+
+
 def test_predict_guesses_no_type(run):
     Path("t.csv").write_text("code,y\nA,1\nB,1\nC,1\n01,2\n1,3\n")
     Path("new.csv").write_text("other,CODE\nx,01\nx,1\n")
@@ -144,8 +166,18 @@ def test_predict_guesses_no_type(run):
         (("Sales\n\n" + CLEAN).encode(), ["--skip-rows", "2"]),
         (CLEAN.encode("utf-16"), ["--encoding", "utf-16"]),
         (gzip.compress(CLEAN.encode(), mtime=0), []),
+        (spelt(lambda row: " ".join(f'"{cell}"' for cell in row)), []),
+        (spelt(lambda row: "".join(f'"{cell}"'.rjust(14) for cell in row)), []),
+        (spelt(lambda row: ", ".join(f'"{cell}"' for cell in row)), []),
+        (CLEAN.replace("red", ' "red"').replace(' "red"', "red", 7).encode(), []),
+        (
+            spelt(lambda row: " ".join(f'"{cell}"' if " " in cell else cell for cell in row).replace(".", ",")),
+            ["--decimal", ","],
+        ),
+        (CLEAN.replace(",,", ",?,").replace(",", "\xa0,").encode(), []),
+        (CLEAN.replace("2024-03-", "2024 March ").encode(), ["--date-format", "%Y %B %d"]),
     ],
-    ids=range(13),
+    ids=range(20),
 )
 def test_a_file_as_people_save_it_gives_the_clean_files_model(run, content, flags):
     name = Path("other.csv.gz" if content.startswith(b"\x1f") else "other.csv")
@@ -185,8 +217,20 @@ def test_a_file_as_people_save_it_gives_the_clean_files_model(run, content, flag
         (CLEAN, "fit t.csv -o /dev/stdout", "a stream"),
         ("a,b\n", "fit t.csv", "no rows"),
         ("", "fit t.csv", "empty"),
+        (column_of([1, 2, 3, *"-" * 9]), "fit t.csv", "'x' of t.csv should hold numbers, but row 4 has '-'"),
+        (column_of(["1,5E-3", "-2,5E-3"]), "fit t.csv", "--decimal ,"),
+        (column_of(["<1", "<1", "<5", 7]), "fit t.csv", "row 1 has '<1'"),
+        (column_of(f"{n}.5 kg" for n in range(30)), "fit t.csv", "row 1 has '0.5 kg'"),
+        *[(column_of([date] * 2), "fit t.csv", "should hold dates") for date in OTHER_DATES],
+        (column_of(["3/2/2024", "3/2/24"]), "fit t.csv --date-format %d/%m/%Y", "row 2 has '3/2/24'"),
+        ("Sales\nx,y\n1,a\n", "fit t.csv", "--skip-rows 1"),
+        ("Sales, by region\n" + CLEAN, "fit t.csv", "--skip-rows 1"),
+        ("Sales, 2024\nx,y\n1,a\n2,b\n", "fit t.csv", "--skip-rows"),
+        ("Exported,today,\n\nx,z,y\nq,r,a\nq,s,b\n", "fit t.csv", "--skip-rows 2"),
+        ('x,y\n1,a\n2,"b\n3,a\n4,b\n', "fit t.csv", "a quote opens in row 2"),
+        ("x,y\nr,a\nx,y\ng,b\n", "fit t.csv", "row 2 of t.csv repeats the column names"),
     ],
-    ids=range(26),
+    ids=itertools.count(),
 )
 def test_a_mistake_gets_one_line_and_writes_nothing(run, content, arguments, message):
     Path("t.csv").write_text(content, errors="surrogateescape")

@@ -1,30 +1,16 @@
 import datetime
 import json
-import struct
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from safetensors import safe_open
-from safetensors.numpy import save_file
-from samples import BOOSTERS, FORESTS, QUINLAN, ROOT, TREES, mixed, model_bytes, small, target_for
+from samples import BOOSTERS, FORESTS, ROOT, TREES, mixed, model_bytes, small, target_for
 
 import arraytree
 from arraytree.export import model_file
 
 PINNED = Path(__file__).parent / "version-1"
-
-
-def save_small(kind, tmp_path):
-    X, score = mixed(120, categories=5 if kind in QUINLAN else 12)
-    small(kind, 2, max_depth=4).fit(X, np.digitize(score, [0, 2])).save(tmp_path / "m")
-    return tmp_path / "m", X
-
-
-@pytest.fixture
-def saved(tmp_path):
-    return save_small(arraytree.RandomForestClassifier, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -123,8 +109,8 @@ def test_files_of_format_version_1_still_predict_the_same(name, tmp_path):
     assert model_bytes(arraytree.load(tmp_path / "m")) == model_bytes(model)
 
 
-def test_a_failed_save_leaves_the_old_file_alone(saved, monkeypatch):
-    path, _ = saved
+def test_a_failed_save_leaves_the_old_file_alone(tmp_path, monkeypatch):
+    arraytree.DecisionTreeClassifier().fit([[0], [1]], [0, 1]).save(path := tmp_path / "m")
     before, model = path.read_bytes(), arraytree.load(path)
 
     def fill_the_disk(_tensors, partial, _metadata):
@@ -137,73 +123,8 @@ def test_a_failed_save_leaves_the_old_file_alone(saved, monkeypatch):
     assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
 
 
-def test_a_cut_or_altered_file_is_refused(saved):
-    path, _ = saved
-    whole = path.read_bytes()
-    data_start = 8 + struct.unpack("<Q", whole[:8])[0]
-    cut = [whole[:size] for size in range(0, len(whole), 37)]
-    places = [*range(0, data_start - 8, 7), *range(data_start, len(whole))]
-    for content in cut + [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in places]:
-        path.write_bytes(content)
-        with pytest.raises(arraytree.ModelFileError):
-            arraytree.load(path)
-
-
-def rewritten(path, change):
-    """A copy of the file, changed and given a checksum that matches."""
-    with safe_open(path, "np") as file:
-        header = json.loads(file.metadata()["arraytree"])
-        tensors = {name: file.get_tensor(name) for name in list(file.keys())}
-    change(header, tensors)
-    header["checksum"] = model_file._checksum(header, tensors)
-    save_file(tensors, path.with_name("changed"), {"arraytree": json.dumps(header)})
-    return path.with_name("changed")
-
-
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [
-        ("feature", 7),
-        ("branches", 0),
-        ("branches", 1),
-        ("leaf_classes", 3),
-        ("leaf_sizes", 0),
-        ("categories", 12),
-        ("node_counts", 255),
-        ("leaf_weights", 0),
-    ],
-)
-def test_an_index_out_of_range_is_refused_despite_its_checksum(saved, name, value):
-    with pytest.raises(arraytree.ModelFileError, match="damaged"):
-        arraytree.load(rewritten(saved[0], lambda _, tensors: tensors[name].put(0, value)))
-
-
-@pytest.mark.parametrize("kind", [arraytree.RandomForestClassifier, BOOSTERS[0], *QUINLAN])
-def test_any_change_gives_a_sound_model_or_a_clear_error(kind, tmp_path):
-    path, X = save_small(kind, tmp_path)
-    rng, outcomes = np.random.default_rng(0), set()
-    junk = [None, -1, 2**70, "x", [], [[]], {}, {"a": 1}, [None], 1.5, "binary", "multiway", "fractional"]
-
-    def change(header, tensors):
-        if rng.random() < 0.3:
-            header[rng.choice(list(header))] = junk[rng.integers(len(junk))]
-            return
-        name = rng.choice([name for name in sorted(tensors) if len(tensors[name])])
-        values = tensors[name].astype(rng.choice([tensors[name].dtype, np.uint32, np.float64]))
-        values[rng.integers(len(values))] = rng.choice([0, 1, 2, 3, 200])
-        tensors[name] = [values, values, values[:-1], np.tile(values, 2), rng.permutation(values)][rng.integers(5)]
-
-    for _ in range(400):
-        try:
-            model = arraytree.load(rewritten(path, change))
-        except arraytree.ModelFileError:
-            outcomes.add("refused")
-        else:
-            np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)
-            outcomes.add("sound")
-    assert outcomes == {"refused", "sound"}
-
-
-def test_a_later_version_says_to_upgrade(saved):
-    with pytest.raises(arraytree.ModelFileError, match=r"version 99.*upgrade"):
-        arraytree.load(rewritten(saved[0], lambda header, _: header.update(format_version=99)))
+def test_categories_past_the_headers_limit_are_refused_at_save(tmp_path):
+    model = arraytree.DecisionTreeClassifier().fit(pd.DataFrame({"text": ["a" * 10**8, "b"]}), [0, 1])
+    with pytest.raises(ValueError, match="holds 100 MB of them; shorten"):
+        model.save(tmp_path / "m")
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,191 @@
+"""Living in a process: Ctrl-C, other threads, forks, joblib, and the share of the machine."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from cuda_emulator import stand_in
+from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
+from samples import BOOSTERS, EVERY, FORESTS, QUINLAN, TREES, mixed, model_bytes, numeric, small, target_for
+from sklearn.model_selection import GridSearchCV
+
+from arraytree import C45Classifier, DecisionTreeClassifier, RandomForestRegressor
+from arraytree.kernels import jit
+from arraytree.kernels.cpu import workspace
+from arraytree.machine import thread_count
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
+
+
+def press_ctrl_c():
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+
+def assert_our_threads_end():
+    for thread in threading.enumerate():
+        if thread.name.startswith("arraytree"):
+            thread.join(30)
+            assert not thread.is_alive()
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_ctrl_c_reaches_into_a_long_kernel_and_ends_the_threads(monkeypatch, n_jobs):
+    X, y = np.arange(7_000.0)[:, None], np.arange(7_000) % 2  # one task of 7,000 levels
+    model = DecisionTreeClassifier(max_bins=None, n_jobs=n_jobs).fit(X[:300], y[:300])
+    before, settle, grown, once = model_bytes(model), workspace.settle_nodes, [], threading.Lock()
+
+    def interrupted(*arguments):
+        scratch, task = arguments[6], arguments[9]
+        if not task.descend:
+            return settle(*arguments)
+        if once.acquire(blocking=False):
+            press_ctrl_c()
+        for _ in range(3_000):
+            time.sleep(0 if scratch.stop[0] else 0.01)
+        progress = settle(*arguments)
+        grown.append(progress[1] - len(task.gains))
+        return progress
+
+    monkeypatch.setattr(workspace, "settle_nodes", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    assert_our_threads_end()
+    assert set(grown) == {0}
+    assert model_bytes(model) == before
+    monkeypatch.undo()
+    assert model_bytes(model.fit(X[:300], y[:300])) == before
+
+
+def test_ctrl_c_does_not_wait_for_the_compiler():
+    heard, waited = threading.Event(), []
+
+    class Slow(event.Listener):
+        def on_start(self, _):
+            press_ctrl_c()
+            waited.append(heard.wait(30))
+
+        def on_end(self, _):
+            pass
+
+    fresh = jit.kernel(eval("lambda x: x + 1"))  # with no source file, so never cached
+    with event.install_listener("numba:compile", Slow()), pytest.raises(KeyboardInterrupt):
+        fresh(1)
+    heard.set()
+    assert (fresh(1), waited) == (2, [True])
+
+
+@pytest.mark.parametrize("kind", [TREES[0], C45Classifier, FORESTS[1], BOOSTERS[2]])
+@pytest.mark.parametrize("launches", [0, 2, 9])
+def test_ctrl_c_gives_the_gpus_memory_back(card, monkeypatch, kind, launches):
+    X, score = mixed(100)
+    model = small(kind, device="cuda", **{"scoring": None, "early_stopping": True} if kind in BOOSTERS else {})
+    get_function = stand_in.RawModule.get_function
+
+    def interrupted(module, name):
+        if name != "predict_tile" and len(card.amounts("launch")) >= launches:
+            raise KeyboardInterrupt
+        return get_function(module, name)
+
+    monkeypatch.setattr(stand_in.RawModule, "get_function", interrupted)
+    gc.disable()  # the memory must not wait for a collection
+    try:
+        with pytest.raises(KeyboardInterrupt) as kept:  # as a notebook keeps the traceback
+            model.fit(X, target_for(kind, score))
+        assert (card.peak > 0, card.reserved, kept.type) == (True, 0, KeyboardInterrupt)
+    finally:
+        gc.enable()
+
+
+def fit_and_predict(kind):
+    X, score = mixed(3_000)
+    model = small(kind, n_jobs=3, max_depth=6, max_bins=255).fit(X, target_for(kind, score))
+    return model_bytes(model), model.predict(pd.concat([X] * 4)).tobytes()
+
+
+def test_fits_from_several_threads_at_once():
+    expected = list(map(fit_and_predict, EVERY))
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(fit_and_predict, EVERY * 2)) == expected * 2
+
+
+@pytest.mark.parametrize("kind", [TREES[0], QUINLAN[1], FORESTS[1], BOOSTERS[1]])
+def test_one_model_predicts_on_several_threads_at_once(kind):
+    X, score = mixed(5_000)
+    first, second = (small(kind, n_jobs=2, max_bins=255).fit(X, target_for(kind, score)) for _ in range(2))
+    with ThreadPoolExecutor(6) as pool:
+        assert set(pool.map(lambda _: first.predict(X).tobytes(), range(12))) == {second.predict(X).tobytes()}
+
+
+@needs_fork
+def test_fits_after_a_fork_made_while_another_thread_compiles():
+    kinds, locked = [FORESTS[0], BOOSTERS[1], C45Classifier], threading.Event()
+    expected = list(map(fit_and_predict, kinds))
+
+    def compile_slowly():
+        with global_compiler_lock:
+            locked.set()
+            time.sleep(0.3)
+
+    threading.Thread(target=compile_slowly).start()
+    locked.wait()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(compile_something).get(60) == 2
+        assert pool.map_async(fit_and_predict, kinds).get(60) == expected
+
+
+def compile_something():
+    return jit.kernel(eval("lambda x: x + 1"))(1)
+
+
+def test_a_fit_on_a_thread_that_outlives_the_main_one():
+    code = """
+import threading, numpy, arraytree
+def fit():
+    threading.main_thread().join()
+    X = numpy.arange(50_000.0)[:, None] % 7
+    print(arraytree.RandomForestRegressor(4, n_jobs=2).fit(X, X[:, 0]).predict([[3]]))
+threading.Thread(target=fit).start()
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300)
+    assert done.stdout == "[3.]\n", done.stderr
+
+
+def test_a_search_in_joblibs_workers_scores_as_one_outside_and_keeps_to_their_share():
+    X, y = numeric(2_000)
+    search = GridSearchCV(small(RandomForestRegressor), {"max_depth": [2, 5]}, cv=2)
+    alone = search.fit(X, y).cv_results_["mean_test_score"].tolist()
+    for backend in ("threading", "loky"):
+        with joblib.parallel_config(backend):
+            assert search.set_params(n_jobs=2).fit(X, y).cv_results_["mean_test_score"].tolist() == alone
+    [share] = joblib.Parallel(2)([joblib.delayed(thread_count)(None)])
+    assert share == max(1, thread_count(None) // 2) or "NUMBA_NUM_THREADS" in os.environ
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="this system has no CPU affinity")
+def test_the_default_threads_follow_a_change_of_affinity():
+    allowed, before = os.sched_getaffinity(0), thread_count(None)
+    os.sched_setaffinity(0, [min(allowed)])
+    try:
+        assert thread_count(None) == 1
+    finally:
+        os.sched_setaffinity(0, allowed)
+    assert thread_count(None) == before
+
+
+def test_the_default_threads_keep_to_a_containers_cores(monkeypatch):
+    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(999), raising=False)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 5)  # it reads the quota
+    assert [thread_count(n_jobs) for n_jobs in (None, -1, -2, 7)] == [5, 5, 4, 7]
