@@ -1,0 +1,298 @@
+"""Path-dependent Shapley values, as integrals that a few points give exactly.
+
+Take an end of a tree, with the value v. For a column j on its path, let z be the share of the training weight that
+passes j's branches there, and o be 1 if the row passes them all, else 0. If each column is known with chance t, the
+end is reached with chance P(t), the product of f = z (1 - t) + o t over those columns. The end gives column j
+
+    v * integral from 0 to 1 of P(t) g(t) dt,    where g = (o - z) / f.
+
+P g is a polynomial of a degree under the number d of those columns, so Gauss's rule with d / 2 points is exact.
+
+Ends share their paths. Going down, a branch multiplies P by its column's f over the f that the column had before:
+never by more than 1, so errors do not grow with depth. Coming up, it credits its column with the sum of v P below it,
+times g less the g before; along a path these add up to the last g. A row is in one of three states at a branch:
+
+    state                                          P's factor               g less the g before
+    kept: it passes all the column's branches      f(z, 1) / f(before, 1)   g(z, 1) - g(before, 1)
+    lost: this is the first that it fails          f(z, 0) / f(before, 1)   -1 / (1 - t) - g(before, 1)
+    it failed earlier, or C4.5 shares it (o = z)   the branch's share       0
+
+None of these depends on the row. So they are found once for a block of rows, whose states are the bits of two words.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..contract import Array
+from ..cpu.tile import Tile, read
+from ..intrinsics import pointers
+from ..jit import inline, kernel
+from ..lanes import LANES, lanes_under, spread, store_lanes
+from .masks import load_lanes, where
+
+BLOCK = 64  # rows: the bits of a word
+LEVEL = LANES * BLOCK  # a level has a number for each point and row
+KEPT, LOST, KEPT_CREDIT, LOST_CREDIT, INVERSE, SLOPE, TERMS = range(0, 7 * LANES, LANES)
+NO_PARENT = -1
+INVERTED, TAKES_MISSING = 1, 2
+SWEEP = np.dtype([(name, np.int64) for name in ("start", "stop", "slot", "rule", "points")])
+
+
+class Branches(NamedTuple):
+    """For each node of some trees, the branch that leads to it. A parent comes before its children.
+
+    A known value passes if it is above the threshold or, where that is NaN, among codes[start:stop]; or the opposite.
+    """
+
+    parents: Array  # int32
+    columns: Array  # int32: a place among the columns in use
+    thresholds: Array  # float64
+    starts: Array  # int64
+    stops: Array  # int64
+    flags: Array  # uint8: INVERTED and TAKES_MISSING
+
+
+class Paths(NamedTuple):
+    """What follows from the way to each node."""
+
+    ranks: Array  # int32: its place, depth first
+    depths: Array  # int32
+    earlier: Array  # int32: the depth of the last branch above on the same column, or 0
+    distinct: Array  # int32: the columns on the way
+    shares: Array  # float64: its weight over its parent's
+    reaches: Array  # float64: z, the product of the shares of its column's branches
+
+
+class Plan(NamedTuple):
+    """Some trees, laid out for `explain_tile`."""
+
+    used: Array  # int64: the columns in use
+    codes: Array  # uint16
+    code_starts: Array  # int64 [used + 1]: a column lists only codes under the difference
+    ends: Array  # int64: nodes, by slot and then depth first
+    values: Array  # float64: what each of `ends` adds to its slot
+    rules: Array  # float64: LANES points and then their weights, for each rule
+    depth: int
+    fractional: bool
+
+
+class Scratch(NamedTuple):
+    """One block of rows. The fields from `nodes` on are by level of the current path."""
+
+    negated: Array  # float64 [used * BLOCK]: minus the rows' values
+    missing: Array  # int64 [used]: a bit for each row
+    holders: Array  # int64: the rows that have each code
+    credits: Array  # float64 [used * BLOCK]
+    nodes: Array  # int64
+    tested: Array  # int64: the rows that are kept or lost
+    kept: Array  # int64
+    terms: Array  # float64 [TERMS a level]
+    chances: Array  # float64 [LEVEL a level]: P
+    sums: Array  # float64 [LEVEL a level]: of v P
+
+
+@kernel
+def trace_branches(whole_branches: Branches, weights: Array, columns: int, whole_paths: Paths) -> None:
+    """Fill the paths. `weights` come in as the leaves', and leave as the nodes'."""
+    branches, paths, count = pointers(whole_branches), pointers(whole_paths), len(weights)
+    sizes, order = np.ones(count, np.int32), np.empty(count, np.int32)
+    for node in range(count - 1, -1, -1):
+        parent = branches.parents[node]
+        if parent != NO_PARENT:
+            weights[parent] += weights[node]
+            sizes[parent] += sizes[node]
+    for node in range(count):
+        parent, rank = branches.parents[node], node
+        if parent != NO_PARENT:
+            rank = sizes[parent]  # by now, the rank of its next child
+            sizes[parent] += sizes[node]
+        paths.ranks[node], order[rank], sizes[node] = rank, node, rank + 1
+
+    path, latest, top = np.empty(count, np.int32), np.zeros(columns, np.int32), 0
+    for rank in range(count):
+        node = order[rank]
+        parent = branches.parents[node]
+        depth = 0 if parent == NO_PARENT else paths.depths[parent] + 1
+        while top and top >= depth:
+            latest[branches.columns[path[top]]] = paths.earlier[path[top]]
+            top -= 1
+        earlier, distinct, share, reach = 0, 0, 1.0, 1.0
+        if depth:
+            earlier, share = latest[branches.columns[node]], weights[node] / weights[parent]
+            distinct, reach = paths.distinct[parent] + (earlier == 0), paths.reaches[path[earlier]] * share
+            latest[branches.columns[node]] = depth
+        top, path[depth], paths.depths[node], paths.earlier[node] = depth, node, depth, earlier
+        paths.distinct[node], paths.shares[node], paths.reaches[node] = distinct, share, reach
+
+
+def _aligned(count: int, value: float) -> Array:
+    """Lanes that straddle two cache lines take twice as long."""
+    room = np.full(count + LANES, value)
+    return room[-(room.ctypes.data // room.itemsize) % LANES :]
+
+
+def make_scratch(plan: Plan) -> Scratch:
+    """Level 0 stands for the root, and for any column before its first branch: every row is kept, and f = P = 1."""
+    used, levels = len(plan.used), plan.depth + 1
+    terms = _aligned(levels * TERMS, 0.0)
+    terms[INVERSE : INVERSE + LANES] = 1.0
+    return Scratch(
+        _aligned(used * BLOCK, 0.0),
+        np.empty(used, np.int64),
+        np.empty(plan.code_starts[-1], np.int64),
+        _aligned(used * BLOCK, 0.0),
+        np.empty(levels, np.int64),
+        np.empty(levels, np.int64),
+        np.full(levels, -1, np.int64),
+        terms,
+        _aligned(levels * LEVEL, 1.0),
+        _aligned(levels * LEVEL, 0.0),
+    )
+
+
+@inline
+def load_block(tile: Tile, first: int, rows: int, plan: Plan, used: int, scratch: Scratch) -> None:
+    for column in range(used):
+        start, stop, missing = plan.code_starts[column], plan.code_starts[column + 1], 0
+        for code in range(start, stop):
+            scratch.holders[code] = 0
+        for row in range(rows):
+            value = read(tile, first + row, plan.used[column])
+            scratch.negated[column * BLOCK + row] = -value
+            missing |= (value != value) << row
+            if stop > start and 0.0 <= value < stop - start:
+                scratch.holders[start + int(value)] |= 1 << row
+        scratch.missing[column] = missing
+
+
+@inline
+def passing_rows(branches: Branches, node: int, plan: Plan, scratch: Scratch) -> int:
+    column, threshold, flags, rows = branches.columns[node], branches.thresholds[node], branches.flags[node], 0
+    if threshold == threshold:
+        for row in range(0, BLOCK, LANES):
+            rows |= lanes_under(scratch.negated, column * BLOCK + row, -threshold) << row
+    else:
+        for at in range(branches.starts[node], branches.stops[node]):
+            rows |= scratch.holders[plan.code_starts[column] + plan.codes[at]]
+    missing = scratch.missing[column]
+    return ((rows ^ -(flags & INVERTED)) & ~missing) | (missing & -(flags // TAKES_MISSING))
+
+
+@inline
+def enter(branches: Branches, paths: Paths, plan: Plan, scratch: Scratch, level: int, rule: int) -> None:
+    """Find the rows' states at a level's branch, and each state's terms at the rule's points."""
+    node, terms = scratch.nodes[level], scratch.terms
+    own, before = level * TERMS, paths.earlier[node] * TERMS
+    tested = scratch.kept[paths.earlier[node]]
+    if plan.fractional:
+        tested &= ~scratch.missing[branches.columns[node]]
+    scratch.tested[level], scratch.kept[level] = tested, tested & passing_rows(branches, node, plan, scratch)
+
+    t, weights = load_lanes(plan.rules, rule), load_lanes(plan.rules, rule + LANES)
+    one, z = spread(1.0), spread(paths.reaches[node])
+    lost = z * (one - t)
+    inverse = one / (lost + t)
+    slope = (one - z) * inverse
+    inverse_before, slope_before = load_lanes(terms, before + INVERSE), load_lanes(terms, before + SLOPE)
+    store_lanes(terms, own + KEPT, (lost + t) * inverse_before)
+    store_lanes(terms, own + LOST, lost * inverse_before)
+    store_lanes(terms, own + KEPT_CREDIT, weights * (slope - slope_before))
+    store_lanes(terms, own + LOST_CREDIT, weights * (one / (t - one) - slope_before))
+    store_lanes(terms, own + INVERSE, inverse)
+    store_lanes(terms, own + SLOPE, slope)
+
+
+@inline
+def chance_at(scratch: Scratch, level: int, at: int, point: int, tested: int, kept: int, share: float) -> Any:
+    """P for LANES rows, from that of the level above."""
+    terms, own = scratch.terms, level * TERMS + point
+    factor = where(kept, spread(terms[own + KEPT]), where(tested, spread(terms[own + LOST]), spread(share)))
+    return load_lanes(scratch.chances, at - LEVEL) * factor
+
+
+@inline
+def go_down(scratch: Scratch, level: int, rows: int, points: int, share: float) -> None:
+    at = level * LEVEL
+    for row in range(0, rows, LANES):
+        tested, kept = scratch.tested[level] >> row, scratch.kept[level] >> row
+        for point in range(points):
+            store_lanes(scratch.chances, at, chance_at(scratch, level, at, point, tested, kept, share))
+            store_lanes(scratch.sums, at, spread(0.0))
+            at += LANES
+
+
+@inline
+def go_up(
+    scratch: Scratch, level: int, rows: int, points: int, column: int, is_end: bool, share: float, value: float
+) -> None:
+    """Credit the column, and add the level's sums to those above. An end has not gone down: it makes its sums here."""
+    at, terms, own = level * LEVEL, scratch.terms, level * TERMS
+    for row in range(0, rows, LANES):
+        tested, kept, credit = scratch.tested[level] >> row, scratch.kept[level] >> row, spread(0.0)
+        for point in range(points):
+            if is_end:
+                below = chance_at(scratch, level, at, point, tested, kept, share) * spread(value)
+            else:
+                below = load_lanes(scratch.sums, at)
+            rate = where(kept, spread(terms[own + KEPT_CREDIT + point]), spread(terms[own + LOST_CREDIT + point]))
+            credit = credit + below * rate
+            store_lanes(scratch.sums, at - LEVEL, load_lanes(scratch.sums, at - LEVEL) + below)
+            at += LANES
+        place = column * BLOCK + row
+        store_lanes(scratch.credits, place, load_lanes(scratch.credits, place) + where(tested, credit, spread(0.0)))
+
+
+@inline
+def sweep_ends(branches: Branches, paths: Paths, plan: Plan, scratch: Scratch, sweep: Any, rows: int) -> None:
+    """Walk from end to end: up to the last split that the two share, then down."""
+    nodes, top, points, rule = scratch.nodes, 0, sweep.points, sweep.rule
+    for number in range(sweep.start, sweep.stop + 1):
+        end = plan.ends[min(number, sweep.stop - 1)]
+        depth, fork = paths.depths[end] + 0, branches.parents[end] + 0
+        shared = depth - 1 if number < sweep.stop else 0
+        while shared and (shared > top or nodes[shared] != fork):
+            shared, fork = shared - 1, branches.parents[fork] + 0
+        for level in range(top, shared, -1):
+            go_up(scratch, level, rows, points, branches.columns[nodes[level]], False, 0.0, 0.0)
+        if number == sweep.stop:
+            return
+        nodes[depth], top = end, depth - 1
+        for level in range(top, shared, -1):
+            nodes[level] = branches.parents[nodes[level + 1]]
+        for level in range(shared + 1, depth + 1):
+            enter(branches, paths, plan, scratch, level, rule)
+            if level < depth:
+                go_down(scratch, level, rows, points, paths.shares[nodes[level]])
+        go_up(scratch, depth, rows, points, branches.columns[end], True, paths.shares[end], plan.values[number])
+
+
+@kernel
+def explain_tile(
+    tile: Tile,
+    whole_branches: Branches,
+    whole_paths: Paths,
+    whole_plan: Plan,
+    whole_scratch: Scratch,
+    sweeps: Array,
+    values: Array,
+) -> None:
+    """Add to values [rows, columns, slots] what each SWEEP gives: ends start:stop of one tree, at one rule's points.
+
+    A row's result does not depend on the other rows.
+    """
+    branches, paths, plan = pointers(whole_branches), pointers(whole_paths), pointers(whole_plan)
+    scratch, used = pointers(whole_scratch), len(whole_plan.used)
+    for first in range(0, tile.rows, BLOCK):
+        rows = min(BLOCK, tile.rows - first)
+        load_block(tile, first, rows, plan, used, scratch)
+        for number in range(len(sweeps)):
+            slot = sweeps[number].slot
+            sweep_ends(branches, paths, plan, scratch, sweeps[number], rows)
+            if number + 1 < len(sweeps) and sweeps[number + 1].slot == slot:
+                continue
+            for row in range(rows):
+                for column in range(used):
+                    values[first + row, np.uint64(plan.used[column]), slot] += scratch.credits[column * BLOCK + row]
+            for at in range(used * BLOCK):
+                scratch.credits[at] = 0.0
