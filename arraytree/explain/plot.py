@@ -2,6 +2,8 @@
 
 import base64
 import io
+from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -12,6 +14,7 @@ from .boxes import Drawing, Style
 from .reading import check_count, column_names
 
 PICTURE_DPI = 150
+MOST_BARS = 20
 
 
 def plot_tree(
@@ -45,32 +48,71 @@ def plot_tree(
     return canvas.draw_tree(drawing, max_depth, rounded, ax, fontsize, new)
 
 
-def plot_importances(model: Any, *, feature_names: Any = None, max_features: int | None = 20, ax: Any = None) -> Any:
-    """Draw the largest of `feature_importances_` as sorted bars. Returns the axes."""
+def plot_importances(
+    model: Any,
+    *,
+    feature_names: Any = None,
+    max_features: int | None = MOST_BARS,
+    ax: Any = None,
+    importances: Any = None,
+) -> Any:
+    """Draw the largest of `feature_importances_` as sorted bars. Returns the axes.
+
+    With `importances` from `oob_permutation_importance` it draws those, and a standard error to each side.
+    """
     from . import canvas
 
     check_count(max_features, "max_features", 1)
-    names, importances = column_names(model, feature_names, "x[{}]"), model.feature_importances_
-    order = np.argsort(-importances, kind="stable")[:max_features]
-    ax, new = canvas.choose_axes(ax)
-    canvas.draw_bars([names[column] for column in order], importances[order], ax, new)
+    names = column_names(model, feature_names, "x[{}]")
+    if importances is not None and np.shape(getattr(importances, "importances_se", ())) != (len(names),):
+        raise ValueError("importances must be what oob_permutation_importance returned for this model")
+    return _draw_importances(model, names, importances, max_features, *canvas.choose_axes(ax))
+
+
+def _draw_importances(model: Any, names: list[str], permuted: Any, most: int | None, ax: Any, resize: bool) -> Any:
+    from . import canvas
+
+    values = model.feature_importances_ if permuted is None else permuted.importances_mean
+    order = np.argsort(-values, kind="stable")[:most]
+    earlier_texts, values = len(ax.texts), values[order]
+    canvas.draw_bars([names[column] for column in order], values, ax, resize)
+    if permuted is not None:
+        errors = np.nan_to_num(permuted.importances_se[order])
+        ax.errorbar(values, range(len(values)), xerr=errors, fmt="none", ecolor=canvas.INK, elinewidth=1)
+        for place, label in enumerate(ax.texts[earlier_texts:]):  # clear of the error bars
+            label.xy = max(values[place] + errors[place], 0), place
+            label.set(text=f"{values[place]:.3g}", position=(3, 0), horizontalalignment="left")
+        low, high = min((values - errors).min(), 0), max((values + errors).max(), 0)
+        ax.set(xlabel="rise in out-of-bag error when shuffled", xlim=(low, high + 0.15 * (high - low) or 1))
     return ax
 
 
-def picture(model: Any, max_depth: int | None, kind: str) -> bytes:
-    """The tree in colour, at its own size, as a file of a kind that matplotlib writes."""
+def _as_file(draw: Callable[[Any], Any], kind: str, what: str, other_kinds: str) -> bytes:
+    """What `draw` puts on new axes, as a file of a kind that matplotlib writes."""
     from . import canvas
 
     ax, file = canvas.detached_axes(), io.BytesIO()
     if kind not in (known := ax.figure.canvas.get_supported_filetypes()):
-        raise ValueError(f"a tree cannot be written as {kind!r}; use .dot, .txt or .{', .'.join(known)}")
-    drawing = Drawing(model, None, None, 3, Style("all", True, True, False, False, "≤"))
-    canvas.draw_tree(drawing, max_depth, True, ax, None, True)
+        raise ValueError(f"{what} cannot be written as {kind!r}; use {other_kinds} or .{', .'.join(known)}")
+    draw(ax)
     try:
         ax.figure.savefig(file, format=kind, dpi=PICTURE_DPI, facecolor="white")
     except RuntimeError as error:  # such as .pgf without TeX
         raise ValueError(f"matplotlib cannot write .{kind} here: {error}") from None
     return file.getvalue()
+
+
+def picture(model: Any, max_depth: int | None, kind: str) -> bytes:
+    """The tree in colour, at its own size."""
+    from . import canvas
+
+    drawing = Drawing(model, None, None, 3, Style("all", True, True, False, False, "≤"))
+    return _as_file(lambda ax: canvas.draw_tree(drawing, max_depth, True, ax, None, True), kind, "a tree", ".dot, .txt")
+
+
+def importances_picture(model: Any, kind: str) -> bytes:
+    draw = partial(_draw_importances, model, column_names(model, None, "x[{}]"), None, MOST_BARS, resize=True)
+    return _as_file(draw, kind, "importances", ".txt, .csv, .parquet")
 
 
 def notebook_picture(model: Any) -> dict[str, str]:

@@ -1,0 +1,98 @@
+"""Finding the rows that each tree of a forest left out, and proving that they are the right ones.
+
+A bootstrap is a function of the tree's seed and the rows' weights, so it can be drawn again, for a loaded model too.
+The drawn rows must then fill each leaf as it was filled at fit. That fails for other rows, another order, other
+targets or weights, changed parameters, and trees from another fit.
+"""
+
+import warnings
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.inputs import recognise
+from ..data.tables import by_rows
+from ..data.targets import read_labels
+from ..data.weights import class_factors
+from ..estimators.out_of_bag import TREES_AT_ONCE
+from ..estimators.parameters import read_directions
+from ..estimators.training import Training, read_training, recode
+from ..kernels.arrays import adopt, to_host
+from ..kernels.contract import Array, Backend, PackedForest, Sampling
+from ..kernels.host.pack import pack_forest
+from ..kernels.threads import slices
+from ..trees.monotone import clipped
+from ..trees.tree import Tree
+
+GROUP_WALKS = 1 << 24  # bounds the (row, tree) pairs whose leaves are in memory
+SPREAD_ERROR, SIZE_ERROR = 1e-6, 1e-9  # a leaf's mean may be off by these shares of the targets' range and size
+ADVICE = (
+    "pass the X, y and sample_weight of its fit, in the same order and with max_samples and class_weight unchanged; "
+    "for other rows, use sklearn.inspection.permutation_importance"
+)
+
+
+class Bag(NamedTuple):
+    number: int  # of the tree
+    packed: PackedForest  # that tree alone
+    left_out: Array  # rows of the Training
+
+
+def read_again(model: Any, backend: Backend, X: Any, y: Any, sample_weight: Any) -> tuple[Training, Sampling]:
+    """The rows as the forest's fit read them, on the host, and how it drew from them."""
+    if not model.bootstrap:
+        raise ValueError(
+            f"this {type(model).__name__} has bootstrap=False, so no row is out of bag; fit it with bootstrap=True, "
+            "or use sklearn.inspection.permutation_importance on held-out rows"
+        )
+    source, y = recognise(to_host(adopt(X))), to_host(adopt(y))
+    balanced = isinstance(model.class_weight, str) and model.class_weight == "balanced_subsample"
+    with warnings.catch_warnings(action="ignore"):  # the fit gave them
+        if model._has_classes and y is not None:
+            recode(*read_labels(y, source.shape[0]), model.classes_, "the forest never saw the class {!r}; " + ADVICE)
+        class_weight = None if balanced else model.class_weight
+        training = read_training(model, backend, source, y, sample_weight, class_weight, warm=True)
+        return training._replace(table=by_rows(training.table)), model._plan_sampling(training, balanced)
+
+
+def _has_targets(tree: Tree, reached: Array, targets: Array, weights: Array, directions: Array | None) -> bool:
+    """Whether the drawn rows, which reach these nodes, give each leaf its mean: of numbers, or of classes' numbers."""
+    leaves, stored = tree.leaves(), tree.arrays.leaf_means
+    if tree.has_classes:
+        nodes, own = tree.weight_nodes(), tree.arrays.leaf_weights
+        stored = np.bincount(nodes, own * tree.arrays.leaf_classes)[leaves] / np.bincount(nodes, own)[leaves]
+    halves, shares = targets / 2, weights / weights.sum()  # so that no sum or difference overflows
+    means = tree.sum_below(reached, shares * halves) / tree.sum_below(reached, shares)
+    found = means[leaves] if directions is None else clipped(tree.arrays, directions, means)
+    slack = SPREAD_ERROR * np.ptp(halves) + SIZE_ERROR * np.abs(halves).max()
+    return bool(np.abs(found - stored / 2).max() <= slack)
+
+
+def find_bags(model: Any, backend: Backend, training: Training, sampling: Sampling) -> Iterator[list[Bag]]:
+    """A few trees at a time."""
+    trees, seeds = model._trees(), [estimator.random_state for estimator in model.estimators_]
+    directions = read_directions(model.monotonic_cst, training.schema, training.classes)
+    slots = trees[0].max_n_classes
+    # Once pruning has merged leaves that monotonic_cst moved, their means no longer follow from the targets.
+    blurred = directions is not None and (model.ccp_alpha > 0 or model.ccp_risk == "error")
+    doubt = "" if directions is None else ", or was merged by pruned_on after monotonic_cst moved its leaves"
+
+    def check(item: tuple[int, Array, Array]) -> Bag:
+        number, counts, reached = item
+        tree, drawn = trees[number], np.flatnonzero(counts)
+        reached, targets, weights = reached[drawn], training.values[drawn], counts[drawn].astype(np.float64)
+        if not np.array_equal(np.bincount(reached, None, tree.node_count)[tree.leaves()], tree.arrays.leaf_rows):
+            raise ValueError(f"tree {number} of the forest was grown on other rows or weights than these; {ADVICE}")
+        if sampling.balanced:
+            weights *= class_factors("balanced", model.classes_, targets, weights)
+        if not (blurred or _has_targets(tree, reached, targets, weights, directions)):
+            raise ValueError(f"tree {number} of the forest was grown on other targets than these{doubt}; {ADVICE}")
+        return Bag(number, pack_forest([tree.arrays], slots, None, backend), np.flatnonzero(counts == 0))
+
+    for group in slices(len(trees), max(1, min(TREES_AT_ONCE, GROUP_WALKS // sampling.rows))):
+        own_seeds = np.array([seed if isinstance(seed, Integral) else 0 for seed in seeds[group]], np.int64)
+        packed = pack_forest([tree.arrays for tree in trees[group]], slots, None, backend)
+        counts, reached = backend.draw_counts(sampling, own_seeds), backend.apply(packed, training.table).T
+        yield backend.map(check, list(zip(range(group.start, group.stop), counts, reached, strict=True)))

@@ -1,0 +1,102 @@
+"""A forest's out-of-bag permutation importance."""
+
+import math
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Bunch, check_random_state
+
+from ..data.weights import class_factors
+from ..devices import cpu_backend
+from ..estimators.forest import Forest
+from ..kernels.contract import Array, Table
+from ..kernels.cpu.predict import TILE_CELLS
+from ..kernels.cpu.tile import describe
+from ..kernels.host.swaps import Judged, add_rises
+from ..kernels.threads import slices
+from ..trees.tree import Tree
+from .bags import Bag, find_bags, read_again
+from .fitted import trees_of
+
+# These set the order of float sums, so they must not depend on the threads.
+TASK_ROWS = 4_096  # enough to repay a call, and few enough that their walkers stay in cache
+TASK_STEPS = 1 << 26  # the most that a task's walkers may take: a fraction of a second, for Ctrl-C
+
+
+def _task_rises(table: Table, truth: Array, weights: Array, task: tuple[Judged, Array, float]) -> Array:
+    judged, rows, total = task
+    tile, rises = table.tile(rows, slice(0, table.shape[1])), np.zeros(table.shape[1])
+    add_rises(describe(tile), judged, truth[rows], weights[rows] / total, rises)
+    return rises
+
+
+def _tasks(trees: list[Tree], weights: Array, seed: int, exponent: int, bag: Bag) -> list[tuple[Judged, Array, float]]:
+    """The rows left out stand in a shuffled ring, and each takes values from the next: never from itself."""
+    tree = trees[bag.number]
+    if tree.node_count == 1:
+        return []
+    order = np.random.RandomState([seed, bag.number]).permutation(bag.left_out)
+    ring, total, depth = np.r_[order, order[0]], float(weights[bag.left_out].sum()), tree.max_depth
+    predictions, turns = np.zeros(tree.node_count), min(depth, tree.n_features)
+    if tree.has_classes:  # the heaviest of each leaf's classes, and the first of equals
+        nodes, arrays = tree.weight_nodes(), tree.arrays
+        heaviest = np.maximum.reduceat(arrays.leaf_weights, np.searchsorted(nodes, tree.leaves()))
+        leading = arrays.leaf_weights == np.repeat(heaviest, arrays.leaf_sizes)
+        predictions[tree.leaves()] = np.inf
+        np.minimum.at(predictions, nodes[leading], arrays.leaf_classes[leading].astype(np.float64))
+    else:
+        predictions[tree.leaves()] = np.ldexp(tree.arrays.leaf_means, -exponent)
+    judged = Judged(bag.packed.nodes, bag.packed.categories, predictions, tree.has_classes, turns)
+    step = max(1, min(TASK_ROWS, TILE_CELLS // tree.n_features, TASK_STEPS // (depth * turns)))
+    return [(judged, ring[part.start : part.stop + 1], total) for part in slices(len(order), step)]
+
+
+def oob_permutation_importance(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, *, random_state: Any = 0
+) -> Bunch:
+    """How much each tree's error rises, on the rows that its bootstrap left out, when a column is shuffled among them.
+
+    X, y and sample_weight must be those of the fit; anything else is refused. The error is the share of rows
+    misclassified, or the mean squared error, with the rows weighted as at fit. Returns a Bunch with `importances`
+    [columns, trees], and over the trees their `importances_mean`, `importances_std` and the mean's standard error,
+    `importances_se`. A tree that left out fewer than two rows has NaN, and is not counted.
+    """
+    trees = trees_of(model, Forest, "oob_permutation_importance takes one of arraytree's forests")
+    backend, seed = cpu_backend(model.n_jobs), int(check_random_state(random_state).randint(2**31 - 1))
+    training, sampling = read_again(model, backend, X, y, sample_weight)
+    weights = np.ones(sampling.rows) if training.weights is None else training.weights / training.weights.max()
+    if sampling.balanced:
+        weights = weights * class_factors("balanced", model.classes_, training.values, weights)
+    weights = np.maximum(weights, np.finfo(np.float64).tiny)
+    # Errors are found in units that keep their squares finite.
+    exponent = 0 if model._has_classes else math.frexp(np.abs(training.values).max())[1]
+    truth = np.ldexp(training.values.astype(np.float64), -exponent)
+
+    rises = np.full((len(trees), model.n_features_in_), np.nan)
+    for group in find_bags(model, backend, training, sampling):
+        bags = [bag for bag in group if len(bag.left_out) > 1]
+        tasks = backend.map(partial(_tasks, trees, weights, seed, exponent), bags)
+        flat = [task for own in tasks for task in own]
+        found = iter(backend.map(partial(_task_rises, training.table, truth, weights), flat))
+        for bag, own in zip(bags, tasks, strict=True):
+            rises[bag.number] = sum(next(found) for _ in own)
+
+    counted = rises[~np.isnan(rises[:, 0])]
+    if not len(counted):
+        raise ValueError("no tree left two rows out of its bag; fit on more rows, or with a lower max_samples")
+    if len(counted) < len(trees):
+        warnings.warn(
+            f"{len(trees) - len(counted):,} trees left under two rows out of their bags, and are not counted",
+            stacklevel=2,
+        )
+    deviations = counted.std(axis=0, ddof=1) if len(counted) > 1 else np.full(model.n_features_in_, np.nan)
+    figures = {
+        "importances_mean": counted.mean(axis=0),
+        "importances_std": deviations,
+        "importances_se": deviations / math.sqrt(len(counted)),
+        "importances": rises.T,
+    }
+    with np.errstate(over="ignore"):
+        return Bunch(**{name: np.ldexp(figure, 2 * exponent) for name, figure in figures.items()})
