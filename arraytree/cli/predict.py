@@ -1,23 +1,28 @@
-"""`arraytree predict`: write a saved model's prediction for each row of a file."""
+"""`arraytree predict`: write a saved model's prediction for each row of a file, and its chances or reasons."""
 
 import csv
 import io
 import re
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import typer
 
 from ..data.files import PARQUET_SUFFIXES, read_file
+from ..explain.shapley import shap_values
 from ..export.atomic import check_writable, replacing
 from ..export.model_file import load
+from ..kernels.contract import Array
 from . import options
 from .problem import model_columns
 
 PREDICTION = "prediction"
+BATCH_CELLS = 1 << 18  # turned into Python objects at a time
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 
@@ -30,8 +35,56 @@ def _inert(cell: Any) -> Any:
 def _write_csv(table: Any, stream: TextIO) -> None:
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(map(_inert, table.column_names))
-    for batch in table.to_batches(1 << 16):
-        writer.writerows(zip(*(map(_inert, column.to_pylist()) for column in batch.columns), strict=True))
+    for batch in table.to_batches(max(1, BATCH_CELLS // table.num_columns)):
+        cells = (
+            column.to_pylist() if pa.types.is_floating(column.type) else map(_inert, column.to_pylist())
+            for column in batch.columns
+        )
+        writer.writerows(zip(*cells, strict=True))
+
+
+def write_table(table: Any, output: Path | None) -> None:
+    """As Parquet or CSV, by the file's extension. With no file, as CSV on standard output."""
+    if output is None:
+        _write_csv(table, sys.stdout)
+        return
+    with replacing(output) as partial:
+        if output.suffix.lower() in PARQUET_SUFFIXES:
+            pa.parquet.write_table(table, partial)
+        else:
+            with io.TextIOWrapper(pa.output_stream(partial), "utf-8", newline="") as stream:  # compresses by extension
+                _write_csv(table, stream)
+
+
+def _shap_names(estimator: Any, columns: list[str]) -> list[str]:
+    """For each explained output, its base and then its columns. Of two classes, the first mirrors the second."""
+    suffixes = [f"_{label!s}" for label in estimator.classes_] if estimator._has_classes else [""]
+    return [
+        name
+        for suffix in (suffixes[1:] if len(suffixes) == 2 else suffixes)
+        for name in (f"base{suffix}", *(f"shap{suffix}_{column}" for column in columns))
+    ]
+
+
+def _shap_columns(estimator: Any, X: Any) -> list[Array]:
+    """In the order of `_shap_names`."""
+    values, base = shap_values(estimator, X)
+    outputs = list(zip(np.atleast_1d(base), np.atleast_3d(values).T, strict=True))
+    return [
+        column
+        for own_base, own in (outputs[1:] if len(outputs) == 2 else outputs)
+        for column in (np.full(len(values), own_base), *own)
+    ]
+
+
+def _check_names(kept: list[str], added: list[str], file: Path) -> None:
+    counts = Counter(added)
+    if clashing := [name for name in kept if name in counts]:
+        raise ValueError(f"--keep {clashing[0]} would clash with the output's own column; rename it in {file}")
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise ValueError(
+            f"two columns of the output would be named {repeated[0]!r}; rename that class or column, and fit again"
+        )
 
 
 def predict(
@@ -42,6 +95,8 @@ def predict(
         Path | None,
         typer.Option("--output", "-o", help="A CSV or .parquet file.", show_default="standard output"),
     ] = None,
+    proba: Annotated[bool, typer.Option("--proba", help="Add each class's chance.")] = False,
+    shap: Annotated[bool, typer.Option("--shap", help="Add what each column gives to the prediction.")] = False,
     device: options.Device = "auto",
     n_jobs: options.Jobs = None,
     encoding: options.Encoding = "utf-8",
@@ -55,20 +110,17 @@ def predict(
     if output:
         check_writable(output, model, file)
     estimator = load(model).set_params(device=device, n_jobs=n_jobs)
+    if proba and not estimator._has_classes:
+        raise ValueError(f"--proba is for a model of classes, but {model} predicts numbers; leave it out")
     missing = [*estimator._schema.missing_marks, *(missing or [])]
     spelling = options.spelling(encoding, delimiter, decimal, missing, date_format, skip_rows)
     data = read_file(file, spelling, keep_empty_rows=True)
     kept = list(dict.fromkeys(data.columns(keep, "--keep")))
-    if PREDICTION in kept:
-        raise ValueError(f"--keep {PREDICTION} would clash with the output's own column; rename it in {file}")
-    predictions = estimator.predict(model_columns(estimator, data, kept))
-    table = pa.table({name: data.table[name] for name in kept} | {PREDICTION: predictions})
-    if output is None:
-        _write_csv(table, sys.stdout)
-        return
-    with replacing(output) as partial:
-        if output.suffix.lower() in PARQUET_SUFFIXES:
-            pa.parquet.write_table(table, partial)
-        else:
-            with io.TextIOWrapper(pa.output_stream(partial), "utf-8", newline="") as stream:  # compresses by extension
-                _write_csv(table, stream)
+    X, added = model_columns(estimator, data, kept), [PREDICTION]
+    added += [f"proba_{label!s}" for label in estimator.classes_] if proba else []
+    added += _shap_names(estimator, X.column_names) if shap else []
+    _check_names(kept, added, file)
+    columns = [*(data.table[name] for name in kept), estimator.predict(X)]
+    columns += list(estimator.predict_proba(X).T) if proba else []
+    columns += _shap_columns(estimator, X) if shap else []
+    write_table(pa.table(columns, kept + added), output)

@@ -1,19 +1,25 @@
-"""`arraytree show`: print or draw a saved tree."""
+"""`arraytree show`: print or draw a saved tree, or a model's importances."""
 
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
+import pyarrow as pa
 import typer
 
+from ..data.files import PARQUET_SUFFIXES
 from ..explain.graphviz import export_graphviz
-from ..explain.plot import picture
+from ..explain.plot import importances_picture, picture
+from ..explain.reading import column_names
 from ..explain.text import export_rules, export_text
 from ..export.atomic import check_writable, replacing
 from ..export.model_file import load
 from . import options
+from .predict import write_table
 
 PRINTED_DEPTH = 10
+TABLE_SUFFIXES = (".csv", ".csv.gz", ".csv.bz2", ".csv.zst", *PARQUET_SUFFIXES)
 
 
 def _chosen_tree(model: Any, number: int | None, path: Path) -> Any:
@@ -30,6 +36,28 @@ def _chosen_tree(model: Any, number: int | None, path: Path) -> Any:
     return trees[number]
 
 
+def _write(content: str | bytes, output: Path | None) -> None:
+    if output is None:
+        sys.stdout.write(str(content))
+        return
+    with replacing(output) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def _show_importances(model: Any, output: Path | None, kind: str) -> None:
+    """Text and tables have every column, the most important first."""
+    if output and kind != "txt" and not output.name.lower().endswith(TABLE_SUFFIXES):
+        _write(importances_picture(model, kind), output)
+        return
+    shares, names = model.feature_importances_, column_names(model, None, "x[{}]")
+    order = np.argsort(-shares, kind="stable")
+    if kind == "txt":
+        _write("importance  column\n" + "".join(f"{shares[n]:10.4f}  {names[n]}\n" for n in order), output)
+    else:
+        names = model._schema.names or names  # as they are, with any line breaks
+        write_table(pa.table({"column": [names[n] for n in order], "importance": shares[order]}), output)
+
+
 def show(
     model: options.SavedModel,
     tree: Annotated[
@@ -40,17 +68,26 @@ def show(
         typer.Option(
             "--output",
             "-o",
-            help="A .dot or .txt file, or a picture: .png, .svg, .pdf, ...",
+            help="A .dot or .txt file, or a picture: .png, .svg, .pdf, ... Importances also go to .csv or .parquet.",
             show_default="standard output",
         ),
     ] = None,
     rules: Annotated[bool, typer.Option("--rules", help="One if-then rule a leaf.")] = False,
     max_depth: Annotated[int | None, typer.Option(help="The deepest nodes to show.", min=0)] = None,
+    importances: Annotated[
+        bool, typer.Option("--importances", help="Each column's share of the drop in impurity, instead of a tree.")
+    ] = False,
 ) -> None:
-    """Print a saved tree, or draw it."""
+    """Print or draw a saved tree, or the model's importances."""
     kind = output.suffix[1:].lower() if output else "txt"
     if output:
         check_writable(output, model)
+    if importances:
+        if rules or max_depth is not None:
+            raise ValueError("--importances shows no tree, so it goes with neither --rules nor --max-depth")
+        loaded = load(model)
+        _show_importances(loaded if tree is None else _chosen_tree(loaded, tree, model), output, kind)
+        return
     if rules and (kind != "txt" or max_depth is not None):
         raise ValueError("--rules lists every leaf as text, so it goes with no --max-depth, and only a .txt file")
     chosen = _chosen_tree(load(model), tree, model)
@@ -63,8 +100,4 @@ def show(
         content = export_graphviz(chosen, max_depth=max_depth, filled=True, rounded=True) or ""
     else:
         content = picture(chosen, max_depth, kind)
-    if output is None:
-        sys.stdout.write(str(content))
-        return
-    with replacing(output) as partial:
-        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+    _write(content, output)
