@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from samples import BOOSTERS, FORESTS, QUINLAN, TREES, small, target_for
+from samples import BOOSTERS, FORESTS, QUINLAN, TREES, mixed, small, target_for
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.frozen import FrozenEstimator
 from sklearn.inspection import PartialDependenceDisplay, partial_dependence, permutation_importance
@@ -54,6 +54,16 @@ def test_partial_dependence_is_the_mean_prediction_with_one_column_set(kind, pro
         ]
         assert_allclose(found.average[0], means)
         assert means[0] < means[-1]
+
+
+@pytest.mark.parametrize("kind", [TREES[1], FORESTS[1], BOOSTERS[3]])
+def test_partial_dependence_on_a_column_with_missing_values_takes_a_given_grid(kind):
+    X, y = mixed(200)
+    X, grids = X.astype({"b": float, "kind": "category"}), {"b": [-1.0, 1.0], "kind": ["k0", "k2"]}
+    model = small(kind).fit(X, y)
+    for name, grid in grids.items():
+        found = partial_dependence(model, X, [name], categorical_features=["kind"], custom_values={name: grid})
+        assert_allclose(found.average[0], [model.predict(X.assign(**{name: value})).mean() for value in grid])
 
 
 @pytest.mark.parametrize("kind", BOOSTERS[::2])

@@ -1,8 +1,10 @@
 """SHAP values against their definition, against the `shap` package, and at the extremes."""
 
+import gc
 import itertools
 import math
 import pickle
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 
 import arraytree
 from arraytree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, shap_values
-from arraytree.explain import shapley
+from arraytree.explain import passes, shapley
 from arraytree.explain.quadrature import gauss_rule
 
 EVERY_KIND = TREES + QUINLAN + FORESTS + BOOSTERS
@@ -304,12 +306,32 @@ def test_neither_threads_nor_the_other_rows_change_a_byte(kind, monkeypatch):
     model = small(kind, n_jobs=1).fit(X, target_for(kind, score))
     usual, _ = shap_values(model, X)
     for name, size in {"GROVE_NODES": 200, "SWEEP_ENDS": 5, "TASK_VISITS": 150}.items():
-        monkeypatch.setattr(shapley, name, size)
+        monkeypatch.setattr(passes, name, size)
+    monkeypatch.setattr(shapley, "KEPT_NODES", 0)
+    model = pickle.loads(pickle.dumps(model))  # which has not kept a layout
     values, base = shap_values(model, X)
     assert_allclose(values, usual, rtol=0, atol=1e-13)
-    threaded = shap_values(pickle.loads(pickle.dumps(model)).set_params(n_jobs=3), X)
+    threaded = shap_values(model.set_params(n_jobs=3), X)
     assert (threaded[0].tobytes(), threaded[1].tobytes()) == (values.tobytes(), base.tobytes())
     assert shap_values(model, X[77:86])[0].tobytes() == values[77:86].tobytes()
+
+
+def test_a_kept_layout_follows_the_model_and_goes_with_it():
+    X, y = numeric(100)
+    model = small(FORESTS[1]).fit(X, y)
+    model.predict(X)
+    before = pickle.dumps(model)
+    assert_adds_up(model, X)
+    assert_adds_up(model, X[::-1])
+    assert pickle.dumps(model) == before
+    del model.estimators_[0]
+    assert_adds_up(model, X)
+    assert_adds_up(model.pruned(0.05), X)
+    assert_adds_up(model.fit(X, -y), X)
+    tree = weakref.ref(model[0].tree_)
+    del model
+    gc.collect()
+    assert tree() is None
 
 
 @pytest.mark.parametrize("count", [1, 2, 5, 8, 9, 40, 750])
