@@ -19,8 +19,10 @@ from .estimators.hist_boosting import HistGradientBoostingClassifier, HistGradie
 from .estimators.quinlan import C45Classifier, ID3Classifier
 from .estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from .explain.graphviz import export_graphviz
+from .explain.permutation import oob_permutation_importance
 from .explain.plot import plot_importances, plot_tree
 from .explain.scores import split_scores
+from .explain.shapley import shap_values
 from .explain.text import export_rules, export_text
 from .export.model_file import ModelFileError, load
 from .trees.tree import Tree
@@ -46,7 +48,9 @@ __all__ = [
     "export_rules",
     "export_text",
     "load",
+    "oob_permutation_importance",
     "plot_importances",
     "plot_tree",
+    "shap_values",
     "split_scores",
 ]

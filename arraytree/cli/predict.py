@@ -114,7 +114,8 @@ def predict(
         raise ValueError(f"--proba is for a model of classes, but {model} predicts numbers; leave it out")
     missing = [*estimator._schema.missing_marks, *(missing or [])]
     spelling = options.spelling(encoding, delimiter, decimal, missing, date_format, skip_rows)
-    data = read_file(file, spelling, keep_empty_rows=True)
+    names = estimator._schema.names or []
+    data = read_file(file, spelling, keep_empty_rows=True, lone_name=names[0] if len(names) == 1 else None)
     kept = list(dict.fromkeys(data.columns(keep, "--keep")))
     X, added = model_columns(estimator, data, kept), [PREDICTION]
     added += [f"proba_{label!s}" for label in estimator.classes_] if proba else []

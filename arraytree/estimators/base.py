@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 
@@ -22,7 +22,7 @@ from ..kernels.arrays import adopt, beside, on_device, to_host
 from ..kernels.contract import Array, Backend, Layout, Table
 from ..kernels.threads import slices
 from ..machine import require_memory
-from ..trees.average import Span
+from ..trees.average import Span, r_squared
 from ..trees.prune import prune_by_cost, prune_by_errors
 from ..trees.router import find_ends, lay_out
 from ..trees.tree import FRACTION_TIE, Tree
@@ -262,5 +262,4 @@ class Regressor(RegressorMixin, TreeModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R2."""
-        y, predicted, weights = self._scored(X, y, sample_weight)
-        return float(r2_score(y, predicted, sample_weight=weights))
+        return r_squared(*self._scored(X, y, sample_weight))

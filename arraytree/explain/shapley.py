@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.inputs import predict_table, recognise
 from ..data.tables import readable_by
-from ..devices import cpu_backend, require_memory
+from ..devices import cpu_backend
 from ..estimators.base import TreeModel
 from ..estimators.booster import Boosting
 from ..kernels.contract import Array, Table
@@ -18,6 +18,7 @@ from ..kernels.cpu.predict import by_tiles
 from ..kernels.cpu.tile import Tile
 from ..kernels.host.shapley import BLOCK, explain_tile, make_scratch
 from ..kernels.threads import PerThread
+from ..machine import require_memory
 from ..trees.tree import Tree
 from .fitted import trees_of
 from .passes import HEADROOM, TASK_VISITS, Pass, Share, plan_shares

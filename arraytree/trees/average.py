@@ -1,8 +1,9 @@
-"""The mean of a forest's numbers, where their plain sum would overflow or stray by rounding."""
+"""A forest's mean, and a score, of numbers whose plain sums would overflow or stray by rounding."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.metrics import r2_score
 
 from ..kernels.contract import Array
 from .tree import Tree
@@ -30,3 +31,9 @@ class Span(NamedTuple):
         factor = self.factor
         means = np.minimum(np.maximum(sums / trees, self.low * factor), self.high * factor)
         return means if factor == 1 else means / factor
+
+
+def r_squared(truth: Any, predicted: Array, weights: Array | None = None) -> float:
+    """In units in which the squares neither overflow nor vanish."""
+    exponent = -int(np.frexp(np.abs(truth := np.asarray(truth, np.float64)).max(initial=0))[1])
+    return float(r2_score(np.ldexp(truth, exponent), np.ldexp(predicted, exponent), sample_weight=weights))

@@ -28,8 +28,7 @@ from ..contract import Array
 from ..cpu.tile import Tile, read
 from ..intrinsics import pointers
 from ..jit import inline, kernel
-from ..lanes import LANES, lanes_under, spread, store_lanes
-from .masks import load_lanes, where
+from ..lanes import LANES, lanes_under, load_lanes, spread, store_lanes, where
 
 BLOCK = 64  # rows: the bits of a word
 LEVEL = LANES * BLOCK  # a level has a number for each point and row

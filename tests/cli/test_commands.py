@@ -143,6 +143,13 @@ def test_text_that_only_resembles_a_mistake_is_categories(run, cells):
     assert arraytree.load("m").categories_ == [sorted(cells)]
 
 
+def test_a_file_of_the_models_one_column_needs_no_delimiter(run):
+    Path("t.csv").write_text("home city,y\nNew York,a\nSan Jose,b\n")
+    Path("new.csv").write_text("Home City\nSan Jose\nNew York\n")
+    run("fit", "t.csv", "--model", "tree", "-o", "m")
+    assert run("predict", "m", "new.csv")[1].split() == ["prediction", "b", "a"]
+
+
 def test_predict_guesses_no_type(run):
     Path("t.csv").write_text("code,y\nA,1\nB,1\nC,1\n01,2\n1,3\n")
     Path("new.csv").write_text("other,CODE\nx,01\nx,1\n")

@@ -49,6 +49,7 @@ def test_scaling_or_shifting_the_target_keeps_the_splits(device, kind):
         changed = fitted(model, device, X, change(y))
         assert splits(changed) == splits(plain), name
         np.testing.assert_allclose(changed.predict(X), change(plain.predict(X)), rtol=1e-12)
+        assert changed.score(X, change(y)) == pytest.approx(plain.score(X, y))
         np.testing.assert_allclose(changed.feature_importances_, plain.feature_importances_, rtol=1e-5)
 
 
@@ -58,6 +59,12 @@ def test_and_through_many_rounds_of_any_loss(loss, change):
     X, y = whole_numbers(3_000)
     plain, changed = (small(GradientBoostingRegressor, 60, loss=loss).fit(X, target) for target in (y, change(y)))
     assert splits(changed) == splits(plain)
+
+
+def test_out_of_bag_scores_of_huge_targets(device):
+    X, y = whole_numbers(60)
+    model = small(FORESTS[1], 20, oob_score=True, max_depth=3)
+    assert fitted(model, device, X, y * 2.0**1016).oob_score_ == model.fit(X, y).oob_score_
 
 
 def test_denormal_targets():
