@@ -8,6 +8,8 @@ if _find_spec(f"{__name__}.kernels") is None:
         "Start Python in another folder, or run `pip install -e .` here."
     )
 
+from .data.binned import BinnedData
+from .estimators.binning import bin_table
 from .estimators.forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -30,6 +32,7 @@ from .trees.tree import Tree
 __version__ = "0.1.0"
 
 __all__ = [
+    "BinnedData",
     "C45Classifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
@@ -44,6 +47,7 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "Tree",
+    "bin_table",
     "export_graphviz",
     "export_rules",
     "export_text",

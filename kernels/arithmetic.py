@@ -20,6 +20,7 @@ COLUMN_DRAWS, RANDOM_CUTS = -2, -3  # counters that a node's path is mixed with;
 # A booster's splits are chosen on integers so short that NARROW_ROWS of them, and their count, add up in one word.
 GRADIENT_BITS, HESSIAN_BITS, COUNT_BITS = 16, 11, 12
 MOST_GRADIENT, NARROW_ROWS = 2**GRADIENT_BITS - 1, 2**COUNT_BITS - 1
+MIX_STEP = 0x9E3779B97F4A7C15
 LOG_2 = 0.6931471805599453
 EXACT_LOGS = 4096  # weights under this take their logarithm from `entropy_terms`
 _ROUNDER = 1.5 * 2.0**52  # a sum with this is whole, and has the other term in its lowest bits
@@ -28,7 +29,7 @@ _ROUNDER = 1.5 * 2.0**52  # a sum with this is whole, and has the other term in 
 @inline
 def mix(key: int, counter: int) -> int:
     """Output number `counter` of SplitMix64 seeded with `key`, as 64 signed bits."""
-    x = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
+    x = np.uint64(key) + np.uint64(counter + 1) * np.uint64(MIX_STEP)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64(x ^ (x >> np.uint64(31)))  # type: ignore[return-value]

@@ -4,7 +4,7 @@ Every call's result is fixed, bit for bit, by its arguments. How a back end tile
 work must not show. docs/architecture.md gives the arithmetic that makes this possible.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
@@ -44,6 +44,11 @@ class Table(Protocol):
         """A float32 or float64 matrix with any strides."""
 
 
+def parts_of(table: Any) -> Iterable[tuple[int, Table]]:
+    """A table that is read in pieces has `parts` and no tiles: each piece, after the number of its first row."""
+    return table.parts() if hasattr(table, "parts") else [(0, table)]
+
+
 class Edges(NamedTuple):
     """Where bins end. A value's bin is 1 + the number of its column's cuts that lie under it."""
 
@@ -64,6 +69,11 @@ class BinnedTable(NamedTuple):
     categorical: Array  # uint8 [columns]
     lowest: Array  # float64 [offsets[-1]]: the lowest value in each bin, or inf in an empty one; on the host
     highest: Array  # float64 [offsets[-1]]: the highest. In both, a missing value counts as 0
+
+    def some(self, rows: slice | Array) -> "BinnedTable":
+        """By row alone."""
+        by_row = self.by_row.reshape(self.rows, self.row_stride)[rows]
+        return self._replace(by_row=by_row.reshape(-1), by_column=self.by_column[:0].copy(), rows=len(by_row))
 
     @property
     def incomplete(self) -> list[int]:
@@ -169,6 +179,7 @@ class Job(NamedTuple):
     c45: C45 | None = None
     directions: Array | None = None  # int8 [columns]: 1 where predictions may only rise with it, -1 only fall
     max_leaves: int = 0  # a booster's limit. Within it, a back end may grow a whole tree best first
+    outputs: int = 1  # a booster's trees in a round
 
     @property
     def boosted(self) -> bool:
@@ -209,6 +220,13 @@ class Nodes(NamedTuple):
     values: Array  # float64: for each leaf, (class, weight) pairs or (weight, mean, standard deviation)
 
 
+class Entries(NamedTuple):
+    """The rows of every node in flight."""
+
+    rows: Array  # uint32
+    statistics: Array  # int64: a class or a fixed-point target in the high half, a weight in the low half
+
+
 class Frontier(Protocol):
     """The open nodes of one level of many trees. Each owns a run of (row, statistic) entries."""
 
@@ -230,6 +248,7 @@ class Round(NamedTuple):
     exponents: Array  # int32 [outputs, 2]: the powers of two that its gradients, and its hessians, lie under
     sampled: Array  # int64: the rows of the sample in each block of Sampling.block
     unused: Array  # uint8 [outputs, columns]: the columns that a tree may not split
+    first_row: int = 0  # a shard's place in the whole table, whose numbers the rows' rounding goes by
 
 
 class Workspace(Protocol):
@@ -258,6 +277,26 @@ class Workspace(Protocol):
 
         Any thread may `deliver` some, in arrays that are valid during that call.
         """
+
+
+class Shard(Protocol):
+    """A back end's state for some rows of a fit. Its nodes are OPEN_NODE, with runs of its own entries."""
+
+    def load(self, entries: Entries) -> None:
+        """Begin with the entries of some roots."""
+
+    def load_gradients(self, start: Round, outputs: slice) -> None:
+        """The same for a booster: the sampled rows, once for each output."""
+
+    def sum(self, nodes: Array, every_column: bool) -> Array:
+        """Their Histograms' cells on the host, until the next call: of the columns that each draws, or of all."""
+
+    def halve(self, nodes: Array, records: Array, categories: Array) -> Array:
+        """Partition nodes that have rows, and return where each right child starts. All other runs may be lost."""
+
+    def read(self, places: Array) -> Entries: ...
+
+    def write(self, places: Array, statistics: Array) -> None: ...
 
 
 # In boosting, a row has a margin for each output: the sum of its leaves' steps. The model predicts baseline + margin.
@@ -429,7 +468,15 @@ class Backend(Protocol):
 
     def bin(self, table: Table, edges: Edges) -> BinnedTable: ...
 
+    def hold(self, table: BinnedTable) -> BinnedTable:
+        """Bins from the host, perhaps by row alone, as this back end keeps them."""
+
+    def take(self, table: BinnedTable, rows: Array) -> BinnedTable:
+        """Some of the rows, with the bins of all."""
+
     def start(self, job: Job) -> Workspace: ...
+
+    def shard(self, job: Job) -> Shard: ...
 
     def margins(self, rows: Boosted) -> Margins: ...
 

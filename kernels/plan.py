@@ -1,11 +1,11 @@
 """What every back end works out from a Job in the same way, before any kernel runs."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arithmetic import GRADIENT_BITS, HESSIAN_BITS, PRECISION
+from .arithmetic import GRADIENT_BITS, HESSIAN_BITS, MIX_STEP, PRECISION
 from .contract import Array, Gradients, Job, Targets
 
 TOTAL_WORDS = 4  # a booster's histogram ends with its node's hessians, gradients and their squares, and a gap
@@ -47,13 +47,19 @@ def count_shift(rows: int) -> int:
     return 63 - rows.bit_length()
 
 
-def hessian_bits(rows: int) -> int:
-    return min(count_shift(rows) - rows.bit_length(), HESSIAN_BITS)
+def hessian_bits(shift: int) -> int:
+    """Under this `count_shift`, so that all rows' hessians add up in a cell."""
+    return min(2 * shift - 63, HESSIAN_BITS)
 
 
-def gradient_units(exponents: Array, rows: int) -> Array:
+def gradient_units(exponents: Array, shift: int) -> Array:
     """From a Round's exponents, those of the units of its roots' gradients and hessians."""
-    return exponents - np.array([GRADIENT_BITS, hessian_bits(rows)])
+    return exponents - np.array([GRADIENT_BITS, hessian_bits(shift)])
+
+
+def from_row(key: Any, first_row: int) -> Any:
+    """The key that gives rows counted from `first_row` the hashes that `key` gives them in the whole table."""
+    return (np.array(key, np.int64, ndmin=1).view(np.uint64) + np.uint64(first_row * MIX_STEP % 2**64)).view(np.int64)
 
 
 def block_shares(totals: list[int]) -> Array:
@@ -73,6 +79,10 @@ def histogram_shape(job: Job) -> HistogramShape:
     stride = int(table.offsets[-1]) if drawn == table.columns else drawn * widest
     size = stride * job.targets.slots * words_in_cell(job.targets) + TOTAL_WORDS * job.boosted
     return HistogramShape(size, stride, widest)
+
+
+def with_every_column(job: Job) -> Job:
+    return job._replace(rule=job.rule._replace(max_features=job.table.columns))
 
 
 def scan_bytes(job: Job) -> int:

@@ -12,6 +12,7 @@ import typer
 from sklearn.base import clone
 
 from ..data.files import read_file
+from ..data.inputs import recognise
 from ..estimators import forest, gradient_boosting, quinlan, tree
 from ..export.atomic import check_writable
 from ..trees.losses import REGRESSION_LOSSES
@@ -220,7 +221,8 @@ def fit(
     if validation_data:
         rows = validation_problem(problem, validation_data, roles)
         watched = {"X_val": rows.X, "y_val": rows.y, "sample_weight_val": rows.weights}
-    backend = estimator._start_fit(problem.X)[1]
+    estimator._check_parameters()
+    backend = estimator._backend_for(recognise(problem.X))
 
     say(f"Read {len(problem.y):,} rows and {len(data.names):,} columns from {file}")
     show_columns(problem.X, roles.codes)

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from ..data.cells import MISSING, WHOLE, fit_column, predict_column, read_as, without_missing
 from ..data.columns import kind_of
 from ..data.files import DataFile
+from ..data.findings import Recipe
 from ..data.inputs import fit_table, recognise
 from ..data.schema import BOOLEAN, CATEGORY, NUMBER
 from ..data.targets import MOST_WHOLE_CLASSES
@@ -180,6 +181,6 @@ def held_out_problem(model: Any, file: DataFile, roles: Roles) -> Problem:
 def validation_problem(problem: Problem, file: DataFile, roles: Roles) -> Problem:
     """The same before there is a model: as one will read `problem`."""
     with warnings.catch_warnings(action="ignore"):  # the fit will give them
-        schema = fit_table(recognise(problem.X), roles.codes or "from_dtype", False, None, None, "the model")[1]
+        schema = fit_table(recognise(problem.X), Recipe(roles.codes or "from_dtype", False, None, "the model"))[1]
     classes = np.array(list(set(problem.y.tolist())) if roles.classes else [], object)
     return held_out_problem(SimpleNamespace(_schema=schema, classes_=classes), file, roles)

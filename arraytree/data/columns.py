@@ -142,12 +142,12 @@ def _is_compact(column: Any) -> bool:
     return isinstance(column, pa.DictionaryArray) and _is_text(column.type.value_type)
 
 
-def find_categories(column: Any, label: str) -> list[Any]:
+def find_categories(column: Any, label: str, most: int | None = None) -> list[Any]:
     """The values present, ascending, so that no container's own codes or order can change a model."""
     if _is_compact(column):
         column = column.dictionary.take(pc.unique(column.indices))
     values = pc.unique(_category_values(column, label)).drop_null()
-    return values.take(pc.sort_indices(values)).to_pylist()
+    return values.take(pc.sort_indices(values)[:most]).to_pylist()
 
 
 def _codes(column: Any, categories: list[Any], label: str) -> Array:

@@ -1,8 +1,7 @@
 """The first pass over a table: deciding where each column's bins end.
 
 A column's edges depend only on a sample picked by row number, its TAIL lowest and highest values, and its
-distinct values of lowest hash. Each of those can be gathered in pieces and merged. Here the sample is
-read first, so that the pass can drop most values after two comparisons.
+distinct values of lowest hash. A Survey gathers those in pieces, and a Glance from a whole table.
 """
 
 import warnings
@@ -14,12 +13,15 @@ import numpy as np
 from ..kernels.arrays import to_host
 from ..kernels.contract import MAX_BINS, Array, Backend, Edges, Table
 from ..kernels.host.cuts import TAIL, count_distinct, pick_rows, place_cuts
+from ..kernels.host.skim import hashes_of
 from ..kernels.threads import slices
 from .schema import Schema
 
 SAMPLE_ROWS = 100_000
 GROUP_COLUMNS = 32  # whose samples are in memory together
 THREADED_ROWS = 10_000  # a shorter column does not repay a thread's waking
+
+Each = Callable[..., list[Any]]  # maps a step over a group's columns or a table's rows, on threads or in turn
 
 
 class Counted(NamedTuple):
@@ -52,7 +54,7 @@ def _tail_bounds(ascending: Array) -> tuple[float, float]:
     return ascending[first + TAIL - 1], ascending[last - TAIL + 1]
 
 
-def _tail(outward_in: Counted) -> Counted:
+def tail_of(outward_in: Counted) -> Counted:
     """An infinity and the TAIL finite values at the start."""
     finite_counts = outward_in.counts * np.isfinite(outward_in.values)
     size = np.searchsorted(np.cumsum(finite_counts), TAIL) + 1
@@ -69,13 +71,11 @@ def _known_values(sample: Counted, found: Counted, bounds: Array, max_bins: int)
         np.r_[found.counts[outside], [TAIL] * len(at_bounds)],
     )
     order = np.argsort(values, kind="stable")
-    tails = [_tail(Counted(values[way], counts[way])) for way in (order, order[::-1])]
+    tails = [tail_of(Counted(values[way], counts[way])) for way in (order, order[::-1])]
     extra = [tail.values for tail in tails]
     if len(sample.values) <= max_bins:
         every = np.union1d(sample.values, found.values)
-        bits = every.view(np.uint64)
-        hashes = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-        extra.append(every[np.argsort(hashes)[: max_bins + 1]])
+        extra.append(every[np.argsort(hashes_of(every))[: max_bins + 1]])
     added = np.unique(np.concatenate(extra))
     places = np.searchsorted(sample.values, added)
     new = np.r_[sample.values, np.nan][places] != added
@@ -112,18 +112,32 @@ def _in_turn(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     return [function(item) for item in items]
 
 
-def _group_cuts(
-    backend: Backend,
-    each: Callable[..., list[Any]],
-    table: Table,
-    rows: slice | Array,
-    group: slice,
-    max_bins: int,
-    every_tail: bool,
-) -> list[tuple[Array, bool]]:
-    """`each` maps the steps over the group's columns and over the table's rows, on threads or in turn."""
-    samples = to_host(table.tile(rows, group)).T
-    if isinstance(rows, slice):
+class Glance:
+    """A whole table, as `find_edges` asks of it. Its sample is read first, so most values cost two comparisons."""
+
+    def __init__(self, backend: Backend, table: Table) -> None:
+        self.backend, self.table, self.shape, self.picked = backend, table, table.shape, _sample_rows(table.shape[0])
+
+    def sample(self, group: slice) -> Array:
+        return to_host(self.table.tile(self.picked, group))
+
+    def rare(
+        self, group: slice, each: Each, ascending: list[Array], bounds: Array, max_bins: int
+    ) -> Callable[[int], Counted]:
+        """For a column of the group: its values outside its bounds and, if its sample has few, all that that lacks."""
+        few = each(
+            lambda column: values.copy() if len(values := _counted(column).values) <= max_bins else np.empty(0),
+            ascending,
+        )
+        known, parts = _joined(few, np.empty(0, np.uint8)), slices(self.shape[0], self.table.tile_shape[0])
+        sifted = each(lambda part: self.backend.sift(self.table.tile(part, group), bounds, known), parts)
+        return lambda place: _counted(np.sort(np.concatenate([found[place] for found in sifted])))
+
+
+def _group_cuts(each: Each, seen: Any, group: slice, max_bins: int, every_tail: bool) -> list[tuple[Array, bool]]:
+    """`seen` is a Glance or a Survey."""
+    samples = seen.sample(group).T
+    if seen.shape[0] <= SAMPLE_ROWS:
         return each(
             lambda column: _cuts(*(found := _counted(np.sort(column))), found.counts, max_bins, every_tail), samples
         )
@@ -131,21 +145,16 @@ def _group_cuts(
     ascending = each(np.sort, samples)
     del samples
     bounds = np.array([_tail_bounds(column) for column in ascending], np.float64)
-    few = each(
-        lambda column: values.copy() if len(values := _counted(column).values) <= max_bins else np.empty(0), ascending
-    )
-    known, parts = _joined(few, np.empty(0, np.uint8)), slices(table.shape[0], table.tile_shape[0])
-    sifted = each(lambda part: backend.sift(table.tile(part, group), bounds, known), parts)
+    rare = seen.rare(group, each, ascending, bounds, max_bins)
 
     def column_cuts(c: int) -> tuple[Array, bool]:
-        rare = _counted(np.sort(np.concatenate([found[c] for found in sifted])))
-        return _cuts(*_known_values(_counted(ascending[c]), rare, bounds[c], max_bins), max_bins, every_tail)
+        return _cuts(*_known_values(_counted(ascending[c]), rare(c), bounds[c], max_bins), max_bins, every_tail)
 
     return each(column_cuts, range(len(ascending)))
 
 
 def find_edges(
-    backend: Backend, table: Table, schema: Schema, max_bins: int | None, otherwise: int | None, every_tail: bool = True
+    backend: Backend, table: Any, schema: Schema, max_bins: int | None, otherwise: int | None, every_tail: bool = True
 ) -> Edges:
     """Up to `max_bins` bins a numeric column or, for None, one for each value. Every category gets its own.
 
@@ -153,15 +162,14 @@ def find_edges(
     `every_tail`, only heavy tails get bins of their own: a booster would spend its few levels on the others' noise.
     """
     rows, columns = table.shape
-    picked = _sample_rows(rows)
-    groups = slices(columns, min(GROUP_COLUMNS, table.tile_shape[1]))
+    pieced = hasattr(table, "survey")
+    seen = table.survey(backend, max_bins or MAX_BINS) if pieced else Glance(backend, table)
+    groups = slices(columns, GROUP_COLUMNS if pieced else min(GROUP_COLUMNS, table.tile_shape[1]))
     # A wide table gives each thread its own groups; a long one shares out each group's work.
     over_groups, within = backend.map, _in_turn
     if len(groups) < 2 * backend.threads and rows >= THREADED_ROWS:
         over_groups, within = _in_turn, backend.map
-    found_cuts = over_groups(
-        lambda g: _group_cuts(backend, within, table, picked, g, max_bins or MAX_BINS, every_tail), groups
-    )
+    found_cuts = over_groups(lambda g: _group_cuts(within, seen, g, max_bins or MAX_BINS, every_tail), groups)
     cuts = []
     for number, (found, exact) in enumerate(pair for group in found_cuts for pair in group):
         categories = schema.categories.get(number)
@@ -172,6 +180,6 @@ def find_edges(
                     f"max_bins=None gives each value a bin, but {problem}; set max_bins to a number, such as 255"
                 )
             warnings.warn(f"{problem}, and is cut into {otherwise} bins; max_bins sets another number", stacklevel=2)
-            [(found, _)] = _group_cuts(backend, within, table, picked, slice(number, number + 1), otherwise, every_tail)
+            [(found, _)] = _group_cuts(within, seen, slice(number, number + 1), otherwise, every_tail)
         cuts.append(found if categories is None else np.arange(len(categories) - 1.0))
     return _joined(cuts, np.isin(np.arange(columns), list(schema.categories)).astype(np.uint8))

@@ -126,10 +126,15 @@ def _read_csv(path: Path, spelling: Spelling, keep_empty_rows: bool, lone_name: 
     return table.filter(filled)
 
 
+def index_columns(schema: Any) -> list[str]:
+    """Those in which pandas stored its index."""
+    return [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
+
+
 def _read_parquet(path: Path) -> Any:
     table = pa.parquet.ParquetFile(path).read()
     # pandas stores its index last, where it would pass for the target.
-    index = [name for name in (table.schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
+    index = index_columns(table.schema)
     named = [name for name in index if not name.startswith("__index_level_")]
     return table.select(named + [name for name in table.column_names if name not in index]) if index else table
 

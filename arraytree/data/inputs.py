@@ -1,7 +1,6 @@
 """From whatever is passed as X to a Table: learning a schema at fit, and following it at predict."""
 
-import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -10,15 +9,42 @@ import numpy as np
 from scipy import sparse
 
 from ..kernels.arrays import adopt, as_float64, on_device, to_host
-from ..kernels.contract import MAX_BINS, Array, Table
+from ..kernels.contract import MAX_BINS, Array, Result, Table
+from .binned import BinnedData
+from .findings import MOST_LISTED, Finding, Recipe, make_schema
 from .schema import BOOLEAN, CATEGORY, DATE, DURATION, NUMBER, TIME, UNUSED, Schema, describe_column
 from .tables import Coded, Columns, Matrix, Rows, Sparse
 
-ID_ROWS = 20  # in a smaller table, text that never repeats is no sign of an identifier
+
+class Pieces:
+    """An X that is never whole in memory. Each piece is a frame or an array of some of its rows."""
+
+    names: list[str] | None
+    shape: tuple[int, int]
+    remote: bool  # the pieces lie on other machines
+    first_reading: Any = None  # the Reader of a pass that was made already
+
+    def map(self, function: Callable[[Any, Any], Result], details: Callable[[int, int], Any]) -> Iterator[Result]:
+        """function(piece, details(its first row, its end)) where each piece lies, in order. None is empty."""
+        raise NotImplementedError
+
+
+def feature_names(names: list[str], y: Any, sample_weight: Any) -> list[str]:
+    """The columns that remain once y and the weights have taken those that they name."""
+    taken = {role: name for role, name in (("y", y), ("sample_weight", sample_weight)) if isinstance(name, str)}
+    for role, name in taken.items():
+        if name not in names:
+            raise ValueError(f"{role} names the column {name!r}, but X has {', '.join(map(str, names[:12]))}")
+    if not (rest := [name for name in names if name not in taken.values()]):
+        raise ValueError("X has 0 features beside its target")
+    return rest
 
 
 class Source(NamedTuple):
-    """X with its container recognised: a 2-D numpy or CuPy array, a scipy matrix or a narwhals frame."""
+    """X with its container recognised: a 2-D numpy or CuPy array, a scipy matrix or a narwhals frame.
+
+    It may also be Pieces or BinnedData, which have only a shape.
+    """
 
     values: Any
     names: list[str] | None
@@ -53,6 +79,10 @@ def _as_array(X: Any) -> Array:
 
 
 def recognise(X: Any) -> Source:
+    if isinstance(X, Pieces | BinnedData):
+        if not X.shape[0]:
+            raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
+        return Source(X, X.names)
     names, X = None, adopt(X)
     if type(X) is np.ndarray or on_device(X) or sparse.issparse(X):
         values = X
@@ -63,6 +93,8 @@ def recognise(X: Any) -> Source:
         if len(named) > 1:
             raise TypeError("some of X's column names are strings and some are not; use X.rename(columns=str)")
         names = values.columns if named == {True} else None
+    elif hasattr(X, "get_fragments"):
+        raise TypeError(f"this call needs X in memory, not a {type(X).__name__}; read it, or a part of it, first")
     elif hasattr(X, "__arrow_c_stream__") and hasattr(X, "num_columns"):
         return recognise(nw.from_arrow(X, backend="pyarrow"))
     else:
@@ -82,7 +114,7 @@ def recognise(X: Any) -> Source:
     return Source(values, names)
 
 
-def _forced_categories(choice: Any, source: Source) -> set[int]:
+def named_categories(choice: Any, source: Source) -> set[int]:
     """The columns that `categorical_features` names. Text is categories whatever it says."""
     if choice is None or (isinstance(choice, str) and choice == "from_dtype"):
         return set()
@@ -103,34 +135,22 @@ def _forced_categories(choice: Any, source: Source) -> set[int]:
     return {int(number) for number in numbers}
 
 
-def _frame_schema(
-    source: Source, columns: list[Any], forced: set[int], flags: bool, rows: Array | None, old: Schema | None
-) -> Schema:
+def _findings(
+    columns: list[Any], names: list[str] | None, forced: set[int], recipe: Recipe, rows: Array | None
+) -> list[Finding]:
     from .columns import find_categories, kind_of
 
-    kinds, categories = [], {}
+    findings = []
     for number, column in enumerate(columns):
-        label = describe_column(source.names, number)
-        kind = old.kinds[number] if old else CATEGORY if number in forced else kind_of(column, label)
-        kind = CATEGORY if flags and kind == BOOLEAN else kind
-        if kind == CATEGORY:
+        label, blank = describe_column(names, number), column.null_count == len(column)
+        kind = recipe.old.kinds[number] if recipe.old else CATEGORY if number in forced else kind_of(column, label)
+        if kind == CATEGORY or (recipe.flags and kind == BOOLEAN):
             column = column if rows is None else column.take(rows)
-            found = find_categories(column, label)
-            if old:  # earlier trees keep their codes
-                found = list(dict.fromkeys(old.categories[number] + found))[:MAX_BINS]
-            if len(found) > MAX_BINS:
-                kind = UNUSED
-                warnings.warn(
-                    f"{label} has {len(found):,} categories, over {MAX_BINS:,}, and is left out", stacklevel=2
-                )
-            else:
-                categories[number] = found
-                if len(found) >= max(ID_ROWS, 0.95 * (len(column) - column.null_count)):
-                    warnings.warn(
-                        f"{label} looks like an ID: nearly every row has its own value; drop it", stacklevel=2
-                    )
-        kinds.append(kind)
-    return Schema(old.names if old else source.names, kinds, categories)
+            found = find_categories(column, label, MOST_LISTED)
+            findings.append(Finding(CATEGORY, found, len(column) - column.null_count, blank))
+        else:
+            findings.append(Finding(kind, [], 0, blank))
+    return findings
 
 
 def _device_categories(source: Source, columns: Iterable[int], rows: Array | None, old: Schema | None) -> Schema:
@@ -185,32 +205,56 @@ def _dense(source: Source) -> Source:
     return source
 
 
-def fit_table(
-    source: Source, categorical_features: Any, flags: bool, rows: Array | None, old: Schema | None, owner: str
-) -> tuple[Table, Schema]:
-    """The table of these `rows` (None for all), and its schema, which extends `old` on a warm start.
+class _Plan(NamedTuple):
+    forced: set[int]  # the columns that are categories whatever they hold
+    order: list[int] | range
+    names: list[str] | None
+    numbers: Table | None  # the table, if it needs no encoding
 
-    With `flags`, the booleans of a dense table are categories.
-    """
-    forced = set() if old else _forced_categories(categorical_features, source)
-    if flags and source.numeric and source.values.dtype.kind == "b" and not sparse.issparse(source.values):
-        forced = set(range(source.shape[1]))
-    order = _column_order(source, old, owner) if old else range(source.shape[1])
-    table: Table
-    if source.numeric and not forced and (old is None or old.all_numbers):
-        schema = old or Schema(None, [NUMBER] * source.shape[1])
-        table = Sparse(source.values.tocsc()) if sparse.issparse(source.values) else Matrix(source.values)
+    @classmethod
+    def of(cls, source: Source, recipe: Recipe) -> "_Plan":
+        old, values = recipe.old, source.values
+        forced = set(old.categories) if old else named_categories(recipe.categorical_features, source)
+        if recipe.flags and source.numeric and values.dtype.kind == "b" and not sparse.issparse(values):
+            forced = set(range(source.shape[1]))
+        order, numbers = _column_order(source, old, recipe.owner) if old else range(source.shape[1]), None
+        if source.numeric and not forced and (old is None or old.all_numbers):
+            numbers = Sparse(values.tocsc()) if sparse.issparse(values) else Matrix(values)
+        return cls(forced, order, old.names if old else source.names, numbers)
+
+    def columns(self, source: Source) -> list[Any]:
+        return [_dense(source).column(number, place in self.forced) for place, number in enumerate(self.order)]
+
+
+def fit_table(source: Source, recipe: Recipe, rows: Array | None = None) -> tuple[Table, Schema]:
+    """The table of these `rows` (None for all), and its schema."""
+    plan = _Plan.of(source, recipe)
+    if plan.numbers:
+        table, schema = plan.numbers, recipe.old or Schema(None, [NUMBER] * source.shape[1])
     elif on_device(source.values):
-        schema = _device_categories(source, old.categories if old else sorted(forced), rows, old)
+        schema = _device_categories(source, sorted(plan.forced), rows, recipe.old)
         table = _device_table(source, schema)
     else:
-        columns = [_dense(source).column(n, n in (old.categories if old else forced)) for n in order]
-        schema = _frame_schema(source, columns, forced, flags, rows, old)
+        columns = plan.columns(source)
+        schema = make_schema(_findings(columns, plan.names, plan.forced, recipe, rows), plan.names, recipe.old)
         table = _encoded(schema, columns)
     return table if rows is None else Rows(table, rows), schema
 
 
+def read_piece(source: Source, recipe: Recipe, rows: Array | None) -> tuple[list[Finding], list[str] | None, Table]:
+    """A piece's findings, its columns' names, and its table, in which categories have no codes yet."""
+    plan = _Plan.of(source, recipe)
+    if table := plan.numbers:
+        findings = [Finding(kind, [], 0) for kind in (recipe.old.kinds if recipe.old else [NUMBER] * source.shape[1])]
+    else:
+        findings = _findings(columns := plan.columns(source), plan.names, plan.forced, recipe, rows)
+        table = _encoded(Schema(plan.names, [UNUSED if f.kind == CATEGORY else f.kind for f in findings]), columns)
+    return findings, plan.names, table if rows is None else Rows(table, rows)
+
+
 def predict_table(source: Source, schema: Schema, owner: str) -> Table:
+    if isinstance(source.values, BinnedData):
+        return source.values.read_by(schema, owner)
     order = _column_order(source, schema, owner)
     if source.numeric and schema.all_numbers:
         return Sparse(source.values.tocsr()) if sparse.issparse(source.values) else Matrix(source.values)

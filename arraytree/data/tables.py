@@ -110,7 +110,7 @@ class Fetched:
 
 
 def readable_by(backend: Backend, table: Table) -> Table:
-    return Fetched(table) if table.on_device and backend.name == "cpu" else table
+    return Fetched(table) if table.on_device and not backend.name.startswith("cuda") else table
 
 
 def by_rows(table: Table) -> Table:

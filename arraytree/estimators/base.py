@@ -13,7 +13,7 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 
-from ..data.inputs import Source, predict_table, recognise
+from ..data.inputs import Pieces, Source, predict_table, recognise
 from ..data.schema import Schema
 from ..data.tables import Rows, readable_by
 from ..data.targets import read_vector
@@ -29,6 +29,8 @@ from ..trees.tree import FRACTION_TIE, Tree
 from .limits import check_shape
 from .parameters import check_parameters, read_criterion
 from .pruning import read_held_out
+from .sources import as_stream, is_dask, opened, piecewise
+from .training import Training, first_reader, read_training
 
 PART_CELLS = 1 << 25  # of class chances, for which only the labels are wanted
 
@@ -72,6 +74,7 @@ class TreeModel(BaseEstimator):
     _ensemble: ClassVar[bool]
     _exact_rows: ClassVar[int]  # up to here, max_bins="auto" gives each value a bin
     _flags_as_categories = False
+    _every_tail = True  # as in `find_edges`
     # For estimators without these parameters.
     categorical_split, min_gain, monotonic_cst = "subset", 0.0, None
     # scikit-learn's trees take `check_input` to skip their checks. Ours are cheap, and always run.
@@ -96,17 +99,42 @@ class TreeModel(BaseEstimator):
     def _check_trees(self) -> None:
         """Kernels check no index, so trees that a user put into the model must fit it."""
 
-    def _start_fit(self, X: Any) -> tuple[Source, Backend, str]:
-        """Check the parameters. Returns X recognised, the back end for it, and the criterion's one name."""
+    def _check_parameters(self) -> str:
+        """Returns the criterion's one name."""
         owner = type(self).__name__
         check_parameters(self.__dict__, owner)
-        criterion, source = read_criterion(self.criterion, self._criteria, owner), recognise(X)
+        if isinstance(getattr(self, "n_estimators", 1), str) and not hasattr(self, "learning_rate"):
+            raise ValueError(f"n_estimators='auto' is for boosting; give {owner} an int of 1 or more")
+        return read_criterion(self.criterion, self._criteria, owner)
+
+    def _backend_for(self, source: Source) -> Backend:
         check_shape(*source.shape)
         trees = getattr(self, "n_estimators", 1)
-        if isinstance(trees, str) and not hasattr(self, "learning_rate"):
-            raise ValueError(f"n_estimators='auto' is for boosting; give {owner} an int of 1 or more")
-        cells = source.shape[0] * source.shape[1] * (100 if isinstance(trees, str) else int(trees))
-        return source, choose_backend(self.device, self.n_jobs, source.values, cells >= GPU_FIT_CELLS), criterion
+        large = source.shape[0] * source.shape[1] * (100 if isinstance(trees, str) else int(trees)) >= GPU_FIT_CELLS
+        if isinstance(source.values, Pieces) and source.values.remote:
+            from ..cluster.backend import ClusterBackend
+
+            return ClusterBackend(source.values, self.device, self.n_jobs, large)
+        return choose_backend(self.device, self.n_jobs, source.values, large)
+
+    def _fit_on(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        class_weight: Any,
+        warm: bool,
+        work: Callable[[Backend, Training], None],
+    ) -> Self:
+        """Read the rows, and do the work on the back end that suits them."""
+        with opened(X, y, sample_weight, self.n_jobs, first_reader(self, warm)) as (X, y, sample_weight):
+            source = recognise(X)
+
+            def read_and_work(backend: Backend) -> None:
+                work(backend, read_training(self, backend, source, y, sample_weight, class_weight, warm))
+
+            run_on(self._backend_for(source), self.device, read_and_work, give_back=True)
+        return self
 
     def _seeds(self, count: int) -> Array:
         """One for each tree. More trees extend the list, so a warm start gives the model of one fit."""
@@ -164,6 +192,10 @@ class TreeModel(BaseEstimator):
 
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array, Array | None]:
         """y, the predictions and the weights, on the host, where scikit-learn's metrics work."""
+        if is_dask(X) or as_stream(X):
+            with opened(X, y, sample_weight, self.n_jobs) as (pieces, y, sample_weight):
+                predicted = pieces.map(lambda piece, _: self.predict(piece), lambda *_: None)
+                return y, np.concatenate(list(predicted)), sample_weight
         return to_host(adopt(y)), to_host(self.predict(X)), to_host(adopt(sample_weight))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -214,14 +246,17 @@ class Classifier(ClassifierMixin, TreeModel):
     _has_classes = True
     _criteria: ClassVar = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
 
+    @piecewise
     def predict_proba(self, X: Any, check_input: bool = True) -> Array:
         """[rows, classes]: the class fractions of each row's leaf, averaged over the trees."""
         return self._walk(X, _average)
 
+    @piecewise
     def predict_log_proba(self, X: Any) -> Array:
         with np.errstate(divide="ignore"):
             return self._walk(X, lambda *walk: np.log(_average(*walk)))
 
+    @piecewise
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The most probable class of each row; the first on a tie."""
 
@@ -256,6 +291,7 @@ class Regressor(RegressorMixin, TreeModel):
     _criteria: ClassVar = {"squared_error": "squared_error", "friedman_mse": "squared_error"}
     class_weight = None
 
+    @piecewise
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The mean target of each row's leaf."""
         return self._walk(X, _average)[:, 0]

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -10,21 +11,21 @@ import numpy as np
 
 from ..data.inputs import recognise
 from ..data.schema import Schema
-from ..devices import run_on
 from ..kernels.arithmetic import exp_of_array
 from ..kernels.arrays import beside
 from ..kernels.contract import Array, Backend, Layout, Table
 from ..kernels.host.pack import pack_forest
 from ..kernels.threads import slices
-from ..trees.losses import REGRESSION_LOSSES, Loss, chances, make_loss
+from ..trees.losses import REGRESSION_LOSSES, Loss, chances, check_targets, make_loss
 from ..trees.tree import Tree
 from .base import Classifier, Regressor, TreeModel, leaf_sums
-from .limits import warn_if_drowned
+from .limits import check_margins, warn_if_drowned
 from .parameters import check_choice
 from .rounds import Rounds
-from .training import read_training
+from .sources import piecewise
+from .training import Training, bin_rows
 from .tree import DecisionTreeRegressor
-from .validation import Given
+from .validation import Given, read_validation
 
 STAGED_CELLS = 1 << 24  # staged predictions find the leaves of this many (row, tree) pairs at a time
 PATIENCE = 30  # rounds, where n_iter_no_change is None
@@ -35,7 +36,7 @@ TRIAL_ROWS, TRIAL_SHARE, MOST_TRIAL_ROWS = 100, 0.2, 50_000
 
 
 class Boosting(TreeModel):
-    _ensemble, _exact_rows = True, 0
+    _ensemble, _exact_rows, _every_tail = True, 0, False
     _criteria: ClassVar = dict.fromkeys(("deprecated", "friedman_mse", "squared_error"), "squared_error")
     _losses: ClassVar[tuple[str, ...]]
     _scores_training_rows: ClassVar[bool]  # whether `train_score_` is by `scoring`, or always the loss
@@ -54,7 +55,7 @@ class Boosting(TreeModel):
         raise NotImplementedError
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, given: Given, monitor: Any) -> Self:
-        source, chosen, _ = self._start_fit(X)
+        self._check_parameters()
         check_choice("loss", self.loss, self._losses, ("exponential",), type(self).__name__)
         if (given.X is None) != (given.y is None) or (given.X is None and given.sample_weight is not None):
             raise ValueError("X_val and y_val must be passed together, and sample_weight_val only with them")
@@ -63,16 +64,21 @@ class Boosting(TreeModel):
         seeds = self._seeds(MOST_ROUNDS if auto else self.n_estimators).tolist()
         first_seed = self.estimators_[0, 0].random_state if kept else seeds[0]
 
-        def work(backend: Backend) -> None:
-            training = read_training(self, backend, source, y, sample_weight, self.class_weight, warm=kept > 0)
+        def work(backend: Backend, training: Training) -> None:
             loss, rows = make_loss(self.loss, self._quantile(), training.classes), len(training.values)
 
+            check_targets(loss, training.values, "y")
             warn_if_drowned(self, loss, training)
+            check_margins(backend, rows, loss.outputs)
+            validation = (
+                None if given.X is None else stack.enter_context(read_validation(self, backend, training, given, loss))
+            )
+            table = bin_rows(self, backend, training.table, training.schema)
 
-            def boost(count: int, stopping: bool, held_out: float | None, given: Given, monitor: Any) -> Rounds:
+            def boost(count: int, stopping: bool, held_out: float | None, validation: Any, monitor: Any) -> Rounds:
                 rounds = Rounds(self, backend, loss, kept)
                 try:
-                    rounds.prepare(X, training, given, stopping, held_out, first_seed)
+                    rounds.prepare(X, training, table, validation, stopping, held_out, first_seed)
                     rounds.run(seeds[kept:count], (self.n_iter_no_change or PATIENCE) if stopping else None, monitor)
                 finally:
                     rounds.scorers.clear()  # they refer to `rounds`, and would keep its device memory alive
@@ -83,14 +89,14 @@ class Boosting(TreeModel):
                 count = PLAIN_ROUNDS
                 if self.early_stopping == "auto" and rows >= max(TRIAL_ROWS, 5 * loss.outputs):
                     held_out = min(int(TRIAL_SHARE * rows), MOST_TRIAL_ROWS)
-                    best = len(boost(MOST_ROUNDS, True, held_out, Given(None, None, None), None).estimators)
+                    best = len(boost(MOST_ROUNDS, True, held_out, None, None).estimators)
                     count = max(LEAST_ROUNDS, best * rows // (rows - held_out))
-            rounds = boost(count, stopping, self.validation_fraction, given, monitor)
+            rounds = boost(count, stopping, self.validation_fraction, validation, monitor)
             self.do_early_stopping_ = stopping
             rounds.adopted_by(self)
 
-        run_on(chosen, self.device, work, give_back=True)
-        return self
+        with ExitStack() as stack:
+            return self._fit_on(X, y, sample_weight, self.class_weight, kept > 0, work)
 
     def _quantile(self) -> float:
         return float(getattr(self, "alpha", 0.5))
@@ -159,6 +165,9 @@ class Boosting(TreeModel):
         rates = np.repeat(self._rates, outputs).tolist()
         return backend.place(pack_forest([tree.arrays for tree in trees], outputs, rates, backend))
 
+    def _sum_steps(self, backend: Backend, table: Table, _: slice) -> Array:
+        return backend.predict(self._packing.of(self, self._trees(), backend), table)
+
     def _from_margins(self, X: Any, finish: Callable[[Array], Array]) -> Array:
         """What `finish` makes of the rows' [rows, outputs] margins, baseline included."""
         if self._known is not None and self._known[0] is X:
@@ -206,6 +215,7 @@ class Boosting(TreeModel):
         total: Any = sum(share * gains(tree) for share, tree in zip(weights / weights.max(), trees, strict=True))
         return total / total.sum() if total.any() else total
 
+    @piecewise
     def apply(self, X: Any) -> Array:
         """The node of each row's leaf in each tree: [rows, rounds] or, for classes, [rows, rounds, trees a round]."""
         leaves = self._leaves(X)
@@ -224,17 +234,21 @@ class BoostingClassifier(Boosting, Classifier):
     def _numbers(self, margins: Array) -> Array:
         return (margins[:, 0] > 0).astype(np.intp) if self.n_classes_ == 2 else margins.argmax(axis=1)
 
+    @piecewise
     def decision_function(self, X: Any) -> Array:
         """The log odds of the second of two classes, or [rows, classes] margins for more."""
         return self._from_margins(X, self._decisions)
 
+    @piecewise
     def predict_proba(self, X: Any) -> Array:  # type: ignore[override]
         """[rows, classes]."""
         return self._from_margins(X, self._chances)
 
+    @piecewise
     def predict_log_proba(self, X: Any) -> Array:
         return self._from_margins(X, lambda margins: np.log(self._chances(margins)))
 
+    @piecewise
     def predict(self, X: Any) -> Array:  # type: ignore[override]
         """The most probable class of each row; the first on a tie."""
         return self._labels_of(self._from_margins(X, self._numbers))
@@ -255,6 +269,7 @@ class BoostingRegressor(Boosting, Regressor):
     def _values(self, margins: Array) -> Array:
         return exp_of_array(margins[:, 0]) if self._linked else margins[:, 0]
 
+    @piecewise
     def predict(self, X: Any) -> Array:  # type: ignore[override]
         return self._from_margins(X, self._values)
 

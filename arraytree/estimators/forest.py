@@ -2,14 +2,13 @@
 
 import warnings
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from ..data.schema import Schema
-from ..devices import cpu_backend, run_on
+from ..devices import cpu_backend
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend, Layout, Sampling, Table
 from ..kernels.host.pack import pack_forest
@@ -19,7 +18,8 @@ from ..trees.tree import Tree
 from .base import Classifier, Prunable, Regressor
 from .out_of_bag import OUT_OF_BAG_ATTRIBUTES, score_out_of_bag
 from .parameters import draw_count
-from .training import Training, make_job, read_training, train
+from .sources import piecewise
+from .training import Training, make_job, train
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
 
 _TREE_PARAMETERS = (
@@ -49,7 +49,7 @@ class Forest(Prunable):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable."""
-        source, chosen, criterion = self._start_fit(X)
+        criterion = self._check_parameters()
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             raise ValueError(f"{'oob_score' if self.oob_score else 'max_samples'} is only available if bootstrap=True")
         if isinstance(self.ccp_alpha, str):
@@ -62,15 +62,16 @@ class Forest(Prunable):
         new_seeds = self._seeds(self.n_estimators)[len(kept) :]
         seeds = [estimator.random_state for estimator in kept] + new_seeds.tolist()
 
-        def work(backend: Backend) -> None:
-            training = read_training(self, backend, source, y, sample_weight, class_weight, warm=bool(kept))
+        def work(backend: Backend, training: Training) -> None:
             sampling = self._plan_sampling(training, balanced)
             trees, scores = [estimator.tree_ for estimator in kept], {}
             incomplete = set(self._schema.incomplete if kept else ())
             if len(new_seeds):
                 job = make_job(self, backend, training, sampling, criterion)
-                prune = partial(prune_by_cost, alpha=float(self.ccp_alpha), risk=self.ccp_risk)
-                trees += train(self, backend, job, new_seeds, criterion, prune)
+                alpha, risk = float(self.ccp_alpha), self.ccp_risk
+                trees += train(
+                    self, backend, job, new_seeds, criterion, lambda tree, _: prune_by_cost(tree, alpha, risk)
+                )
                 incomplete.update(job.table.incomplete)
                 del job  # its bins
             if self.oob_score:
@@ -83,8 +84,7 @@ class Forest(Prunable):
                 scores, _sampling=(sampling._replace(chances=to_host(sampling.chances)), training.kept)
             )
 
-        run_on(chosen, self.device, work, give_back=True)
-        return self
+        return self._fit_on(X, y, sample_weight, class_weight, bool(kept), work)
 
     def _kept_estimators(self) -> list[SingleTree]:
         kept = self.estimators_ if self.warm_start and self.__sklearn_is_fitted__() else []
@@ -157,6 +157,7 @@ class Forest(Prunable):
             return [rows.copy() for _ in self.estimators_]
         return [rows.repeat(backend.draw_counts(sampling, np.array([e.random_state]))[0]) for e in self.estimators_]
 
+    @piecewise
     def apply(self, X: Any) -> Array:
         """[rows, trees]: the node of the leaf that each row reaches in each tree."""
         return self._leaves(X)
@@ -178,6 +179,7 @@ class RegressionForest(Regressor, Forest):
         self._packing.span = span = Span.of(trees)
         return backend.place(pack_forest([tree.arrays for tree in trees], 1, [span.factor] * len(trees), backend))
 
+    @piecewise
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The mean target of each row's leaf, averaged over the trees."""
 

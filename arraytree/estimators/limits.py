@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..kernels.contract import MAX_BINS, MAX_COLUMNS, MAX_ROWS, POISSON, Array, Backend, Job
-from ..kernels.plan import scan_bytes
+from ..kernels.plan import MARGIN_BYTES, scan_bytes
 from ..machine import require_memory
 from ..trees.losses import Loss
 from .parameters import bin_limits, feature_count
@@ -62,6 +62,11 @@ def warn_if_drowned(model: Any, loss: Loss, rows: "Training") -> None:
     else:
         return
     warnings.warn(problem, stacklevel=2)
+
+
+def check_margins(backend: Backend, rows: int, outputs: int) -> None:
+    what = f"the margins of {rows:,} rows and {outputs:,} outputs"
+    require_memory(MARGIN_BYTES * rows * outputs * (backend.name == "cpu"), what, "use fewer rows or classes")
 
 
 def check_histograms(job: Job, backend: Backend) -> None:

@@ -1,15 +1,18 @@
 """Scoring a forest on the rows that each tree's bootstrap left out."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import accuracy_score
 
-from ..data.tables import by_rows
+from ..data.pieces import PiecedTable, over_pieces
 from ..kernels.arrays import to_host
-from ..kernels.contract import Array, Backend, Sampling
+from ..kernels.contract import Array, Backend, Layout, Sampling, Table
+from ..kernels.cpu.sample import Urn, draw_counts, make_urn
 from ..kernels.host.pack import pack_forest
+from ..kernels.threads import slices
 from ..machine import require_memory
 from ..trees.average import Span, r_squared
 from ..trees.tree import Tree
@@ -21,20 +24,32 @@ TREES_AT_ONCE = 16  # bounds the bootstrap counts in memory; fixed, since it is 
 
 def _predict(backend: Backend, trees: list[Tree], seeds: Array, training: Training, sampling: Sampling) -> Array:
     """[rows, slots], NaN for a row that every tree drew."""
-    table, slots = by_rows(training.table), trees[0].max_n_classes
+    slots = trees[0].max_n_classes
     what = f"the out-of-bag chances of {sampling.rows:,} rows and {slots:,} classes"
     require_memory(3 * 8 * sampling.rows * slots, what, "pass oob_score=False")
     span = None if trees[0].has_classes else Span.of(trees)
-    sums, votes = np.zeros((sampling.rows, slots)), np.zeros(sampling.rows)
-    for first in range(0, len(trees), TREES_AT_ONCE):
-        group = slice(first, first + TREES_AT_ONCE)
-        drawn = backend.draw_counts(sampling, seeds[group]) > 0
-        rates = span and [span.factor] * len(drawn)
-        forest = backend.place(pack_forest([tree.arrays for tree in trees[group]], slots, rates, backend))
-        sums += to_host(backend.predict(forest, table, drawn))
-        votes += len(drawn) - to_host(drawn.sum(axis=0))
-    votes = np.where(votes > 0, votes, np.nan)[:, None]
-    return span.mean(sums, votes) if span else sums / votes
+    rates, groups = span and [span.factor] * TREES_AT_ONCE, slices(len(trees), TREES_AT_ONCE)
+    packed: Iterable[Layout] = (
+        pack_forest([tree.arrays for tree in trees[own]], slots, rates, backend) for own in groups
+    )
+    urn = make_urn(sampling) if isinstance(training.table, PiecedTable) else None
+    packed = list(packed) if urn else packed
+
+    def predict(backend: Backend, table: Table, part: tuple[Urn, slice] | Sampling) -> Array:
+        sums, votes = np.zeros((table.shape[0], slots)), np.zeros(table.shape[0])
+        for group, forest in zip(groups, packed, strict=True):
+            if isinstance(part, Sampling):
+                drawn = backend.draw_counts(part, seeds[group]) > 0
+            else:
+                drawn = np.ascontiguousarray(draw_counts(part[0], seeds[group], backend.threads)[0][:, part[1]] > 0)
+            sums += to_host(backend.predict(backend.place(forest), table, drawn))
+            votes += len(drawn) - to_host(drawn.sum(axis=0))
+        votes = np.where(votes > 0, votes, np.nan)[:, None]
+        return span.mean(sums, votes) if span else sums / votes
+
+    return np.concatenate(
+        list(over_pieces(backend, training.table, predict, urn.around if urn else lambda _: sampling))
+    )
 
 
 def score_out_of_bag(

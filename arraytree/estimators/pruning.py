@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..data.inputs import predict_table, recognise
-from ..data.tables import Rows, by_rows
+from ..data.pieces import take_rows
 from ..data.targets import read_labels, read_numbers, read_weights
 from ..data.weights import class_factors
 from ..kernels.arrays import adopt, to_host
@@ -86,7 +86,7 @@ def cross_validate(
     for grown, held in _folds(training, model.cv, seed):
         if len(grown) and len(held):
             other = grow(training.part(grown))
-            ends = find_ends(other, by_rows(Rows(training.table, held)), thread_count(model.n_jobs))
+            ends = find_ends(other, take_rows(training.table, held), thread_count(model.n_jobs))
             sums += losses_by_alpha(other, model.ccp_risk, middles, ends, truth[held], weights[held])
             total, judged[held] = total + math.fsum(weights[held]), True
     if not total:

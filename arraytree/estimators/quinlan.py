@@ -1,6 +1,7 @@
 """Quinlan's trees: ID3 and C4.5. docs/textbook.md states their rules."""
 
 import warnings
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -113,7 +114,7 @@ class C45Classifier(QuinlanTree):
             c45=self._rule(training),
         )
         pruning = pessimism(self.confidence, self.subtree_raising) if self.prune else None
-        [tree] = train(self, backend, job, seeds, criterion, lambda grown: finish_c45(grown, job, pruning))
+        [tree] = train(self, backend, job, seeds, criterion, partial(finish_c45, pruning=pruning))
         return count_rows(tree, backend, training.table)
 
     def apply(self, X: Any, check_input: bool = True) -> Array:

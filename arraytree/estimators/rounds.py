@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import check_scoring
 
-from ..data.tables import by_rows
+from ..data.pieces import over_pieces
+from ..kernels.arrays import to_host
 from ..kernels.contract import HUBER, QUANTILE, Array, Backend, BinnedTable, Job, Sampling
 from ..kernels.host.binned import threshold_edges
-from ..kernels.plan import MARGIN_BYTES
-from ..machine import require_memory
 from ..trees.boost import Booster, Grown, Pace
 from ..trees.descent import EVERY, Descent
-from ..trees.losses import Loss, check_targets, mean_baseline, scaled, units_of
+from ..trees.losses import Loss, mean_baseline, scaled, units_of
 from .parameters import boosting_rule, feature_count, read_directions
-from .training import Training, bin_rows, progress_bar
-from .validation import SCORED_ROWS, Given, Patience, hold_out, read_validation, rows_of, scorer_of
+from .training import Training, progress_bar
+from .validation import SCORED_ROWS, Patience, hold_out, rows_of, scorer_of
 
 CURVES = TRAIN, VALIDATION, OUT_OF_BAG = "train", "validation", "out_of_bag"
 NO_SUMS = np.empty((0, 2), np.int32)
@@ -39,13 +38,12 @@ class Rounds:
     def _descent(self, part: Training, table: BinnedTable, warm: bool) -> Descent:
         margins = None
         if warm:
-            layout = self.model._packing.of(self.model, self.model._trees(), self.backend)
-            margins = self.backend.predict(layout, by_rows(part.table))
+            margins = np.concatenate([*map(to_host, over_pieces(self.backend, part.table, self.model._sum_steps))])
         return Descent(self.backend, table, self.loss, self.units, part.values, part.weights, margins)
 
-    def _start_descent(self, training: Training, table: BinnedTable) -> float:
-        """Find the baseline. Returns the loss's parameter there."""
-        descent = self._descent(training, table, warm=False)
+    def _start_descent(self, training: Training, table: BinnedTable) -> None:
+        """Find the baseline, and the loss's parameter there."""
+        descent = self._descent(training, table, warm=bool(self.kept) and self.loss.kind != HUBER)
         if self.kept:
             descent.baseline = scaled(self.model._baseline, -self.units.target)
         elif self.model.init == "zero":
@@ -58,71 +56,66 @@ class Rounds:
         if self.loss.kind == HUBER:
             descent.move()
             descent.aim(EVERY)
-        baseline, parameter = descent.baseline, descent.parameter
-        if self.kept:
-            del descent
-            descent = self._descent(training, table, warm=True)
-        self.descent, descent.baseline, descent.parameter = descent, baseline, parameter
-        return parameter
+            if self.kept:
+                found = descent.baseline, descent.parameter
+                del descent
+                descent = self._descent(training, table, warm=True)
+                descent.baseline, descent.parameter = found
+        self.descent = descent
 
-    def prepare(self, X: Any, whole: Training, given: Given, stopping: bool, held_out: float | None, seed: int) -> None:
-        """To stop with no rows `given`, it holds out this share or number. With None, the training rows judge."""
-        model, backend, loss = self.model, self.backend, self.loss
-        training, validation, rows, held = whole, None, np.arange(0), None
-        check_targets(loss, whole.values, "y")
-        directions = read_directions(model.monotonic_cst, whole.schema, whole.classes)
-        if given.X is not None:
-            try:
-                validation = read_validation(model, backend, whole, given)
-            except ValueError as error:
-                raise ValueError(f"in the validation rows: {error}") from None
-            check_targets(loss, validation.values, "y_val")
-        elif stopping and held_out is not None:
-            rows, held = hold_out(whole, held_out, seed)
-            training, validation = whole.part(rows), whole.part(held)
-        what = f"the margins of {len(whole.values):,} rows and {loss.outputs:,} outputs"
-        require_memory(
-            MARGIN_BYTES * len(whole.values) * loss.outputs * (backend.name == "cpu"), what, "use fewer rows or classes"
+    def _start_booster(self, table: BinnedTable, training: Training, rows: int) -> None:
+        model, sampling = self.model, Sampling(table.rows, 0, np.empty(0), False)
+        directions = read_directions(model.monotonic_cst, training.schema, training.classes)
+        leaves = min(int(model.max_leaf_nodes or 0), rows + 1)
+        rule = boosting_rule(model, self.loss, self.units, rows, training.total_weight, table.columns)
+        job = Job(table, self.descent.rows.gradients, sampling, rule, leaves > 0)
+        job = job._replace(directions=directions, max_leaves=leaves, outputs=self.loss.outputs)
+        columns = feature_count(float(model.colsample_bytree), table.columns)
+        self.booster = Booster(
+            self.backend, job, self.descent, Pace(float(model.learning_rate), float(model.subsample), columns)
         )
 
-        table = bin_rows(model, backend, training, every_tail=False)
+    def prepare(
+        self,
+        X: Any,
+        whole: Training,
+        table: BinnedTable,
+        given: tuple[Training, Any] | None,
+        stopping: bool,
+        held_out: float | None,
+        seed: int,
+    ) -> None:
+        """To stop with no rows `given`, it holds out this share or number. With None, the training rows judge.
+
+        Rows that are held out stay in the table with no weight, so that all fits share its bins.
+        """
+        model, backend, training, held = self.model, self.backend, whole, np.arange(0)
+        validation, shown = given or (None, None)
+        if validation:
+            bins = backend.bin(validation.table, threshold_edges(table))
+        elif stopping and held_out is not None:
+            held = hold_out(whole, held_out, seed)
+            training, validation, bins = whole.without(held), whole.part(held), backend.take(table, held)
         incomplete = {*table.incomplete, *(model._schema.incomplete if self.kept else ())}
         self.schema, self.classes = replace(whole.schema, incomplete=sorted(incomplete)), whole.classes
-        self.units = units_of(loss, training.values, training.weights)
-        parameter = self._start_descent(training, table)
+        self.units = units_of(self.loss, training.values, training.weights)
+        self._start_descent(training, table)
         if validation:
             # Huber's limit stays as it was at the baseline, or the rounds' losses would not compare.
-            self.validation = self._descent(
-                validation, backend.bin(validation.table, threshold_edges(table)), bool(self.kept)
-            )
-            self.validation.baseline, self.validation.parameter = self.descent.baseline, parameter
-        leaves = min(int(model.max_leaf_nodes or 0), table.rows + 1)
-        rule = boosting_rule(model, loss, self.units, table.rows, training.total_weight, table.columns)
-        sampling = Sampling(table.rows, 0, np.empty(0), False)
-        job = Job(
-            table, self.descent.rows.gradients, sampling, rule, leaves > 0, directions=directions, max_leaves=leaves
-        )
-        pace = Pace(
-            float(model.learning_rate),
-            float(model.subsample),
-            feature_count(float(model.colsample_bytree), table.columns),
-        )
-        self.booster = Booster(backend, job, self.descent, pace)
+            self.validation = self._descent(validation, bins, bool(self.kept))
+            self.validation.baseline, self.validation.parameter = self.descent.baseline, self.descent.parameter
+        self._start_booster(table, training, table.rows - len(held))
 
         if model.scoring == "loss" or not (stopping or validation):
             return
         scorer = check_scoring(model, model.scoring)
         if self.validation and validation:
-            self._score_with(
-                VALIDATION,
-                scorer_of(scorer, given.X if held is None else rows_of(X, whole, held), validation),
-                self.validation,
-                slice(None),
-            )
+            shown = shown if given else rows_of(X, whole, held)
+            self._score_with(VALIDATION, scorer_of(scorer, shown, validation), self.validation, slice(None))
         if model._scores_training_rows or not validation:
-            some = np.sort(np.random.RandomState(seed).permutation(table.rows)[:SCORED_ROWS])
-            shown = rows_of(X, whole, some if held is None else rows[some])
-            self._score_with(TRAIN, scorer_of(scorer, shown, training.part(some)), self.descent, some)
+            rows = np.delete(np.arange(table.rows), held)
+            some = np.sort(np.random.RandomState(seed).permutation(rows)[:SCORED_ROWS])
+            self._score_with(TRAIN, scorer_of(scorer, rows_of(X, whole, some), whole.part(some)), self.descent, some)
 
     def _score_with(self, curve: str, score: Callable[[Any, Array], float], descent: Descent, rows: Any) -> None:
         def now() -> float:

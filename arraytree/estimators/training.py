@@ -2,18 +2,23 @@
 
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.binned import BinnedData, Binning, Bins
 from ..data.edges import find_edges
-from ..data.inputs import Source, fit_table
+from ..data.findings import Recipe
+from ..data.inputs import Pieces, Source, fit_table, named_categories
+from ..data.pieces import Reader, pieced_table, take_rows
 from ..data.schema import Schema
-from ..data.tables import Rows, readable_by
+from ..data.tables import readable_by
 from ..data.targets import read_labels, read_numbers, read_weights
 from ..data.weights import class_factors, sum_by_class
 from ..kernels.arrays import adopt, beside, on_device, to_host
-from ..kernels.contract import Array, Backend, BinnedTable, Job, Sampling, Table, Targets
+from ..kernels.contract import MAX_BINS, MAX_ROWS, Array, Backend, BinnedTable, Job, Sampling, Table, Targets
 from ..machine import require_memory
 from ..trees.grow import Finish, grow_trees
 from ..trees.tree import Tree
@@ -33,13 +38,27 @@ class Training(NamedTuple):
     kept: Array | None  # on the host: the number of each row in X, if any was dropped
     given_rows: int
 
+    def without(self, rows: Array) -> "Training":
+        """All these rows, of which some have lost their weight."""
+        weights = beside(np.ones(len(self.values)), self.values) if self.weights is None else self.weights.copy()
+        weights[beside(rows, weights)] = 0.0
+        total = len(weights) - len(rows) if self.weights is None else sum_by_class(weights)[0]
+        return self._replace(weights=weights, total_weight=float(total))
+
     def part(self, rows: Array) -> "Training":
         """Some of these rows, with the columns and classes of all."""
         own = beside(rows, self.values)
         weights = None if self.weights is None else self.weights[own]
         total = len(rows) if weights is None else sum_by_class(weights)[0]
         return Training(
-            Rows(self.table, rows), self.schema, self.classes, self.values[own], weights, float(total), None, len(rows)
+            take_rows(self.table, rows),
+            self.schema,
+            self.classes,
+            self.values[own],
+            weights,
+            float(total),
+            None,
+            len(rows),
         )
 
 
@@ -51,6 +70,49 @@ def recode(classes: Array, codes: Array, earlier: Array, problem: str) -> Array:
     return beside(np.array([places[label] for label in classes.tolist()], np.int32), codes)[codes]
 
 
+def _recipe(model: Any, warm: bool) -> tuple[Recipe, int]:
+    """And the most bins that a column of a long table may get."""
+    recipe = Recipe(
+        model.categorical_features, model._flags_as_categories, model._schema if warm else None, type(model).__name__
+    )
+    return recipe, bin_limits(model, MAX_ROWS)[0] or MAX_BINS
+
+
+def first_reader(model: Any, warm: bool) -> Reader:
+    return Reader(*_recipe(model, warm), 0)
+
+
+def binning_of(model: Any, rows: int) -> Binning:
+    return Binning(bin_limits(model, rows)[0], model._every_tail, model._flags_as_categories)
+
+
+def _binned_table(model: Any, data: BinnedData, kept: Array | None, recipe: Recipe) -> tuple[Table, Schema]:
+    if (wanted := binning_of(model, data._given_rows)) != data._binning:
+        raise ValueError(
+            f"this table was binned for another kind of model, or with another max_bins ({data._binning.max_bins}), "
+            f"than this {recipe.owner} ({wanted.max_bins}); pass that to bin_table"
+        )
+    if (
+        unordered := named_categories(recipe.categorical_features, Source(data, data.names))
+        - data._schema.categories.keys()
+    ):
+        raise ValueError(
+            f"{data._schema.describe(min(unordered))} was not binned as categories; pass this model to bin_table"
+        )
+    bins = data.read_by(recipe.old, recipe.owner)
+    return bins if kept is None else bins.take(kept), replace(data._schema, missing_marks=[])
+
+
+def read_table(model: Any, backend: Backend, source: Source, kept: Array | None, warm: bool) -> tuple[Table, Schema]:
+    recipe, max_bins = _recipe(model, warm)
+    if isinstance(source.values, BinnedData):
+        return _binned_table(model, source.values, kept, recipe)
+    if isinstance(source.values, Pieces):
+        return pieced_table(backend, source.values, kept, recipe, max_bins)
+    table, schema = fit_table(source, recipe, kept)
+    return readable_by(backend, table), schema
+
+
 def read_training(
     model: Any, backend: Backend, source: Source, y: Any, sample_weight: Any, class_weight: Any, warm: bool
 ) -> Training:
@@ -59,7 +121,7 @@ def read_training(
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None")
     y, sample_weight = adopt(y), adopt(sample_weight)
-    if backend.name == "cpu":
+    if not backend.name.startswith("cuda"):
         y, sample_weight = to_host(y), to_host(sample_weight)
     rows = source.shape[0]
     weights, classes = read_weights(sample_weight, rows), None
@@ -91,9 +153,8 @@ def read_training(
             values, weights, kept = values[positive], weights[positive], to_host(positive)
         if (weights == 1).all():
             weights = None
-    earlier = model._schema if warm else None
-    table, schema = fit_table(source, model.categorical_features, model._flags_as_categories, kept, earlier, owner)
-    return Training(readable_by(backend, table), schema, classes, values, weights, total_weight, kept, rows)
+    table, schema = read_table(model, backend, source, kept, warm)
+    return Training(table, schema, classes, values, weights, total_weight, kept, rows)
 
 
 def _targets(training: Training, sampling: Sampling) -> Targets:
@@ -120,20 +181,22 @@ def _with_progress(batches: Iterable[list[Tree]], count: int) -> Iterable[list[T
             yield batch
 
 
-def bin_rows(model: Any, backend: Backend, training: Training, every_tail: bool) -> BinnedTable:
-    rows, columns = training.table.shape
+def bin_rows(model: Any, backend: Backend, table: Table, schema: Schema) -> BinnedTable:
+    if isinstance(table, Bins):
+        return backend.hold(table.table)
+    rows, columns = table.shape
     host_cells = rows * columns * (backend.name == "cpu")  # a GPU's back end checks its own memory
     require_memory(2 * host_cells, f"the bins of {rows:,} x {columns:,} cells", "use fewer rows or columns")
-    edges = find_edges(backend, training.table, training.schema, *bin_limits(model, rows), every_tail)
+    edges = find_edges(backend, table, schema, *bin_limits(model, rows), model._every_tail)
     if np.diff(edges.offsets).max() >= 255:
         what = f"the two-byte bins of {rows:,} x {columns:,} cells"
         require_memory(4 * host_cells, what, "keep to 255 bins and 255 categories a column")
-    return backend.bin(training.table, edges)
+    return backend.bin(table, edges)
 
 
 def make_job(model: Any, backend: Backend, training: Training, sampling: Sampling, criterion: str) -> Job:
     directions = read_directions(model.monotonic_cst, training.schema, training.classes)
-    table, targets = bin_rows(model, backend, training, every_tail=True), _targets(training, sampling)
+    table, targets = bin_rows(model, backend, training.table, training.schema), _targets(training, sampling)
     rule = split_rule(model, criterion, targets, table.columns, sampling.draws or training.total_weight)
     textbook = textbook_rule(model, criterion, bool(training.schema.categories))
     if directions is not None and textbook and (textbook.multiway or textbook.one_vs_rest):
@@ -144,10 +207,11 @@ def make_job(model: Any, backend: Backend, training: Training, sampling: Samplin
 
 
 def train(
-    model: Any, backend: Backend, job: Job, seeds: Array, criterion: str, prune: Callable[[Tree], Tree]
+    model: Any, backend: Backend, job: Job, seeds: Array, criterion: str, prune: Callable[[Tree, Job], Tree]
 ) -> list[Tree]:
     finish = Finish(criterion, model.max_leaf_nodes and min(int(model.max_leaf_nodes), job.table.rows + 1), prune)
-    batches: Iterable[list[Tree]] = grow_trees(backend, job, seeds, finish)
+    # A cluster has more ways than one to share out the work.
+    batches: Iterable[list[Tree]] = getattr(backend, "grow_trees", partial(grow_trees, backend))(job, seeds, finish)
     trees: list[Tree] = []
     size = 0
     for batch in _with_progress(batches, len(seeds)) if model.verbose else batches:

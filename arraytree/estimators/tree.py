@@ -9,7 +9,6 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 
 from ..data.schema import Schema
-from ..devices import run_on
 from ..explain.plot import notebook_picture
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend, Job, Sampling
@@ -18,7 +17,8 @@ from ..trees.tree import Tree
 from .base import Classifier, Prunable, Regressor
 from .parameters import EXACT_ROWS, check_parameters, feature_count
 from .pruning import CV_ATTRIBUTES, cross_validate
-from .training import Training, make_job, read_training, train
+from .sources import piecewise
+from .training import Training, make_job, train
 
 
 class SingleTree(Prunable):
@@ -30,15 +30,13 @@ class SingleTree(Prunable):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If this fails, an earlier fit stays usable."""
-        source, chosen, criterion = self._start_fit(X)
-        seeds = self._seeds(1)
+        criterion, seeds = self._check_parameters(), self._seeds(1)
 
-        def work(backend: Backend) -> None:
+        def work(backend: Backend, training: Training) -> None:
             def grow(rows: Training) -> tuple[Tree, list[int]]:
                 job = make_job(self, backend, rows, Sampling(len(rows.values), 0, np.empty(0), False), criterion)
                 return self._grow(backend, rows, job, seeds, criterion), job.table.incomplete
 
-            training = read_training(self, backend, source, y, sample_weight, self.class_weight, warm=False)
             (tree, incomplete), found = grow(training), {}
             if isinstance(self.ccp_alpha, str):
                 seed = 0 if self.random_state is None else seeds[0]
@@ -47,12 +45,11 @@ class SingleTree(Prunable):
             self._adopt(tree, replace(training.schema, incomplete=incomplete), training.classes, backend.name)
             self.__dict__.update(found)
 
-        run_on(chosen, self.device, work, give_back=True)
-        return self
+        return self._fit_on(X, y, sample_weight, self.class_weight, False, work)
 
     def _grow(self, backend: Backend, training: Training, job: Job, seeds: Array, criterion: str) -> Tree:
         """The tree before `ccp_alpha` prunes it."""
-        return train(self, backend, job, seeds, criterion, lambda tree: tree)[0]
+        return train(self, backend, job, seeds, criterion, lambda tree, _: tree)[0]
 
     def _adopt(self, tree: Tree, schema: Schema, classes: Array | None, device: str) -> Self:
         for name in CV_ATTRIBUTES:
@@ -82,6 +79,7 @@ class SingleTree(Prunable):
         if (self.tree_.n_features, self.tree_.max_n_classes) != (self.n_features_in_, getattr(self, "n_classes_", 1)):
             raise ValueError("tree_ was replaced by a tree for other columns or classes")
 
+    @piecewise
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """The node of the leaf that each row reaches, or of the multiway split that has no branch for it."""
         return self._leaves(X)[:, 0]

@@ -1,7 +1,8 @@
 """Watching a booster round by round: which rows judge it, their scores, and when to stop."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -9,12 +10,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from ..data.inputs import predict_table, recognise
+from ..data.inputs import Pieces, predict_table, recognise
+from ..data.pieces import PiecedTable
 from ..data.tables import Sparse, readable_by
 from ..data.targets import read_labels, read_numbers, read_weights
 from ..data.weights import class_factors
 from ..kernels.arrays import adopt, on_device, to_host
 from ..kernels.contract import Array, Backend
+from ..trees.losses import Loss, check_targets
+from .sources import opened
 from .training import Training, recode
 
 SCORED_ROWS = 10_000  # of the training rows, for a scorer
@@ -28,9 +32,31 @@ class Given(NamedTuple):
     sample_weight: Any
 
 
-def read_validation(model: Any, backend: Backend, training: Training, given: Given) -> Training:
+@contextmanager
+def read_validation(
+    model: Any, backend: Backend, training: Training, given: Given, loss: Loss
+) -> Iterator[tuple[Training, Any]]:
+    """The rows, and X as a scorer gets it."""
+    with ExitStack() as stack:
+        try:
+            given = Given(*stack.enter_context(opened(*given, model.n_jobs)))
+            rows = _read_rows(model, backend, training, given)
+        except ValueError as error:
+            raise ValueError(f"in the validation rows: {error}") from None
+        check_targets(loss, rows.values, "y_val")
+        yield rows, given.X
+
+
+def _read_rows(model: Any, backend: Backend, training: Training, given: Given) -> Training:
     source = recognise(given.X)
-    rows, table = source.shape[0], predict_table(source, training.schema, type(model).__name__)
+    table: Any
+    if not isinstance(given.X, Pieces):
+        table = predict_table(source, training.schema, type(model).__name__)
+    elif given.X.remote and not backend.name.startswith("dask"):
+        raise ValueError("X_val is a Dask collection, but X is not; pass X_val.compute()")
+    else:
+        table = PiecedTable(given.X, training.schema, None)
+    rows = source.shape[0]
     y, weights = to_host(adopt(given.y)), read_weights(to_host(adopt(given.sample_weight)), rows)
     if training.classes is None:
         values = read_numbers(y, rows)
@@ -45,8 +71,8 @@ def read_validation(model: Any, backend: Backend, training: Training, given: Giv
     return Training(table, training.schema, training.classes, values, weights, math.nan, None, rows)
 
 
-def hold_out(training: Training, size: float, seed: int) -> tuple[Array, Array]:
-    """The rows to train on, and those to judge by: a share or a number of all, in step with the classes.
+def hold_out(training: Training, size: float, seed: int) -> Array:
+    """The rows to judge by: a share or a number of all, in step with the classes.
 
     Every class keeps a row to train on.
     """
@@ -65,11 +91,13 @@ def hold_out(training: Training, size: float, seed: int) -> tuple[Array, Array]:
             f"validation_fraction={size} of {rows:,} samples leaves none to {use} on; "
             "change it, or pass early_stopping=False"
         )
-    return np.flatnonzero(~held), np.flatnonzero(held)
+    return np.flatnonzero(held)
 
 
 def rows_of(X: Any, training: Training, rows: Array) -> Any:
-    """These rows of `training`, as the user gave them."""
+    """These rows of `training`, as the user gave them. A table in pieces gives a stand-in: their margins are known."""
+    if isinstance(training.table, PiecedTable):
+        return training.table.take(rows)
     rows, X = rows if training.kept is None else training.kept[rows], adopt(X)
     return X[rows] if on_device(X) else _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows)
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import xlogy
 from sklearn.utils import Bunch
 
+from ..data.findings import Recipe
 from ..data.inputs import fit_table, recognise
 from ..data.targets import MOST_WHOLE_CLASSES, read_labels, read_numbers, read_vector
 from ..kernels.arrays import adopt, to_host
@@ -137,7 +138,7 @@ def split_scores(
         raise ValueError(f"base must be a number above 1, such as 2 or math.e, not {base!r}")
     if task not in ("auto", "classification", "regression"):
         raise ValueError(f"task must be 'auto', 'classification' or 'regression', not {task!r}")
-    table, schema = fit_table(recognise(X), categorical_features, True, None, None, "split_scores")
+    table, schema = fit_table(recognise(X), Recipe(categorical_features, True, None, "split_scores"))
     (rows, columns), y = table.shape, read_vector(to_host(adopt(y)), "y", table.shape[0])
     words = Wording(schema, [plain(name) for name in schema.names or map("x[{}]".format, range(columns))], None)
 

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ..data.tables import by_rows
+from ..data.pieces import over_pieces
 from ..kernels.arrays import to_host
 from ..kernels.contract import LEAF, TOLERANCE, Array, Backend, BinnedTable, Job, Table
 from ..kernels.host.assemble import TreeArrays
@@ -99,6 +99,9 @@ def finish_c45(tree: Tree, job: Job, pruning: Pessimism | None) -> Tree:
 
 def count_rows(tree: Tree, backend: Backend, table: Table) -> Tree:
     """The tree with each of the table's rows counted once, in the leaf that `apply` gives it."""
-    ends = to_host(backend.apply(lay_out([tree], backend), by_rows(table)))[:, 0]
-    rows = np.bincount(ends, minlength=tree.node_count)[tree.leaves()]
+
+    def count(backend: Backend, piece: Table, _: slice) -> Array:
+        return np.bincount(to_host(backend.apply(lay_out([tree], backend), piece))[:, 0], minlength=tree.node_count)
+
+    rows = np.sum(list(over_pieces(backend, table, count)), axis=0)[tree.leaves()]
     return tree.with_arrays(tree.arrays._replace(leaf_rows=rows.astype(np.int32)))

@@ -23,7 +23,7 @@ class Finish(NamedTuple):
 
     criterion: str
     max_leaf_nodes: int | None
-    prune: Callable[[Tree], Tree]
+    prune: Callable[[Tree, Job], Tree]  # it is given the job that has the bins, wherever the tree is grown
 
 
 class BestFirst:
@@ -90,7 +90,7 @@ def _grow_batch(
         tree = Tree(arrays, job.table.columns, job.targets.slots, finish.criterion, branching)
         if best_first:
             tree = collapse(tree, ~best_first.chosen[records])
-        return finish.prune(tree if job.directions is None else clip_leaves(tree, job.directions))
+        return finish.prune(tree if job.directions is None else clip_leaves(tree, job.directions), job)
 
     return backend.map(make_tree, range(len(seeds))), len(nodes.records) // len(seeds)
 

@@ -1,9 +1,10 @@
 """Laying trees out for prediction, and finding where rows end in one."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..data.pieces import over_pieces
 from ..data.tables import readable_by
 from ..kernels.contract import LEAF, NO_BRANCH, Array, Backend, Layout, Router, Table
 from ..kernels.cpu.backend import CpuBackend
@@ -69,9 +70,13 @@ def lay_out(trees: list["Tree"], backend: Backend) -> Layout:
 
 def find_ends(tree: "Tree", table: Table, threads: int) -> Ends:
     """On the host."""
-    backend = CpuBackend(threads)
-    table = readable_by(backend, table)
-    if tree.fractional:
-        return Ends(*backend.find_ends(make_router(tree), table))
-    rows = table.shape[0]
-    return Ends(np.arange(rows), backend.apply(lay_out([tree], backend), table)[:, 0], np.ones(rows))
+
+    def find(backend: Any, piece: Table, rows: slice) -> Ends:
+        piece = readable_by(backend, piece)
+        if tree.fractional:
+            numbers, nodes, shares = backend.find_ends(make_router(tree), piece)
+            return Ends(numbers + rows.start, nodes, shares)
+        nodes = backend.apply(lay_out([tree], backend), piece)[:, 0]
+        return Ends(np.arange(rows.start, rows.stop), nodes, np.ones(len(nodes)))
+
+    return Ends(*map(np.concatenate, zip(*over_pieces(CpuBackend(threads), table, find), strict=True)))

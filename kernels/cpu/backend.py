@@ -6,10 +6,25 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 
 from .. import threads
-from ..contract import Array, BinnedTable, Boosted, Edges, Item, Job, Layout, Result, Router, Sampling, Table
+from ..contract import (
+    Array,
+    BinnedTable,
+    Boosted,
+    Edges,
+    Item,
+    Job,
+    Layout,
+    Margins,
+    Result,
+    Router,
+    Sampling,
+    Table,
+    Workspace,
+)
 from . import binning, predict, route, sample, shallow
 from .margins import CpuMargins
 from .records import Tuning
+from .shard import CpuShard
 from .tile import Tile
 from .workspace import CpuWorkspace
 
@@ -36,10 +51,19 @@ class CpuBackend:
     def bin(self, table: Table, edges: Edges) -> BinnedTable:
         return binning.bin_table(table, edges, self.threads)
 
-    def start(self, job: Job) -> CpuWorkspace:
+    def hold(self, table: BinnedTable) -> BinnedTable:
+        return binning.in_both_layouts(table, self.threads)
+
+    def take(self, table: BinnedTable, rows: Array) -> BinnedTable:
+        return self.hold(table.some(rows))
+
+    def shard(self, job: Job) -> CpuShard:
+        return CpuShard(job, self.threads, self.tuning)
+
+    def start(self, job: Job) -> Workspace:
         return CpuWorkspace(job, self.threads, self.tuning)
 
-    def margins(self, rows: Boosted) -> CpuMargins:
+    def margins(self, rows: Boosted) -> Margins:
         return CpuMargins(rows, self.threads, self.tuning)
 
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:

@@ -1,11 +1,12 @@
 """The two passes over a table's values: sifting out the rare ones, and turning all into bins."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import threads
-from ..contract import MISSING_BIN, Array, BinnedTable, Edges, Table
+from ..contract import MISSING_BIN, Array, BinnedTable, Edges, Table, parts_of
 from ..intrinsics import choose, count_ones, pointers
 from ..jit import inline, kernel
 from ..lanes import LANES, lanes_under
@@ -13,6 +14,7 @@ from ..plan import bin_layout
 from .tile import Tile, describe, read
 
 BLOCK_ROWS = 128  # rows that stay in L1 while each of their columns is read
+TURNED_CELLS = 1 << 18  # and cells that stay in L2 while they are turned from rows to columns
 
 
 class Ladders(NamedTuple):
@@ -161,16 +163,38 @@ def bin_table(source: Table, edges: Edges, thread_count: int) -> BinnedTable:
         lambda: table._replace(lowest=np.full(offsets[-1], np.inf), highest=np.full(offsets[-1], -np.inf))
     )
 
-    def bin_part(part: tuple[slice, slice]) -> None:
-        tile = source.tile(*part)
+    def bin_part(piece: Table, first_row: int, part: tuple[slice, slice]) -> None:
+        tile = piece.tile(*part)
         with shares.borrow() as share:
-            bin_tile(describe(tile), part[0].start, part[1].start, ladders, share)
+            bin_tile(describe(tile), first_row + part[0].start, part[1].start, ladders, share)
 
-    tile_rows, tile_columns = source.tile_shape
-    parts = [(r, c) for c in threads.slices(columns, tile_columns) for r in threads.slices(rows, tile_rows)]
-    threads.run(bin_part, parts, thread_count)
+    for first_row, piece in parts_of(source):
+        tile_rows, tile_columns = piece.tile_shape
+        parts = [
+            (r, c) for c in threads.slices(columns, tile_columns) for r in threads.slices(piece.shape[0], tile_rows)
+        ]
+        threads.run(partial(bin_part, piece, first_row), parts, thread_count)
     # Adding 0.0 makes -0.0 into 0.0: which of them a bin met first depends on the threads.
     return table._replace(
         lowest=np.min([share.lowest for share in shares.made], axis=0) + 0.0,
         highest=np.max([share.highest for share in shares.made], axis=0) + 0.0,
     )
+
+
+def in_both_layouts(table: BinnedTable, thread_count: int) -> BinnedTable:
+    if len(table.by_column) and table.by_column.flags.writeable:  # joblib maps a worker's arrays read-only
+        return table
+    by_row, by_column = (
+        _aligned(len(table.by_row), table.by_row.dtype.type),
+        np.empty((table.columns, table.rows), table.by_row.dtype),
+    )
+    given, rows = (array.reshape(table.rows, table.row_stride) for array in (table.by_row, by_row))
+
+    def copy(part: slice) -> None:
+        rows[part], by_column[:, part] = given[part], given[part, : table.columns].T
+
+    threads.run(copy, threads.slices(table.rows, max(64, TURNED_CELLS // table.columns)), thread_count)
+    small: dict[str, Any] = {
+        name: np.array(getattr(table, name)) for name in ("offsets", "categorical", "lowest", "highest")
+    }
+    return table._replace(by_row=by_row, by_column=by_column.reshape(-1), **small)

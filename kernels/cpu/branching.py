@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arithmetic import LOW_HALF
-from ..contract import MISSING_BIN, TOLERANCE, Array, BinnedTable
+from ..contract import MISSING_BIN, TOLERANCE, Array, BinnedTable, Entries
 from ..host.assemble import branch_count
 from ..intrinsics import pointers
 from ..jit import inline, kernel
 from .columns import layout
 from .partition import open_child
-from .records import Entries, Pools, Scratch
+from .records import Pools, Scratch
 from .statistics import weight_of
 
 EVERY_BRANCH = -1

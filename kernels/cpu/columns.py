@@ -3,10 +3,10 @@
 from typing import Any
 
 from ..arithmetic import COLUMN_DRAWS, below, mix
-from ..contract import Array, BinnedTable, SplitRule, Targets
+from ..contract import Array, BinnedTable, Entries, SplitRule, Targets
 from ..intrinsics import holds_gradients, keep_scalar
 from ..jit import inline
-from .records import Entries, Scratch
+from .records import Scratch
 
 PREFETCH_AHEAD = 32  # entries; about one trip to memory
 

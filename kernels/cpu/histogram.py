@@ -12,7 +12,7 @@ The cell of (slot, place) starts at word (slot * stride + place) * words, and ho
 
 from typing import NamedTuple
 
-from ..contract import Array, BinnedTable, SplitRule, Targets
+from ..contract import Array, BinnedTable, Entries, Targets
 from ..intrinsics import (
     add_words,
     count_ones,
@@ -25,7 +25,7 @@ from ..intrinsics import (
 )
 from ..jit import inline
 from .columns import PREFETCH_AHEAD, layout
-from .records import Entries, Scratch, Totals
+from .records import Scratch, Totals
 from .statistics import target_of, weight_of, weighted_target
 
 FLAG_BYTES = 64  # `take_flags` reads this many, so columns in scratch start at multiples of it
@@ -39,6 +39,7 @@ class Kept(NamedTuple):
     stride: int  # bins in one slot
     widest: int  # the bins of the widest column
     least_rows: int  # a node needs more to repay clearing, subtracting and reading one
+    every_column: bool  # in their own order; otherwise those that a node draws, in that order
 
 
 @inline
@@ -187,9 +188,23 @@ def list_occupied(scratch: Scratch, place: int, bins: int) -> int:
 
 
 @inline
-def kept_place(table: BinnedTable, rule: SplitRule, kept: Kept, k: int, column: int) -> int:
+def kept_place(table: BinnedTable, kept: Kept, k: int, column: int) -> int:
     """Where a kept histogram has the k-th drawn column. With all columns, parent and child agree on it."""
-    return table.offsets[column] if rule.max_features == table.columns else k * kept.widest
+    return table.offsets[column] if kept.every_column else k * kept.widest
+
+
+@inline
+def tally_kept(table: BinnedTable, targets: Targets, scratch: Scratch, kept: Kept, histogram: int) -> tuple[int, int]:
+    """As `tally`, from the first column of a kept histogram."""
+    weight, present = 0, 0
+    for slot in range(targets.slots):
+        first, own = histogram * kept.size // cell_words(targets) + slot * kept.stride, 0
+        for b in range(table.offsets[1] if kept.every_column else kept.widest):
+            keep_scalar()
+            own += read_cell(targets, kept.cells, first + b).weight
+        scratch.present[present], scratch.class_weights[present] = slot, own
+        weight, present = weight + own, present + (own > 0)
+    return weight, present
 
 
 @inline

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..arithmetic import COUNT_BITS, HESSIAN_BITS, NARROW_ROWS
-from ..contract import Array, BinnedTable, SplitRule, Targets
+from ..contract import Array, BinnedTable, Entries, SplitRule, Targets
 from ..intrinsics import add_words, holds_gradients, keep_scalar, pointers, prefetch
 from ..jit import inline, kernel
 from ..lanes import LANES, place_bins
@@ -11,7 +11,7 @@ from ..plan import TOTAL_WORDS
 from .columns import PREFETCH_AHEAD, bin_count, draw_columns, is_unused, undo_draws
 from .histogram import Kept, accumulate, add_at, cell_words, kept_place, read_entry
 from .newton import sum_gradients
-from .records import Entries, Scratch
+from .records import Scratch
 from .statistics import weight_of
 
 PASS_ROWS = NARROW_ROWS  # entries that stay in cache while each group of columns passes over them
@@ -107,7 +107,7 @@ def sum_node(
     draw_columns(table, rule, scratch.order, run.path, 0, drawn)
     for k in range(rule.max_features):
         keep_scalar()
-        scratch.group[count], scratch.places[count] = k, kept_place(table, rule, kept, k, scratch.order[k])
+        scratch.group[count], scratch.places[count] = k, kept_place(table, kept, k, scratch.order[k])
         count += not is_unused(table, targets, scratch, run, scratch.order[k])
     into = kept.cells, (end - kept.size) // cell_words(targets), kept.stride
     for start in range(run.start, run.stop, PASS_ROWS):

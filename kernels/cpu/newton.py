@@ -7,10 +7,10 @@ a hash of the row, with chances that leave no bias.
 from typing import Any, NamedTuple
 
 from ..arithmetic import GRADIENT_BITS, LOW_HALF, MOST_GRADIENT, exponent_above, ldexp, mix
-from ..contract import LEAST_GAIN, LEAST_HESSIAN, ROUNDING_GAIN, Array, SplitRule, Targets
+from ..contract import LEAST_GAIN, LEAST_HESSIAN, ROUNDING_GAIN, Array, Entries, SplitRule, Targets
 from ..intrinsics import keep_scalar, pointers
 from ..jit import inline, kernel
-from .records import Entries, Scratch
+from .records import Scratch
 
 
 class Newton(NamedTuple):

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..arithmetic import mix
-from ..contract import Array, BinnedTable
+from ..contract import Array, BinnedTable, Entries
 from ..intrinsics import count_ones, keep_scalar, pointers, prefetch
 from ..jit import inline, kernel
 from ..lanes import LANES, copy_lanes
 from .columns import PREFETCH_AHEAD, layout
-from .records import Entries, Pools, Scratch
+from .records import Pools, Scratch
 
 VOTED_ROWS = 512
 

@@ -29,6 +29,8 @@ class Tuning(NamedTuple):
     ranked_rows: int = 2_048  # a shorter table does not repay ranking a model's thresholds
 
 
+NONE_VARIED = -1  # of the columns in a histogram from shards
+
 OPEN_NODE = np.dtype(
     [
         ("start", np.int64),  # the node owns entries start:stop
@@ -47,16 +49,10 @@ OPEN_NODE = np.dtype(
         ("low", np.float64),  # monotonic constraints keep its value from `low` to `high`
         ("high", np.float64),
         ("middle", np.float64),  # once it is split: the bound between its children
-        ("direction", np.int64),  # 1 if the right child lies above that, -1 if below, 0 if there is no bound
+        ("direction", np.int32),  # 1 if the right child lies above that, -1 if below, 0 if there is no bound
+        ("outcome", np.int32),  # of its scan: whether its left child is the larger, or NONE_VARIED
     ]
 )
-
-
-class Entries(NamedTuple):
-    """The rows of every node in flight."""
-
-    rows: Array  # uint32
-    statistics: Array  # int64: a class or a fixed-point target in the high half, a weight in the low half
 
 
 class Totals(NamedTuple):
@@ -106,6 +102,7 @@ class Scratch(NamedTuple):
     directions: Array  # int8 [columns]: as in Job, or zeros
     unused: Array  # uint8 [outputs * columns]: as in Round
     stop: Array  # uint8 [1]: once it is set, no more is summed or split, and the results are of no use
+    summed: bool  # the rows are in shards: nodes come with histograms of them all, and have no entries
     constrained: bool  # some column has a direction
     hessian_bits: int
     first_own: int  # the kept histograms that this thread alone may fill

@@ -6,12 +6,12 @@ import numpy as np
 
 from .. import threads
 from ..arithmetic import BLOCK_SHARES, FIRST_BLOCK, LOW_HALF, ROOT_PATH, below, fraction, mix
-from ..contract import Array, Job, Round, Sampling, Targets
+from ..contract import Array, Entries, Job, Round, Sampling, Targets
 from ..intrinsics import holds_integers, pointers
 from ..jit import kernel
-from ..plan import Scale, block_shares, gradient_units, unit_exponent
+from ..plan import Scale, block_shares, from_row, gradient_units, unit_exponent
 from .newton import fill_gradients
-from .records import OPEN_NODE, Entries
+from .records import OPEN_NODE
 from .statistics import fixed_target, fixed_weight
 
 
@@ -26,6 +26,17 @@ class Urn(NamedTuple):
     weighted: bool
     cumulative: Array  # int64 [rows]: running sums of integer chances, anew in each block
     guide: Array  # int32 [rows]: a row of the block at or before the one that each equal step falls in
+    first_block: int = 0  # the place of these blocks among the whole table's
+
+    def around(self, rows: slice) -> tuple["Urn", slice]:
+        """The blocks that hold these rows, and where the rows lie in those."""
+        first, last = rows.start // self.block, -(-rows.stop // self.block)
+        start, stop = first * self.block, min(last * self.block, self.rows)
+        part = self._replace(
+            rows=stop - start, blocks=last - first, shares=self.shares[first : last + 1], first_block=first
+        )
+        own = part._replace(cumulative=self.cumulative[start:stop], guide=self.guide[start:stop])
+        return own, slice(rows.start - start, rows.stop - start)
 
 
 def make_urn(sampling: Sampling) -> Urn:
@@ -62,7 +73,7 @@ def draw_blocks(whole_urn: Urn, seeds: Array, first: int, last: int, counts: Arr
         rounding = fraction(mix(seeds[tree], BLOCK_SHARES))
         before = min(int(urn.shares[block] * urn.draws + rounding), urn.draws)
         after = min(int(urn.shares[block + 1] * urn.draws + rounding), urn.draws)
-        key = mix(seeds[tree], FIRST_BLOCK + block)
+        key = mix(seeds[tree], FIRST_BLOCK + urn.first_block + block)
         for draw in range(after - before):
             word = mix(key, draw)
             row = below(word, size)
@@ -124,14 +135,30 @@ def open_roots(seeds: Array, starts: Array, roots: Array) -> None:
         root.low, root.high = -np.inf, np.inf
 
 
-def balance_classes(statistics: Array) -> int:
-    """Reweight one tree's entries so that its classes weigh the same. Returns their weight exponent."""
-    classes, times = statistics >> 32, statistics & LOW_HALF
-    drawn = np.bincount(classes, times)
+def count_classes(statistics: Array, slots: int) -> Array:
+    """[2, slots]: how often one tree drew each class, and the most that it drew one row of it."""
+    classes, times, most = statistics >> 32, statistics & LOW_HALF, np.zeros(slots, np.int64)
+    np.maximum.at(most, classes, times)
+    return np.array([np.bincount(classes, times, slots), most])
+
+
+def class_units(counted: Array) -> tuple[Array, int]:
+    """From `count_classes`, the weight of a draw of each class that makes them weigh the same, and its exponent."""
+    drawn, most = counted
     factors = drawn.sum() / (np.count_nonzero(drawn) * np.maximum(drawn, 1))
-    exponent = unit_exponent((factors[classes] * times).max())
-    units = np.maximum(np.ldexp(factors, -exponent), 1)[classes].astype(np.int64)
-    statistics[:] = (classes << 32) | np.minimum(units * times, LOW_HALF)
+    exponent = unit_exponent((factors * most).max())
+    return np.maximum(np.ldexp(factors, -exponent), 1).astype(np.int64), exponent
+
+
+def reweight(statistics: Array, units: Array) -> None:
+    classes = statistics >> 32
+    statistics[:] = (classes << 32) | np.minimum(units[classes] * (statistics & LOW_HALF), LOW_HALF)
+
+
+def balance_classes(slots: int, statistics: Array) -> int:
+    """Reweight one tree's entries so that its classes weigh the same. Returns their weight exponent."""
+    units, exponent = class_units(count_classes(statistics, slots))
+    reweight(statistics, units)
     return exponent
 
 
@@ -158,32 +185,49 @@ def gradient_roots(job: Job, start: Round, outputs: slice, room: Entries, thread
     roots = np.zeros(len(seeds), OPEN_NODE)
     open_roots(seeds, np.arange(len(seeds) + 1) * size, roots)
     roots["output"] = range(outputs.start, outputs.stop)
-    roots["target_exponent"], roots["weight_exponent"] = gradient_units(start.exponents[outputs], rows).T
+    roots["target_exponent"], roots["weight_exponent"] = gradient_units(
+        start.exponents[outputs], job.targets.count_shift
+    ).T
+    keyed = roots.copy()
+    keyed["path"] = from_row(roots["path"], start.first_row)
     if len(room.rows) < size * len(seeds):
         room = Entries(np.empty(rows * len(seeds), np.uint32), np.empty(rows * len(seeds), np.int64))
     threads.run(
-        lambda task: fill_gradients(job.targets, rows, block, roots, starts, task.start, task.stop, room),
+        lambda task: fill_gradients(job.targets, rows, block, keyed, starts, task.start, task.stop, room),
         _tasks(job.sampling, len(seeds)),
         thread_count,
     )
     return roots, room
 
 
-def sample_roots(targets: Targets, urn: Urn, scale: Scale, seeds: Array, thread_count: int) -> tuple[Array, Entries]:
-    """One OPEN_NODE for each seed, and their entries."""
-    if urn.draws:
-        counts, drawn = draw_counts(urn, seeds, thread_count)
-    else:
-        counts = np.empty((0, 0), np.uint32)
-        drawn = np.tile(np.diff(np.r_[0 : urn.rows : urn.block, urn.rows]), len(seeds))
+def fill_roots(
+    targets: Targets, urn: Urn, scale: Scale, counts: Array, drawn: Array, thread_count: int
+) -> tuple[Array, Entries]:
+    """Where each tree's entries start [trees + 1], and the entries. `counts` and `drawn` are those of `draw_blocks`."""
     starts = np.r_[0, np.cumsum(drawn)]
     entries = Entries(np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.int64))
     threads.run(
         lambda task: fill_blocks(targets, urn, scale, counts, starts, task.start, task.stop, entries),
-        _tasks(urn, len(seeds)),
+        _tasks(urn, len(drawn) // urn.blocks),
         thread_count,
     )
+    return starts[:: urn.blocks].copy(), entries
+
+
+def every_row(urn: Urn, trees: int) -> tuple[Array, Array]:
+    """In place of `draw_counts`, without a bootstrap."""
+    return np.empty((0, 0), np.uint32), np.tile(np.diff(np.r_[0 : urn.rows : urn.block, urn.rows]), trees)
+
+
+def make_roots(scale: Scale, seeds: Array, starts: Array) -> Array:
     roots = np.zeros(len(seeds), OPEN_NODE)
     roots["target_low"], roots["target_exponent"], roots["weight_exponent"] = scale
-    open_roots(seeds, starts[:: urn.blocks].copy(), roots)
-    return roots, entries
+    open_roots(seeds, starts, roots)
+    return roots
+
+
+def sample_roots(targets: Targets, urn: Urn, scale: Scale, seeds: Array, thread_count: int) -> tuple[Array, Entries]:
+    """One OPEN_NODE for each seed, and their entries."""
+    counts, drawn = draw_counts(urn, seeds, thread_count) if urn.draws else every_row(urn, len(seeds))
+    starts, entries = fill_roots(targets, urn, scale, counts, drawn, thread_count)
+    return make_roots(scale, seeds, starts), entries

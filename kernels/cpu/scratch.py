@@ -1,18 +1,19 @@
 """Allocating one thread's working memory and output for a fit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..arithmetic import entropy_terms
-from ..contract import NODE, Array, Job
+from ..contract import NODE, Array, Entries, Job
 from ..lanes import LANES
 from ..plan import hessian_bits, words_in_cell
 from .gain import FIRST_TARGET
 from .histogram import FLAG_BYTES
 from .kept import STAGED_ROWS, WIDTH
 from .partition import VOTED_ROWS
-from .records import OPEN_NODE, Entries, Pools, Scratch, Tuning
+from .records import OPEN_NODE, Pools, Scratch, Tuning
 from .settle import Progress
 
 
@@ -52,9 +53,11 @@ class Bench:
         )
 
 
-def make_bench(job: Job, tuning: Tuning, own: range, unused: Array, stop: Array) -> Bench:
-    """`own` are the kept histograms for this thread alone."""
-    table, slots = job.table, job.targets.slots
+def make_bench(
+    job: Job, tuning: Tuning, firsts: Iterator[int], own: int, unused: Array, stop: Array, summed: bool
+) -> Bench:
+    """This thread alone gets `own` kept histograms, from the next of `firsts` on."""
+    table, slots, first_own = job.table, job.targets.slots, next(firsts)
     # Unrolled and vector loops run a few places past the last bin.
     bins = (int(np.diff(table.offsets).max()) // FLAG_BYTES + 2) * FLAG_BYTES
     # An odd number of cache lines, so that the slots of one bin do not share a set of the cache.
@@ -96,10 +99,11 @@ def make_bench(job: Job, tuning: Tuning, own: range, unused: Array, stop: Array)
         directions=np.zeros(table.columns, np.int8) if job.directions is None else job.directions,
         unused=unused,
         stop=stop,
+        summed=summed,
         constrained=job.directions is not None,
-        hessian_bits=hessian_bits(table.rows),
-        first_own=own.start,
-        last_own=own.stop,
+        hessian_bits=hessian_bits(job.targets.count_shift),
+        first_own=first_own,
+        last_own=first_own + own,
         weighted=len(job.targets.weights) > 0 and job.c45 is None,
         flagged_rows=tuning.flagged_rows,
         line_bytes=tuning.line_bytes,

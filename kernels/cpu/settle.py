@@ -4,19 +4,19 @@ import math
 from typing import Any, NamedTuple
 
 from ..arithmetic import WEIGHT_SLACK, ldexp
-from ..contract import C45, LEAF, Array, BinnedTable, SplitRule, Targets, Textbook
+from ..contract import C45, LEAF, Array, BinnedTable, Entries, SplitRule, Targets, Textbook
 from ..host.assemble import branch_count
 from ..intrinsics import holds_gradients, holds_integers, keep_scalar, pointers
 from ..jit import inline, kernel
 from ..plan import TOTAL_WORDS
 from .branching import Branches, fill_branches, map_categories, open_branches, size_branches
 from .gain import Split, Terms, gain_of
-from .histogram import Kept
+from .histogram import Kept, tally_kept
 from .kept import subtract_histogram, sum_node
 from .leaf import class_leaf, number_leaf
 from .newton import Newton, newton_of, no_newton, refine_gradients, spans_enough, sum_gradients
 from .partition import open_child, partition_run
-from .records import Entries, Pools, Scratch
+from .records import Pools, Scratch
 from .split import best_split
 from .statistics import has_real_weights, refine_targets, refine_weights, tally
 from .textbook import is_pure_enough
@@ -69,12 +69,17 @@ def gradient_terms(rule: SplitRule, entries: Entries, kept: Kept, node: Any) -> 
 def examine(
     table: BinnedTable, targets: Targets, rule: SplitRule, entries: Entries, scratch: Scratch, kept: Kept, node: Any
 ) -> tuple[Terms, bool]:
-    """The node's terms, and whether a split is worth seeking. One that is quantised anew loses its histogram."""
+    """The node's terms, and whether a split is worth seeking. One that is quantised anew loses its histogram.
+
+    Where rows are in shards, the checks that need them have been made.
+    """
     may_split = is_open(rule, node)
     if holds_gradients(targets):
         if not may_split:
             return terms_of(rule, node, 0, 1, no_newton()), False
         terms = gradient_terms(rule, entries, kept, node)
+        if scratch.summed:
+            return terms, True
         if terms.weight >> 1 < terms.min_weight:
             return terms, False
         if spans_enough(entries, scratch, node):
@@ -82,6 +87,9 @@ def examine(
         node.histogram, may_split = -1, refine_gradients(targets, table.rows, entries, scratch, node)
         return gradient_terms(rule, entries, kept, node), may_split
 
+    if scratch.summed:
+        weight, present = tally_kept(table, targets, scratch, kept, node.histogram)
+        return terms_of(rule, node, weight, present, no_newton()), present > 1 or not holds_integers(targets.values)
     refined = may_split and has_real_weights(targets, scratch) and refine_weights(targets, entries, node)
     if may_split and not holds_integers(targets.values):
         may_split, targets_refined = refine_targets(targets, entries, node)
@@ -228,6 +236,8 @@ def settle_nodes(
                 categories += split.size
                 continue
 
+        if scratch.summed:
+            continue
         if holds_integers(targets.values):
             record.start, record.size = values, terms.present
             class_leaf(targets, entries, scratch, node, terms.present, pools.values, values)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..arithmetic import RANDOM_CUTS, below, fraction, mix
-from ..contract import C45, MISSING_BIN, BinnedTable, SplitRule, Targets, Textbook
+from ..contract import C45, MISSING_BIN, BinnedTable, Entries, SplitRule, Targets, Textbook
 from ..intrinsics import choose, holds_gradients, holds_integers
 from ..jit import inline
 from .c45 import choose_column, judge_column, start_judging
@@ -45,7 +45,7 @@ from .histogram import (
     load_kept,
 )
 from .monotone import enforce_bounds, set_middle
-from .records import Entries, Scratch
+from .records import NONE_VARIED, Scratch
 from .textbook import finish_split, lone_category, multiway_split, rank_again
 
 
@@ -143,7 +143,7 @@ def search_column(
         if categorical and count == 2:
             scratch.ranked[0] = scratch.keys[1] < scratch.keys[0]
             left = choose(scratch.ranked[0] == 1, whole - left, left)
-        larger_left = 2 * left > whole
+        node.outcome = larger_left = 2 * left > whole
         if categorical:
             missing_left, size = choose_categories(scratch, count, at, larger_left)
             best = Split(merit, score, column, 0, 0, missing_left, size, 0)
@@ -230,11 +230,14 @@ def best_split(
         if first == tried:  # as in scikit-learn, draw on until one column varies
             if tried == table.columns:
                 break
+            if scratch.summed and tried >= rule.max_features and not kept.every_column:
+                node.outcome = NONE_VARIED
+                break
             draw_columns(table, rule, scratch.order, path, tried, tried + 1)
-            tried, histogram = tried + 1, -1
+            tried, histogram = tried + 1, histogram if scratch.summed else -1
             column = scratch.order[first]
-            if is_passed_over(table, targets, scratch, node, column) or not varies(
-                table, entries, scratch, start, stop, column
+            if is_passed_over(table, targets, scratch, node, column) or not (
+                scratch.summed or varies(table, entries, scratch, start, stop, column)
             ):
                 node.constant |= constant_bit(column)
                 first = tried
@@ -249,7 +252,7 @@ def best_split(
             k, place = scratch.group[member], scratch.places[member]
             column = scratch.order[k]
             bins = bin_count(table, column)
-            source = histogram * kept.size // cell_words(targets) + kept_place(table, rule, kept, k, column)
+            source = histogram * kept.size // cell_words(targets) + kept_place(table, kept, k, column)
             if histogram >= 0 and not holds_integers(targets.values):
                 count = read_sums(targets, scratch, kept.cells, source, bins)
             else:

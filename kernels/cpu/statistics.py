@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..arithmetic import LEAST_SPAN, LOW_HALF, PRECISION, exponent_above, ldexp
-from ..contract import Targets
+from ..contract import Entries, Targets
 from ..intrinsics import holds_gradients, holds_integers, keep_scalar
 from ..jit import inline
-from .records import Entries, Scratch
+from .records import Scratch
 
 
 @inline

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..arithmetic import RANDOM_CUTS, below, mix, snapped
-from ..contract import LEAF, MISSING_BIN, Array, BinnedTable, SplitRule, Targets, Textbook
+from ..contract import LEAF, MISSING_BIN, Array, BinnedTable, Entries, SplitRule, Targets, Textbook
 from ..intrinsics import holds_integers
 from ..jit import inline
 from .columns import bin_count, layout
@@ -27,7 +27,7 @@ from .gain import (
 )
 from .histogram import list_occupied
 from .leaf import number_leaf
-from .records import Entries, Scratch
+from .records import Scratch
 
 
 @inline

@@ -8,20 +8,21 @@ are the level loop's, and each thread has some of the others for its subtrees.
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from .. import threads
-from ..contract import Array, Histograms, Job, Nodes, Round, SplitRule
+from ..contract import Array, Entries, Histograms, Job, Nodes, Round, SplitRule
 from ..host.merge import NodeStore
-from ..plan import branch_counts, find_heirs, histogram_shape, root_scale
+from ..plan import Scale, branch_counts, find_heirs, histogram_shape, root_scale
 from .branching import Branches, fill_nodes, gather, size_nodes
 from .histogram import Kept
 from .kept import build_histograms, combine_histograms
 from .partition import join_pieces, partition_pieces
-from .records import OPEN_NODE, Entries, Pools, Tuning
-from .sample import balance_classes, gradient_roots, make_urn, sample_roots
+from .records import OPEN_NODE, Pools, Tuning
+from .sample import Urn, balance_classes, gradient_roots, make_urn, sample_roots
 from .scratch import make_bench, with_room
 from .settle import Progress, Task, grow_best_first, settle_nodes
 
@@ -58,12 +59,12 @@ def _cut_runs(nodes: Array, parts: Array) -> tuple[Array, Array, Array]:
 
 
 class CpuWorkspace:
+    summed = False  # as in Scratch
+
     def __init__(self, job: Job, thread_count: int, tuning: Tuning) -> None:
         self.job, self.threads, self.tuning = job, thread_count, tuning
         table, rule = job.table, job.rule
-        self.urn = make_urn(job.sampling)
-        self.scale = None if job.boosted else root_scale(job.targets)
-        self.unused = np.zeros(len(job.targets.values) // table.rows * table.columns, np.uint8)
+        self.unused = np.zeros(job.outputs * table.columns, np.uint8)
         self.entries = Entries(np.empty(0, np.uint32), np.empty(0, np.int64))  # a booster's, for every round
 
         size, stride, widest = histogram_shape(job)
@@ -75,11 +76,18 @@ class CpuWorkspace:
         self.cells = np.empty((count * thread_count, size), np.int64)
         self.held = np.zeros((count - own) * thread_count, bool)  # by nodes that were set aside
         self.keep_rows = max(tuning.subtract_rows, size // rule.max_features)
-        self.kept = Kept(self.cells.reshape(-1), size, stride, widest, self.keep_rows if descends else table.rows)
+        least_rows, every_column = self.keep_rows if descends else table.rows, rule.max_features == table.columns
+        self.kept = Kept(self.cells.reshape(-1), size, stride, widest, least_rows, every_column)
         self.stop = threads.new_stop()
-        firsts, shared = itertools.count(len(self.held), own), (self.unused, self.stop)
-        self.benches = threads.PerThread(lambda: make_bench(job, tuning, range(at := next(firsts), at + own), *shared))
+        shared = self.unused, self.stop, self.summed
+        self.benches = threads.PerThread(
+            partial(make_bench, job, tuning, itertools.count(len(self.held), own), own, *shared)
+        )
         self.aside_rows = 0
+
+    @cached_property
+    def _urn_and_scale(self) -> tuple[Urn, Scale]:
+        return make_urn(self.job.sampling), root_scale(self.job.targets)
 
     def _tasks(self, sizes: Array, most: int | None = None) -> list[slice]:
         """Group consecutive items into tasks of similar size, and put the largest first."""
@@ -142,11 +150,10 @@ class CpuWorkspace:
         return self._open(roots, entries, [], np.full(len(roots), -1), np.arange(len(roots)))
 
     def roots(self, seeds: Array) -> CpuFrontier:
-        assert self.scale
-        roots, entries = sample_roots(self.job.targets, self.urn, self.scale, seeds, self.threads)
+        roots, entries = sample_roots(self.job.targets, *self._urn_and_scale, seeds, self.threads)
         if self.job.sampling.balanced:
             runs = [entries.statistics[root["start"] : root["stop"]] for root in roots]
-            roots["weight_exponent"] = threads.run(balance_classes, runs, self.threads)
+            roots["weight_exponent"] = threads.run(partial(balance_classes, self.job.targets.slots), runs, self.threads)
         return self._start(roots, entries)
 
     def gradient_roots(self, start: Round, outputs: slice) -> CpuFrontier:
@@ -229,7 +236,7 @@ class CpuWorkspace:
                 deliver(Nodes(numbers, gains, *bench.output(progress)))
 
         sizes = _sizes(nodes)
-        if job.boosted and not descend:  # only the histogram is read
+        if (job.boosted or self.summed) and not descend:  # only the histogram is read
             sizes = np.where(nodes["histogram"] < 0, sizes, self.kept.size // WORDS_PER_ROW)
         tasks = self._tasks(sizes, self.tuning.subtree_rows // 4)
         self._run(settle, tasks, int(sizes.sum()), self._levels_below(nodes) if descend else 1)

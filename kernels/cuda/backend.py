@@ -11,8 +11,10 @@ from ..arrays import on_device
 from ..contract import Array, BinnedTable, Boosted, DeviceMemoryError, Edges, Item, Job, Layout, Result, Sampling, Table
 from ..cpu import binning as host_binning
 from . import binning, memory, predict, sample
+from .launch import upload
 from .margins import CudaMargins
 from .scratch import Tuning
+from .shard import CudaShard
 from .workspace import CudaWorkspace
 
 # The grower counts 16 bytes a row in flight. Here a row has two entries of 12, its bootstrap count, and up
@@ -60,6 +62,16 @@ class CudaBackend:
 
     def bin(self, table: Table, edges: Edges) -> BinnedTable:
         return binning.bin_table(table, edges)
+
+    def hold(self, table: BinnedTable) -> BinnedTable:
+        by_row = upload(table.by_row)
+        return table._replace(by_row=by_row, by_column=by_row[:0])
+
+    def take(self, table: BinnedTable, rows: Array) -> BinnedTable:
+        return table.some(rows)
+
+    def shard(self, job: Job) -> CudaShard:
+        return CudaShard(job, self.tuning)
 
     def start(self, job: Job) -> CudaWorkspace:
         return CudaWorkspace(job, self.tuning)

@@ -1,12 +1,13 @@
 """Launch code for binning.cu. A host table goes up a tile at a time, so only its bins must fit."""
 
+from itertools import product
 from typing import Any
 
 import cupy
 import numpy as np
 
 from ..arrays import to_host
-from ..contract import Array, BinnedTable, Edges, Table
+from ..contract import Array, BinnedTable, Edges, Table, parts_of
 from ..plan import bin_layout
 from ..threads import slices
 from . import memory
@@ -42,12 +43,10 @@ def bin_table(source: Table, edges: Edges) -> BinnedTable:
     by_row, cuts = cupy.empty(rows * row_stride, dtype), _edges(edges)
     ranges = upload(_flip(np.repeat([[np.inf], [-np.inf]], offsets[-1], axis=1).view(np.int64)))
     kernels = module("binning", Variant(bin=type_name(by_row.dtype)))
-    for group in slices(columns, source.tile_shape[1]):
-        for part in slices(rows, source.tile_shape[0]):
-            tile = describe(source.tile(part, group))
-            blocks = blocks_for(tile["rows"] * tile["columns"])
-            kernels.launch(
-                "bin_tile", blocks, tile, part.start, group.start, cuts, by_row, row_stride, ranges[0], ranges[1]
-            )
+    for first_row, piece in parts_of(source):
+        for group, part in product(slices(columns, piece.tile_shape[1]), slices(piece.shape[0], piece.tile_shape[0])):
+            tile = describe(piece.tile(part, group))
+            place, blocks = (first_row + part.start, group.start), blocks_for(tile["rows"] * tile["columns"])
+            kernels.launch("bin_tile", blocks, tile, *place, cuts, by_row, row_stride, ranges[0], ranges[1])
     lowest, highest = _flip(to_host(ranges)).view(np.float64)
     return BinnedTable(by_row, by_row[:0], rows, columns, row_stride, offsets, edges.categorical, lowest, highest)

@@ -4,7 +4,8 @@
 #include "columns.cuh"
 
 // A warp takes a piece of up to 32 x 32 entries. It votes on them, reserves room on both sides with one
-// atomic, and moves them. Pieces land in any order, which no sum can see.
+// atomic, and moves them. Pieces land in any order, which no sum can see. The sides fill from the two ends,
+// so a shard, which learns its left rows from the cursors, needs no `outcomes`.
 // cursors: [pieces.count], zeros. children: [2 * pieces.count]. middles: by node, for splits with a direction.
 extern "C" __global__ void partition_pieces(BinnedTable table, Entries entries, const OpenNode* nodes, Pieces pieces,
                                             const Node* records, const Outcome* outcomes, const u16* categories,
@@ -36,7 +37,7 @@ extern "C" __global__ void partition_pieces(BinnedTable table, Entries entries, 
 
     u64 taken = lane_number() == 0 ? atomicAdd(cursors + number, ((u64)(size - lefts) << 32) | lefts) : 0;
     taken = __shfl_sync(ALL_LANES, taken, 0);
-    i64 left = node.start + (i64)(taken & LOW_HALF), right = middle + (i64)(taken >> 32);
+    i64 left = node.start + (i64)(taken & LOW_HALF), right = node.stop - (i64)(taken >> 32) - (size - lefts);
     for (int step = 0; step * WARP < size; step++) {
         int i = step * WARP + lane_number();
         u32 votes = __shfl_sync(ALL_LANES, own_votes, step);

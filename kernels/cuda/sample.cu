@@ -86,8 +86,8 @@ extern "C" __global__ void fill_blocks(Targets targets, Urn urn, OpenNode scale,
 }
 
 // The same for a round's trees from `output` on. exponents: [trees, 2], of their units.
-extern "C" __global__ void fill_gradients(Targets targets, Urn urn, i64 output, const i64* seeds, const i32* exponents,
-                                          const i64* starts, Entries entries, OpenNode* roots) {
+extern "C" __global__ void fill_gradients(Targets targets, Urn urn, i64 output, i64 first_row, const i64* seeds,
+                                          const i32* exponents, const i64* starts, Entries entries, OpenNode* roots) {
     i64 tree = blockIdx.x / urn.blocks, start = blockIdx.x % urn.blocks * urn.block;
     i64 stop = lesser(start + urn.block, urn.rows), first = (output + tree) * urn.rows;
     OpenNode root = {starts[tree * urn.blocks], starts[(tree + 1) * urn.blocks], mix(seeds[tree], ROOT_PATH), 0.0,
@@ -100,7 +100,7 @@ extern "C" __global__ void fill_gradients(Targets targets, Urn urn, i64 output, 
         i64 at = starts[blockIdx.x] + take_place(filled, hessian > 0.0);
         if (hessian > 0.0) {
             entries.rows[at] = (u32)row;
-            entries.statistics[at] = rounded(root, (f64)targets.values[first + row], hessian, (u32)row);
+            entries.statistics[at] = rounded(root, (f64)targets.values[first + row], hessian, (u32)(first_row + row));
         }
     }
     if (start == 0 && threadIdx.x == 0) roots[tree] = root;

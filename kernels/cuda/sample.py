@@ -81,12 +81,12 @@ def sample_roots(
 
 
 def gradient_roots(
-    kernels: Module, targets: dict[str, Any], urn: dict[str, Any], start: Round, outputs: slice
+    kernels: Module, targets: dict[str, Any], urn: dict[str, Any], start: Round, outputs: slice, count_shift: int
 ) -> tuple[Array, Array, dict[str, Any]]:
     """The same for some of a round's outputs."""
-    seeds, units = start.seeds[outputs], gradient_units(start.exponents[outputs], urn["rows"])
+    seeds, units = start.seeds[outputs], gradient_units(start.exponents[outputs], count_shift)
     starts = np.r_[0, np.cumsum(np.tile(start.sampled, len(seeds)))]
     roots, entries = kernels.records("OpenNode", len(seeds)), new_entries(int(starts[-1]))
-    given = outputs.start, upload(seeds), upload(units, np.int32), upload(starts)
+    given = outputs.start, start.first_row, upload(seeds), upload(units, np.int32), upload(starts)
     kernels.launch("fill_gradients", len(starts) - 1, targets, urn, *given, entries, roots, shared_words=1)
     return roots, np.diff(starts[:: urn["blocks"]]), entries

@@ -51,7 +51,7 @@ class CudaFrontier:
         return len(self.sizes)
 
 
-def _pieces(nodes: Array, sizes: Array, rows: int) -> tuple[dict[str, Any], int]:
+def cut_pieces(nodes: Array, sizes: Array, rows: int) -> tuple[dict[str, Any], int]:
     """The Pieces of records.cuh, and how many there are."""
     firsts = np.r_[0, np.cumsum(-(-sizes[nodes] // rows))]
     return {
@@ -91,7 +91,7 @@ class CudaWorkspace:
         }
         self.rule = job.rule._asdict() | {
             "count_shift": targets.count_shift,
-            "hessian_bits": hessian_bits(table.rows),
+            "hessian_bits": hessian_bits(targets.count_shift),
             "directions": cupy.zeros(table.columns, np.int8) if job.directions is None else upload(job.directions),
             "unused": cupy.empty(0, np.uint8),
         }
@@ -110,7 +110,9 @@ class CudaWorkspace:
 
     def gradient_roots(self, start: Round, outputs: slice) -> CudaFrontier:
         kernels, self.rule["unused"] = module("sample", self.variant._replace(bin="u8")), upload(start.unused)
-        roots, sizes, entries = gradient_roots(kernels, self.targets, self.urn, start, outputs)
+        roots, sizes, entries = gradient_roots(
+            kernels, self.targets, self.urn, start, outputs, self.job.targets.count_shift
+        )
         return CudaFrontier(roots, entries, sizes, 0)
 
     def _kept(self, cells: Array) -> dict[str, Any]:
@@ -146,7 +148,7 @@ class CudaWorkspace:
         fitting = self.tuning.shared_bytes // (8 * column_words)
         groups = -(-drawn // (fitting or WARP))
         group = -(-drawn // groups)
-        pieces, count = _pieces(nodes, frontier.sizes, self.tuning.piece_rows)
+        pieces, count = cut_pieces(nodes, frontier.sizes, self.tuning.piece_rows)
         module("histogram", self.variant).launch(
             "build_histograms" if fitting else "build_wide_histograms",
             count * -(-drawn // group),
@@ -228,7 +230,7 @@ class CudaWorkspace:
         chosen, (cells, places) = np.flatnonzero(splits.records["child"]), frontier.settled.histograms
         branches = branch_counts(splits.records[chosen], self.job.multiway)
         kernels = module("branching" if self.job.multiway else "partition", Variant(bin=self.variant.bin))
-        pieces, count = _pieces(chosen, frontier.sizes, self.tuning.partition_rows)
+        pieces, count = cut_pieces(chosen, frontier.sizes, self.tuning.partition_rows)
         device, children = frontier.settled.device, kernels.records("OpenNode", int(branches.sum()))
         common = blocks_for(count * WARP), self.table, frontier.entries, frontier.nodes, pieces, device["records"]
         host = frontier.settled.host

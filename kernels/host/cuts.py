@@ -14,14 +14,32 @@ _SAMPLE_KEY = 0x5A17
 _NO_CUT, _CUT_LOW, _CUT_HIGH = 0, 1, 2
 
 
+@inline
+def is_picked(row: int, rows: int, wanted: int) -> bool:
+    return below(mix(_SAMPLE_KEY, row), rows) < wanted
+
+
 @kernel
 def pick_rows(rows: int, wanted: int, picked: Array) -> int:
     """List about `wanted` rows, by a hash of their numbers. As rows are added, none joins the sample late."""
     count = 0
     for row in range(rows):
         picked[count] = row
-        count += below(mix(_SAMPLE_KEY, row), rows) < wanted and count < len(picked) - 1
+        count += is_picked(row, rows, wanted) and count < len(picked) - 1
     return count
+
+
+@kernel
+def mark_picked(numbers: Array, rows: int, wanted: int, marks: Array) -> None:
+    for i in range(len(numbers)):
+        marks[i] = is_picked(numbers[i], rows, wanted)
+
+
+def sample_places(numbers: Array, rows: int, wanted: int) -> Array:
+    """Where these row numbers have those that `pick_rows` lists."""
+    marks = np.empty(len(numbers), np.bool_)
+    mark_picked(numbers, rows, wanted, marks)
+    return np.flatnonzero(marks)
 
 
 @kernel

@@ -107,8 +107,8 @@ def test_a_signal_under_the_unit_of_the_gradients_is_not_rounded_away():
 
 @pytest.mark.parametrize("rows", [1, 2, 4_095, 4_096, 10**6, 2**26 - 1, 2**26, 10**9, MAX_ROWS])
 def test_no_sum_can_overflow(rows):
-    shift, hessians = plan.count_shift(rows), rows << plan.hessian_bits(rows)
-    assert plan.hessian_bits(rows) >= 1
+    shift, hessians = plan.count_shift(rows), rows << plan.hessian_bits(plan.count_shift(rows))
+    assert plan.hessian_bits(shift) >= 1
     assert hessians < 1 << shift
     assert max((rows << shift) + hessians, rows * MOST_GRADIENT**2, rows << 31) < 2**63
 

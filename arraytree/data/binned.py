@@ -1,0 +1,81 @@
+"""A table that was read and binned once, for many fits."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels.contract import MISSING_BIN, Array, BinnedTable
+from .schema import Schema
+
+
+class Binning(NamedTuple):
+    """What a model's bins depend on, beside its table."""
+
+    max_bins: int | None
+    every_tail: bool
+    flags: bool
+
+
+class Bins:
+    """Bins on the host as a Table, in which each value is the lowest of its bin."""
+
+    on_device = False
+
+    def __init__(self, table: BinnedTable) -> None:
+        self.table, self.shape, self.tile_shape = table, (table.rows, table.columns), (4_096, 256)
+
+    def take(self, rows: slice | Array) -> "Bins":
+        return Bins(self.table.some(rows))
+
+    def tile(self, rows: slice | Array, columns: slice) -> Array:
+        table = self.table
+        bins = table.by_row.reshape(table.rows, table.row_stride)[:, : table.columns][rows, columns]
+        return np.where(bins == MISSING_BIN, np.nan, table.lowest[table.offsets[:-1][columns] + bins])
+
+
+class BinnedData:
+    """What `arraytree.bin_table` returns. Any estimator that bins alike takes it as X, and `data[rows]` too.
+
+    `y` and `sample_weight` are those that came with its rows, or None.
+    """
+
+    ndim = 2
+
+    def __init__(
+        self, bins: Bins, schema: Schema, binning: Binning, given_rows: int, y: Any, sample_weight: Any
+    ) -> None:
+        self.y, self.sample_weight = y, sample_weight
+        self._bins, self._schema, self._binning, self._given_rows = bins, schema, binning, given_rows
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._bins.shape
+
+    @property
+    def names(self) -> list[str] | None:
+        return self._schema.names
+
+    @property
+    def nbytes(self) -> int:
+        return self._bins.table.by_row.nbytes + self._bins.table.by_column.nbytes
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"<BinnedData of {self.shape[0]:,} rows and {self.shape[1]:,} columns, {self.nbytes / 1e6:,.1f} MB>"
+
+    def __getitem__(self, rows: Any) -> "BinnedData":
+        """By a slice, a mask or row numbers. The rows keep the bins of all."""
+        if isinstance(rows, tuple) and len(rows) == 2 and rows[1] is Ellipsis:  # as scikit-learn writes it
+            rows = rows[0]
+        if not isinstance(rows, slice) and (isinstance(rows, tuple) or np.ndim(rows := np.asarray(rows)) != 1):
+            raise TypeError("a binned table is indexed by rows alone: a slice, a mask or a list of numbers")
+        y, weights = (None if values is None else values[rows] for values in (self.y, self.sample_weight))
+        return BinnedData(self._bins.take(rows), self._schema, self._binning, self._given_rows, y, weights)
+
+    def read_by(self, schema: Schema | None, owner: str) -> Bins:
+        """For a model that has this schema, if any."""
+        if schema and not self._schema.extends(schema):
+            raise ValueError(f"this table was binned with other columns or categories than {owner} was fitted with")
+        return self._bins

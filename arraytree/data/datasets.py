@@ -1,0 +1,79 @@
+"""A `pyarrow.dataset.Dataset` as a Stream, once its files are known to agree."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from . import stream
+from .columns import kind_of
+from .files import index_columns
+from .schema import CATEGORY
+
+
+def _files(dataset: Any) -> list[Any]:
+    """Its fragments, if they are files that can be read one by one."""
+    if not isinstance(dataset, ds.FileSystemDataset):
+        return []
+    try:
+        return list(dataset.get_fragments())
+    except ValueError:  # it has a filter, which only its own scanner applies
+        return []
+
+
+def _disagree(ours: Any, theirs: Any, wanted: Any, typed: bool, label: str) -> bool:
+    """Whether the dataset, which has the type `wanted`, would change the meaning of one of two files' columns."""
+    if ours == theirs or pa.types.is_null(ours) or pa.types.is_null(theirs):
+        return False
+    kind, other, read_as = (kind_of(pa.nulls(0, own), label) for own in (ours, theirs, wanted))
+    narrowed = wanted == pa.float32() and pa.float64() in (ours, theirs)
+    return narrowed or (kind != other and (typed or read_as != CATEGORY))
+
+
+def check_files(dataset: Any, names: list[str]) -> None:
+    """Arrow would fill a column that a file lacks with nulls, skip one that it adds, and cast the rest."""
+    files = _files(dataset)
+    for file in files[1:]:
+        first, own, typed = (
+            files[0].physical_schema,
+            file.physical_schema,
+            not isinstance(file.format, ds.CsvFileFormat),
+        )
+        for name in dict.fromkeys(first.names + own.names):
+            if (name in first.names) != (name in own.names) and name not in index_columns(own) + index_columns(first):
+                having, lacking = (files[0], file) if name in first.names else (file, files[0])
+                raise ValueError(f"{lacking.path} lacks the column {name!r}, which {having.path} has")
+            if name in names:
+                types = [schema.field(name).type for schema in (first, own, dataset.schema)]
+                if _disagree(*types, typed, f"column {name!r}"):  # type: ignore[call-arg]
+                    raise ValueError(
+                        f"column {name!r} is {types[1]} in {file.path}, but {types[0]} in {files[0].path}; unify them"
+                    )
+
+
+def _read(dataset: Any, names: list[str]) -> Iterator[Any]:
+    # By default Arrow reads far ahead, and holds whole files.
+    options = {"columns": names, "batch_size": max(1, stream.PIECE_CELLS // len(names)), "batch_readahead": 1}
+    if isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat):
+        options["fragment_scan_options"] = ds.ParquetFragmentScanOptions(pre_buffer=False, use_buffered_stream=True)
+    if not (files := _files(dataset)):
+        yield from dataset.to_batches(fragment_readahead=1, **options)
+    for file in files:
+        try:
+            yield from file.to_batches(schema=dataset.schema, **options)
+        except pa.ArrowException as error:
+            own = file.physical_schema
+            other = [name for name in names if name in own.names and own.field(name) != dataset.schema.field(name)]
+            what = (
+                f"column {other[0]!r} of {file.path} as {dataset.schema.field(other[0]).type}" if other else file.path
+            )
+            raise ValueError(f"cannot read {what}: {error}") from None
+
+
+def stream_of(dataset: Any) -> stream.Stream:
+    """As in a frame, the columns in which pandas keeps its index are left out."""
+    names = [name for name in dataset.schema.names if name not in index_columns(dataset.schema)]
+    check_files(dataset, names)
+    return stream.Stream(partial(_read, dataset), names)

@@ -1,0 +1,46 @@
+"""Reading and binning a table once, for many fits."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..data.binned import BinnedData, Bins
+from ..data.inputs import recognise
+from ..data.targets import read_vector, read_weights
+from ..devices import cpu_backend
+from ..kernels.arrays import adopt, to_host
+from .base import TreeModel
+from .limits import check_shape
+from .parameters import check_parameters
+from .sources import is_dask, opened
+from .training import bin_rows, binning_of, first_reader, read_table
+
+
+def bin_table(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> BinnedData:
+    """Read X and bin it as `model.fit` would. Fits on the result skip both steps, and give the same models.
+
+    For a dataset, y and sample_weight may name its columns. Rows of weight zero are left out. It is all done on the
+    CPU, and fits on any device can use it.
+    """
+    if not isinstance(model, TreeModel):
+        raise TypeError(f"bin_table takes one of arraytree's estimators first, not a {type(model).__name__}")
+    if is_dask(X):
+        raise TypeError("bin_table keeps its bins in this process; give it a pyarrow dataset, or X.compute()")
+    check_parameters(model.__dict__, type(model).__name__)
+    backend = cpu_backend(model.n_jobs)
+    with opened(X, y, sample_weight, model.n_jobs, first_reader(model, warm=False)) as (X, y, sample_weight):
+        source = recognise(X)
+        check_shape(*source.shape)
+        y = None if y is None else read_vector(to_host(adopt(y)), "y", source.shape[0])
+        weights, kept = read_weights(to_host(adopt(sample_weight)), source.shape[0]), None
+        if weights is not None and not weights.all():
+            if not len(kept := np.flatnonzero(weights)):
+                raise ValueError("every sample weight is zero; at least one must be a non-zero number")
+            y, weights = None if y is None else y[kept], weights[kept]
+        table, schema = read_table(model, backend, source, kept, warm=False)
+        bins = bin_rows(model, backend, table, schema)
+    rows = X._given_rows if isinstance(X, BinnedData) else bins.rows
+    return BinnedData(
+        Bins(bins), replace(schema, incomplete=bins.incomplete), binning_of(model, rows), rows, y, weights
+    )

@@ -1,0 +1,73 @@
+"""The kinds of X that are not simply in memory: Arrow datasets, Dask collections, and tables already binned."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..data.binned import BinnedData
+from ..data.inputs import Pieces
+from ..data.pieces import Reader
+from ..devices import cpu_backend
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _is(X: Any, module: str, name: str) -> bool:
+    """Without importing a library that X cannot be from."""
+    return module in sys.modules and isinstance(X, getattr(sys.modules[module], name, ()))
+
+
+def is_dask(X: Any) -> bool:
+    return _is(X, "dask.array", "Array") or _is(X, "dask.dataframe", "DataFrame")
+
+
+def as_stream(X: Any) -> Any:
+    """X as a Stream, or None if it is none."""
+    if _is(X, "pyarrow.dataset", "Dataset"):
+        from ..data.datasets import stream_of
+
+        return stream_of(X)
+    return X if isinstance(X, Pieces) and not X.remote else None
+
+
+@contextmanager
+def opened(
+    X: Any, y: Any, sample_weight: Any, n_jobs: int | None, reader: Reader | None = None
+) -> Iterator[tuple[Any, Any, Any]]:
+    """X as `recognise` takes it, with y and the weights in memory. A stream's first pass fills the reader."""
+    if is_dask(X):
+        from ..cluster.partitions import from_dask
+
+        with from_dask(X, y, sample_weight) as found:
+            yield found
+    elif stream := as_stream(X):
+        yield stream.opened(y, sample_weight, cpu_backend(n_jobs), reader)
+    elif isinstance(X, BinnedData) and (isinstance(y, str) or isinstance(sample_weight, str)):
+        raise TypeError("a binned table holds its target and weights apart; pass its attributes y and sample_weight")
+    else:
+        yield X, y, sample_weight
+
+
+def piecewise(method: Method) -> Method:
+    """For a method that gives a result for each row of X: lazily for Dask, and piece by piece for a stream."""
+
+    @functools.wraps(method)
+    def call(model: Any, X: Any, *arguments: Any, **named: Any) -> Any:
+        if type(X) is not np.ndarray:
+            if is_dask(X):
+                from ..cluster.lazy import lazily
+
+                model._require_fitted()
+                return lazily(model, method.__name__, X)
+            if stream := as_stream(X):
+                model._require_fitted()
+                if not (results := [method(model, piece) for piece in stream.only(model._schema.names)]):
+                    raise ValueError("X has 0 samples: its files have no rows")
+                return np.concatenate(results)
+        return method(model, X, *arguments, **named)
+
+    return call  # type: ignore[return-value]
