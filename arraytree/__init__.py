@@ -22,7 +22,13 @@ from .explain.graphviz import export_graphviz
 from .explain.plot import plot_importances, plot_tree
 from .explain.scores import split_scores
 from .explain.text import export_rules, export_text
+from .export.encoding import encode
+from .export.json_text import to_json
 from .export.model_file import ModelFileError, load
+from .export.onnx_columns import onnx_inputs
+from .export.onnx_model import to_onnx
+from .export.sql_query import to_sql
+from .export.treelite_model import to_treelite
 from .trees.tree import Tree
 
 __version__ = "0.1.0"
@@ -42,11 +48,17 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "Tree",
+    "encode",
     "export_graphviz",
     "export_rules",
     "export_text",
     "load",
+    "onnx_inputs",
     "plot_importances",
     "plot_tree",
     "split_scores",
+    "to_json",
+    "to_onnx",
+    "to_sql",
+    "to_treelite",
 ]

@@ -9,6 +9,7 @@ import typer
 from .. import __version__
 from .devices import devices
 from .explain import explain
+from .export import export
 from .fit import fit
 from .predict import predict
 from .show import show
@@ -18,6 +19,7 @@ app.command()(fit)
 app.command()(predict)
 app.command()(show)
 app.command()(explain)
+app.command()(export)
 app.command()(devices)
 
 

@@ -1,0 +1,53 @@
+"""`arraytree export`: write a saved model for another runtime."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..export.atomic import check_writable, replacing
+from ..export.json_text import to_json
+from ..export.model_file import load
+from ..export.onnx_model import to_onnx
+from ..export.sql_query import to_sql
+from ..export.treelite_model import to_treelite
+from . import options
+
+SUFFIXES = (".onnx", ".tl", ".treelite", ".sql", ".json")
+DEFAULT_TABLE = "data"
+
+
+def export(
+    model: options.SavedModel,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", help="An .onnx, .tl (Treelite), .sql or .json file.", show_default=False),
+    ],
+    table: Annotated[str | None, typer.Option(help="For SQL, the table to read.", show_default=DEFAULT_TABLE)] = None,
+    schema: Annotated[str | None, typer.Option(help="For SQL, the schema that holds the table.")] = None,
+    keep: Annotated[list[str] | None, typer.Option(help="For SQL, a column to copy. May be repeated.")] = None,
+    dialect: Annotated[str | None, typer.Option(help="For SQL, sqlite or duckdb.", show_default="both")] = None,
+    assume_known: Annotated[
+        bool, typer.Option("--assume-known", help="Export C4.5 for rows without unknown values.")
+    ] = False,
+) -> None:
+    """Write a saved model as ONNX, Treelite, SQL or JSON, by the extension of the output."""
+    suffix = output.suffix.lower()
+    if suffix not in SUFFIXES:
+        raise ValueError(f"cannot tell a format from the name {output}; end it in one of {', '.join(SUFFIXES)}")
+    for flag, value in {"--table": table, "--schema": schema, "--keep": keep, "--dialect": dialect}.items():
+        if value is not None and suffix != ".sql":
+            raise ValueError(f"{flag} is only for SQL; leave it out, or write a .sql file")
+    check_writable(output, model)
+    estimator = load(model)
+    if suffix == ".onnx":
+        content = to_onnx(estimator, assume_known=assume_known).SerializeToString()
+    elif suffix == ".sql":
+        source = [part for part in (schema, DEFAULT_TABLE if table is None else table) if part is not None]
+        content = f"{to_sql(estimator, source, keep=keep or (), dialect=dialect, assume_known=assume_known)}\n".encode()
+    elif suffix == ".json":
+        content = f"{to_json(estimator, assume_known=assume_known)}\n".encode()
+    else:
+        content = to_treelite(estimator, assume_known=assume_known).serialize_bytes()
+    with replacing(output) as partial:
+        partial.write_bytes(content)

@@ -1,0 +1,61 @@
+"""A model as JSON, for a reader in any language. docs/deploy.md gives the layout."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from ..kernels.contract import Array
+from . import values
+from .binary import BinaryTree
+from .ensemble import Ensemble
+from .naming import column_names
+
+LAYOUT_VERSION = 1
+
+
+def describe(ensemble: Ensemble) -> dict[str, Any]:
+    """What a reader needs to encode a table and to name the classes."""
+    schema = ensemble.schema
+    columns = [
+        {"name": name, "kind": schema.kinds[column], "categories": values.to_json(schema.categories.get(column))}
+        for column, name in enumerate(column_names(schema))
+    ]
+    return {"estimator": ensemble.name, "columns": columns, "classes": values.to_json(ensemble.labels)}
+
+
+def _at(nodes: Array, items: Array) -> list[Any]:
+    """One item for each node of the mask, and None for the others."""
+    rest = iter(items.tolist() if np.isfinite(items).all() else values.to_json(items))
+    return [next(rest) if has else None for has in nodes.tolist()]
+
+
+def _tree(score: int, tree: BinaryTree) -> dict[str, Any]:
+    splits, by_category = ~tree.is_leaf, np.isnan(tree.threshold)
+    cuts = splits & ~by_category
+    return {
+        "score": score,
+        **{name: _at(splits, getattr(tree, name)[splits]) for name in ("feature", "left", "right", "missing_left")},
+        "threshold": _at(cuts, tree.threshold[cuts]),
+        "codes": [tree.listed(node) if has else None for node, has in enumerate(by_category.tolist())],
+        "value": _at(tree.is_leaf, tree.values),
+        "weight": values.to_json(tree.weight),
+    }
+
+
+def to_json(model: Any, *, assume_known: bool = False) -> str:
+    """The model as strict JSON, with every tree as flat lists of binary splits.
+
+    `assume_known` exports C4.5 for rows without unknown values.
+    """
+    ensemble = Ensemble(model, assume_known)
+    document = {
+        "version": LAYOUT_VERSION,
+        **describe(ensemble),
+        "divisor": ensemble.divisor,
+        "baseline": ensemble.baseline.tolist(),
+        "link": ensemble.link,
+        "tie": ensemble.tie,
+        "trees": [_tree(*pair) for pair in ensemble.trees()],
+    }
+    return json.dumps(document, allow_nan=False, separators=(",", ":"))

@@ -1,0 +1,24 @@
+"""Names for an export's columns and outputs."""
+
+from collections.abc import Callable, Iterable
+
+from ..data.schema import Schema
+
+PREDICTION = "prediction"
+
+
+def column_names(schema: Schema) -> list[str]:
+    return schema.names or [f"x{column}" for column in range(len(schema.kinds))]
+
+
+class Names:
+    """Hands out names that differ from all before them, once `fold` has made of each what a format compares."""
+
+    def __init__(self, taken: Iterable[str], fold: Callable[[str], object] = str) -> None:
+        self._fold, self._taken = fold, set(map(fold, taken))
+
+    def new(self, name: str) -> str:
+        while self._fold(name) in self._taken:
+            name += "_"
+        self._taken.add(self._fold(name))
+        return name

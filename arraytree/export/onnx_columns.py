@@ -1,0 +1,75 @@
+"""An ONNX graph's inputs: the model's own columns, and their way into one matrix."""
+
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from ..data.schema import Schema
+from ..kernels.contract import Array
+from .encoding import encode, value_type
+from .ensemble import fitted_schema
+from .naming import Names, column_names
+from .onnx_graph import ML, Graph
+
+MATRIX = "X"
+# onnxruntime merges neighbouring tests of small codes whose subtrees look alike, and overlooks where those send
+# missing values. It leaves codes from here on alone.
+FIRST_CODE = 100
+_DTYPES: dict[type, Any] = {str: object, int: np.int64, float: np.float64}
+
+
+def _takes_matrix(schema: Schema) -> bool:
+    return schema.names is None and schema.all_numbers
+
+
+def input_names(schema: Schema) -> list[str]:
+    if _takes_matrix(schema):
+        return [MATRIX]
+    names = column_names(schema)
+    return [name or Names(names).new(f"x{column}") for column, name in enumerate(names)]  # no ONNX name is empty
+
+
+def _keys(schema: Schema, column: int) -> Array | None:
+    """The column's categories, and then a value that is none of them. None for a column of numbers."""
+    kind, known = value_type(schema, column), schema.categories.get(column, [])
+    if kind is float and not known:
+        return None
+    other = np.nan if kind is float else Names(known).new("") if kind is str else _unused_integer(set(known))
+    return np.array([*known, other], _DTYPES[kind])
+
+
+def _unused_integer(known: set[int]) -> int:
+    return next(value for value in count(-1, -1) if value not in known)
+
+
+def read_columns(graph: Graph, schema: Schema) -> str:
+    """Declare the inputs. Returns the matrix of them, in which a category is FIRST_CODE plus its code."""
+    if _takes_matrix(schema):
+        return graph.input(MATRIX, np.float64, len(schema.kinds))
+    columns, second_axis = [], graph.constant([1])
+    for column, name in enumerate(input_names(schema)):
+        value = graph.input(name, _DTYPES[value_type(schema, column)])
+        if (keys := _keys(schema, column)) is not None:
+            value = graph.apply(
+                "LabelEncoder",
+                value,
+                domain=ML,
+                keys_tensor=graph.tensor(keys),
+                values_tensor=graph.tensor(np.r_[FIRST_CODE + np.arange(len(keys) - 1), np.nan]),
+                default_tensor=graph.tensor([np.nan]),
+            )
+        columns.append(graph.apply("Unsqueeze", value, second_axis))
+    return graph.apply("Concat", *columns, axis=1)
+
+
+def onnx_inputs(model: Any, X: Any) -> dict[str, Array]:
+    """X as the inputs of `to_onnx(model)`, by name and in the types that it declares."""
+    schema, matrix = fitted_schema(model), encode(model, X)
+    if _takes_matrix(schema):
+        return {MATRIX: matrix}
+    inputs = {}
+    for column, name in enumerate(input_names(schema)):
+        keys, cells = _keys(schema, column), matrix[:, column].copy()
+        inputs[name] = cells if keys is None else keys[np.nan_to_num(cells, nan=-1).astype(np.intp)]
+    return inputs

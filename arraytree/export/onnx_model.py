@@ -1,0 +1,51 @@
+"""A model as ONNX: from its sums to its predictions."""
+
+from typing import Any
+
+import numpy as np
+
+from .ensemble import EXP, IDENTITY, LEAST_MARGIN, LOGISTIC, MOST_MARGIN, Ensemble
+from .naming import PREDICTION, Names
+from .onnx_columns import input_names, read_columns
+from .onnx_graph import Graph
+from .onnx_trees import add_trees
+
+
+def _predict_number(graph: Graph, scores: str, link: str) -> None:
+    if link == EXP:
+        clipped = graph.apply("Clip", scores, graph.constant(LEAST_MARGIN), graph.constant(MOST_MARGIN))
+        scores = graph.apply("Exp", clipped)
+    graph.output(PREDICTION, graph.apply("Squeeze", scores, graph.constant([1])), np.float64)
+
+
+def _predict_class(graph: Graph, scores: str, ensemble: Ensemble, labels: list[Any]) -> None:
+    if ensemble.link == LOGISTIC:
+        scores = graph.apply("Pad", scores, graph.constant([0, 1, 0, 0]))
+    ranked = scores
+    if ensemble.tie:
+        least = graph.apply("Sub", graph.apply("ReduceMax", scores, graph.constant([1])), graph.constant(ensemble.tie))
+        ranked = graph.cast(graph.apply("GreaterOrEqual", scores, least), np.float64)
+    classes = np.array(labels, object if isinstance(labels[0], str) else None)
+    winners = graph.apply("ArgMax", ranked, axis=1, keepdims=0)
+    graph.output("label", graph.apply("Gather", graph.constant(classes), winners), classes.dtype)
+    chances = scores if ensemble.link == IDENTITY else graph.apply("Softmax", scores, axis=1)
+    graph.output("probabilities", chances, np.float64, len(labels))
+
+
+def to_onnx(model: Any, *, assume_known: bool = False) -> Any:
+    """The model as an `onnx.ModelProto` in float64, which takes the columns that it was fitted with.
+
+    It gives `label` and `probabilities`, or `prediction`. `assume_known` exports C4.5 for rows without unknown values.
+    """
+    ensemble = Ensemble(model, assume_known)
+    graph = Graph(Names(input_names(ensemble.schema)))
+    scores = add_trees(graph, read_columns(graph, ensemble.schema), ensemble)
+    if ensemble.boosted:
+        scores = graph.apply("Add", scores, graph.constant(ensemble.baseline))
+    else:
+        scores = graph.apply("Div", scores, graph.constant(float(ensemble.divisor)))
+    if ensemble.labels:
+        _predict_class(graph, scores, ensemble, ensemble.labels)
+    else:
+        _predict_number(graph, scores, ensemble.link)
+    return graph.model(ensemble.name)

@@ -1,0 +1,104 @@
+"""Trees as ONNX's TreeEnsemble, and the sums of their values."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ..kernels.contract import Array
+from .binary import BinaryTree
+from .ensemble import Ensemble
+from .onnx_columns import FIRST_CODE
+from .onnx_graph import ML, Graph
+
+_BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
+_TENSORS = ("nodes_modes", "nodes_splits", "membership_values", "leaf_weights")  # the others are lists of integers
+
+
+def _with_a_split(tree: BinaryTree) -> BinaryTree:
+    """A lone leaf becomes two alike. The standard lets both branches share one, but onnxruntime then reads another."""
+    if len(tree.feature) > 1:
+        return tree
+    nodes = np.zeros(3, np.int64)
+    return tree._replace(
+        feature=np.r_[0, tree.feature, tree.feature],
+        threshold=tree.threshold[nodes],
+        missing_left=tree.missing_left[nodes],
+        left=nodes + 1,
+        right=nodes + 2,
+        code_offsets=np.r_[0, nodes],
+        values=tree.values[[0, 0]],
+    )
+
+
+def _attributes(target: int, tree: BinaryTree, first_split: int, first_leaf: int) -> dict[str, Array]:
+    """TreeEnsemble numbers splits and leaves apart, each through all the trees."""
+    leaves, splits = tree.is_leaf, ~tree.is_leaf
+    places = np.where(leaves, first_leaf + np.cumsum(leaves), first_split + np.cumsum(splits)) - 1
+    by_category, left, right = np.isnan(tree.threshold), tree.left[splits], tree.right[splits]
+    return {
+        "tree_roots": places[:1],
+        "nodes_featureids": tree.feature[splits],
+        "nodes_modes": np.where(by_category, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8)[splits],
+        "nodes_splits": np.where(by_category, 0.0, tree.threshold)[splits],
+        "nodes_missing_value_tracks_true": tree.missing_left[splits].astype(np.uint8),
+        "nodes_truenodeids": places[left],
+        "nodes_trueleafs": leaves[left].astype(np.uint8),
+        "nodes_falsenodeids": places[right],
+        "nodes_falseleafs": leaves[right].astype(np.uint8),
+        "membership_values": np.insert(tree.codes + np.float64(FIRST_CODE), tree.code_offsets[1:][by_category], np.nan),
+        "leaf_targetids": np.full(len(tree.values), target),
+        "leaf_weights": tree.values[:, 0],
+    }
+
+
+def _tree_ensemble(graph: Graph, matrix: str, trees: Iterable[tuple[int, BinaryTree]], targets: int) -> str:
+    """[rows, targets]: each tree adds its leaf's one value to its target."""
+    parts, splits, leaves = [], 0, 0
+    for target, given in trees:
+        tree = _with_a_split(given)
+        parts.append(_attributes(target, tree, splits, leaves))
+        splits, leaves = splits + len(tree.values) - 1, leaves + len(tree.values)
+    attributes = {}
+    for name in parts[0]:
+        array = np.concatenate([part[name] for part in parts])
+        if name not in _TENSORS:  # an integer takes a byte of tag, and one for every 7 bits
+            graph.count_bytes(len(array) * (2 + int(array.max()).bit_length() // 7))
+            attributes[name] = array.tolist()
+        elif len(array):
+            attributes[name] = graph.tensor(array)
+    return graph.apply("TreeEnsemble", matrix, domain=ML, n_targets=targets, **attributes)
+
+
+def _class_sums(graph: Graph, matrix: str, ensemble: Ensemble) -> str:
+    """A leaf of TreeEnsemble holds one number, so it holds its row in a table of class fractions.
+
+    A Scan adds those rows in the model's order, on which a tie between classes depends.
+    """
+    table: list[Array] = []
+
+    def numbered() -> Iterator[tuple[int, BinaryTree]]:
+        first = 0
+        for number, (_, tree) in enumerate(ensemble.trees()):
+            distinct, rows = tree.distinct_values()
+            yield number, tree._replace(values=(first + rows[:, None]).astype(np.float64))
+            table.append(distinct)
+            first += len(distinct)
+
+    rows = graph.cast(_tree_ensemble(graph, matrix, numbered(), ensemble.count), np.int64)
+    fractions = graph.constant(np.concatenate(table))
+    if ensemble.count == 1:
+        return graph.apply("Gather", fractions, graph.apply("Squeeze", rows, graph.constant([1])))
+    body = Graph(graph.names)
+    sums, row = body.input(body.names.new("sums"), np.float64, ensemble.width), body.names.new("row")
+    added = body.apply("Add", sums, body.apply("Gather", fractions, body.input(row, np.int64)))
+    body.output("next_sums", added, np.float64, ensemble.width)
+    shape = graph.apply("Concat", graph.apply("Shape", matrix, end=1), graph.constant([ensemble.width]), axis=0)
+    zeros = graph.apply("ConstantOfShape", shape, value=graph.tensor([0.0]))
+    return graph.apply("Scan", zeros, graph.apply("Transpose", rows), body=body.finish("add_tree"), num_scan_inputs=1)
+
+
+def add_trees(graph: Graph, matrix: str, ensemble: Ensemble) -> str:
+    """[rows, scores]: the sums of each row's leaves."""
+    if ensemble.width > 1:
+        return _class_sums(graph, matrix, ensemble)
+    return _tree_ensemble(graph, matrix, ensemble.trees(), ensemble.scores)

@@ -1,0 +1,88 @@
+"""A tree of any depth as one CASE that nests little.
+
+Each split's simpler side gets a WHEN, and the other goes on in the same CASE:
+
+    CASE WHEN a THEN CASE WHEN b THEN 1 ELSE 2 END WHEN c THEN 3 ELSE 4 END
+
+So a tree nests no deeper than log2 of its leaves. A side that would still nest too deep joins its parent's CASE:
+
+    CASE WHEN a AND b THEN 1 WHEN a THEN 2 WHEN c THEN 3 ELSE 4 END
+"""
+
+import math
+
+import numpy as np
+
+from .binary import BinaryTree
+from .sql_columns import tokens
+from .sql_literals import double
+
+MOST_NESTING = 8  # the parser of SQLite before 3.46 holds about 14; the rest is for a query around ours
+PLAIN_LOOKUP = 16  # a longer lookup finds its block first
+
+
+def column_alias(column: int) -> str:
+    return f"c{column}"
+
+
+def _nesting(left: list[int], right: list[int]) -> list[int]:
+    """How deep each node's CASE would nest: 0 for a leaf."""
+    order = [0]
+    for node in order:
+        if left[node] > 0:
+            order += left[node], right[node]
+    depths = [0] * len(left)
+    for node in reversed(order):
+        if left[node] > 0:
+            a, b = depths[left[node]], depths[right[node]]
+            depths[node] = a + 1 if a == b else max(a, b)
+    return depths
+
+
+def _condition(tree: BinaryTree, node: int, left: bool) -> str:
+    """True for the rows that take this side. For the others it is false or NULL."""
+    cell, threshold = column_alias(tree.feature.item(node)), tree.threshold.item(node)
+    if threshold != threshold:
+        return f"instr({tokens(tree.listed(node))}, {cell}) {'>' if left else '='} 0"
+    test = f"{cell} {'<=' if left else '>'} {double(threshold)}"
+    return f"({test} OR {cell} IS NULL)" if tree.missing_left.item(node) == left else test
+
+
+def tree_case(tree: BinaryTree, results: list[str]) -> str:
+    """The SQL that gives each row its leaf's one of `results`."""
+    left, right = tree.left.tolist(), tree.right.tolist()
+    depths, result_of = _nesting(left, right), dict(zip(np.flatnonzero(tree.is_leaf).tolist(), results, strict=True))
+    if not depths[0]:
+        return results[0]
+    # Each item is a node whose WHENs are due, what they must also test, and how deep their CASE lies.
+    parts, pending = ["CASE"], [(0, "", 1)]
+    while pending:
+        node, guard, level = pending.pop()
+        if not depths[node]:
+            parts.append(f" WHEN {guard} THEN {result_of[node]}" if guard else f" ELSE {result_of[node]} END")
+            continue
+        goes_left = depths[left[node]] <= depths[right[node]]
+        side, other = (left[node], right[node]) if goes_left else (right[node], left[node])
+        test = f"{guard} AND " * bool(guard) + _condition(tree, node, goes_left)
+        pending.append((other, guard, level))
+        if 0 < depths[side] <= MOST_NESTING - level:
+            parts.append(f"\n{'  ' * level}WHEN {test} THEN CASE")
+            pending.append((side, "", level + 1))
+        else:
+            pending.append((side, test, level))
+    return "".join(parts)
+
+
+def lookup(key: str, values: list[float]) -> str:
+    """The SQL that gives values[key]."""
+
+    def plain(pairs: list[tuple[int, float]]) -> str:
+        return f"CASE {key}{''.join(f' WHEN {place} THEN {double(value)}' for place, value in pairs)} ELSE 0e0 END"
+
+    pairs = [(place, value) for place, value in enumerate(values) if value]
+    if len(pairs) <= PLAIN_LOOKUP:
+        return plain(pairs) if pairs else "0e0"
+    size = math.isqrt(len(pairs))
+    blocks = [pairs[first : first + size] for first in range(0, len(pairs), size)]
+    whens = "".join(f"\n  WHEN {key} <= {block[-1][0]} THEN {plain(block)}" for block in blocks)
+    return f"CASE{whens} ELSE 0e0 END"

@@ -1,0 +1,87 @@
+"""A table's columns as SQL's trees compare them: a DOUBLE that is NULL if missing, or a category's token."""
+
+from typing import Any
+
+from ..data.schema import BOOLEAN, CATEGORY, DATE, DURATION, NUMBER, TIME, Schema
+from .encoding import value_type
+from .sql_literals import DUCKDB, INFINITY, SQLITE, double, needs_dialect, text
+
+_SECOND, _YEAR_1973 = 1e6, 1e14  # in microseconds
+
+
+def tokens(codes: list[int]) -> str:
+    """Text in which `instr` finds the token of each of these codes, and no other.
+
+    It stands for IN, of which DuckDB makes a join and SQLite a table: too dear for each split of a forest.
+    """
+    return f"',{','.join(map(str, codes))},'"
+
+
+def _number(cell: str) -> str:
+    """DuckDB's NaN sorts above infinity. SQLite would cast text that is no number, such as an empty cell, to 0."""
+    cast = f"CAST({cell} AS DOUBLE)"
+    return f"CASE WHEN {cast} <= {INFINITY} AND (typeof({cell}) <> 'text' OR {cell} = {cast}) THEN {cast} END"
+
+
+def _from_iso(cell: str) -> str:
+    """SQLite's functions round to milliseconds, so they get the text without its fraction of a second."""
+    seconds = f"strftime('%s', substr({cell}, 1, 19) || ltrim(substr({cell}, 20), '.0123456789'))"
+    nanoseconds = f"CAST(round((substr({cell}, 20, 1) = '.') * CAST(substr({cell}, 20) AS DOUBLE) * 1e9) AS INTEGER)"
+    return f"{seconds} * 1000000 + {nanoseconds} / 1000 + {nanoseconds} % 1000 / 1e3"
+
+
+def _epoch(cell: str) -> str:
+    exact = f"epoch_ns({cell}) // 1000 + epoch_ns({cell}) % 1000 / 1e3"
+    return f"CASE WHEN typeof({cell}) = 'TIMESTAMP_NS' THEN {exact} ELSE CAST(epoch_us({cell}) AS DOUBLE) END"
+
+
+def _microseconds(cell: str, kind: str, dialect: str) -> str:
+    if dialect == DUCKDB:
+        return _epoch(cell)
+    return _number(cell) if kind == DURATION else _from_iso(cell if kind == DATE else f"'1970-01-01 ' || {cell}")
+
+
+def _number_or_microseconds(cell: str, dialect: str) -> str:
+    """A model keeps dates, times and durations that are categories as floats, and forgets which they were."""
+    if dialect == SQLITE:
+        return f"coalesce({_number(cell)}, {_microseconds(cell, TIME, SQLITE)}, {_microseconds(cell, DATE, SQLITE)})"
+    types = {"TIMESTAMP_NS": "TIMESTAMP_NS", "TIMESTAMP WITH%": "TIMESTAMPTZ", "TIMESTAMP%": "TIMESTAMP"}
+    types |= {"DATE": "DATE", "TIME%": "TIME", "INTERVAL": "INTERVAL"}
+    whens = (f"WHEN typeof({cell}) LIKE '{a}' THEN {_epoch(f'TRY_CAST({cell} AS {b})')}" for a, b in types.items())
+    return f"CASE {' '.join(whens)} ELSE TRY_CAST({cell} AS DOUBLE) END"
+
+
+def _may_be_microseconds(values: list[Any]) -> bool:
+    if not all(isinstance(value, float) and abs(value) < 2**63 for value in values):
+        return False
+    return max(map(abs, values)) >= _YEAR_1973 or (any(values) and all(value % _SECOND == 0 for value in values))
+
+
+def _token(cell: str, schema: Schema, column: int, codes: list[int], dialect: str | None) -> str:
+    known, kind = schema.categories[column], value_type(schema, column)
+    values = [known[code] for code in codes]
+    if kind is int:
+        keys = list(map(str, values))
+    elif kind is float:
+        keys = [double(float(value)) for value in values]
+        if dialect is None and _may_be_microseconds(known):
+            raise needs_dialect(f"the categories of {schema.describe(column)} may be dates, times or durations")
+        cell = _number_or_microseconds(cell, dialect) if dialect and isinstance(known[0], float) else _number(cell)
+    elif any("\0" in value for value in values):  # the 0 tells '' from NULL, whose hex in SQLite is ''
+        cell, keys = f"hex('0' || CAST({cell} AS TEXT))", [f"'30{value.encode().hex().upper()}'" for value in values]
+    else:
+        cell, keys = f'CAST({cell} AS TEXT) COLLATE "binary"', [text(value, dialect) for value in values]
+    whens = "".join(f"\n  WHEN {key} THEN {tokens([code])}" for key, code in zip(keys, codes, strict=True))
+    return f"CASE {cell}{whens}\n  ELSE '?' END"
+
+
+def read_column(cell: str, schema: Schema, column: int, codes: list[int], dialect: str | None) -> str:
+    """Of a column's categories only `codes` get a token: no split tells the others from a missing value."""
+    kind = schema.kinds[column]
+    if kind == CATEGORY:
+        return _token(cell, schema, column, codes, dialect)
+    if kind in (NUMBER, BOOLEAN):
+        return _number(cell)
+    if dialect is None:
+        raise needs_dialect(f"{schema.describe(column)} holds {kind}s")
+    return _microseconds(cell, kind, dialect)

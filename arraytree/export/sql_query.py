@@ -1,0 +1,141 @@
+"""A model as one SQL query: its columns, then the sums of its trees, then its predictions."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from ..kernels.threads import slices
+from .ensemble import EXP, IDENTITY, LEAST_MARGIN, LOGISTIC, MOST_MARGIN, Ensemble
+from .naming import PREDICTION, Names, column_names
+from .sql_cases import column_alias, lookup, tree_case
+from .sql_columns import read_column
+from .sql_literals import DIALECTS, double, folded, identifier, literal
+from .sql_steps import SOURCE, Steps
+
+TERMS = 200  # of one sum; each is a level of the 1,000 that both databases allow an expression
+RIVALS = 8  # in one search for the highest score, which compares each with each
+
+
+def _listed(names: str | Iterable[str], argument: str) -> list[str]:
+    listed = list(names) if np.iterable(names) and not isinstance(names, str) else [names]
+    if not all(isinstance(name, str) for name in listed):
+        raise TypeError(f"{argument} must be a name or a list of names, not {names!r}")
+    return list(map(str, listed))
+
+
+def _read_columns(ensemble: Ensemble, dialect: str | None) -> dict[str, str]:
+    """The columns that a split tests. A name comes with its table's, or SQLite would take a wrong one for text."""
+    codes: dict[int, set[int]] = {}
+    for _, tree in ensemble.trees():
+        owners = np.repeat(tree.feature, np.diff(tree.code_offsets))
+        for column in np.unique(tree.feature[~tree.is_leaf]).tolist():
+            codes.setdefault(column, set()).update(tree.codes[owners == column].tolist())
+    names, columns = column_names(ensemble.schema), {}
+    spellings = {folded(name): name for name in names}
+    for column in sorted(codes):
+        twins = [name for name in names if folded(name) == folded(names[column])] if len(spellings) < len(names) else []
+        if twins[1:]:
+            raise ValueError(f"SQL takes the columns {twins[0]!r} and {twins[1]!r} for one; rename one and fit again")
+        cell = f"{SOURCE}.{identifier(names[column])}"
+        columns[column_alias(column)] = read_column(cell, ensemble.schema, column, sorted(codes[column]), dialect)
+    return columns
+
+
+def _add_trees(steps: Steps, ensemble: Ensemble, kept: list[str], columns: list[str]) -> list[str]:
+    """Returns the names of the scores. Their terms come in the model's order, so they round as its own do."""
+    trees, sums = ensemble.trees(), list[str]()
+    batches = list(slices(ensemble.count, TERMS * ensemble.scores // ensemble.width))
+    for batch in batches:
+        last, leaves = batch is batches[-1], dict[str, str]()
+        terms = [sums[score : score + 1] for score in range(ensemble.scores)]
+        for score, tree in islice(trees, batch.stop - batch.start):
+            if ensemble.width == 1:
+                terms[score].append(tree_case(tree, list(map(double, tree.values[:, 0].tolist()))))
+                continue
+            # The tree is walked once, for the number of its leaf's fractions, and each class looks its own up.
+            (distinct, numbers), leaf = tree.distinct_values(), f"leaf{len(leaves)}"
+            leaves[leaf] = tree_case(tree, list(map(str, numbers.tolist())))
+            for own, fractions in zip(terms, distinct.T.tolist(), strict=True):
+                own.append(lookup(leaf, fractions))
+        carried = kept if last else kept + columns
+        if leaves:
+            steps.add(carried + sums, leaves)
+        totals = ["\n+ ".join(own) for own in terms]
+        if last and ensemble.boosted:
+            totals = [f"{total}\n+ {double(base)}" for total, base in zip(totals, ensemble.baseline, strict=True)]
+        elif last and ensemble.divisor > 1:
+            totals = [f"({total}) / {double(ensemble.divisor)}" for total in totals]
+        sums = steps.add(carried, {f"sum{batch.start}_{score}": total for score, total in enumerate(totals)})
+    return sums
+
+
+def _highest(values: list[str]) -> str:
+    """Each database has a function for this, but by another name."""
+    whens = (
+        f" WHEN {' AND '.join(f'{value} >= {rival}' for rival in values[place + 1 :])} THEN {value}"
+        for place, value in enumerate(values[:-1])
+    )
+    return f"CASE{''.join(whens)} ELSE {values[-1]} END" if values[1:] else values[0]
+
+
+def _classify(
+    steps: Steps, ensemble: Ensemble, kept: list[str], sums: list[str], labels: list[str]
+) -> tuple[str, list[str]]:
+    """The label, and each class's probability."""
+    best = scores = ["0e0", *sums] if ensemble.link == LOGISTIC else sums
+    while len(best) > 1:
+        groups = enumerate(slices(len(best), RIVALS))
+        best = steps.add(kept + sums, {f"best{len(best)}_{number}": _highest(best[own]) for number, own in groups})
+    least = f"{best[0]} - {double(ensemble.tie)}" if ensemble.tie else best[0]
+    whens = "".join(f"\n  WHEN {score} >= {least} THEN {label}" for score, label in zip(scores, labels, strict=True))
+    if ensemble.link == IDENTITY:
+        return f"CASE{whens} END", scores
+    powers = {f"odds{number}": f"exp({score} - {best[0]})" for number, score in enumerate(scores)}
+    label, *odds = steps.add(kept, {"winner": f"CASE{whens} END"} | powers)
+    whole = " + ".join(f"({' + '.join(odds[own])})" for own in slices(len(odds), TERMS))
+    [total] = steps.add([*kept, label, *odds], {"all_odds": whole})
+    return label, [f"{own} / {total}" for own in odds]
+
+
+def _number(score: str, link: str) -> str:
+    least, most = double(LEAST_MARGIN), double(MOST_MARGIN)
+    clipped = f"CASE WHEN {score} < {least} THEN {least} WHEN {score} > {most} THEN {most} ELSE {score} END"
+    return f"exp({clipped})" if link == EXP else score
+
+
+def to_sql(
+    model: Any,
+    table: str | Sequence[str],
+    *,
+    keep: str | Iterable[str] = (),
+    dialect: str | None = None,
+    assume_known: bool = False,
+) -> str:
+    """One query that gives, for each row of `table`: `keep`, `prediction`, and `probability_LABEL` for each class.
+
+    `table` is a name, or its parts, as in `("sales", "orders")`. The query runs on both SQLite and DuckDB. With a
+    `dialect` it is for that one, and can read dates. `assume_known` exports C4.5 for rows without unknown values.
+    """
+    if dialect is not None and dialect not in DIALECTS:
+        raise ValueError(f"dialect must be 'sqlite', 'duckdb', or None for both; got {dialect!r}")
+    ensemble, parts, keep = Ensemble(model, assume_known), _listed(table, "table"), _listed(keep, "keep")
+    names = Names([], folded)
+    outputs = [names.new(PREDICTION)]
+    outputs += [names.new(f"probability_{label}".replace("\0", r"\0")) for label in ensemble.labels or []]
+    for name in keep:
+        if names.new(name) != name:
+            raise ValueError(f"keeping {name!r} would give the result two columns of that name; leave it out")
+
+    steps = Steps(".".join(map(identifier, parts or [""])), parts, dialect)
+    copies = {f"kept{number}": f"{SOURCE}.{identifier(name)}" for number, name in enumerate(keep)}
+    kept, columns = list(copies), _read_columns(ensemble, dialect)
+    steps.add([], copies | columns)
+    sums = _add_trees(steps, ensemble, kept, list(columns))
+    if ensemble.labels:
+        label, chances = _classify(steps, ensemble, kept, sums, [literal(own, dialect) for own in ensemble.labels])
+        results = [label, *chances]
+    else:
+        results = [_number(sums[0], ensemble.link)]
+    return steps.finish(dict(zip(map(identifier, keep + outputs), kept + results, strict=True)))

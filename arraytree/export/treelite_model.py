@@ -1,0 +1,89 @@
+"""A model as Treelite's."""
+
+from typing import Any
+
+import numpy as np
+
+from ..kernels.contract import Array
+from .binary import BinaryTree
+from .ensemble import EXP, IDENTITY, LOGISTIC, SOFTMAX, Ensemble
+from .extra import import_extra
+from .json_text import describe
+
+_POSTPROCESSORS = {IDENTITY: "identity", EXP: "exponential", LOGISTIC: "sigmoid", SOFTMAX: "softmax"}
+# From Treelite's serialization format, version 4.
+_LEAF, _NUMERICAL_TEST, _CATEGORICAL_TEST = range(3)
+_NO_OPERATOR, _LESS_OR_EQUAL = 0, 3
+
+
+def _bare_model(ensemble: Ensemble) -> Any:
+    """The model with one leaf for each tree."""
+    api, count, vectors = import_extra("treelite").model_builder, ensemble.count, ensemble.width > 1
+    task = "kRegressor" if not ensemble.labels else "kBinaryClf" if ensemble.scores == 1 else "kMultiClf"
+    classes = [-1] * count if vectors else [number % ensemble.scores for number in range(count)]
+    builder = api.ModelBuilder(
+        threshold_type="float64",
+        leaf_output_type="float64",
+        metadata=api.Metadata(
+            num_feature=len(ensemble.schema.kinds),
+            task_type=task,
+            average_tree_output=not ensemble.boosted,
+            num_target=1,
+            num_class=[ensemble.scores],
+            leaf_vector_shape=(1, ensemble.width),
+        ),
+        tree_annotation=api.TreeAnnotation(num_tree=count, target_id=[0] * count, class_id=classes),
+        postprocessor=api.PostProcessorFunc("identity_multiclass" if vectors else _POSTPROCESSORS[ensemble.link]),
+        base_scores=ensemble.baseline.tolist(),
+        attributes=describe(ensemble),
+    )
+    for _ in range(count):
+        builder.start_tree()
+        builder.start_node(0)
+        builder.leaf([0.0] * ensemble.width if vectors else 0.0)
+        builder.end_node()
+        builder.end_tree()
+    return builder.commit()
+
+
+def _fields(tree: BinaryTree) -> dict[str, Array]:
+    leaves, by_category, width = tree.is_leaf, np.isnan(tree.threshold), tree.values.shape[1]
+    kinds = np.select([leaves, by_category], [_LEAF, _CATEGORICAL_TEST], _NUMERICAL_TEST)
+    scalars, vector_offsets = np.zeros(len(leaves)), np.r_[0, np.cumsum(leaves)] * (width if width > 1 else 0)
+    if width == 1:
+        scalars[leaves] = tree.values[:, 0]
+    return {
+        "num_nodes": np.array([len(leaves)], np.int32),
+        "has_categorical_split": np.array([by_category.any()], np.uint8),
+        "node_type": kinds.astype(np.int8),
+        "cleft": tree.left.astype(np.int32),
+        "cright": tree.right.astype(np.int32),
+        "split_index": np.where(leaves, -1, tree.feature).astype(np.int32),
+        "default_left": tree.missing_left.astype(np.uint8),
+        "threshold": np.where(by_category, 0.0, tree.threshold),
+        "cmp": np.where(kinds == _NUMERICAL_TEST, _LESS_OR_EQUAL, _NO_OPERATOR).astype(np.int8),
+        "leaf_value": scalars,
+        "leaf_vector": tree.values.ravel()[: vector_offsets[-1]],
+        "leaf_vector_begin": vector_offsets[:-1].astype(np.uint64),
+        "leaf_vector_end": vector_offsets[1:].astype(np.uint64),
+        "category_list_right_child": np.zeros(len(leaves), np.uint8),
+        "category_list": tree.codes.astype(np.uint32),
+        "category_list_begin": tree.code_offsets[:-1].astype(np.uint64),
+        "category_list_end": tree.code_offsets[1:].astype(np.uint64),
+        "sum_hess": tree.weight.copy(),
+        "sum_hess_present": np.ones(len(leaves), np.uint8),
+    }
+
+
+def to_treelite(model: Any, *, assume_known: bool = False) -> Any:
+    """The model as a `treelite.Model` in float64, which takes `arraytree.encode(model, X)`.
+
+    `assume_known` exports C4.5 for rows without unknown values.
+    """
+    ensemble = Ensemble(model, assume_known)
+    result = _bare_model(ensemble)
+    for number, (_, tree) in enumerate(ensemble.trees()):
+        accessor = result.get_tree_accessor(number)  # it takes whole arrays, where the builder takes a node at a time
+        for name, array in _fields(tree).items():
+            accessor.set_field(name, array)
+    return result
