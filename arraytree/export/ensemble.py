@@ -47,7 +47,7 @@ class Ensemble:
         self.schema, self.name = fitted_schema(model), type(model).__name__
         model._check_trees()
         self._trees = model._trees()
-        self.count = len(self._trees)
+        self.count, self.nodes = len(self._trees), sum(tree.node_count for tree in self._trees)
         if not self.count:
             raise ValueError(f"this {self.name} has no tree left in estimators_; fit it again")
         first = self._trees[0]

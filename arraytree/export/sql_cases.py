@@ -39,17 +39,24 @@ def _nesting(left: list[int], right: list[int]) -> list[int]:
     return depths
 
 
-def _condition(tree: BinaryTree, node: int, left: bool) -> str:
+def _condition(tree: BinaryTree, node: int, left: bool, veiled: bool) -> str:
     """True for the rows that take this side. For the others it is false or NULL."""
     cell, threshold = column_alias(tree.feature.item(node)), tree.threshold.item(node)
-    if threshold != threshold:
-        return f"instr({tokens(tree.listed(node))}, {cell}) {'>' if left else '='} 0"
-    test = f"{cell} {'<=' if left else '>'} {double(threshold)}"
+    constant = tokens(tree.listed(node)) if math.isnan(threshold) else double(threshold)
+    if veiled:
+        constant = f"coalesce({constant}, {cell})"
+    if math.isnan(threshold):
+        return f"instr({constant}, {cell}) {'>' if left else '='} 0"
+    test = f"{cell} {'<=' if left else '>'} {constant}"
     return f"({test} OR {cell} IS NULL)" if tree.missing_left.item(node) == left else test
 
 
-def tree_case(tree: BinaryTree, results: list[str]) -> str:
-    """The SQL that gives each row its leaf's one of `results`."""
+def tree_case(tree: BinaryTree, results: list[str], veiled: bool) -> str:
+    """The SQL that gives each row its leaf's one of `results`.
+
+    SQLite compares each constant of a test with all before it, in time that grows with their square. A `veiled` one
+    has the same value, but seems to depend on the row.
+    """
     left, right = tree.left.tolist(), tree.right.tolist()
     depths, result_of = _nesting(left, right), dict(zip(np.flatnonzero(tree.is_leaf).tolist(), results, strict=True))
     if not depths[0]:
@@ -63,7 +70,7 @@ def tree_case(tree: BinaryTree, results: list[str]) -> str:
             continue
         goes_left = depths[left[node]] <= depths[right[node]]
         side, other = (left[node], right[node]) if goes_left else (right[node], left[node])
-        test = f"{guard} AND " * bool(guard) + _condition(tree, node, goes_left)
+        test = f"{guard} AND " * bool(guard) + _condition(tree, node, goes_left, veiled)
         pending.append((other, guard, level))
         if 0 < depths[side] <= MOST_NESTING - level:
             parts.append(f"\n{'  ' * level}WHEN {test} THEN CASE")

@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from ..kernels.threads import slices
+from .binary import BinaryTree
 from .ensemble import EXP, IDENTITY, LEAST_MARGIN, LOGISTIC, MOST_MARGIN, Ensemble
 from .naming import PREDICTION, Names, column_names
 from .sql_cases import column_alias, lookup, tree_case
 from .sql_columns import read_column
-from .sql_literals import DIALECTS, double, folded, identifier, literal
+from .sql_literals import DIALECTS, DUCKDB, double, folded, identifier, literal
 from .sql_steps import SOURCE, Steps
 
 TERMS = 200  # of one sum; each is a level of the 1,000 that both databases allow an expression
+STEP_TREES = 500  # each is a column, of the 2,000 that SQLite allows a step
+PLAIN_NODES = 5_000  # up to here SQLite is quick with plain constants, which are easier to read
 RIVALS = 8  # in one search for the highest score, which compares each with each
 
 
@@ -43,31 +46,35 @@ def _read_columns(ensemble: Ensemble, dialect: str | None) -> dict[str, str]:
     return columns
 
 
-def _add_trees(steps: Steps, ensemble: Ensemble, kept: list[str], columns: list[str]) -> list[str]:
+def _walk(tree: BinaryTree, name: str, veiled: bool) -> tuple[str, list[str]]:
+    """The tree's CASE, and the term that it adds to each of its scores once that is the column `name`.
+
+    With several classes the CASE gives the number of the leaf's fractions, and each class looks its own up.
+    """
+    if tree.values.shape[1] == 1:
+        return tree_case(tree, list(map(double, tree.values[:, 0].tolist())), veiled), [name]
+    distinct, numbers = tree.distinct_values()
+    return tree_case(tree, list(map(str, numbers.tolist())), veiled), [lookup(name, own) for own in distinct.T.tolist()]
+
+
+def _add_trees(steps: Steps, ensemble: Ensemble, kept: list[str], columns: list[str], veiled: bool) -> list[str]:
     """Returns the names of the scores. Their terms come in the model's order, so they round as its own do."""
     trees, sums = ensemble.trees(), list[str]()
-    batches = list(slices(ensemble.count, TERMS * ensemble.scores // ensemble.width))
-    for batch in batches:
-        last, leaves = batch is batches[-1], dict[str, str]()
-        terms = [sums[score : score + 1] for score in range(ensemble.scores)]
-        for score, tree in islice(trees, batch.stop - batch.start):
-            if ensemble.width == 1:
-                terms[score].append(tree_case(tree, list(map(double, tree.values[:, 0].tolist()))))
-                continue
-            # The tree is walked once, for the number of its leaf's fractions, and each class looks its own up.
-            (distinct, numbers), leaf = tree.distinct_values(), f"leaf{len(leaves)}"
-            leaves[leaf] = tree_case(tree, list(map(str, numbers.tolist())))
-            for own, fractions in zip(terms, distinct.T.tolist(), strict=True):
-                own.append(lookup(leaf, fractions))
-        carried = kept if last else kept + columns
-        if leaves:
-            steps.add(carried + sums, leaves)
-        totals = ["\n+ ".join(own) for own in terms]
-        if last and ensemble.boosted:
+    for batch in slices(ensemble.count, min(TERMS * ensemble.scores // ensemble.width, STEP_TREES)):
+        cases, terms = {}, [sums[score : score + 1] for score in range(ensemble.scores)]
+        for number, (score, tree) in enumerate(islice(trees, batch.stop - batch.start), batch.start):
+            cases[f"tree{number}"], added = _walk(tree, f"tree{number}", veiled)
+            for own, term in zip(terms[score:], added, strict=False):
+                own.append(term)
+        totals, carried = ["\n+ ".join(own) or "0e0" for own in terms], kept
+        if batch.stop < ensemble.count:
+            carried = kept + columns
+        elif ensemble.boosted:
             totals = [f"{total}\n+ {double(base)}" for total, base in zip(totals, ensemble.baseline, strict=True)]
-        elif last and ensemble.divisor > 1:
+        elif ensemble.divisor > 1:
             totals = [f"({total}) / {double(ensemble.divisor)}" for total in totals]
-        sums = steps.add(carried, {f"sum{batch.start}_{score}": total for score, total in enumerate(totals)})
+        steps.add(carried + sums, cases)
+        sums = steps.add(carried, {f"sum{batch.stop}_{score}": total for score, total in enumerate(totals)})
     return sums
 
 
@@ -132,7 +139,7 @@ def to_sql(
     copies = {f"kept{number}": f"{SOURCE}.{identifier(name)}" for number, name in enumerate(keep)}
     kept, columns = list(copies), _read_columns(ensemble, dialect)
     steps.add([], copies | columns)
-    sums = _add_trees(steps, ensemble, kept, list(columns))
+    sums = _add_trees(steps, ensemble, kept, list(columns), dialect != DUCKDB and ensemble.nodes > PLAIN_NODES)
     if ensemble.labels:
         label, chances = _classify(steps, ensemble, kept, sums, [literal(own, dialect) for own in ensemble.labels])
         results = [label, *chances]
