@@ -35,6 +35,9 @@ def _attributes(target: int, tree: BinaryTree, first_split: int, first_leaf: int
     leaves, splits = tree.is_leaf, ~tree.is_leaf
     places = np.where(leaves, first_leaf + np.cumsum(leaves), first_split + np.cumsum(splits)) - 1
     by_category, left, right = np.isnan(tree.threshold), tree.left[splits], tree.right[splits]
+    weights = tree.values[:, 0]
+    if places[left[0]] == places[right[0]]:  # a leaf and a split, but onnxruntime 1.23 takes the root for a lone leaf
+        places[leaves], weights = np.roll(places[leaves], 1), np.roll(weights, -1)
     return {
         "tree_roots": places[:1],
         "nodes_featureids": tree.feature[splits],
@@ -47,7 +50,7 @@ def _attributes(target: int, tree: BinaryTree, first_split: int, first_leaf: int
         "nodes_falseleafs": leaves[right].astype(np.uint8),
         "membership_values": np.insert(tree.codes + np.float64(FIRST_CODE), tree.code_offsets[1:][by_category], np.nan),
         "leaf_targetids": np.full(len(tree.values), target),
-        "leaf_weights": tree.values[:, 0],
+        "leaf_weights": weights,
     }
 
 

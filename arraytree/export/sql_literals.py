@@ -6,7 +6,9 @@ from typing import Any
 SQLITE, DUCKDB = DIALECTS = ("sqlite", "duckdb")
 INFINITY = "9e999"
 _NUL = {SQLITE: "char(0)", DUCKDB: "chr(0)"}
-_TINY, _SCALE = 1e-250, 2.0**-400  # SQLite misreads the last bit of numbers under about 1e-290
+# SQLite 3.51 misreads the last bit of many numbers under 1e-80 or over 1e100. Those beyond 2 to this power, either
+# way, are written as products, in which a power of two rounds nothing.
+_SAFE_EXPONENT = 160
 
 
 def needs_dialect(reason: str) -> ValueError:
@@ -30,8 +32,9 @@ def double(value: float) -> str:
     """With an exponent, or DuckDB would read a DECIMAL. With 17 digits, since SQLite misrounds some shorter forms."""
     if math.isinf(value):
         return "-" * (value < 0) + INFINITY
-    if 0 < abs(value) < _TINY:
-        return f"({double(value / _SCALE)} * {double(_SCALE)})"
+    if abs(exponent := math.frexp(value)[1]) > _SAFE_EXPONENT + 1:
+        step, count = _SAFE_EXPONENT if exponent > 0 else -_SAFE_EXPONENT, abs(exponent) // _SAFE_EXPONENT
+        return "(" + " * ".join(map(double, [math.ldexp(value, -step * count)] + [2.0**step] * count)) + ")"
     digits = f"{value:.17g}"
     return digits if "e" in digits else digits + "e0"
 
