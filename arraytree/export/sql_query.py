@@ -13,9 +13,10 @@ from .naming import PREDICTION, Names, column_names
 from .sql_cases import column_alias, lookup, tree_case
 from .sql_columns import read_column
 from .sql_literals import DIALECTS, DUCKDB, double, folded, identifier, literal
-from .sql_steps import SOURCE, Steps
+from .sql_steps import MOST_STEPS, SOURCE, Steps
 
 TERMS = 200  # of one sum; each is a level of the 1,000 that both databases allow an expression
+LOOKUP_TERMS = 10  # of a sum of lookups: DuckDB reads each term again for every one that follows it
 STEP_TREES = 500  # each is a column, of the 2,000 that SQLite allows a step
 PLAIN_NODES = 5_000  # up to here SQLite is quick with plain constants, which are easier to read
 RIVALS = 8  # in one search for the highest score, which compares each with each
@@ -57,10 +58,16 @@ def _walk(tree: BinaryTree, name: str, veiled: bool) -> tuple[str, list[str]]:
     return tree_case(tree, list(map(str, numbers.tolist())), veiled), [lookup(name, own) for own in distinct.T.tolist()]
 
 
+def _trees_a_step(ensemble: Ensemble) -> int:
+    if ensemble.width == 1:
+        return min(TERMS * ensemble.scores, STEP_TREES)
+    return min(max(LOOKUP_TERMS, 4 * ensemble.count // MOST_STEPS), TERMS)  # a huge forest must save steps
+
+
 def _add_trees(steps: Steps, ensemble: Ensemble, kept: list[str], columns: list[str], veiled: bool) -> list[str]:
     """Returns the names of the scores. Their terms come in the model's order, so they round as its own do."""
     trees, sums = ensemble.trees(), list[str]()
-    for batch in slices(ensemble.count, min(TERMS * ensemble.scores // ensemble.width, STEP_TREES)):
+    for batch in slices(ensemble.count, _trees_a_step(ensemble)):
         cases, terms = {}, [sums[score : score + 1] for score in range(ensemble.scores)]
         for number, (score, tree) in enumerate(islice(trees, batch.stop - batch.start), batch.start):
             cases[f"tree{number}"], added = _walk(tree, f"tree{number}", veiled)

@@ -81,6 +81,15 @@ def test_every_loss(runtime, loss):
     assert_predicts_alike(runtime, small(kind, 2, loss=name).fit(X, y), X)
 
 
+@pytest.mark.parametrize("runtime", ["onnx", *DATABASES])
+def test_a_huge_margin_is_clipped_as_in_the_model(runtime):
+    X = np.array([[0.0], [1.0]])
+    model = small(BOOSTERS[1], 1, loss="poisson", min_samples_leaf=1).fit(X, [1, 9])
+    model._rates = [1e4]
+    np.testing.assert_allclose(RUNTIMES[runtime](model, X)[0], model.predict(X), rtol=1e-12)
+    assert np.log(model.predict(X)).round().tolist() == [-600, 300]
+
+
 @every_runtime
 def test_a_booster_that_changed_its_rate_gained_categories_and_lost_rounds(runtime):
     X, score = mixed(100)
@@ -231,6 +240,7 @@ AWKWARD += ["7", "None", "nan", "NULL", "?", ",0,", "%", "\u00a0"]
 
 
 @every_runtime
+@pytest.mark.filterwarnings("ignore:y has more classes")
 @pytest.mark.parametrize("more", [[], ["\0", "a\0", "a\0b"]], ids=["plain", "with NUL"])
 def test_any_text_stays_text(runtime, more):
     values = AWKWARD + more

@@ -42,7 +42,7 @@ def test_more_trees_than_one_sum_or_one_select_can_hold(database, kind):
 @both
 @pytest.mark.parametrize("kind", [FORESTS[0], BOOSTERS[0]])
 def test_many_classes_and_mixed_leaves_in_small_steps(database, kind, monkeypatch):
-    for name, value in {"TERMS": 4, "STEP_TREES": 7, "RIVALS": 2, "PLAIN_NODES": 0}.items():
+    for name, value in {"TERMS": 2, "STEP_TREES": 7, "RIVALS": 2, "PLAIN_NODES": 0}.items():
         monkeypatch.setattr(sql_query, name, value)
     monkeypatch.setattr(sql_cases, "PLAIN_LOOKUP", 3)
     X, score = mixed(200)
