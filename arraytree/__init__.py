@@ -26,7 +26,13 @@ from .explain.plot import plot_importances, plot_tree
 from .explain.scores import split_scores
 from .explain.shapley import shap_values
 from .explain.text import export_rules, export_text
+from .export.encoding import encode
+from .export.json_text import to_json
 from .export.model_file import ModelFileError, load
+from .export.onnx_columns import onnx_inputs
+from .export.onnx_model import to_onnx
+from .export.sql_query import to_sql
+from .export.treelite_model import to_treelite
 from .trees.tree import Tree
 
 __version__ = "0.1.0"
@@ -48,13 +54,19 @@ __all__ = [
     "RandomForestRegressor",
     "Tree",
     "bin_table",
+    "encode",
     "export_graphviz",
     "export_rules",
     "export_text",
     "load",
+    "onnx_inputs",
     "oob_permutation_importance",
     "plot_importances",
     "plot_tree",
     "shap_values",
     "split_scores",
+    "to_json",
+    "to_onnx",
+    "to_sql",
+    "to_treelite",
 ]

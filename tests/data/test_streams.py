@@ -1,5 +1,7 @@
 """A table read in pieces gives the model of the whole."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -25,7 +27,7 @@ def write(tmp_path, monkeypatch):
     def write(frame, cuts=(), name="d", kind="parquet"):
         (folder := tmp_path / name).mkdir()
         table, ends = pa.Table.from_pandas(frame, preserve_index=False), [0, *cuts, len(frame)]
-        for number, (start, stop) in enumerate(zip(ends, ends[1:], strict=False)):
+        for number, (start, stop) in enumerate(pairwise(ends)):
             if kind == "csv":
                 frame[start:stop].to_csv(folder / f"{number}.csv", index=False)
             else:
