@@ -20,7 +20,7 @@ from .threads import interruptibly
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
-_FINGERPRINT = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
+FINGERPRINT = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
 if hasattr(os, "register_at_fork"):  # a child would wait for ever on the lock of a thread that it does not have
     os.register_at_fork(
@@ -41,7 +41,7 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and checks no index."""
     # numba names a cache file after the function and watches that function's file alone. With all our
     # sources in the name, a change to a callee or a constant elsewhere is a miss too.
-    function.__qualname__ += f"_{_FINGERPRINT}"
+    function.__qualname__ += f"_{FINGERPRINT}"
     compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in each process
         compiled.enable_caching()
@@ -60,7 +60,7 @@ class _CompileNotice(event.Listener):
     said = False
 
     def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__qualname__.endswith(_FINGERPRINT):
+        if not self.said and started.data["dispatcher"].py_func.__qualname__.endswith(FINGERPRINT):
             self.said = True
             print(
                 "arraytree: compiling kernels for this machine (20 to 40 s); later runs reuse them",

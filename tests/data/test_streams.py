@@ -200,7 +200,7 @@ def test_other_mistakes_are_named(write):
     with pytest.raises(ValueError, match="0 samples"):
         TREES[0]().fit(write(X[:0].assign(target=0), name="empty"), "target")
     with pytest.raises(TypeError, match="needs X in memory"):
-        TREES[0]().fit(X, y).decision_path(dataset)
+        arraytree.shap_values(TREES[0]().fit(X, y), dataset)
 
 
 @pytest.mark.parametrize("change", [-1, 1])

@@ -1,0 +1,1 @@
+"""Fitting and predicting on a Dask cluster. Only these files import Dask."""

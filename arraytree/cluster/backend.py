@@ -1,0 +1,198 @@
+"""The Backend of a fit whose rows lie on a cluster, and its choice between sharing out rows and sharing out trees.
+
+Tables that the client has, such as validation rows, stay with the CPU back end that this extends.
+"""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import pairwise
+from queue import SimpleQueue
+from typing import Any
+
+import numpy as np
+
+from ..data.pieces import PiecedTable, place_among
+from ..kernels.contract import Array, BinnedTable, Boosted, Edges, Job, Margins, Table, Workspace
+from ..kernels.cpu.backend import CpuBackend
+from ..kernels.cpu.shard import Scanner
+from ..kernels.jit import FINGERPRINT
+from ..kernels.plan import MARGIN_BYTES
+from ..kernels.threads import slices
+from ..machine import thread_count
+from ..trees.grow import ENTRY_BYTES, Finish, grow_trees
+from ..trees.tree import Tree
+from .holder import Machine, describe_worker
+from .link import Sealed
+from .margins import ClusterMargins
+from .team import Member, Scattered, Team
+from .workspace import ClusterWorkspace
+
+MOST_LEAVES = 4_096  # of a tree whose rows are sharded: past it, histograms outweigh the rows that they sum
+MEMORY_SHARE = 0.6  # of a worker's limit, at which Dask begins to spill
+ROW_BYTES = 28  # beside a row's bins: its target, its weight, and its chances in a bootstrap
+CHUNKS_PER_WORKER = 8  # of a forest's trees, so that a faster worker takes more
+CLOSING_SECONDS = 0.2
+
+
+def _bin_piece(edges: Edges, table: Table, _: slice) -> Sealed:
+    return Sealed(CpuBackend(1).bin(table, edges).some(slice(None)))
+
+
+def _without_bins(table: BinnedTable) -> BinnedTable:
+    return table._replace(by_row=table.by_row[:0].copy())
+
+
+class ClusterBackend(CpuBackend):
+    def __init__(self, partitions: Any, device: str, n_jobs: int | None, large: bool) -> None:
+        super().__init__(thread_count(n_jobs))
+        self.link = link = partitions.link
+        asked = [link.submit(describe_worker, [], device, n_jobs, large, workers=[worker]) for worker in link.workers]
+        self.machines: list[Machine] = [sealed.content for sealed in link.results(asked)]
+        if other := [machine.address for machine in self.machines if machine.kernels != FINGERPRINT]:
+            raise ValueError(
+                f"the Dask worker {other[0]} has another version of arraytree; install the client's on all"
+            )
+        self.name, self.batch_multiple = "dask: " + ", ".join(sorted({machine.device for machine in self.machines})), 1
+        # By the identity of a table's empty `by_row`, which the entry keeps alive.
+        self._scattered: dict[int, tuple[BinnedTable, Scattered]] = {}
+        self._teams: dict[int, Team] = {}
+
+    @contextmanager
+    def session(self, give_back: bool) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            self._dismiss()
+
+    def _dismiss(self) -> None:
+        """A GPU's memory is given back only when its actor is told. One that is busy is not waited for."""
+        for member in (member for team in self._teams.values() for member in team.members if member.actor):
+            member.waiting = [("close", ())]
+            with suppress(OSError, RuntimeError):
+                member.start_trip().result(CLOSING_SECONDS)
+        self._teams.clear()
+        self._scattered.clear()
+
+    def batch_bytes(self) -> int:
+        return sum(machine.batch_bytes for machine in self.machines)
+
+    def _keep(self, table: BinnedTable, futures: list[Any], sizes: list[int]) -> BinnedTable:
+        table = _without_bins(table)._replace(rows=sum(sizes))
+        filled = [future for future, size in zip(futures, sizes, strict=True) if size]
+        self._scattered[id(table.by_row)] = table, Scattered(filled, np.cumsum([0, *filter(None, sizes)]))
+        return table
+
+    def bin(self, table: Table, edges: Edges) -> BinnedTable:
+        if not (isinstance(table, PiecedTable) and table.pieces.remote):
+            return super().bin(table, edges)
+        futures = table.pieces.submit(*table.calls(partial(_bin_piece, edges), lambda rows: rows))  # type: ignore[attr-defined]
+        ranges = [self.link.submit(lambda own: own and Sealed(_without_bins(own.content)), [f]) for f in futures]
+        whole, sizes = None, []
+        for sealed in self.link.results(ranges):
+            sizes.append(sealed.content.rows if sealed else 0)
+            if own := sealed and sealed.content:
+                whole = whole or own
+                whole = whole._replace(
+                    lowest=np.minimum(whole.lowest, own.lowest), highest=np.maximum(whole.highest, own.highest)
+                )
+        if whole is None or sum(sizes) != table.shape[0]:
+            raise ValueError("X's partitions changed when Dask computed them again; persist X, and fit again")
+        return self._keep(whole, futures, sizes)
+
+    def take(self, table: BinnedTable, rows: Array) -> BinnedTable:
+        futures, ends = self._scattered[id(table.by_row)][1]
+        places = [place_among(rows, start, stop).rows for start, stop in pairwise(ends.tolist())]
+        taken = [
+            self.link.submit(
+                lambda own, rows: Sealed(own.content.some(rows)), [future], slice(None) if own is None else own
+            )
+            for future, own in zip(futures, places, strict=True)
+        ]
+        return self._keep(table, taken, np.diff(np.searchsorted(rows, ends)).tolist())
+
+    def _room(self, machine: Machine, table: BinnedTable, row_bytes: int) -> float:
+        """The rows that a worker can hold: as they came, in the CPU's two layouts, and with this much beside."""
+        return (
+            MEMORY_SHARE * machine.memory / ((2 * table.row_stride + table.columns) * table.by_row.itemsize + row_bytes)
+        )
+
+    def _roomy(self, table: BinnedTable) -> list[Machine]:
+        """The workers that can hold every row."""
+        return [m for m in self.machines if table.rows <= self._room(m, table, ROW_BYTES + ENTRY_BYTES * m.threads)]
+
+    def _shards(self, table: BinnedTable, row_bytes: int) -> Team:
+        """Each worker has a run of rows, in proportion to its threads."""
+        if id(table.by_row) not in self._teams:
+            threads = np.cumsum([0, *(machine.threads for machine in self.machines)])
+            runs = [slice(*pair) for pair in pairwise((table.rows * threads // threads[-1]).tolist())]
+            shares = [(machine, run) for machine, run in zip(self.machines, runs, strict=True) if run.stop > run.start]
+            for machine, run in shares:
+                if run.stop - run.start > self._room(machine, table, row_bytes):
+                    raise MemoryError(
+                        f"{run.stop - run.start:,} rows of {table.columns:,} columns are too many for the "
+                        f"{machine.memory / 1e9:.3g} GB of {machine.address}; add workers, or limit the rows or columns"
+                    )
+            self._hire(table, shares)
+        return self._teams[id(table.by_row)]
+
+    def _hire(self, table: BinnedTable, shares: list[tuple[Machine, slice]]) -> Team:
+        scattered = self._scattered[id(table.by_row)][1]
+        team = self._teams[id(table.by_row)] = Team(
+            [scattered.hold(self.link, own, table, rows) for own, rows in shares]
+        )
+        return team
+
+    def start(self, job: Job) -> Workspace:
+        team = self._shards(job.table, ROW_BYTES + ENTRY_BYTES)
+        return ClusterWorkspace(team, job, Scanner(job, self.threads, self.tuning))
+
+    def margins(self, rows: Boosted) -> Margins:
+        if id(rows.table.by_row) not in self._scattered:
+            return super().margins(rows)
+        return ClusterMargins(self._shards(rows.table, ROW_BYTES + ENTRY_BYTES + MARGIN_BYTES * rows.outputs), rows)
+
+    def _spread(self, job: Job, machines: list[Machine], seeds: Array, finish: Finish) -> Iterator[list[Tree]]:
+        """Each of these workers has every row, and grows the next few trees whenever it is idle."""
+        team = self._hire(job.table, [(machine, slice(0, job.table.rows)) for machine in machines])
+        team.later("take_job", job)
+        idle: SimpleQueue[Member] = SimpleQueue()
+        for member in team.members:
+            idle.put(member)
+
+        def grow(chunk: slice) -> list[Tree]:
+            member = idle.get()
+            try:
+                member.later("grow", seeds[chunk], finish)
+                return member.end_trip(member.start_trip())
+            finally:
+                idle.put(member)
+
+        size = max(min(machine.threads for machine in machines), len(seeds) // (CHUNKS_PER_WORKER * len(machines)))
+        pool = ThreadPoolExecutor(len(machines), "arraytree")
+        try:
+            yield from pool.map(grow, slices(len(seeds), min(size, -(-len(seeds) // len(machines)))))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def grow_trees(self, job: Job, seeds: Array, finish: Finish) -> Iterator[list[Tree]]:
+        """By trees for a forest whose bins fit on a worker, since nothing then travels. Else by rows, if it can be."""
+        rows, rule = job.table.rows, job.rule
+        roomy = self._roomy(job.table)
+        leaves = min(2 ** min(rule.max_depth, 31), finish.max_leaf_nodes or rows, rows // rule.min_samples_leaf)
+        shardable = leaves <= MOST_LEAVES and not job.textbook
+        if shardable and (len(seeds) == 1 or not roomy):
+            yield from grow_trees(self, job, seeds, finish)
+        elif roomy:
+            yield from self._spread(job, roomy[: len(seeds)], seeds, finish)
+        else:
+            limits = f"set max_depth to {MOST_LEAVES.bit_length() - 1} or max_leaf_nodes to {MOST_LEAVES:,} at most"
+            kinds = "use a CART tree with categorical_split='subset' and no min_impurity_split, and " * bool(
+                job.textbook
+            )
+            raise MemoryError(
+                f"the bins of {rows:,} x {job.table.columns:,} cells fit on no single worker, and these trees cannot "
+                f"be grown from shards; {kinds}{limits}, or give a worker more memory"
+            )
+        self._dismiss()  # cross-validation bins each fold anew

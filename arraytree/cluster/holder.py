@@ -1,0 +1,88 @@
+"""What runs on a worker: the actor that keeps some rows' bins on the worker's own device."""
+
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+
+from ..devices import choose_backend
+from ..kernels.contract import Array, BinnedTable, Boosted, DeviceMemoryError, Job, Margins, Move, Round, Slopes
+from ..kernels.jit import FINGERPRINT
+from ..kernels.plan import from_row
+from ..trees.grow import Finish, grow_trees
+from ..trees.tree import Tree
+from .link import Sealed, distributed
+from .share import Share
+
+
+class Machine(NamedTuple):
+    address: str
+    device: str
+    threads: int
+    memory: int
+    batch_bytes: int
+    kernels: str  # a hash of their source
+
+
+def describe_worker(device: str, n_jobs: int | None, large: bool) -> Sealed:
+    worker = distributed.get_worker()
+    backend = choose_backend(device, n_jobs or worker.state.nthreads, None, large)
+    memory = worker.memory_manager.memory_limit or psutil.virtual_memory().total
+    with backend.session(False):
+        return Sealed(
+            Machine(worker.address, backend.name, backend.threads, memory, backend.batch_bytes(), FINGERPRINT)
+        )
+
+
+class Holder:
+    def __init__(self, given: Sealed, *pieces: Sealed) -> None:
+        """`given`: the Machine, the table without its bins, and the rows of the pieces to keep."""
+        self.machine, table, rows = given.content
+        self.backend, self.trips = choose_backend(self.machine.device, self.machine.threads, None, True), 0
+        by_row = np.concatenate([piece.content.by_row for piece in pieces])
+        self.table: BinnedTable = table._replace(by_row=by_row, rows=len(by_row) // table.row_stride).some(rows)
+        self.margins: Margins
+        self.share: Share
+
+    def run(self, trip: int, calls: Sealed) -> Sealed:
+        """Make the calls, each on this object or on one of its attributes, and return the last one's result."""
+        self.trips += 1
+        if trip != self.trips:  # Dask made this actor anew
+            raise ConnectionError(f"the Dask worker {self.machine.address} lost its share of the fit")
+        try:
+            with self.backend.session(give_back=calls.content[-1][0] == "close"):
+                if trip == 1:
+                    self.table = self.backend.hold(self.table)
+                return Sealed([attrgetter(method)(self)(*arguments) for method, arguments in calls.content][-1])
+        except DeviceMemoryError as error:
+            raise MemoryError(f"on {self.machine.address}, {error}; add workers, or pass device='cpu'") from None
+
+    def close(self) -> None:
+        self.__dict__ = {name: self.__dict__[name] for name in ("machine", "backend", "trips")}
+
+    def take_job(self, job: Job) -> None:
+        self.job = job._replace(table=self.table)
+
+    def grow(self, seeds: Array, finish: Finish) -> list[Tree]:
+        """Whole trees, where this worker has every row."""
+        return [tree for batch in grow_trees(self.backend, self.job, seeds, finish) for tree in batch]
+
+    def start_share(self, job: Job, first_row: int, *sampling: Any) -> None:
+        if job.boosted:
+            job = job._replace(targets=self.margins.gradients._replace(count_shift=job.targets.count_shift))
+        self.share = Share(self.backend, job._replace(table=self.table), first_row, *sampling)
+
+    def start_margins(self, rows: Boosted, first_row: int) -> None:
+        vars(self).pop("share", None), vars(self).pop("margins", None)  # so that two fits' rows never coexist
+        self.margins, self.first_row = self.backend.margins(rows._replace(table=self.table)), first_row
+
+    def move(self, move: Move) -> Slopes:
+        sample, scored = (
+            own._replace(key=int(from_row(own.key, self.first_row)[0])) for own in (move.sample, move.scored)
+        )
+        self.slopes = self.margins.move(move._replace(sample=sample, scored=scored))
+        return self.slopes._replace(sampled=self.slopes.sampled.sum(keepdims=True))
+
+    def start_round(self, start: Round, outputs: slice) -> None:
+        self.share.load_gradients(start._replace(sampled=self.slopes.sampled, first_row=self.first_row), outputs)

@@ -1,0 +1,32 @@
+"""A booster's Margins over shards. Every result is a sum of integers or a maximum, so shards cannot show."""
+
+import numpy as np
+
+from ..kernels.contract import Array, BinnedTrees, Boosted, Digits, Gradients, Move, Slopes
+from ..kernels.plan import LEAF_WORDS, count_shift
+from .team import Team
+
+
+class ClusterMargins:
+    def __init__(self, team: Team, boosted: Boosted) -> None:
+        self.team, self.gradients = team, Gradients(np.empty(0), np.empty(0), 1, count_shift(boosted.table.rows))
+        for member in team.members:
+            margins = None if boosted.margins is None else boosted.margins[member.rows]
+            own = boosted._replace(
+                targets=boosted.targets[member.rows], weights=boosted.weights[member.rows], margins=margins
+            )
+            member.later("start_margins", own, member.rows.start)
+
+    def move(self, move: Move) -> Slopes:
+        largest, losses, sums, sampled = zip(*self.team.now("move", move), strict=True)
+        return Slopes(np.max(largest, axis=0), max(losses), np.sum(sums, axis=0), np.concatenate(sampled))
+
+    def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
+        self.team.later("margins.find_leaves", trees, exponents)
+        return np.sum(self.team.trip(), axis=0) if len(exponents) else np.empty((0, LEAF_WORDS), np.int64)
+
+    def count_digits(self, digits: Digits) -> Array:
+        return np.sum(self.team.now("margins.count_digits", digits), axis=0)
+
+    def fetch(self) -> Array:
+        return np.concatenate(self.team.now("margins.fetch"))

@@ -1,0 +1,116 @@
+"""X as pieces in the memory of a cluster's workers. Its targets and weights come to the client."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data.inputs import Pieces, feature_names
+from ..kernels.arrays import adopt, to_host
+from ..kernels.contract import Array, Result
+from .link import Link, Sealed, linked
+
+
+class Partitions(Pieces):
+    remote = True
+
+    def __init__(self, link: Link, futures: list[Any], sizes: list[int], names: list[str] | None, columns: int) -> None:
+        self.link, self.names, self.shape = link, names, (sum(sizes), columns)
+        self.futures = [future for future, size in zip(futures, sizes, strict=True) if size]
+        self.ends = np.cumsum([0, *filter(None, sizes)]).tolist()
+
+    def submit(self, function: Callable[[Any, Any], Any], details: Callable[[int, int], Any]) -> list[Any]:
+        """As `map`, but the results stay on the workers."""
+        sent = self.link.send(Sealed(function))
+        return [self.link.submit(sent, [piece], details(*self.ends[n : n + 2])) for n, piece in enumerate(self.futures)]
+
+    def map(self, function: Callable[[Any, Any], Result], details: Callable[[int, int], Any]) -> Iterator[Result]:
+        return self.link.results(self.submit(function, details))
+
+
+class _Head(NamedTuple):
+    """What the client learns of a partition."""
+
+    rows: int
+    order: tuple[int, int] | None  # hashes of a pandas index: of its labels, and of their order
+    columns: list[Array]
+
+
+def _head(part: Any, names: list[str | None]) -> Sealed:
+    """A name of None takes the whole partition."""
+    order = None
+    if hasattr(part, "iloc"):
+        from pandas.util import hash_pandas_object
+
+        hashes = hash_pandas_object(part.index).to_numpy()
+        order = int(hashes.sum()), int(hashes @ np.arange(len(hashes), dtype=np.uint64))
+    columns = [np.asarray(to_host(adopt(part if name is None else part[name]))) for name in names]
+    return Sealed(_Head(part.shape[0], order, columns))
+
+
+def _features(part: Any, names: list[str] | None) -> Any:
+    return to_host(adopt(part if names is None else part[names]))
+
+
+def _parts(collection: Any) -> list[Any]:
+    if hasattr(collection, "chunks"):
+        return collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1)).to_delayed().ravel().tolist()
+    return collection.to_delayed()
+
+
+def _whole(heads: list[_Head], place: int) -> Array:
+    return np.concatenate([head.columns[place] for head in heads if head.rows] or [np.empty(0)])
+
+
+def _check_order(ours: list[_Head], theirs: list[_Head], role: str) -> None:
+    for own, other in zip(ours, theirs, strict=False):
+        if own.order and other.order and own.order[0] == other.order[0] and own.order != other.order:
+            raise ValueError(
+                f"X and {role} have their rows in different orders, as after a shuffle; make {role} a column of X, and pass its name"
+            )
+
+
+@contextmanager
+def from_dask(X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Partitions, Any, Any]]:
+    """y and the weights may be Dask collections with any chunks, arrays, or names of columns."""
+    from dask import delayed
+
+    if X.ndim != 2:
+        raise ValueError(f"X must be a table of rows and columns, but it has {X.ndim} dimensions")
+    given = {"y": y, "sample_weight": sample_weight}
+    named = {role: value for role, value in given.items() if isinstance(value, str)}
+    if named and not hasattr(X, "columns"):
+        raise ValueError("a Dask Array has no column names; pass y and sample_weight as arrays")
+    names = feature_names(list(X.columns), y, sample_weight) if hasattr(X, "columns") else None
+    head, parts = delayed(_head, pure=False), _parts(X)
+    tasks = {
+        "pieces": [delayed(_features, pure=False)(part, names if named else None) for part in parts],
+        "X": [head(part, list(named.values())) for part in parts],
+    } | {role: [head(part, [None]) for part in _parts(v)] for role, v in given.items() if hasattr(v, "__dask_graph__")}
+    with linked() as link:
+        # In one call, so that what they share is computed once.
+        computed = iter([*map(link.own, link.client.compute([task for own in tasks.values() for task in own]))])
+        futures = {role: [next(computed) for _ in own] for role, own in tasks.items()}
+        pieces = futures.pop("pieces")
+        heads = {role: [sealed.content for sealed in link.results(own)] for role, own in futures.items()}
+        ours = heads.pop("X")
+        given |= {role: _whole(ours, place) for place, role in enumerate(named)}
+        for role, own in heads.items():
+            _check_order(ours, own, role)
+            given[role] = _whole(own, 0)
+        sizes, columns = [head.rows for head in ours], len(names) if names else X.shape[1]
+        del heads, ours, computed
+        yield Partitions(link, pieces, sizes, names, columns), given["y"], given["sample_weight"]
+
+
+@contextmanager
+def spread(stream: Any) -> Iterator[Partitions]:
+    """A Stream's pieces, which this process reads and deals out to the current client's workers."""
+    with linked() as link:
+        futures, sizes, workers = [], [], list(link.workers)
+        for piece in stream:
+            link.check_workers(None)
+            futures.append(link.send(piece, workers[len(futures) % len(workers)]))
+            sizes.append(len(piece))
+        yield Partitions(link, futures, sizes, stream.names, len(stream.names))

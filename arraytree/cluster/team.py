@@ -1,0 +1,66 @@
+"""The actors that hold a table's bins, one a worker, and calling them all at once."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels.contract import Array, BinnedTable
+from .holder import Holder, Machine
+from .link import Link, Sealed
+
+
+class Member:
+    """One Holder, as the client sees it."""
+
+    def __init__(self, link: Link, machine: Machine, rows: slice, future: Any) -> None:
+        self.link, self.machine, self.rows, self.future = link, machine, rows, future
+        self.waiting: list[tuple[str, tuple[Any, ...]]] = []
+        self.trips, self.actor = 0, None
+
+    def later(self, method: str, *arguments: Any) -> None:
+        """It goes with the next trip."""
+        self.waiting.append((method, arguments))
+
+    def start_trip(self) -> Any:
+        actor = self.actor = self.actor or self.link.result(self.future.result)
+        calls, self.waiting, self.trips = self.waiting, [], self.trips + 1
+        if self.future.status != "finished":
+            raise ConnectionError(f"the Dask worker {self.machine.address} lost its share of the fit; fit again")
+        return actor.run(self.trips, Sealed(calls))
+
+    def end_trip(self, trip: Any) -> Any:
+        """The last call's result."""
+        return self.link.result(trip.result, self.future).content
+
+
+class Team:
+    def __init__(self, members: list[Member]) -> None:
+        self.members = members
+
+    def later(self, method: str, *arguments: Any) -> None:
+        for member in self.members:
+            member.later(method, *arguments)
+
+    def trip(self) -> list[Any]:
+        trips = [member.start_trip() for member in self.members]
+        return [member.end_trip(trip) for member, trip in zip(self.members, trips, strict=True)]
+
+    def now(self, method: str, *arguments: Any) -> list[Any]:
+        self.later(method, *arguments)
+        return self.trip()
+
+
+class Scattered(NamedTuple):
+    """The bins of a table, in pieces on the workers."""
+
+    futures: list[Any]  # of BinnedTables, by row alone
+    ends: Array  # [pieces + 1]
+
+    def hold(self, link: Link, machine: Machine, table: BinnedTable, rows: slice) -> Member:
+        """Dask brings the worker the pieces that have these rows."""
+        first, last = np.searchsorted(self.ends, rows.start, "right") - 1, np.searchsorted(self.ends, rows.stop)
+        own = Sealed((machine, table, slice(rows.start - self.ends[first], rows.stop - self.ends[first])))
+        options = {"actor": True, "workers": [machine.address], "pure": False}
+        return Member(
+            link, machine, rows, link.own(link.client.submit(Holder, own, *self.futures[first:last], **options))
+        )
