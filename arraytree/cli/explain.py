@@ -2,7 +2,6 @@
 
 import math
 import re
-from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,7 +11,8 @@ import typer
 
 from ..data.cells import read_as
 from ..data.columns import kind_of
-from ..data.files import DataFile, read_file
+from ..data.files import Batch, Origin
+from ..data.folders import Files
 from ..data.schema import CATEGORY, DATE, DURATION, TIME
 from ..explain.scores import split_scores
 from ..explain.wording import MISSING, category, moment, number, plain
@@ -31,13 +31,13 @@ _COMPARISONS = {
 }
 
 
-def _meeting(condition: str, X: Any, file: DataFile) -> Any:
+def _meeting(condition: str, X: Any, files: Files) -> Any:
     """Which rows meet a --where. A name may hold a sign too, so each is tried until a column's name precedes it."""
     signs = list(re.finditer("|".join(_COMPARISONS), condition))
     if not signs:
         raise ValueError(f"--where takes COLUMN=VALUE, or <, <=, >, >= or != for =, and not {condition!r}")
     sign = next((found for found in signs if condition[: found.start()].strip() in X.column_names), signs[0])
-    name, text = file.find(condition[: sign.start()].strip(), "named by --where"), condition[sign.end() :].strip()
+    name, text = files.find(condition[: sign.start()].strip(), "named by --where"), condition[sign.end() :].strip()
     if name not in X.column_names:
         raise ValueError(f"--where names {name!r}, which is the target or is ignored")
     column = X[name]
@@ -48,7 +48,8 @@ def _meeting(condition: str, X: Any, file: DataFile) -> Any:
         if kind == CATEGORY:
             column, value = column.cast(pa.large_string()), text
         else:
-            value = read_as(replace(file, table=pa.table({name: [text]})), name, kind)[0]
+            cell = Batch(pa.table({name: [text]}), (Origin(0, files.path, 0),), files.spelling, False)
+            value = read_as(cell, name, kind)[0]
             value = value.cast(column.type) if pa.types.is_float32(column.type) else value
         return _COMPARISONS[sign[0]](column, value)
     except (ValueError, pa.ArrowException):
@@ -117,8 +118,9 @@ def explain(
     """Show how well each column of FILE would split the target."""
     if not re.fullmatch(r"e|\d+\.?\d*", base):
         raise ValueError(f"--base must be e or a number above 1, not {base!r}")
-    data = read_file(file, options.spelling(encoding, delimiter, decimal, missing, date_format, skip_rows))
+    data = Files(file, options.spelling(encoding, delimiter, decimal, missing, date_format, skip_rows))
     problem, roles = read_problem(data, target, None, ignore, categorical, task)
+    problem = problem.loaded()
     for condition in where or []:
         rows = np.flatnonzero(pc.fill_null(_meeting(condition, problem.X, data), False).to_numpy())
         if not len(rows):

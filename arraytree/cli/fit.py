@@ -1,4 +1,4 @@
-"""`arraytree fit`: train on a file, report scores, and save the model."""
+"""`arraytree fit`: train on a file or a folder, report scores, and save the model."""
 
 import contextlib
 import time
@@ -11,14 +11,16 @@ import numpy as np
 import typer
 from sklearn.base import clone
 
-from ..data.files import read_file
+from ..data.folders import Files, files_under
 from ..data.inputs import recognise
 from ..estimators import forest, gradient_boosting, quinlan, tree
 from ..export.atomic import check_writable
 from ..trees.losses import REGRESSION_LOSSES
 from . import options
-from .problem import Problem, Task, held_out_problem, read_problem, validation_problem
-from .report import say, show_columns, show_cross_validation, show_importances, show_scores
+from .problem import HeldOut, Problem, Task, read_problem
+from .report import say, show_cross_validation, show_importances, show_scores
+from .scheduler import connected, fit_on
+from .summary import Summary
 
 HELD_OUT_SHARE = 0.2
 LEAST_SCORED_ROWS = 10
@@ -94,7 +96,9 @@ def _score_out_of_bag(estimator: Any, problem: Problem) -> None:
         show_scores(title, estimator, problem, problem.take(rows), predicted[rows])
 
 
-def _score_held_out(estimator: Any, problem: Problem, pruning: Problem | None, validation: dict[str, Any]) -> None:
+def _score_held_out(
+    client: Any, estimator: Any, problem: Problem, pruning: Problem | None, validation: dict[str, Any]
+) -> None:
     """Fit a second model without some rows, and score it on those."""
     rows = np.arange(len(problem.y)) if problem.weights is None else np.flatnonzero(problem.weights)
     if len(rows) < LEAST_SCORED_ROWS:
@@ -103,7 +107,7 @@ def _score_held_out(estimator: Any, problem: Problem, pruning: Problem | None, v
     rows = np.random.default_rng(estimator.random_state).permutation(rows)
     held, rest = (problem.take(np.sort(part)) for part in np.split(rows, [round(HELD_OUT_SHARE * len(rows))]))
     with warnings.catch_warnings(action="ignore"):  # the fit on every row has given them
-        second = clone(estimator).fit(*rest, **validation)
+        second = fit_on(client, clone(estimator), rest, validation)
         second = second.pruned_on(*pruning) if pruning else second
     show_scores(
         "held-out rows, by a second model fitted without them",
@@ -115,6 +119,7 @@ def _score_held_out(estimator: Any, problem: Problem, pruning: Problem | None, v
 
 
 def fit(
+    context: typer.Context,
     file: options.File,
     target: options.Target = None,
     model: Annotated[
@@ -182,6 +187,9 @@ def fit(
     random_state: Annotated[int, _parameter("The seed: 0.", "--random-state", "--seed")] = 0,
     device: options.Device = "auto",
     n_jobs: options.Jobs = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Fit on the Dask cluster of this scheduler.")
+    ] = None,
     encoding: options.Encoding = "utf-8",
     delimiter: options.Delimiter = None,
     decimal: options.Decimal = ".",
@@ -203,15 +211,19 @@ def fit(
     if n_iter_no_change and not validation:
         raise ValueError("--n-iter-no-change needs --validation FILE")
     if output:
-        check_writable(output, file, test, prune_on, validation)
+        check_writable(output, *files_under(file, test, prune_on, validation))
     spelling = options.spelling(encoding, delimiter, decimal, missing, date_format, skip_rows)
-    data = read_file(file, spelling)
+    client = context.with_resource(connected(scheduler))
+    data = Files(file, spelling)
     problem, roles = read_problem(data, target, weight, ignore, categorical, task)
-    others = [read_file(path, spelling) if path else None for path in (test, prune_on, validation)]
-    test_data, pruning_data, validation_data = others
-    for other in filter(None, others):
-        for name in [*problem.X.column_names, roles.target]:
-            other.find(name, "the training file has it")
+    test_files, pruning_files, validation_files = (
+        Files(path, spelling) if path else None for path in (test, prune_on, validation)
+    )
+    if pruning_files:
+        pruning_files.load()
+    test_data, pruning_data, validation_data = (
+        HeldOut(files, problem, roles) if files else None for files in (test_files, pruning_files, validation_files)
+    )
 
     estimator = _make_estimator(model, roles.classes, parameters, prune)
     estimator.set_params(categorical_features=roles.codes or "from_dtype", verbose=int(prune != "cv"))
@@ -219,18 +231,25 @@ def fit(
         estimator.set_params(oob_score=True)
     watched = {}
     if validation_data:
-        rows = validation_problem(problem, validation_data, roles)
+        rows = validation_data.problem(None)
         watched = {"X_val": rows.X, "y_val": rows.y, "sample_weight_val": rows.weights}
     estimator._check_parameters()
-    backend = estimator._backend_for(recognise(problem.X))
+    if client:
+        place = f"the Dask cluster at {scheduler}, {len(client.nthreads()):,} workers"
+    else:
+        backend = estimator._backend_for(recognise(problem.X))
+        place = f"{backend.name}, {backend.threads} threads"
+    summary = Summary(problem.X.names, roles.codes)
 
-    say(f"Read {len(problem.y):,} rows and {len(data.names):,} columns from {file}")
-    show_columns(problem.X, roles.codes)
-    kind = f"classification, {len(set(problem.y.tolist())):,} classes" if roles.classes else "regression"
-    say(f"Task: {kind}, target {roles.target!r}")
-    say(f"Device: {backend.name}, {backend.threads} threads")
+    def announce() -> None:
+        say(f"Read {len(problem.y):,} rows and {len(data.names):,} columns from {file}")
+        summary.show()
+        kind = f"classification, {len(set(problem.y.tolist())):,} classes" if roles.classes else "regression"
+        say(f"Task: {kind}, target {roles.target!r}")
+        say(f"Device: {place}")
+
     started = time.perf_counter()
-    estimator.fit(*problem, **watched)
+    fit_on(client, estimator, problem._replace(X=summary.watching(problem.X, announce)), watched)
     say(f"Fitted a {type(estimator).__name__} in {time.perf_counter() - started:.1f} s")
     if hasattr(estimator, "cv_results_"):
         show_cross_validation(estimator)
@@ -239,7 +258,7 @@ def fit(
         say(f"Kept {estimator.n_estimators_:,} rounds, with the least {best} on {validation}")
     elif model == Model.BOOSTING and n_estimators is None:
         say(f"It took {estimator.n_estimators_:,} rounds; --n-estimators sets them, and spares the trial that chooses")
-    pruning = held_out_problem(estimator, pruning_data, roles) if pruning_data else None
+    pruning = pruning_data.problem(estimator._schema).loaded() if pruning_data else None
     if pruning:
         grown, estimator = estimator, estimator.pruned_on(*pruning)
         sizes = f"from {_leaves(grown):,} leaves to {_leaves(estimator):,}"
@@ -248,12 +267,12 @@ def fit(
         say(f"The tree has {_leaves(estimator):,} leaves and a depth of {estimator.get_depth()}")
 
     if test_data:
-        scored = held_out_problem(estimator, test_data, roles)
+        scored = test_data.problem(estimator._schema)
         show_scores(f"held-out rows of {test}", estimator, problem, scored, _predictions(estimator, scored.X))
     elif out_of_bag:
         _score_out_of_bag(estimator, problem)
     else:
-        _score_held_out(estimator, problem, pruning, watched)
+        _score_held_out(client, estimator, problem, pruning, watched)
     show_importances(estimator)
     if output:
         estimator._schema.missing_marks.extend(spelling.missing)

@@ -1,7 +1,9 @@
 """The entry point: the commands, and a mistake as one line."""
 
+import os
 import sys
 import warnings
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -13,6 +15,8 @@ from .export import export
 from .fit import fit
 from .predict import predict
 from .show import show
+
+INTERRUPTED = 130  # typer's status after Ctrl-C
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.command()(fit)
@@ -37,8 +41,7 @@ def _line(label: str, message: object) -> None:
     print(f"arraytree: {label}: {' '.join(str(message).split())}", file=sys.stderr)
 
 
-def main(arguments: list[str] | None = None) -> int:
-    """Run the command. Returns its exit status."""
+def _run(arguments: list[str] | None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _line("warning", message)
@@ -54,3 +57,14 @@ def main(arguments: list[str] | None = None) -> int:
             raise
         _line("error", f"{error.format_message()} See --help.")
         return 2
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run the command. Returns its exit status. Without arguments it is the process's own, which Ctrl-C ends."""
+    status = _run(arguments)
+    if status == INTERRUPTED and arguments is None:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError):  # Ctrl-C has also ended the reader of a pipe
+                stream.flush()
+        os._exit(status)  # Python would wait for a thread that is still compiling a kernel
+    return status

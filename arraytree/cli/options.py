@@ -13,7 +13,9 @@ def _csv(text: str, **settings: Any) -> Any:
     return typer.Option(help=text, rich_help_panel="Reading CSV", **settings)
 
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV or .parquet file.", show_default=False)]
+File = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A CSV or .parquet file, or a folder of them.", show_default=False)
+]
 SavedModel = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.", show_default=False)]
 Target = Annotated[str | None, typer.Option(help="The column to predict.", show_default="the last")]
 TaskFlag = Annotated[Task, typer.Option(help="auto takes text, booleans or up to 20 whole numbers as classes.")]

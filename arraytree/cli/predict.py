@@ -1,59 +1,25 @@
 """`arraytree predict`: write a saved model's prediction for each row of a file, and its chances or reasons."""
 
-import csv
-import io
-import re
-import sys
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
 import typer
 
-from ..data.files import PARQUET_SUFFIXES, read_file
+from ..data import stream
+from ..data.folders import Files, files_under
 from ..explain.shapley import shap_values
-from ..export.atomic import check_writable, replacing
+from ..export.atomic import check_writable
 from ..export.model_file import load
+from ..export.naming import PREDICTION
 from ..kernels.contract import Array
+from ..kernels.threads import slices
 from . import options
-from .problem import model_columns
-
-PREDICTION = "prediction"
-BATCH_CELLS = 1 << 18  # turned into Python objects at a time
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
-
-
-def _inert(cell: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    runs = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if runs and not _NUMBER.fullmatch(cell) else cell
-
-
-def _write_csv(table: Any, stream: TextIO) -> None:
-    writer = csv.writer(stream, lineterminator="\n")
-    writer.writerow(map(_inert, table.column_names))
-    for batch in table.to_batches(max(1, BATCH_CELLS // table.num_columns)):
-        cells = (
-            column.to_pylist() if pa.types.is_floating(column.type) else map(_inert, column.to_pylist())
-            for column in batch.columns
-        )
-        writer.writerows(zip(*cells, strict=True))
-
-
-def write_table(table: Any, output: Path | None) -> None:
-    """As Parquet or CSV, by the file's extension. With no file, as CSV on standard output."""
-    if output is None:
-        _write_csv(table, sys.stdout)
-        return
-    with replacing(output) as partial:
-        if output.suffix.lower() in PARQUET_SUFFIXES:
-            pa.parquet.write_table(table, partial)
-        else:
-            with io.TextIOWrapper(pa.output_stream(partial), "utf-8", newline="") as stream:  # compresses by extension
-                _write_csv(table, stream)
+from .problem import model_batches, model_names
+from .writing import write_tables
 
 
 def _shap_names(estimator: Any, columns: list[str]) -> list[str]:
@@ -108,20 +74,27 @@ def predict(
 ) -> None:
     """Predict each row of FILE. Columns are matched by name, and others are ignored."""
     if output:
-        check_writable(output, model, file)
+        check_writable(output, model, *files_under(file))
     estimator = load(model).set_params(device=device, n_jobs=n_jobs)
     if proba and not estimator._has_classes:
         raise ValueError(f"--proba is for a model of classes, but {model} predicts numbers; leave it out")
     missing = [*estimator._schema.missing_marks, *(missing or [])]
     spelling = options.spelling(encoding, delimiter, decimal, missing, date_format, skip_rows)
     names = estimator._schema.names or []
-    data = read_file(file, spelling, keep_empty_rows=True, lone_name=names[0] if len(names) == 1 else None)
+    data = Files(file, spelling, keep_empty_rows=True, lone_name=names[0] if len(names) == 1 else None)
     kept = list(dict.fromkeys(data.columns(keep, "--keep")))
-    X, added = model_columns(estimator, data, kept), [PREDICTION]
+    needed, added = model_names(estimator._schema, data, kept), [PREDICTION]
     added += [f"proba_{label!s}" for label in estimator.classes_] if proba else []
-    added += _shap_names(estimator, X.column_names) if shap else []
+    added += _shap_names(estimator, names or needed) if shap else []
     _check_names(kept, added, file)
-    columns = [*(data.table[name] for name in kept), estimator.predict(X)]
-    columns += list(estimator.predict_proba(X).T) if proba else []
-    columns += _shap_columns(estimator, X) if shap else []
-    write_table(pa.table(columns, kept + added), output)
+
+    def tables() -> Iterator[Any]:
+        for batch, copied in model_batches(estimator._schema, data, kept):
+            for rows in slices(len(batch), max(1, stream.PIECE_CELLS // len(added))):  # the output may be far wider
+                X = batch[rows]
+                columns = [*(column[rows] for column in copied.columns), estimator.predict(X)]
+                columns += list(estimator.predict_proba(X).T) if proba else []
+                columns += _shap_columns(estimator, X) if shap else []
+                yield pa.table(columns, kept + added)
+
+    write_tables(tables(), output)

@@ -3,18 +3,14 @@
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 from rich.console import Console
 from rich.table import Table
 from sklearn import metrics
 
-from ..data.columns import find_categories, kind_of
-from ..data.schema import CATEGORY
 from ..explain.wording import plain
 from ..kernels.contract import Array
 from .problem import Problem
 
-MOST_COLUMNS = 40
 TOP_COLUMNS = 10
 NEAR_SUBTREES = 3  # shown on each side of the one that cross-validation chose
 
@@ -28,18 +24,6 @@ def make_table(*headings: str) -> Table:
     for place, heading in enumerate(headings):
         table.add_column(heading, justify="left" if place == 0 or heading in ("kind", "") else "right", overflow="fold")
     return table
-
-
-def show_columns(X: Any, categorical: list[str]) -> None:
-    table = make_table("column", "kind", "missing")
-    for name in X.column_names[:MOST_COLUMNS]:
-        kind = CATEGORY if name in categorical else kind_of(X[name], f"column {name!r}")
-        if kind == CATEGORY:
-            kind += f" ({len(find_categories(X[name], name)):,} values)"
-        table.add_row(plain(name), kind, f"{pc.sum(pc.is_null(X[name], nan_is_null=True)).as_py():,}")
-    say(table)
-    if X.num_columns > MOST_COLUMNS:
-        say(f"  and {X.num_columns - MOST_COLUMNS:,} more")
 
 
 def _class_scores(truth: Array, classes: Array, chances: Array, weights: Array | None) -> dict[str, float]:

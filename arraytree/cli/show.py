@@ -16,7 +16,7 @@ from ..explain.text import export_rules, export_text
 from ..export.atomic import check_writable, replacing
 from ..export.model_file import load
 from . import options
-from .predict import write_table
+from .writing import write_tables
 
 PRINTED_DEPTH = 10
 TABLE_SUFFIXES = (".csv", ".csv.gz", ".csv.bz2", ".csv.zst", *PARQUET_SUFFIXES)
@@ -55,7 +55,7 @@ def _show_importances(model: Any, output: Path | None, kind: str) -> None:
         _write("importance  column\n" + "".join(f"{shares[n]:10.4f}  {names[n]}\n" for n in order), output)
     else:
         names = model._schema.names or names  # as they are, with any line breaks
-        write_table(pa.table({"column": [names[n] for n in order], "importance": shares[order]}), output)
+        write_tables([pa.table({"column": [names[n] for n in order], "importance": shares[order]})], output)
 
 
 def show(

@@ -1,4 +1,4 @@
-"""Giving a file's column its type: by its cells at fit, by the model's schema at predict."""
+"""Giving a batch's column its type: by the whole column's census at fit, by the model's schema at predict."""
 
 import contextlib
 from typing import Any
@@ -6,42 +6,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .files import DataFile, Spelling
+from .census import ISO_DATE, TRUTHS, Census, Look, number_pattern, without_missing
+from .files import Batch, Spelling
 from .schema import BOOLEAN, CATEGORY, DATE, NUMBER, TIME, UNUSED
-
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "?")  # in any letter case
-WHOLE = r"^(0|-?[1-9]\d{0,14})(\.0*)?$"
-_TRUTHS = r"(?i)^(true|false)$"
-_ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
-_ZONE = r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$"
-_MONTHS = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|oct(ober)?|(sept?|nov|dec)(ember)?"
-_MONTH = rf"({_MONTHS})\.?"
-_DAY, _YEAR, _MONTH_NUMBER = r"\d{1,2}(st|nd|rd|th|\.)?", r"(\d\d|\d{4})", "(0?[1-9]|1[0-2])"
-_DATE_SPELLINGS = (
-    rf"\d{{1,2}}[/.-] ?\d{{1,2}}[/.-] ?{_YEAR}",
-    r"\d{4}[/.-]\d{1,2}[/.-]\d{1,2}",
-    rf"(19|20)\d\d[/-]{_MONTH_NUMBER}|{_MONTH_NUMBER}[/-](19|20)\d\d",
-    rf"({_DAY}[ /-]?(of )?)?{_MONTH},?[ /-]?{_YEAR}",
-    rf"{_MONTH}[ /-]+{_DAY},?[ /-]{_YEAR}",
-    rf"\d{{4}}[ /-]{_MONTH}([ /-]{_DAY})?",
-    r"\d{4}[年년] ?\d{1,2}[月월]( ?\d{1,2}[日일])?",
-    r"\d{8}T\d{4,6}Z?",
-)
-_OTHER_DATE = rf"(?i)^((mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?({'|'.join(_DATE_SPELLINGS)})(,?[T :]+\d{{1,2}}:.*)?$"
-# Numbers as a spreadsheet or an instrument shows them: other separators, a currency, a per cent sign, a bound.
-_FORMATTED = r"^[(\p{Sc}+\x{2212}<>=≤≥~-]*\s?[.,]?\d[\d.,' \x{a0}\x{202f}]*([eE][+-]\d+)?[\s\x{a0}]?[\p{Sc}%)-]*$"
-_WITH_UNIT = r"^([A-Z]{3} -?[\d.,]+[.,]\d+|-?[\d.,]+[.,]\d+ ?[\pL°/²³]{1,5})$"
-FEW_AMOUNTS = 20  # up to here, amounts with a unit may be meant as categories
-
-
-def _number_pattern(spelling: Spelling) -> str:
-    point = "," if spelling.decimal == "," else r"\."
-    return rf"(?i)^[+-]?((\d+{point}?\d*|{point}\d+)(e[+-]?\d+)?|inf(inity)?)$"
-
-
-def without_missing(cells: Any, spelling: Spelling) -> Any:
-    marks = pa.array([*MISSING, *(mark.lower() for mark in spelling.missing)])
-    return pc.if_else(pc.is_in(pc.utf8_lower(cells), value_set=marks), None, cells)
 
 
 def _without_marked(column: Any, spelling: Spelling) -> Any:
@@ -52,96 +19,79 @@ def _without_marked(column: Any, spelling: Spelling) -> Any:
     return column
 
 
-def _mostly(counted: Any, *patterns: str) -> bool:
-    """Whether most cells, given as value counts, match a pattern; or most values do, beside a mark that fills many."""
-    matches = pc.match_substring_regex(counted.field("values"), "|".join(f"({pattern})" for pattern in patterns))
-    counts = counted.field("counts")
-    matching = counts.filter(matches)
-    return 2 * len(matching) > len(counts) or 2 * (pc.sum(matching).as_py() or 0) > pc.sum(counts).as_py()
-
-
-def guess_kind(file: DataFile, name: str) -> str:
-    """What most of a CSV column's cells are. `_converted` then refuses the rest, rather than misread all."""
-    counted = pc.value_counts(without_missing(file.table[name], file.spelling).drop_null())
-    if file.spelling.date_format and len(counted):
-        dates = pc.strptime(counted.field("values"), file.spelling.date_format, "us", error_is_null=True)
-        if 2 * dates.null_count < len(dates):
-            return DATE
-    number = _number_pattern(file.spelling)
-    if len(counted) == 0 or _mostly(counted, number):
-        return NUMBER
-    if _mostly(counted, _ISO_DATE, _OTHER_DATE):
-        return DATE
-    if pc.all(pc.match_substring_regex(counted.field("values"), _TRUTHS)).as_py():
-        return BOOLEAN
-    return NUMBER if _mostly(counted, number, _FORMATTED, *[_WITH_UNIT] * (len(counted) > FEW_AMOUNTS)) else CATEGORY
-
-
-def _refuse_unless(sound: Any, file: DataFile, name: str, holds: str, advice: str) -> None:
+def _refuse_unless(sound: Any, batch: Batch, name: str, holds: str, advice: str) -> None:
     row = pc.index(sound, False).as_py()
     if row >= 0:
-        value = file.table[name][row].as_py()
-        if row == 0 and len(sound) > 1 and pc.all(sound[1:]).as_py():
+        value, (path, number) = batch.table[name][row].as_py(), batch.locate(row)
+        if number == 1 and len(sound) > row + 1 and pc.all(sound[row + 1 :]).as_py():
             advice = f"pass --skip-rows if that row has the column names, or {advice}"
         raise ValueError(
-            f"column {name!r} of {file.path} should hold {holds}, but row {row + 1} has {value!r}; "
+            f"column {name!r} of {path} should hold {holds}, but row {number} has {value!r}; "
             f"{advice}--missing {value!r} if that means no value"
         )
 
 
-def _converted(file: DataFile, name: str, kind: str, fitting: bool) -> Any:
-    spelling, cells = file.spelling, without_missing(file.table[name], file.spelling)
+def _converted(batch: Batch, name: str, kind: str, census: Census, fitting: bool) -> Any:
+    spelling, cells = batch.spelling, without_missing(batch.table[name], batch.spelling)
     as_text = f"--categorical {name!r} if they are codes, or " if fitting else ""
     if kind == CATEGORY:
         return cells
     if kind == DATE:
         advice = f"mend it, or pass a --date-format that fits (such as %d/%m/%Y), {as_text or 'or '}"
-        iso = pc.match_substring_regex(cells, _ISO_DATE)
-        if spelling.date_format and not pc.all(iso).as_py():
+        if spelling.date_format and not census.all(Look.ISO_DATE):
             dates = pc.strptime(cells, spelling.date_format, "us", error_is_null=True)
             whole_year = pc.fill_null(pc.greater(pc.year(dates), 99), False)  # %Y would take 24 for the year 24
-            _refuse_unless(pc.or_(whole_year, cells.is_null()), file, name, "dates", advice)
+            _refuse_unless(pc.or_(whole_year, cells.is_null()), batch, name, "dates", advice)
             return dates
-        _refuse_unless(iso, file, name, "dates", advice)
-        zone = "UTC" if pc.any(pc.match_substring_regex(cells, _ZONE)).as_py() else None
-        nanoseconds = pc.any(pc.match_substring_regex(cells, r"\.\d{7}")).as_py()
-        return cells.cast(pa.timestamp("ns" if nanoseconds else "us", zone))
+        _refuse_unless(pc.match_substring_regex(cells, ISO_DATE), batch, name, "dates", advice)
+        unit, zone = "ns" if census.any(Look.NANOSECONDS) else "us", "UTC" if census.any(Look.ZONE) else None
+        return cells.cast(pa.timestamp(unit, zone))
     if kind == TIME:
         return pc.binary_join_element_wise("1970-01-01T", cells, "").cast(pa.timestamp("ns")).cast(pa.time64("ns"))
-    if kind == BOOLEAN or pc.all(pc.match_substring_regex(cells, _TRUTHS)).as_py():
-        _refuse_unless(pc.match_substring_regex(cells, f"{_TRUTHS}|^[01]$"), file, name, "booleans", "pass ")
+    if kind == BOOLEAN or census.all(Look.TRUTH):
+        _refuse_unless(pc.match_substring_regex(cells, f"{TRUTHS}|^[01]$"), batch, name, "booleans", "pass ")
         return pc.utf8_lower(cells).cast(pa.bool_())
     if kind != NUMBER:
         raise ValueError(f"column {name!r} holds a {kind}, which CSV has no spelling for; use a Parquet file")
-    advice = f"write plain numbers, or pass --decimal , for decimal commas, {as_text or 'or '}"
-    _refuse_unless(pc.match_substring_regex(cells, _number_pattern(spelling)), file, name, "numbers", advice)
-    return _without_marked(pc.replace_substring(cells, ",", ".").cast(pa.float64()), spelling)
+    if not (fitting and census.all(Look.NUMBER)):  # a fit's census has seen every cell
+        advice = f"write plain numbers, or pass --decimal , for decimal commas, {as_text or 'or '}"
+        _refuse_unless(pc.match_substring_regex(cells, number_pattern(spelling)), batch, name, "numbers", advice)
+    cells = pc.replace_substring(cells, ",", ".") if spelling.decimal == "," else cells
+    return _without_marked(cells.cast(pa.float64()), spelling)
 
 
-def read_as(file: DataFile, name: str, kind: str, fitting: bool = False) -> Any:
-    """A CSV column as this kind."""
+def _census_of(batch: Batch, name: str) -> Census:
+    return Census(batch.spelling).add(batch.table[name])
+
+
+def read_as(batch: Batch, name: str, kind: str, census: Census | None = None, fitting: bool = False) -> Any:
+    """A CSV column as this kind. Without a census, the batch is the whole column."""
     try:
-        return _converted(file, name, kind, fitting)
+        return _converted(batch, name, kind, census or _census_of(batch, name), fitting)
     except pa.ArrowInvalid as error:
-        raise ValueError(f"column {name!r} of {file.path} cannot be read as a {kind}: {error}") from None
+        paths = " or ".join(list(dict.fromkeys(str(origin.path) for origin in batch.origins))[:3])
+        raise ValueError(f"column {name!r} of {paths} cannot be read as a {kind}: {error}") from None
 
 
-def fit_column(file: DataFile, name: str, categorical: bool = False) -> Any:
-    if file.typed:
-        return _without_marked(file.table[name], file.spelling)
+def fit_column(batch: Batch, name: str, categorical: bool = False, census: Census | None = None) -> Any:
+    """Without a census, the batch is the whole column."""
+    if batch.typed:
+        return _without_marked(batch.table[name], batch.spelling)
+    census = census or _census_of(batch, name)
     if not categorical:
-        return read_as(file, name, guess_kind(file, name), fitting=True)
-    cells = read_as(file, name, CATEGORY)
+        return read_as(batch, name, census.kind(), census, fitting=True)
     # Codes that are plain whole numbers match by value, so that 1 and 1.0 are one category. 007 stays text.
-    return read_as(file, name, NUMBER) if pc.all(pc.match_substring_regex(cells, WHOLE)).as_py() else cells
+    return read_as(batch, name, NUMBER if census.all(Look.WHOLE) else CATEGORY, census)
 
 
-def predict_column(file: DataFile, name: str, kind: str, categories: list[Any] | None) -> Any:
-    """The column as the model had it. No type is guessed."""
-    if file.typed or kind == UNUSED:
-        return _without_marked(file.table[name], file.spelling)
-    if categories is None:
-        return read_as(file, name, kind)
-    if not categories or isinstance(categories[0], str):
-        return file.table[name]  # a mark of a missing value is no category, and so counts as missing
-    return read_as(file, name, NUMBER)
+def predict_column(batch: Batch, name: str, kind: str, categories: list[Any] | None, so_far: Census) -> Any:
+    """The column as the model had it. No type is guessed. `so_far` follows its spelling from batch to batch."""
+    if batch.typed or kind == UNUSED:
+        return _without_marked(batch.table[name], batch.spelling)
+    if categories is not None:
+        if not categories or isinstance(categories[0], str):
+            return batch.table[name]  # a mark of a missing value is no category, and so counts as missing
+        kind = NUMBER
+    if kind == DATE or so_far.blank or so_far.all(Look.TRUTH):  # otherwise no further cell can change the reading
+        so_far.add(batch.table[name])
+    return read_as(batch, name, kind, so_far)

@@ -1,0 +1,61 @@
+"""The table of columns that `arraytree fit` shows, counted during the fit's own first pass."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..data import distinct
+from ..data.columns import find_categories, kind_of
+from ..data.schema import CATEGORY
+from ..data.stream import Stream
+from ..explain.wording import plain
+from .report import make_table, say
+
+MOST_COLUMNS = 40
+
+
+class Summary:
+    def __init__(self, names: list[str], codes: list[str]) -> None:
+        self._codes, self._more = codes, len(names) - MOST_COLUMNS
+        self._missing = dict.fromkeys(names[:MOST_COLUMNS], 0)
+        self._kinds: dict[str, str] = {}
+        self._values: defaultdict[str, distinct.Distinct] = defaultdict(distinct.Distinct)
+
+    def _add(self, table: Any) -> None:
+        for name in self._missing:
+            column = table[name]
+            self._kinds[name] = CATEGORY if name in self._codes else kind_of(column, f"column {name!r}")
+            self._missing[name] += pc.sum(pc.is_null(column, nan_is_null=True)).as_py()
+            if self._kinds[name] == CATEGORY and self._values[name].exact and (found := find_categories(column, name)):
+                self._values[name].add(pa.array(found))
+
+    def watching(self, X: Stream, then: Callable[[], None]) -> Stream:
+        """X, whose first pass fills this summary and ends with a call of `then`."""
+        counted = False
+
+        def read(names: list[str]) -> Iterator[Any]:
+            nonlocal counted
+            if counted:
+                yield from X.read(names)
+                return
+            for table in X.read(X.names):
+                self._add(table)
+                yield table.select(names)
+            counted = True
+            then()
+
+        return Stream(read, X.names, X.shape[0])
+
+    def show(self) -> None:
+        table = make_table("column", "kind", "missing")
+        for name, kind in self._kinds.items():
+            if kind == CATEGORY:
+                values = self._values[name]
+                kind += f" ({values.count():,} values)" if values.exact else f" (over {distinct.MOST_COUNTED:,} values)"
+            table.add_row(plain(name), kind, f"{self._missing[name]:,}")
+        say(table)
+        if self._more > 0:
+            say(f"  and {self._more:,} more")

@@ -1,0 +1,99 @@
+"""The target and the weights, from a batch that has every row of their columns."""
+
+import contextlib
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from ..data.cells import fit_column, read_as
+from ..data.census import MISSING, WHOLE, without_missing
+from ..data.columns import compact, kind_of
+from ..data.files import Batch
+from ..data.schema import BOOLEAN, CATEGORY, NUMBER
+from ..data.targets import MOST_WHOLE_CLASSES
+from ..kernels.contract import Array
+
+
+def _place(batch: Batch, row: int) -> str:
+    path, number = batch.locate(row)
+    return f"row {number} of {path}"
+
+
+def _complete(column: Any, batch: Batch, name: str, role: str) -> Array:
+    if (row := pc.index(pc.is_null(column, nan_is_null=True), True).as_py()) >= 0:
+        mark = batch.table[name][row].as_py()
+        label = (
+            f", or pass --categorical {name!r} if {mark!r} is a label"
+            if role == "target" and isinstance(mark, str) and mark
+            else ""
+        )
+        raise ValueError(f"the {role} {name!r} has no value in {_place(batch, row)}; fill or drop that row{label}")
+    return compact(column).to_numpy(zero_copy_only=False)  # equal texts share one object
+
+
+def read_numbers(batch: Batch, name: str, role: str) -> Array:
+    column = fit_column(batch, name) if batch.typed else read_as(batch, name, NUMBER)
+    if kind_of(column, f"the {role} {name!r}") not in (NUMBER, BOOLEAN):
+        raise ValueError(f"the {role} {name!r} must hold numbers, but holds {column.type}")
+    values = _complete(column, batch, name, role).astype(np.float64)
+    if (wrong := np.isinf(values) | ((values < 0) & (role == "weight"))).any():
+        raise ValueError(f"the {role} {name!r} is {values[wrong][0]} in {_place(batch, int(wrong.argmax()))}")
+    return values
+
+
+def _typed_labels(batch: Batch, name: str, verbatim: bool) -> Array:
+    """With `verbatim`, only an empty cell is missing, so NA can be a label."""
+    cells = batch.table[name]
+    if batch.typed:
+        kind_of(cells, f"the target {name!r}")
+    else:
+        cells = pc.if_else(pc.equal(cells, ""), None, cells) if verbatim else without_missing(cells, batch.spelling)
+    return _complete(cells, batch, name, "target")
+
+
+def _meaning(label: Any) -> Any:
+    """What spellings of one label share: 1, 1.0, True and true."""
+    text = str(label)
+    return float(text) if re.match(WHOLE, text) else {"true": 1.0, "false": 0.0}.get(text.lower(), text)
+
+
+def means_classes(batch: Batch, name: str) -> bool:
+    if not batch.typed and len(spellings := pc.unique(batch.table[name])) <= MOST_WHOLE_CLASSES:
+        with contextlib.suppress(ValueError):  # among so few, one that is no number makes them all labels
+            numbers = [float(text.replace(",", ".")) for text in spellings.to_pylist()]
+            return not any(number % 1 for number in numbers)
+        if not pc.any(pc.match_substring_regex(spellings, r"^-?\d*[.,]\d*[1-9]")).as_py():
+            return True
+    column = fit_column(batch, name)
+    kind = kind_of(column, f"the target {name!r}")
+    if kind == NUMBER:
+        values = np.unique(read_numbers(batch, name, "target"))
+        return len(values) <= MOST_WHOLE_CLASSES and not (values % 1).any()
+    if kind not in (CATEGORY, BOOLEAN):
+        raise ValueError(f"the target {name!r} is a {kind}; name another with --target, or pass --task classification")
+    return True
+
+
+def read_labels(batch: Batch, name: str, verbatim: bool) -> Array:
+    """Labels stay as they were typed. Those of a CSV file become integers only where that changes none."""
+    labels = _typed_labels(batch, name, verbatim)
+    if batch.typed:
+        return labels.astype(str) if labels.dtype.kind == "f" and (labels % 1).any() else labels
+    spellings = pc.unique(batch.table[name]).to_pylist()
+    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in spellings):
+        return labels.astype(np.int64)
+    first = {_meaning(text): text for text in reversed(spellings)}
+    return labels if len(first) == len(spellings) else _respelt(labels, first)
+
+
+def _respelt(labels: Array, spellings: dict[Any, Any]) -> Array:
+    table = {label: spellings.get(_meaning(label), label) for label in set(labels.tolist())}
+    return np.array([table[label] for label in labels.tolist()], object)
+
+
+def labels_like(classes: Array, batch: Batch, name: str) -> Array:
+    """A test file's labels, as the training file spelt them."""
+    verbatim = any(str(label).lower() in MISSING for label in classes)
+    return _respelt(_typed_labels(batch, name, verbatim), {_meaning(label): label for label in classes.tolist()})

@@ -1,0 +1,54 @@
+"""Writing a table batch by batch, as CSV or Parquet."""
+
+import csv
+import io
+import itertools
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TextIO
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from ..data.files import PARQUET_SUFFIXES
+from ..export.atomic import replacing
+
+BATCH_CELLS = 1 << 18  # turned into Python objects at a time
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+
+
+def _inert(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    runs = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if runs and not _NUMBER.fullmatch(cell) else cell
+
+
+def _write_csv(schema: Any, tables: Iterable[Any], stream: TextIO) -> None:
+    writer = csv.writer(stream, lineterminator="\n")
+    writer.writerow(map(_inert, schema.names))
+    for table in tables:
+        for batch in table.to_batches(max(1, BATCH_CELLS // table.num_columns)):
+            cells = (
+                column.to_pylist() if pa.types.is_floating(column.type) else map(_inert, column.to_pylist())
+                for column in batch.columns
+            )
+            writer.writerows(zip(*cells, strict=True))
+
+
+def write_tables(tables: Iterable[Any], output: Path | None) -> None:
+    """One or more with the same schema, as Parquet or CSV by the file's extension, or as CSV on standard output."""
+    first = next(rest := iter(tables))
+    schema, tables = first.schema, itertools.chain([first], rest)
+    if output is None:
+        _write_csv(schema, tables, sys.stdout)
+        return
+    with replacing(output) as partial:
+        if output.suffix.lower() in PARQUET_SUFFIXES:
+            with pa.parquet.ParquetWriter(partial, schema) as writer:
+                for table in tables:
+                    writer.write_table(table)
+        else:
+            with io.TextIOWrapper(pa.output_stream(partial), "utf-8", newline="") as stream:  # compresses by extension
+                _write_csv(schema, tables, stream)

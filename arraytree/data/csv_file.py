@@ -1,0 +1,158 @@
+"""Reading a CSV file block by block, as text."""
+
+import csv
+import io
+import itertools
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from .files import Spelling
+from .layout import NO_DELIMITER, filled_rows, find_delimiter, find_names, is_padded, read_rows
+
+HEAD_LINES = 50  # read to find the delimiter and the header
+BLOCK_BYTES = 1 << 22  # Arrow reads 32 blocks ahead, and no row may be longer than one
+PADDED_CELLS = 1 << 18  # held as Python objects at a time
+
+
+class CsvFile:
+    """It may be compressed. If its first line is `lone_name`, it has that one column, whatever its cells hold.
+
+    A row of empty cells is dropped, unless `keep_empty_rows` and a filled row follows it.
+    """
+
+    def __init__(self, path: Path, spelling: Spelling, keep_empty_rows: bool, lone_name: str | None) -> None:
+        self.path, self.spelling, self.keep_empty_rows = path, spelling, keep_empty_rows
+        with self._explained():
+            lines = list(itertools.islice(self._lines(), HEAD_LINES))
+            lone = lone_name and next(filter(None, map(str.strip, lines)), "").casefold() == lone_name.casefold()
+            self.delimiter = spelling.delimiter or (NO_DELIMITER if lone else find_delimiter(lines))
+            self.padded = is_padded(lines, self.delimiter)
+            rows = filled_rows(lines, self.delimiter, self.padded)
+        self.line, self.header = find_names(path, rows, spelling.skip_rows)
+        self.block_bytes = max(BLOCK_BYTES, 4 * max(map(len, lines)))
+        self.names = [name or f"unnamed {place + 1}" for place, name in enumerate(self.header)]
+        self.unnamed = {name for name, given in zip(self.names, self.header, strict=True) if not given}
+        self.schema = pa.schema([(name, pa.string()) for name in self.names])
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (UnicodeError, pa.ArrowException, csv.Error) as error:
+            if isinstance(error, UnicodeError) or "UTF8" in str(error):
+                raise ValueError(
+                    f"{self.path} is not {self.spelling.encoding} text; pass --encoding (such as cp1252 or utf-16), "
+                    "or unpack it, or save it as UTF-8 CSV or as .parquet"
+                ) from None
+            if "Empty CSV" not in str(error):
+                raise ValueError(
+                    f"cannot read {self.path}: {error}; mend that row (a cell that holds the delimiter needs quotes), "
+                    "or pass --delimiter or --skip-rows"
+                ) from None
+
+    def _lines(self) -> Iterator[str]:
+        with pa.input_stream(self.path) as stream, io.TextIOWrapper(stream, self.spelling.encoding) as text:
+            for line in itertools.islice(text, self.spelling.skip_rows, None):
+                yield line.removeprefix("\ufeff")
+
+    def _is_blank(self, text: str) -> bool:
+        return not text.strip(f" \t\x1a{self.delimiter}")
+
+    def _plain_blocks(self) -> Any:
+        places = [str(place) for place in range(len(self.names))]
+        return pa.csv.open_csv(
+            self.path,
+            # Only a reader on one thread can name the row of an error.
+            pa.csv.ReadOptions(
+                use_threads=False,
+                block_size=self.block_bytes,
+                column_names=places,
+                skip_rows=self.spelling.skip_rows + self.line,
+                encoding=self.spelling.encoding,
+            ),
+            pa.csv.ParseOptions(
+                delimiter=self.delimiter,
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: "skip" if self._is_blank(row.text) else "error",
+            ),
+            pa.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
+        )
+
+    def _padded_rows(self) -> Iterator[list[str]]:
+        """Arrow cannot read spaces before a quote."""
+        rows, width = read_rows(self._lines(), self.delimiter, True), len(self.names)
+        below = (row for row in rows if row and rows.line_num > self.line)
+        for number, row in enumerate(below, self.line + 1):
+            if len(row) == width:
+                yield row
+            elif not self._is_blank(text := self.delimiter.join(row)):
+                raise csv.Error(
+                    f"CSV parse error: Row #{number}: Expected {width} columns, got {len(row)}: {text:.100}"
+                )
+
+    def _blocks(self) -> Iterator[list[Any]]:
+        """The columns of each, untrimmed. Padding may first show far down the file."""
+        done = 0
+        if not self.padded:
+            with self._plain_blocks() as blocks:
+                for block in filter(len, blocks):
+                    if any(map(_has_padded_quote, block.columns)):
+                        break
+                    done += len(block)
+                    yield block.columns
+                else:
+                    return
+        rows = itertools.islice(self._padded_rows(), done, None)
+        while some := list(itertools.islice(rows, max(1, PADDED_CELLS // len(self.names)))):
+            yield [pa.array(cells, pa.string()) for cells in zip(*some, strict=True)]
+
+    def _checked_blocks(self) -> Iterator[Any]:
+        """Trimmed. Refuses what Arrow reads without a word: a second line of names, and a quote never closed."""
+        rows, last = 0, ""
+        unclosed = "a quote opens in row {} of {} and is never closed{}; close or remove it"
+        try:
+            for columns in self._blocks():
+                cells = [pc.utf8_trim_whitespace(column) for column in columns]
+                if len(cells) > 1 and pc.any(repeats := pc.equal(columns[0], self.header[0])).as_py():
+                    repeats = reduce(pc.and_, map(pc.equal, cells, self.header), repeats)
+                    if (row := pc.index(repeats, True).as_py()) >= 0:
+                        raise ValueError(f"row {rows + row + 1} of {self.path} repeats the column names; remove it")
+                rows, last = rows + len(cells[0]), cells[-1][-1].as_py()
+                yield pa.table(cells, self.names)
+        except pa.ArrowInvalid as error:
+            if "straddl" not in str(error):
+                raise
+            long = f", or that row has over {self.block_bytes:,} bytes"
+            raise ValueError(unclosed.format(rows + 1, self.path, long)) from None
+        if "\n" in last or "\r" in last:
+            [line] = deque(filter(str.strip, self._lines()), 1)
+            if not line.rstrip().endswith('"'):
+                raise ValueError(unclosed.format(rows, self.path, ""))
+
+    def read(self, names: list[str], rows: int) -> Iterator[Any]:
+        """These columns, in record batches of at most so many rows."""
+        empty = 0  # rows that wait for a filled one
+        with self._explained():
+            for table in self._checked_blocks():
+                filled = reduce(pc.or_, (pc.not_equal(cells, "") for cells in table.columns))
+                if not self.keep_empty_rows:
+                    yield from table.select(names).filter(filled).to_batches(rows)
+                    continue
+                if end := np.flatnonzero(filled).max(initial=-1) + 1:
+                    yield from pa.table([pa.repeat("", empty)] * len(names), names).to_batches(rows)
+                    yield from table.select(names)[:end].to_batches(rows)
+                    empty = 0
+                empty += len(table) - end
+
+
+def _has_padded_quote(cells: Any) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells.filter(pc.starts_with(cells, " ")), '^ +"')).as_py())

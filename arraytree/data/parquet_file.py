@@ -1,0 +1,39 @@
+"""Reading a Parquet file batch by batch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from .files import index_columns
+
+BUFFER_BYTES = 1 << 16  # for each column. Without a buffer, Arrow holds a whole row group
+
+
+class ParquetFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.unnamed: set[str] = set()
+        with self._opened() as file:
+            self.schema = file.schema_arrow
+        # pandas stores its index last, where it would pass for the target.
+        index = index_columns(self.schema)
+        named = [name for name in index if not name.startswith("__index_level_")]
+        self.names = named + [name for name in self.schema.names if name not in index]
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        try:
+            with pa.parquet.ParquetFile(self.path, pre_buffer=False, buffer_size=BUFFER_BYTES) as file:
+                yield file
+        except (pa.ArrowException, OSError) as error:
+            raise ValueError(f"cannot read {self.path}: {error}") from None
+
+    def read(self, names: list[str], rows: int) -> Iterator[Any]:
+        """These columns, in record batches of at most so many rows."""
+        with self._opened() as file:
+            for batch in file.iter_batches(rows, columns=names):
+                yield batch.select(names)
