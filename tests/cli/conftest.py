@@ -1,6 +1,7 @@
 import pytest
 
 from arraytree.cli.main import main
+from arraytree.data import csv_file, stream
 
 
 @pytest.fixture
@@ -13,3 +14,15 @@ def run(tmp_path, monkeypatch, capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def shrink(monkeypatch):
+    """From its call on, a batch has about so many cells, and a block of CSV a few lines."""
+
+    def shrink(cells):
+        monkeypatch.setattr(stream, "PIECE_CELLS", cells)
+        monkeypatch.setattr(csv_file, "PADDED_CELLS", cells)
+        monkeypatch.setattr(csv_file, "BLOCK_BYTES", 64)
+
+    return shrink
