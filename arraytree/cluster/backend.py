@@ -5,7 +5,7 @@ Tables that the client has, such as validation rows, stay with the CPU back end 
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
 from queue import SimpleQueue
@@ -33,7 +33,6 @@ MOST_LEAVES = 4_096  # of a tree whose rows are sharded: past it, histograms out
 MEMORY_SHARE = 0.6  # of a worker's limit, at which Dask begins to spill
 ROW_BYTES = 28  # beside a row's bins: its target, its weight, and its chances in a bootstrap
 CHUNKS_PER_WORKER = 8  # of a forest's trees, so that a faster worker takes more
-CLOSING_SECONDS = 0.2
 
 
 def _bin_piece(edges: Edges, table: Table, _: slice) -> Sealed:
@@ -67,11 +66,8 @@ class ClusterBackend(CpuBackend):
             self._dismiss()
 
     def _dismiss(self) -> None:
-        """A GPU's memory is given back only when its actor is told. One that is busy is not waited for."""
-        for member in (member for team in self._teams.values() for member in team.members if member.actor):
-            member.waiting = [("close", ())]
-            with suppress(OSError, RuntimeError):
-                member.start_trip().result(CLOSING_SECONDS)
+        for team in self._teams.values():
+            team.dismiss()
         self._teams.clear()
         self._scattered.clear()
 

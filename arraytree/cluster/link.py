@@ -2,7 +2,7 @@
 
 import concurrent.futures
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 from weakref import WeakSet
 
@@ -16,7 +16,7 @@ _LOCAL = ("127.0.0.1", "localhost", "[::1]", "inproc:")
 
 
 class Sealed:
-    """Dask looks into tuples and lists, and rebuilds them. It leaves this whole, and sends its arrays without copies."""
+    """Dask looks into tuples and lists, and rebuilds them. It leaves this whole, and does not copy its arrays."""
 
     def __init__(self, content: Any) -> None:
         self.content = content
@@ -40,7 +40,7 @@ class Link:
         self._futures: WeakSet[Any] = WeakSet()
 
     def own(self, future: Any) -> Any:
-        """It is cancelled when the fit ends, even if a traceback still refers to it."""
+        """It is released when the fit ends, even if a traceback still refers to it."""
         self._futures.add(future)
         return future
 
@@ -93,5 +93,5 @@ def linked() -> Iterator[Link]:
         yield link
     finally:
         client.direct_to_workers = direct
-        with suppress(OSError, RuntimeError):  # the scheduler is gone, and all that it held
-            client.cancel(list(link._futures))
+        for future in list(link._futures):
+            future.release()

@@ -67,7 +67,8 @@ def _check_order(ours: list[_Head], theirs: list[_Head], role: str) -> None:
     for own, other in zip(ours, theirs, strict=False):
         if own.order and other.order and own.order[0] == other.order[0] and own.order != other.order:
             raise ValueError(
-                f"X and {role} have their rows in different orders, as after a shuffle; make {role} a column of X, and pass its name"
+                f"X and {role} have their rows in different orders, as after a shuffle; "
+                f"make {role} a column of X, and pass its name"
             )
 
 

@@ -1,5 +1,6 @@
 """The actors that hold a table's bins, one a worker, and calling them all at once."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from ..kernels.contract import Array, BinnedTable
 from .holder import Holder, Machine
 from .link import Link, Sealed
+
+CLOSING_SECONDS = 0.2
 
 
 class Member:
@@ -49,6 +52,16 @@ class Team:
         self.later(method, *arguments)
         return self.trip()
 
+    def dismiss(self) -> None:
+        """A GPU's memory is given back only when its actor is told. One that is busy or lost is not waited for."""
+        for member in self.members:
+            member.waiting = [("close", ())]
+            with suppress(OSError, RuntimeError):
+                if member.actor:
+                    member.start_trip().result(CLOSING_SECONDS)
+            with suppress(OSError, RuntimeError):  # releasing would not do: the Actor has a future of its own
+                member.future.cancel()
+
 
 class Scattered(NamedTuple):
     """The bins of a table, in pieces on the workers."""
@@ -61,6 +74,4 @@ class Scattered(NamedTuple):
         first, last = np.searchsorted(self.ends, rows.start, "right") - 1, np.searchsorted(self.ends, rows.stop)
         own = Sealed((machine, table, slice(rows.start - self.ends[first], rows.stop - self.ends[first])))
         options = {"actor": True, "workers": [machine.address], "pure": False}
-        return Member(
-            link, machine, rows, link.own(link.client.submit(Holder, own, *self.futures[first:last], **options))
-        )
+        return Member(link, machine, rows, link.client.submit(Holder, own, *self.futures[first:last], **options))

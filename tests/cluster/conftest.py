@@ -1,28 +1,9 @@
-"""Real worker processes on the loopback address."""
-
-import time
-from contextlib import contextmanager
-
 import pytest
-from distributed import Client, LocalCluster
+from clusters import assert_nothing_is_left, connected, cut
+from samples import model_bytes
+from sklearn.base import clone
 
-
-def held(dask_worker):
-    return len(dask_worker.data) + len(dask_worker.state.actors)
-
-
-def assert_nothing_is_left(client):
-    deadline = time.monotonic() + 20
-    while any(left := client.run(held).values()) and time.monotonic() < deadline:
-        time.sleep(0.01)
-    assert not any(left)
-
-
-@contextmanager
-def connected(workers, **options):
-    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
-    with LocalCluster(n_workers=workers, **settings | options) as cluster, Client(cluster) as client:
-        yield client
+from arraytree.cluster import backend
 
 
 @pytest.fixture(scope="package")
@@ -48,3 +29,23 @@ def use_workers(client, monkeypatch):
         monkeypatch.setattr(client, "nthreads", lambda: dict(sorted(every().items())[:count]))
 
     return use
+
+
+@pytest.fixture
+def by_rows(monkeypatch):
+    """As if no worker could hold all the bins."""
+    monkeypatch.setattr(backend.ClusterBackend, "_roomy", lambda *_: [])
+
+
+@pytest.fixture
+def same(client, tmp_path):
+    def same(model, X, y, weights=None, **more):
+        ours = clone(model).fit(cut(X), cut(y, [0.5]), weights if weights is None else cut(weights), **more)
+        reference = clone(model).set_params(device="cpu").fit(X, y, weights, **more)
+        assert (ours.device_[:4], model_bytes(ours)) == ("dask", model_bytes(reference))
+        for name, fitted in (("ours", ours), ("reference", reference)):
+            fitted.save(tmp_path / name)
+        assert (tmp_path / "ours").read_bytes() == (tmp_path / "reference").read_bytes()
+        return ours
+
+    return same

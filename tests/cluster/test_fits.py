@@ -1,13 +1,11 @@
 """A fit on a cluster gives the bytes of one in memory."""
 
-from itertools import pairwise
-
 import dask
-import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from clusters import cut, sorted_problem
 from samples import (
     BOOSTERS,
     EVERY,
@@ -21,49 +19,11 @@ from samples import (
     small,
     target_for,
 )
-from sklearn.base import clone
 
 from arraytree import C45Classifier
-from arraytree.cluster import backend, workspace
+from arraytree.cluster import workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag", "ignore:.*together weigh less")
-
-
-def cut(table, cuts=(0.1, 0.1, 0.45, 0.46)):
-    """Uneven partitions, one of them empty."""
-    ends = [0, *(int(share * len(table)) for share in cuts), len(table)]
-    if isinstance(table, np.ndarray):
-        return da.from_array(table, (tuple(np.diff(ends).tolist()), *[2] * (table.ndim - 1)))
-    return dd.from_delayed(
-        [dask.delayed(table.iloc[a:b]) for a, b in pairwise(ends)], table.iloc[:0], verify_meta=False
-    )
-
-
-@pytest.fixture
-def by_rows(monkeypatch):
-    """As if no worker could hold all the bins."""
-    monkeypatch.setattr(backend.ClusterBackend, "_roomy", lambda *_: [])
-
-
-@pytest.fixture
-def same(client, tmp_path):
-    def same(model, X, y, weights=None, **more):
-        ours = clone(model).fit(cut(X), cut(y, [0.5]), weights if weights is None else cut(weights), **more)
-        reference = clone(model).set_params(device="cpu").fit(X, y, weights, **more)
-        assert (ours.device_[:4], model_bytes(ours)) == ("dask", model_bytes(reference))
-        for name, fitted in (("ours", ours), ("reference", reference)):
-            fitted.save(tmp_path / name)
-        assert (tmp_path / "ours").read_bytes() == (tmp_path / "reference").read_bytes()
-        return ours
-
-    return same
-
-
-def sorted_problem(kind, rows=400):
-    """So that most partitions lack a class, and some a category."""
-    X, score = mixed(rows)
-    order = np.argsort(score)
-    return X.iloc[order], target_for(kind, score)[order]
 
 
 @pytest.mark.parametrize("workers", [1, 2, 3])
