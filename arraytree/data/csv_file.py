@@ -19,8 +19,10 @@ from .files import Spelling
 from .layout import NO_DELIMITER, filled_rows, find_delimiter, find_names, is_padded, read_rows
 
 HEAD_LINES = 50  # read to find the delimiter and the header
-BLOCK_BYTES = 1 << 22  # Arrow reads 32 blocks ahead, and no row may be longer than one
+BLOCK_CHARACTERS = 1 << 22  # parsed at a time
+LONGEST_ROW = 1 << 25  # in characters: a quote that is open for longer counts as never closed
 PADDED_CELLS = 1 << 18  # held as Python objects at a time
+_END = "\x1aend of the block"
 
 
 class CsvFile:
@@ -38,7 +40,6 @@ class CsvFile:
             self.padded = is_padded(lines, self.delimiter)
             rows = filled_rows(lines, self.delimiter, self.padded)
         self.line, self.header = find_names(path, rows, spelling.skip_rows)
-        self.block_bytes = max(BLOCK_BYTES, 4 * max(map(len, lines)))
         self.names = [name or f"unnamed {place + 1}" for place, name in enumerate(self.header)]
         self.unnamed = {name for name, given in zip(self.names, self.header, strict=True) if not given}
         self.schema = pa.schema([(name, pa.string()) for name in self.names])
@@ -53,39 +54,66 @@ class CsvFile:
                     f"{self.path} is not {self.spelling.encoding} text; pass --encoding (such as cp1252 or utf-16), "
                     "or unpack it, or save it as UTF-8 CSV or as .parquet"
                 ) from None
-            if "Empty CSV" not in str(error):
-                raise ValueError(
-                    f"cannot read {self.path}: {error}; mend that row (a cell that holds the delimiter needs quotes), "
-                    "or pass --delimiter or --skip-rows"
-                ) from None
+            raise ValueError(
+                f"cannot read {self.path}: {error}; mend that row (a cell that holds the delimiter needs quotes), "
+                "or pass --delimiter or --skip-rows"
+            ) from None
+
+    def _opened(self, newline: str | None) -> io.TextIOWrapper:
+        return io.TextIOWrapper(pa.input_stream(self.path), self.spelling.encoding, newline=newline)
 
     def _lines(self) -> Iterator[str]:
-        with pa.input_stream(self.path) as stream, io.TextIOWrapper(stream, self.spelling.encoding) as text:
+        with self._opened(None) as text:
             for line in itertools.islice(text, self.spelling.skip_rows, None):
                 yield line.removeprefix("\ufeff")
 
-    def _is_blank(self, text: str) -> bool:
-        return not text.strip(f" \t\x1a{self.delimiter}")
+    def _skip_if_blank(self, number: int, cells: int, text: str) -> None:
+        """Of a row that has too few cells or too many."""
+        if text.strip(f" \t\x1a{self.delimiter}"):
+            expected = f"Expected {len(self.names)} columns, got {cells}"
+            raise csv.Error(f"CSV parse error: Row #{number}: {expected}: {text[:96]}{' ...' * (len(text) > 96)}")
 
-    def _plain_blocks(self) -> Any:
-        places = [str(place) for place in range(len(self.names))]
-        return pa.csv.open_csv(
-            self.path,
-            # Only a reader on one thread can name the row of an error.
-            pa.csv.ReadOptions(
-                use_threads=False,
-                block_size=self.block_bytes,
-                column_names=places,
-                skip_rows=self.spelling.skip_rows + self.line,
-                encoding=self.spelling.encoding,
-            ),
-            pa.csv.ParseOptions(
-                delimiter=self.delimiter,
-                newlines_in_values=True,
-                invalid_row_handler=lambda row: "skip" if self._is_blank(row.text) else "error",
-            ),
+    def _parsed(self, text: str) -> tuple[Any, list[Any]]:
+        """Its rows, and apart from them those of another width."""
+        data, places, odd = f"\n{text}".encode(), [str(place) for place in range(len(self.names))], []
+
+        def set_aside(row: Any) -> str:
+            odd.append(row)
+            return "skip"
+
+        table = pa.csv.read_csv(
+            pa.BufferReader(data),
+            # Only a reader on one thread can number the rows.
+            pa.csv.ReadOptions(use_threads=False, block_size=len(data), column_names=places),
+            pa.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=set_aside),
             pa.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
         )
+        return table, odd
+
+    def _plain_blocks(self) -> Iterator[Any]:
+        """Arrow's own reader of blocks is 32 ahead, on a thread that can hang the exit after an error.
+
+        A block must end outside quotes. It does if a line that is added to it comes back as a row of its own.
+        """
+        end, number, rows = self.delimiter * len(self.names) + _END, self.spelling.skip_rows + self.line, 0
+        with self._opened("") as file:
+            deque(itertools.islice(file, number), 0)
+            text, more = "", file.read(BLOCK_CHARACTERS)
+            while more:
+                text += more + file.readline()
+                more = file.read(BLOCK_CHARACTERS)
+                table, odd = self._parsed(text + end if more else text)
+                if more and not (odd and odd[-1].text == end):
+                    if len(text) > LONGEST_ROW:
+                        raise self._unclosed(rows + len(table) + bool(odd and odd[-1].text.endswith(end)))
+                    continue
+                for row in odd[:-1] if more else odd:
+                    self._skip_if_blank(number + row.number, row.actual_columns, row.text)
+                text, number, rows = "", number + (odd[-1].number - 1 if more else 0), rows + len(table)
+                yield table
+
+    def _unclosed(self, row: int) -> ValueError:
+        return ValueError(f"a quote opens in row {row} of {self.path} and is never closed; close or remove it")
 
     def _padded_rows(self) -> Iterator[list[str]]:
         """Arrow cannot read spaces before a quote."""
@@ -94,23 +122,20 @@ class CsvFile:
         for number, row in enumerate(below, self.line + 1):
             if len(row) == width:
                 yield row
-            elif not self._is_blank(text := self.delimiter.join(row)):
-                raise csv.Error(
-                    f"CSV parse error: Row #{number}: Expected {width} columns, got {len(row)}: {text:.100}"
-                )
+            else:
+                self._skip_if_blank(number, len(row), self.delimiter.join(row))
 
     def _blocks(self) -> Iterator[list[Any]]:
         """The columns of each, untrimmed. Padding may first show far down the file."""
         done = 0
         if not self.padded:
-            with self._plain_blocks() as blocks:
-                for block in filter(len, blocks):
-                    if any(map(_has_padded_quote, block.columns)):
-                        break
-                    done += len(block)
-                    yield block.columns
-                else:
-                    return
+            for block in filter(len, self._plain_blocks()):
+                if any(map(_has_padded_quote, block.columns)):
+                    break
+                done += len(block)
+                yield block.columns
+            else:
+                return
         rows = itertools.islice(self._padded_rows(), done, None)
         while some := list(itertools.islice(rows, max(1, PADDED_CELLS // len(self.names)))):
             yield [pa.array(cells, pa.string()) for cells in zip(*some, strict=True)]
@@ -118,25 +143,18 @@ class CsvFile:
     def _checked_blocks(self) -> Iterator[Any]:
         """Trimmed. Refuses what Arrow reads without a word: a second line of names, and a quote never closed."""
         rows, last = 0, ""
-        unclosed = "a quote opens in row {} of {} and is never closed{}; close or remove it"
-        try:
-            for columns in self._blocks():
-                cells = [pc.utf8_trim_whitespace(column) for column in columns]
-                if len(cells) > 1 and pc.any(repeats := pc.equal(columns[0], self.header[0])).as_py():
-                    repeats = reduce(pc.and_, map(pc.equal, cells, self.header), repeats)
-                    if (row := pc.index(repeats, True).as_py()) >= 0:
-                        raise ValueError(f"row {rows + row + 1} of {self.path} repeats the column names; remove it")
-                rows, last = rows + len(cells[0]), cells[-1][-1].as_py()
-                yield pa.table(cells, self.names)
-        except pa.ArrowInvalid as error:
-            if "straddl" not in str(error):
-                raise
-            long = f", or that row has over {self.block_bytes:,} bytes"
-            raise ValueError(unclosed.format(rows + 1, self.path, long)) from None
+        for columns in self._blocks():
+            cells = [pc.utf8_trim_whitespace(column) for column in columns]
+            if len(cells) > 1 and pc.any(repeats := pc.equal(columns[0], self.header[0])).as_py():
+                repeats = reduce(pc.and_, map(pc.equal, cells, self.header), repeats)
+                if (row := pc.index(repeats, True).as_py()) >= 0:
+                    raise ValueError(f"row {rows + row + 1} of {self.path} repeats the column names; remove it")
+            rows, last = rows + len(cells[0]), cells[-1][-1].as_py()
+            yield pa.table(cells, self.names)
         if "\n" in last or "\r" in last:
             [line] = deque(filter(str.strip, self._lines()), 1)
             if not line.rstrip().endswith('"'):
-                raise ValueError(unclosed.format(rows, self.path, ""))
+                raise self._unclosed(rows)
 
     def read(self, names: list[str], rows: int) -> Iterator[Any]:
         """These columns, in record batches of at most so many rows."""

@@ -23,7 +23,7 @@ Part = CsvFile | ParquetFile
 
 def files_under(*paths: Path | None) -> list[Path]:
     """Each file itself, and every file of each folder, in the order of `pyarrow.dataset`: by its path as text."""
-    found = []
+    found: list[Path] = []
     for path in filter(None, paths):
         if path.is_dir():
             entries = pa.fs.LocalFileSystem().get_file_info(pa.fs.FileSelector(str(path), recursive=True))

@@ -88,6 +88,7 @@ def test_batches_change_nothing_in_the_report(run, frame, shrink, name, flags):
         ([""] * 30 + ["a", "b"], ["a", "b"]),
         ([""] * 30 + ["true", "False"], None),
         (["1"] * 14 + ["a", "b", "c"] * 6, ["1", "a", "b", "c"]),
+        (['"a\n\n' + "1,p\n" * 40 + 'z"', "b"] * 3, ["a\n\n" + "1,p\n" * 40 + "z", "b"]),
         (["true"] * 30 + ["perhaps"], ["perhaps", "true"]),
         (["a"] * 60 + [' "b"', "c"], ["a", "b", "c"]),
     ],
@@ -118,8 +119,9 @@ def test_values_are_counted_only_so_far(run, shrink, monkeypatch):
         ("1,a", "x,y\n1,a", "row 81 of t.csv repeats the column names"),
         ("1,a", '1,"a\n1,a', "a quote opens in row 81"),
         ("1,a", '1,"a' + "\n1,a" * 200, "a quote opens in row 81"),
+        ("1,a", '"1,a' + "\n1,a" * 200, "a quote opens in row 81"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_refusal_counts_rows_from_the_start_of_the_file(run, shrink, first, last, message):
     shrink(20)
