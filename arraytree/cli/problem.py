@@ -73,7 +73,7 @@ def _first_pass(files: Files, names: list[str], gathered: list[str]) -> tuple[di
     for batch in files.batches([*censuses, *gathered]):
         for name, census in censuses.items():
             census.add(batch.table[name])
-        parts.append(batch.select(gathered))
+        parts.append(batch.copied(gathered))
     return censuses, concatenated(parts)
 
 
@@ -154,7 +154,7 @@ class HeldOut:
     def __init__(self, files: Files, trained: Problem, roles: Roles) -> None:
         *_, target = (files.find(name, "the training file has it") for name in [*trained.X.names, roles.target])
         weight = roles.weight if roles.weight in files.names else None
-        whole = concatenated(files.batches([target, weight] if weight else [target]))
+        whole = _first_pass(files, [], [target, weight] if weight else [target])[1]
         if roles.classes:
             self._y = labels_like(np.array(sorted(set(trained.y.tolist())), object), whole, target)
         else:

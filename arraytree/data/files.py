@@ -46,6 +46,11 @@ class Batch:
     def select(self, names: list[str]) -> "Batch":
         return replace(self, table=self.table.select(names))
 
+    def copied(self, names: list[str]) -> "Batch":
+        """As `select`, but to be kept: a batch's columns may share one owner, which any of them keeps alive."""
+        columns = [pa.chunked_array([pa.concat_arrays([part]) for part in self.table[name].chunks]) for name in names]
+        return replace(self, table=pa.table(columns, names))
+
 
 def concatenated(batches: Iterable[Batch]) -> Batch:
     tables, origins, rows = [], [], 0

@@ -171,6 +171,24 @@ def test_the_columns_are_read_no_more_often_than_needed(run, frame, shrink, monk
     assert (finished["a"], finished["kind"], finished["y"]) == (passes, passes, 1)
 
 
+def test_no_pass_holds_the_table(run, shrink, monkeypatch):
+    monkeypatch.setattr(distinct, "MOST_COUNTED", 5)
+    shrink(4_000)
+    monkeypatch.setattr(csv_file, "BLOCK_CHARACTERS", 1 << 16)
+    X = pd.DataFrame(np.random.default_rng(0).random((8_000, 10))).add_prefix("x")
+    X.assign(y=X.x0 > 0.5).to_csv("t.csv", index=False)
+    read, before, held = csv_file.CsvFile.read, pa.total_allocated_bytes(), []
+
+    def measured(*arguments):
+        for batch in read(*arguments):
+            held.append(pa.total_allocated_bytes() - before)
+            yield batch
+
+    monkeypatch.setattr(csv_file.CsvFile, "read", measured)
+    assert run("fit", "t.csv", "--model", "tree", "-o", "m")[0] == run("predict", "m", "t.csv")[0] == 0
+    assert max(held) < Path("t.csv").stat().st_size * 0.75
+
+
 @pytest.mark.parametrize("cells", [150, stream.PIECE_CELLS])
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_a_folder_is_read_in_the_order_of_an_arrow_dataset(run, frame, shrink, kind, cells):
