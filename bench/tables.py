@@ -15,12 +15,12 @@ class Split(NamedTuple):
     y_test: np.ndarray
 
 
-def synthetic(rows, classes, test_rows=200_000):
+def synthetic(rows, classes, test_rows=200_000, seed=0):
     """28 float32 columns, some skewed and some with few values, and a noisy score with interactions.
 
     The target is the score for `classes=0`, its sign for 2, and otherwise its quantile.
     """
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     X = rng.standard_normal((rows + test_rows, 28), dtype=np.float32)
     skewed, rounded = X[:, 2::7], X[:, 3::7]
     np.exp(skewed, out=skewed)

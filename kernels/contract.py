@@ -6,9 +6,12 @@ work must not show. docs/architecture.md gives the arithmetic that makes this po
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from .boosting import Boosted, Margins
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Item = TypeVar("Item")
@@ -299,99 +302,6 @@ class Shard(Protocol):
     def write(self, places: Array, statistics: Array) -> None: ...
 
 
-# In boosting, a row has a margin for each output: the sum of its leaves' steps. The model predicts baseline + margin.
-SQUARED, QUANTILE, HUBER, POISSON, GAMMA, LOGISTIC, SOFTMAX = range(7)
-LEAST_HESSIAN = 2.0**-900  # so that 0 can mark a row outside the sample, and one factor can scale any sum
-EVERY_ROW = 2**32
-
-
-class Sample(NamedTuple):
-    """The rows whose hash with `key` has a high half under `limit`."""
-
-    key: int = 0
-    limit: int = EVERY_ROW
-
-
-class Move(NamedTuple):
-    """One pass over the rows: add steps to their margins, and find their losses and gradients there."""
-
-    loss: int
-    parameter: float  # the quantile, or the residual beyond which Huber's loss is linear
-    baseline: Array  # float64 [outputs]
-    steps: Array  # float64: for each node of the last BinnedTrees; or empty
-    keep: bool  # the margins keep the steps
-    sample: Sample  # the rows that get gradients
-    scored: Sample  # losses are summed apart for these rows and for the others
-    loss_exponent: int  # and in units of 2^-62 of this power of two, which they must lie under
-
-
-class Slopes(NamedTuple):
-    """What a Move found, on the host. A fixed-point sum is a pair: high * 2^31 + low."""
-
-    largest: Array  # float64 [outputs, 2]: the largest size of a gradient, and of a hessian
-    largest_loss: float
-    sums: Array  # int64 [2, 2, 2]: for the scored rows and the others, the sums of weighted losses and of weights
-    sampled: Array  # as in Round
-
-
-BINNED_NODE = np.dtype([("column", np.uint32), ("lowest", np.uint32), ("span", np.uint32), ("child", np.uint32)])
-BY_FLAGS = 2**32 - 1
-
-
-class BinnedTrees(NamedTuple):
-    """A round's trees, laid out for a walk on bins.
-
-    A row goes to `child` if its bin lies from `lowest` to `lowest + span`, and else to the next node. With a span
-    of BY_FLAGS it goes to child + flags[lowest + bin]. A leaf is its own child.
-    """
-
-    nodes: Array  # BINNED_NODE
-    roots: Array  # int64 [outputs]
-    depths: Array  # int64 [outputs]
-    flags: Array  # uint8; never empty
-
-
-class Digits(NamedTuple):
-    """One step of a radix selection among the sample's residuals, which are ordered by `sort_key` of their bits."""
-
-    baseline: float
-    absolute: bool  # take the residuals' sizes
-    by_leaf: bool  # a group for each node of the last BinnedTrees, or else one of all rows
-    prefixes: Array  # int64 [groups]: the digits that are settled, in their places
-    shift: int  # the next digit's place
-    bits: int
-    weight_exponent: int  # a row weighs its hessian, in units of this power of two
-
-
-class Margins(Protocol):
-    """A booster's rows on a back end's device."""
-
-    gradients: Gradients
-
-    def move(self, move: Move) -> Slopes: ...
-
-    def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
-        """Note each row's leaves. Returns int64 [nodes, 5]: a leaf's sampled rows, then the fixed-point sums of
-        their gradients and of their hessians, in units of 2^-62 of a Round's `exponents`, if any are given."""
-
-    def count_digits(self, digits: Digits) -> Array:
-        """int64 [groups, 2^bits]: the weight of a group's rows that have its prefix, by their next digit."""
-
-    def fetch(self) -> Array:
-        """The margins, as float64 [rows, outputs] on the host."""
-
-
-class Boosted(NamedTuple):
-    """The rows that Margins start from, on the host or the device."""
-
-    table: BinnedTable
-    targets: Array  # float64 [rows]: numbers, or the numbers of classes
-    weights: Array  # float64 [rows], up to 1; or empty
-    outputs: int
-    margins: Array | None  # float64 [rows, outputs]; None for zeros
-    block: int = BOOTSTRAP_BLOCK  # as in the job's Sampling
-
-
 PACKED_NODE = np.dtype([("value", np.float64), ("link", np.uint32), ("info", np.uint32)])
 IS_LEAF, MISSING_RIGHT, CATEGORY_BITS, CATEGORY_LIST = 1, 2, 4, 8
 INFO_SHIFT = 4
@@ -478,7 +388,7 @@ class Backend(Protocol):
 
     def shard(self, job: Job) -> Shard: ...
 
-    def margins(self, rows: Boosted) -> Margins: ...
+    def margins(self, rows: "Boosted") -> "Margins": ...
 
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
         """uint32 [trees, rows]: how often each tree's bootstrap draws each row. On the device."""

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from ..data.pieces import PiecedTable, place_among
-from ..kernels.contract import Array, BinnedTable, Boosted, Edges, Job, Margins, Table, Workspace
+from ..kernels.boosting import Boosted, Margins
+from ..kernels.contract import Array, BinnedTable, Edges, Job, Table, Workspace
 from ..kernels.cpu.backend import CpuBackend
 from ..kernels.cpu.shard import Scanner
 from ..kernels.jit import FINGERPRINT

@@ -7,7 +7,8 @@ import numpy as np
 import psutil
 
 from ..devices import choose_backend
-from ..kernels.contract import Array, BinnedTable, Boosted, DeviceMemoryError, Job, Margins, Move, Round, Slopes
+from ..kernels.boosting import Boosted, Margins, Move, Slopes
+from ..kernels.contract import Array, BinnedTable, DeviceMemoryError, Job, Round
 from ..kernels.jit import FINGERPRINT
 from ..kernels.plan import from_row
 from ..trees.grow import Finish, grow_trees

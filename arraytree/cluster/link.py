@@ -3,6 +3,7 @@
 import concurrent.futures
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
@@ -12,6 +13,7 @@ except ImportError:
     raise ImportError("fitting on Dask needs its scheduler: pip install 'arraytree[dask]'") from None
 
 PATIENCE_SECONDS = 0.25  # between looks at whether the workers still live
+TRANSFER_SECONDS = 120
 _LOCAL = ("127.0.0.1", "localhost", "[::1]", "inproc:")
 
 
@@ -60,8 +62,13 @@ class Link:
                 f"the Dask worker {min(lost)} was lost, and its share of the fit with it; fit again"
             ) from cause
 
+    def fetch(self, future: Any) -> Any:
+        """A timeout would cut a transfer short, so the wait for the task comes first."""
+        self.result(partial(distributed.wait, [future]))
+        return self.result(lambda _: future.result(TRANSFER_SECONDS))
+
     def result(self, call: Callable[[float], Any], needs: Any = None) -> Any:
-        """Of a future's `result`. Dask would wait for ever for a lost worker, or for the actor that it `needs`."""
+        """Of a call that takes a timeout. Dask would wait for ever for a lost worker, or an actor that it `needs`."""
         while True:
             try:
                 return call(PATIENCE_SECONDS)
@@ -79,7 +86,7 @@ class Link:
         """In order. Each is released once it has been fetched."""
         futures.reverse()
         while futures:
-            yield self.result(futures.pop().result)
+            yield self.fetch(futures.pop())
 
 
 @contextmanager

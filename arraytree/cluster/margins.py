@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ..kernels.contract import Array, BinnedTrees, Boosted, Digits, Gradients, Move, Slopes
+from ..kernels.boosting import BinnedTrees, Boosted, Digits, Move, Slopes
+from ..kernels.contract import Array, Gradients
 from ..kernels.plan import LEAF_WORDS, count_shift
 from .team import Team
 

@@ -25,7 +25,7 @@ class Member:
         self.waiting.append((method, arguments))
 
     def start_trip(self) -> Any:
-        actor = self.actor = self.actor or self.link.result(self.future.result)
+        actor = self.actor = self.actor or self.link.fetch(self.future)
         calls, self.waiting, self.trips = self.waiting, [], self.trips + 1
         if self.future.status != "finished":
             raise ConnectionError(f"the Dask worker {self.machine.address} lost its share of the fit; fit again")

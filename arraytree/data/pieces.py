@@ -47,7 +47,7 @@ class Reader:
         findings, names, table = read_piece(recognise(piece), self.recipe, place.rows)
         self._take_in(findings, names)
         if table.shape[0]:
-            self.survey.add(table, place.first, self.least_rows, backend.map)
+            self.survey.add(table, place.first, self.least_rows, backend)
         return self
 
     def merge(self, other: "Reader") -> None:

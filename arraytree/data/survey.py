@@ -1,17 +1,20 @@
 """What one pass over a table in pieces keeps for placing its bin edges. Surveys of any pieces merge to the same."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from ..kernels.contract import Array, Table
+from ..kernels.contract import Array, Backend, Table
 from ..kernels.host.cuts import TAIL, sample_places
-from ..kernels.host.skim import ANY_HASH, hashes_of, skim
+from ..kernels.host.skim import ANY_HASH, Skimmed, hashes_of, skim
+from ..kernels.threads import slices
 from . import edges
 from .edges import Counted, tail_of
 
-FIRST_ROWS, MOST_ROWS = 1 << 13, 1 << 18  # skimmed at a time: few at first, while no bound spares any
+CHUNK_ROWS, CHUNK_COLUMNS = 1 << 14, 16  # skimmed at a time, while they are in cache
+WAITING_VALUES = 4 * TAIL  # more repay sorting them in, which draws the bounds closer
 
 
 class Rarities:
@@ -20,12 +23,25 @@ class Rarities:
     def __init__(self, most: int) -> None:
         self.most, self.tails, self.hashed = most, Counted(np.empty(0), np.empty(0, np.int64)), np.empty(0)
         self.low, self.high, self.limit = np.inf, -np.inf, ANY_HASH
+        self._found: list[tuple[Array, Array, Skimmed]] = []
+        self._waiting = 0
 
     def add(self, values: Array) -> None:
         outside, hashed = np.empty((2, len(values)))
         found = skim(values, self.low, self.high, self.limit, outside, hashed)
-        counts = np.r_[np.ones(found.outside, np.int64), found.at_low, found.at_high]
-        self.take_in(Counted(np.r_[outside[: found.outside], self.low, self.high], counts), hashed[: found.hashed])
+        self._found.append((outside[: found.outside].copy(), hashed[: found.hashed].copy(), found))
+        self._waiting += found.outside + found.hashed + 1
+        if self._waiting > WAITING_VALUES:
+            self.settle()
+
+    def settle(self) -> None:
+        """Take in what was added."""
+        if self._found:
+            outside, hashed, found = zip(*self._found, strict=True)
+            count, _, at_low, at_high = np.sum(found, axis=0)
+            tails = Counted(np.concatenate([*outside, [self.low, self.high]]), np.r_[np.ones(count), at_low, at_high])
+            self._found, self._waiting = [], 0
+            self.take_in(tails, np.concatenate(hashed))
 
     def take_in(self, tails: Counted, hashed: Array) -> None:
         values, counts = (np.r_[own, new[tails.counts > 0]] for own, new in zip(self.tails, tails, strict=True))
@@ -54,22 +70,25 @@ class Survey:
         self.rows, self.rarities = 0, [Rarities(max_bins + 1) for _ in range(columns)]
         self._numbers, self._samples = [np.empty(0, np.int64)], [np.empty((0, columns), np.float32)]
 
-    def add(self, table: Table, first_row: int, least_rows: int, each: Callable[..., Any]) -> None:
-        """These rows are numbered from `first_row`, among at least `least_rows`. `each` maps a step over columns."""
+    def add(self, table: Table, first_row: int, least_rows: int, backend: Backend) -> None:
+        """These rows are numbered from `first_row`, among at least `least_rows`."""
         rows, columns = table.shape
         numbers = np.arange(first_row, first_row + rows)
         picked = sample_places(numbers, max(least_rows, first_row + rows), edges.SAMPLE_ROWS)
         self._numbers.append(numbers[picked])
         self._samples.append(table.tile(picked, slice(0, columns)))
 
-        def skim_column(column: int) -> None:
-            start = 0
-            while start < rows:
-                part = slice(start, min(start + min(max(self.rows + start, FIRST_ROWS), MOST_ROWS), rows))
-                self.rarities[column].add(np.array(table.tile(part, slice(column, column + 1))[:, 0], np.float64))
-                start = part.stop
+        # A short first chunk draws the bounds, so that few values of the others are sorted.
+        parts = [slice(*pair) for pair in pairwise(np.unique(np.r_[0, CHUNK_ROWS // 4 : rows : CHUNK_ROWS, rows]))]
 
-        each(skim_column, range(columns))
+        def skim_group(group: slice) -> None:
+            for part in parts:
+                for rarities, values in zip(self.rarities[group], table.tile(part, group).T, strict=True):
+                    rarities.add(np.require(values, np.float64, "CW"))
+            for rarities in self.rarities[group]:
+                rarities.settle()
+
+        backend.map(skim_group, slices(columns, min(CHUNK_COLUMNS, -(-columns // backend.threads))))
         self.rows += rows
         if sum(map(len, self._numbers)) > edges.SAMPLE_ROWS * 3 // 2:
             self._thin(max(least_rows, first_row + rows))

@@ -193,9 +193,11 @@ class TreeModel(BaseEstimator):
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array, Array | None]:
         """y, the predictions and the weights, on the host, where scikit-learn's metrics work."""
         if is_dask(X) or as_stream(X):
-            with opened(X, y, sample_weight, self.n_jobs) as (pieces, y, sample_weight):
-                predicted = pieces.map(lambda piece, _: self.predict(piece), lambda *_: None)
-                return y, np.concatenate(list(predicted)), sample_weight
+            with opened(X, y, sample_weight, self.n_jobs) as (X, y, sample_weight):
+                if isinstance(X, Pieces):
+                    predicted = X.map(lambda piece, _: self.predict(piece), lambda *_: None)
+                    return y, np.concatenate(list(predicted)), sample_weight
+            X = np.asarray(X)
         return to_host(adopt(y)), to_host(self.predict(X)), to_host(adopt(sample_weight))
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..kernels.contract import LOGISTIC, SQUARED
+from ..kernels.boosting import LOGISTIC, SQUARED
 from ..trees.losses import Loss
 from .booster import Boosting, BoostingClassifier, BoostingRegressor
 from .parameters import feature_count

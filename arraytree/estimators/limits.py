@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..kernels.contract import MAX_BINS, MAX_COLUMNS, MAX_ROWS, POISSON, Array, Backend, Job
+from ..kernels.boosting import POISSON
+from ..kernels.contract import MAX_BINS, MAX_COLUMNS, MAX_ROWS, Array, Backend, Job
 from ..kernels.plan import MARGIN_BYTES, scan_bytes
 from ..machine import require_memory
 from ..trees.losses import Loss

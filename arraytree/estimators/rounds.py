@@ -11,7 +11,8 @@ from sklearn.metrics import check_scoring
 
 from ..data.pieces import over_pieces
 from ..kernels.arrays import to_host
-from ..kernels.contract import HUBER, QUANTILE, Array, Backend, BinnedTable, Job, Sampling
+from ..kernels.boosting import HUBER, QUANTILE
+from ..kernels.contract import Array, Backend, BinnedTable, Job, Sampling
 from ..kernels.host.binned import threshold_edges
 from ..trees.boost import Booster, Grown, Pace
 from ..trees.descent import EVERY, Descent

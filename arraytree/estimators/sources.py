@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,6 +25,12 @@ def is_dask(X: Any) -> bool:
     return _is(X, "dask.array", "Array") or _is(X, "dask.dataframe", "DataFrame")
 
 
+def _has_client() -> bool:
+    with suppress(KeyError, ValueError):
+        return sys.modules["distributed"].get_client() is not None
+    return False
+
+
 def as_stream(X: Any) -> Any:
     """X as a Stream, or None if it is none."""
     if _is(X, "pyarrow.dataset", "Dataset"):
@@ -39,7 +45,7 @@ def opened(
     X: Any, y: Any, sample_weight: Any, n_jobs: int | None, reader: Reader | None = None
 ) -> Iterator[tuple[Any, Any, Any]]:
     """X as `recognise` takes it, with y and the weights in memory. A stream's first pass fills the reader."""
-    if is_dask(X):
+    if is_dask(X) and (hasattr(X, "columns") or _has_client()):  # with no client, an Array is one more array-like
         from ..cluster.partitions import from_dask
 
         with from_dask(X, y, sample_weight) as found:

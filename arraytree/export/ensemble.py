@@ -1,5 +1,6 @@
 """Any fitted model as exports see it: binary trees whose values add up, and what becomes of the sums."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ from ..data.schema import Schema
 from ..estimators.base import TreeModel
 from ..estimators.booster import Boosting
 from ..kernels.contract import Array
+from ..trees.average import Span
 from ..trees.tree import FRACTION_TIE
 from .binary import BinaryTree, as_binary
 
@@ -69,6 +71,8 @@ class Ensemble:
         else:
             self.baseline, self.divisor = np.zeros(self.width), self.count
             self._rates, self.link = [1.0] * self.count, IDENTITY
+            if not first.has_classes and max(map(abs, Span.of(self._trees))) > sys.float_info.max / self.count:
+                raise ValueError("an export adds up the trees before it divides, which overflows here; scale y down")
         self.scores = len(self.baseline)
 
     def trees(self) -> Iterator[tuple[int, BinaryTree]]:

@@ -5,20 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.contract import (
-    EVERY_ROW,
-    HUBER,
-    LEAF,
-    LEAST_HESSIAN,
-    QUANTILE,
-    Array,
-    Backend,
-    BinnedTrees,
-    Job,
-    Nodes,
-    Round,
-    Sample,
-)
+from ..kernels.boosting import EVERY_ROW, HUBER, LEAST_HESSIAN, QUANTILE, BinnedTrees, Sample
+from ..kernels.contract import LEAF, Array, Backend, Job, Nodes, Round
 from ..kernels.host.assemble import TreeArrays, assemble_tree
 from ..kernels.host.binned import draw_unused, lay_out_round, tidy_records
 from ..kernels.host.merge import NodeStore

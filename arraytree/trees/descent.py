@@ -6,7 +6,8 @@ import numpy as np
 
 from ..kernels.arithmetic import PRECISION, WEIGHT_SLACK
 from ..kernels.arrays import beside
-from ..kernels.contract import HUBER, Array, Backend, BinnedTable, Boosted, Digits, Move, Sample, Slopes
+from ..kernels.boosting import HUBER, Boosted, Digits, Move, Sample, Slopes
+from ..kernels.contract import Array, Backend, BinnedTable
 from .losses import Loss, Units, scaled
 
 NO_STEPS = np.empty(0)

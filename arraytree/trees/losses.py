@@ -9,7 +9,8 @@ import numpy as np
 from ..data.weights import sum_by_class
 from ..kernels.arithmetic import exp_of_array
 from ..kernels.arrays import beside, to_host
-from ..kernels.contract import GAMMA, HUBER, LOGISTIC, POISSON, QUANTILE, SOFTMAX, SQUARED, Array
+from ..kernels.boosting import GAMMA, HUBER, LOGISTIC, POISSON, QUANTILE, SOFTMAX, SQUARED
+from ..kernels.contract import Array
 
 _KINDS = {
     "squared_error": SQUARED,

@@ -6,21 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 
 from .. import threads
-from ..contract import (
-    Array,
-    BinnedTable,
-    Boosted,
-    Edges,
-    Item,
-    Job,
-    Layout,
-    Margins,
-    Result,
-    Router,
-    Sampling,
-    Table,
-    Workspace,
-)
+from ..boosting import Boosted, Margins
+from ..contract import Array, BinnedTable, Edges, Item, Job, Layout, Result, Router, Sampling, Table, Workspace
 from . import binning, predict, route, sample, shallow
 from .margins import CpuMargins
 from .records import Tuning

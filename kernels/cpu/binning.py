@@ -14,7 +14,7 @@ from ..plan import bin_layout
 from .tile import Tile, describe, read
 
 BLOCK_ROWS = 128  # rows that stay in L1 while each of their columns is read
-TURNED_CELLS = 1 << 18  # and cells that stay in L2 while they are turned from rows to columns
+TURNED_CELLS = 1 << 20  # from rows to columns, in one task
 
 
 class Ladders(NamedTuple):
@@ -181,20 +181,30 @@ def bin_table(source: Table, edges: Edges, thread_count: int) -> BinnedTable:
     )
 
 
+@kernel
+def copy_bins(given: Array, start: int, stop: int, by_row: Array, by_column: Array) -> None:
+    """Rows start:stop of [rows, row_stride], to the same and to [columns, rows]."""
+    for first in range(start, stop, BLOCK_ROWS):
+        rows = range(np.uint64(first), np.uint64(min(first + BLOCK_ROWS, stop)))
+        for row in rows:
+            for column in range(given.shape[1]):
+                by_row[row, column] = given[row, column]
+        for column in range(len(by_column)):
+            for row in rows:
+                by_column[column, row] = given[row, column]
+
+
 def in_both_layouts(table: BinnedTable, thread_count: int) -> BinnedTable:
     if len(table.by_column) and table.by_column.flags.writeable:  # joblib maps a worker's arrays read-only
         return table
-    by_row, by_column = (
-        _aligned(len(table.by_row), table.by_row.dtype.type),
-        np.empty((table.columns, table.rows), table.by_row.dtype),
+    given, dtype = np.require(table.by_row, requirements="CW"), table.by_row.dtype.type
+    by_row, by_column = _aligned(len(given), dtype), np.empty(table.columns * table.rows, dtype)
+    both = by_row.reshape(table.rows, -1), by_column.reshape(table.columns, -1)
+    parts = threads.slices(table.rows, max(BLOCK_ROWS, TURNED_CELLS // table.columns))
+    threads.run(
+        lambda part: copy_bins(given.reshape(table.rows, -1), part.start, part.stop, *both), parts, thread_count
     )
-    given, rows = (array.reshape(table.rows, table.row_stride) for array in (table.by_row, by_row))
-
-    def copy(part: slice) -> None:
-        rows[part], by_column[:, part] = given[part], given[part, : table.columns].T
-
-    threads.run(copy, threads.slices(table.rows, max(64, TURNED_CELLS // table.columns)), thread_count)
     small: dict[str, Any] = {
         name: np.array(getattr(table, name)) for name in ("offsets", "categorical", "lowest", "highest")
     }
-    return table._replace(by_row=by_row, by_column=by_column.reshape(-1), **small)
+    return table._replace(by_row=by_row, by_column=by_column, **small)

@@ -9,19 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arithmetic import LOG_2, LOW_HALF, exp, ldexp, log2, mix
-from ..contract import (
-    EVERY_ROW,
-    GAMMA,
-    HUBER,
-    LEAST_HESSIAN,
-    LOGISTIC,
-    POISSON,
-    QUANTILE,
-    SOFTMAX,
-    Array,
-    Move,
-    Sample,
-)
+from ..boosting import EVERY_ROW, GAMMA, HUBER, LEAST_HESSIAN, LOGISTIC, POISSON, QUANTILE, SOFTMAX, Move, Sample
+from ..contract import Array
 from ..intrinsics import bits_of, pointers
 from ..jit import inline, kernel
 from .leaf import halves

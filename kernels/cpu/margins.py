@@ -5,7 +5,8 @@ import numpy as np
 from .. import threads
 from ..arithmetic import ldexp, sort_key
 from ..arrays import to_host
-from ..contract import Array, BinnedTable, BinnedTrees, Boosted, Digits, Gradients, Move, Slopes
+from ..boosting import BinnedTrees, Boosted, Digits, Move, Slopes
+from ..contract import Array, BinnedTable, Gradients
 from ..intrinsics import add_words, pointers, prefetch
 from ..jit import kernel
 from ..lanes import SWEPT_ROWS

@@ -7,7 +7,8 @@ a hash of the row, with chances that leave no bias.
 from typing import Any, NamedTuple
 
 from ..arithmetic import GRADIENT_BITS, LOW_HALF, MOST_GRADIENT, exponent_above, ldexp, mix
-from ..contract import LEAST_GAIN, LEAST_HESSIAN, ROUNDING_GAIN, Array, Entries, SplitRule, Targets
+from ..boosting import LEAST_HESSIAN
+from ..contract import LEAST_GAIN, ROUNDING_GAIN, Array, Entries, SplitRule, Targets
 from ..intrinsics import keep_scalar, pointers
 from ..jit import inline, kernel
 from .records import Scratch

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..boosting import BINNED_NODE, BY_FLAGS, BinnedTrees
 from ..contract import (
-    BINNED_NODE,
     BITSET_WORDS,
-    BY_FLAGS,
     CATEGORY_BITS,
     CATEGORY_LIST,
     INFO_SHIFT,
@@ -21,7 +20,6 @@ from ..contract import (
     MISSING_BIN,
     MISSING_RIGHT,
     Array,
-    BinnedTrees,
     Edges,
     PackedForest,
 )

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arithmetic import GRADIENT_BITS, LEAST_SPAN, LOW_HALF, PRECISION, WEIGHT_SLACK, exponent_above, ldexp, mix
-from ..contract import LEAST_HESSIAN, Array, Entries, Targets
+from ..boosting import LEAST_HESSIAN
+from ..contract import Array, Entries, Targets
 from ..intrinsics import holds_integers, pointers
 from ..jit import kernel
 from .leaf import add_classes, joined, leaf_range, moments_of, sum_deviations, sum_numbers, units_of

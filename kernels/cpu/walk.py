@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..contract import BY_FLAGS, Array, BinnedTrees
+from ..boosting import BY_FLAGS, BinnedTrees
+from ..contract import Array
 from ..intrinsics import choose, keep_scalar
 from ..jit import inline, kernel
 from ..lanes import RULE_WORDS, SWEPT_ROWS, sweep

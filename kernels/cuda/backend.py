@@ -8,7 +8,8 @@ import cupy
 
 from .. import threads
 from ..arrays import on_device
-from ..contract import Array, BinnedTable, Boosted, DeviceMemoryError, Edges, Item, Job, Layout, Result, Sampling, Table
+from ..boosting import Boosted
+from ..contract import Array, BinnedTable, DeviceMemoryError, Edges, Item, Job, Layout, Result, Sampling, Table
 from ..cpu import binning as host_binning
 from . import binning, memory, predict, sample
 from .launch import upload

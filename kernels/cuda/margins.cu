@@ -83,7 +83,7 @@ INLINE void finish_gathering(const Gathered& from) {
     }
 }
 
-// BINNED_NODE of contract.py, as one load.
+// BINNED_NODE of boosting.py, as one load.
 struct alignas(16) BinnedNode {
     u32 column;
     u32 lowest;

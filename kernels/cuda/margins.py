@@ -4,7 +4,8 @@ import cupy
 import numpy as np
 
 from ..arrays import to_host
-from ..contract import Array, BinnedTrees, Boosted, Digits, Gradients, Move, Slopes
+from ..boosting import BinnedTrees, Boosted, Digits, Move, Slopes
+from ..contract import Array, Gradients
 from ..plan import LEAF_WORDS, MARGIN_BYTES, count_shift
 from . import memory
 from .launch import module, upload

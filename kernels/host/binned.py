@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..arithmetic import TREE_COLUMNS, below, mix
-from ..contract import BINNED_NODE, BY_FLAGS, LEAF, MAX_BINS, MISSING_BIN, Array, BinnedTable, BinnedTrees, Edges, Nodes
+from ..boosting import BINNED_NODE, BY_FLAGS, BinnedTrees
+from ..contract import LEAF, MAX_BINS, MISSING_BIN, Array, BinnedTable, Edges, Nodes
 from ..jit import kernel
 from .assemble import threshold_between
 

@@ -91,13 +91,13 @@ class Surveyed:
 def test_surveys_of_any_pieces_give_the_edges_of_the_whole(seed, monkeypatch):
     rng, backend = np.random.default_rng(seed), cpu_backend(1)
     monkeypatch.setattr(edges, "SAMPLE_ROWS", int(rng.choice([300, 1_500, 6_000])))
-    monkeypatch.setattr(survey, "FIRST_ROWS", 500)
+    monkeypatch.setattr(survey, "CHUNK_ROWS", 500)
     rows, max_bins = int(rng.choice([1_600, 2_100, 20_000])), int(rng.choice([2, 16, 255]))
     X = np.column_stack([hard_column(rng, rows) for _ in range(40)])
     in_turn, merged = survey.Survey(40, max_bins), survey.Survey(40, max_bins)
     for part in filter(len, np.split(np.arange(rows), np.sort(rng.integers(0, rows, 5)))):
-        in_turn.add(Matrix(X[part]), part[0], 0, backend.map)
-        (alone := survey.Survey(40, max_bins)).add(Matrix(X[part]), part[0], rows, backend.map)
+        in_turn.add(Matrix(X[part]), part[0], 0, backend)
+        (alone := survey.Survey(40, max_bins)).add(Matrix(X[part]), part[0], rows, backend)
         merged.merge(alone)
     settings = Schema(None, ["number"] * 40), max_bins, None, bool(seed % 2)
     expected = edges.find_edges(backend, Matrix(X), *settings)

@@ -60,3 +60,9 @@ def test_a_missing_library_names_the_extra_and_stops_no_other_export(library, mo
     with pytest.raises(ImportError, match=f"needs {library}: install arraytree's extra `export`"):
         WRITERS[library](model)
     assert all(WRITERS[other](model) for other in WRITERS.keys() - {library})
+
+
+def test_a_forest_whose_sum_would_overflow_is_refused():
+    forest = arraytree.RandomForestRegressor(3).fit([[0]], [1e308])
+    with pytest.raises(ValueError, match="overflows here; scale y down"):
+        arraytree.to_sql(forest, "t")

@@ -1,0 +1,62 @@
+"""Real worker processes on the loopback address, and tables for them. Workers import this too."""
+
+import time
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+from cuda_emulator import emulated_card
+from distributed import Client, LocalCluster
+from samples import mixed, target_for
+
+
+def held(dask_worker):
+    return len(dask_worker.data) + len(dask_worker.state.actors)
+
+
+def assert_nothing_is_left(client):
+    deadline = time.monotonic() + 10
+    while any(left := client.run(held).values()) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert not any(left)
+
+
+@contextmanager
+def connected(workers, **options):
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
+    with LocalCluster(n_workers=workers, **settings | options) as cluster, Client(cluster) as client:
+        yield client
+
+
+def cut(table, cuts=(0.1, 0.1, 0.45, 0.46)):
+    """Uneven partitions, one of them empty."""
+    ends = [0, *(int(share * len(table)) for share in cuts), len(table)]
+    if isinstance(table, np.ndarray):
+        return da.from_array(table, (tuple(np.diff(ends).tolist()), *[2] * (table.ndim - 1)))
+    return dd.from_delayed(
+        [dask.delayed(table.iloc[a:b]) for a, b in pairwise(ends)], table.iloc[:0], verify_meta=False
+    )
+
+
+def sorted_problem(kind, rows=400):
+    """So that most partitions lack a class, and some a category."""
+    X, score = mixed(rows)
+    order = np.argsort(score)
+    return X.iloc[order], target_for(kind, score)[order]
+
+
+_cards = ExitStack()
+
+
+def plug_in_a_card():
+    """In this worker, until `unplug`."""
+    _cards.card = _cards.enter_context(emulated_card())
+
+
+def unplug():
+    """Returns the kernels that were launched, and the memory that the card still holds."""
+    _cards.close()
+    return set(_cards.card.amounts("launch")), _cards.card.reserved
