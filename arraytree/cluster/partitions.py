@@ -109,7 +109,8 @@ def from_dask(X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Partitions, 
 def spread(stream: Any) -> Iterator[Partitions]:
     """A Stream's pieces, which this process reads and deals out to the current client's workers."""
     with linked() as link:
-        futures, sizes, workers = [], [], list(link.workers)
+        futures: list[Any] = []
+        sizes, workers = [], list(link.workers)
         for piece in stream:
             link.check_workers(None)
             futures.append(link.send(piece, workers[len(futures) % len(workers)]))

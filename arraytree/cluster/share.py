@@ -4,7 +4,7 @@ import numpy as np
 
 from ..kernels.arithmetic import LOW_HALF
 from ..kernels.arrays import beside, to_host
-from ..kernels.contract import MAX_ROWS, Array, Backend, Entries, Job, Round, Sampling
+from ..kernels.contract import MAX_ROWS, Array, Backend, Entries, Job, Round, Sampling, Targets
 from ..kernels.cpu import sample, shares
 from ..kernels.cpu.shares import HEAVIEST, HIGHEST, LEAST_TARGET, LOWEST, MOST_TARGET, MOST_WEIGHT, Spans, Weighing
 from ..kernels.plan import Scale, hessian_bits
@@ -128,7 +128,7 @@ class Share:
         self.leaves, self.ends = [], np.r_[0, np.cumsum(np.concatenate(sizes))]
         self.entries = Entries(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _leaf_rows(self, leaves: slice) -> tuple:
+    def _leaf_rows(self, leaves: slice) -> tuple[Targets, Entries, Weighing, Array]:
         targets = self.job.targets
         return targets, self.entries, Weighing(len(targets.weights) > 0), self.ends[leaves.start :]
 

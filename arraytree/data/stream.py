@@ -42,6 +42,7 @@ class Stream(Pieces):
     """`read(names)` yields Arrow tables or batches of those columns, with the same rows in every pass."""
 
     remote = False
+    names: list[str]
 
     def __init__(self, read: Callable[[list[str]], Iterable[Any]], names: list[str], rows: int = -1) -> None:
         self.read, self.names, self.shape = read, names, (rows, len(names))

@@ -84,7 +84,7 @@ class Survey:
         def skim_group(group: slice) -> None:
             for part in parts:
                 for rarities, values in zip(self.rarities[group], table.tile(part, group).T, strict=True):
-                    rarities.add(np.require(values, np.float64, "CW"))
+                    rarities.add(np.require(values, np.float64, ["C", "W"]))
             for rarities in self.rarities[group]:
                 rarities.settle()
 

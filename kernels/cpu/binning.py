@@ -197,7 +197,7 @@ def copy_bins(given: Array, start: int, stop: int, by_row: Array, by_column: Arr
 def in_both_layouts(table: BinnedTable, thread_count: int) -> BinnedTable:
     if len(table.by_column) and table.by_column.flags.writeable:  # joblib maps a worker's arrays read-only
         return table
-    given, dtype = np.require(table.by_row, requirements="CW"), table.by_row.dtype.type
+    given, dtype = np.require(table.by_row, requirements=["C", "W"]), table.by_row.dtype.type
     by_row, by_column = _aligned(len(given), dtype), np.empty(table.columns * table.rows, dtype)
     both = by_row.reshape(table.rows, -1), by_column.reshape(table.columns, -1)
     parts = threads.slices(table.rows, max(BLOCK_ROWS, TURNED_CELLS // table.columns))
