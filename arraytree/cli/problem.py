@@ -47,7 +47,7 @@ class Problem(NamedTuple):
         return self._replace(X=pa.concat_tables(self.X))
 
 
-def _some_rows(X: Any, rows: Array) -> Stream:
+def _some_rows(X: Stream, rows: Array) -> Stream:
     def read(names: list[str]) -> Iterator[Any]:
         start = 0
         for table in X.read(names):
@@ -136,7 +136,7 @@ def model_batches(schema: Schema, files: Files, others: list[str]) -> Iterator[t
         yield pa.table(columns, schema.names or names), batch.table.select(others)
 
 
-def _outline(X: Any, codes: list[str]) -> Schema:
+def _outline(X: Stream, codes: list[str]) -> Schema:
     """Of the schema that a fit will find, what reading other files needs: kinds, and which categories are no text."""
     kinds, categories = [], {}
     for number, field in enumerate(next(iter(X.read(X.names))).schema):

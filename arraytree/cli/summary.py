@@ -32,8 +32,8 @@ class Summary:
             if self._kinds[name] == CATEGORY and self._values[name].exact and (found := find_categories(column, name)):
                 self._values[name].add(pa.array(found))
 
-    def watching(self, X: Any, then: Callable[[], None]) -> Stream:
-        """The stream X, whose first pass fills this summary and ends with a call of `then`."""
+    def watching(self, X: Stream, then: Callable[[], None]) -> Stream:
+        """X, whose first pass fills this summary and ends with a call of `then`."""
         counted = False
 
         def read(names: list[str]) -> Iterator[Any]:

@@ -5,19 +5,17 @@ import sys
 
 import numpy as np
 import pytest
+from clusters import connected
 from samples import mixed, model_bytes
 
 import arraytree
 from arraytree.cli import scheduler
 
-distributed = pytest.importorskip("distributed")
-
 
 @pytest.fixture(scope="module")
 def cluster():
-    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
-    with distributed.LocalCluster(n_workers=2, **settings) as cluster:
-        yield cluster
+    with connected(2) as client:
+        yield client.cluster
 
 
 @pytest.fixture(autouse=True)
