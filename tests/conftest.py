@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 from hypothesis import HealthCheck, settings
 from samples import TINY
@@ -24,6 +26,12 @@ TUNINGS = {
 def tuning(request, monkeypatch):
     """Block sizes so small that small tables reach every path of the CPU kernels."""
     monkeypatch.setattr(CpuBackend, "tuning", TUNINGS[request.param])
+
+
+@pytest.fixture(autouse=True, scope="session")
+def ctrl_c():
+    """A shell starts a background job with Ctrl-C ignored, which its children would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ class Link:
         return future
 
     def send(self, value: Any, worker: str | None = None) -> Any:
-        return self.own(self.client.scatter([value], workers=worker and [worker], hash=False)[0])
+        return self.own(self.result(lambda _: self.client.scatter([value], workers=worker and [worker], hash=False))[0])
 
     def submit(self, function: Any, results: list[Any], *arguments: Any, **options: Any) -> Any:
         """function(*results, *arguments). `results` are futures, and the function may be one, of a Sealed."""
@@ -78,7 +78,7 @@ class Link:
                     raise ConnectionError("a Dask worker lost its share of the fit; fit again") from None
             except (OSError, distributed.KilledWorker, concurrent.futures.CancelledError) as error:
                 self.check_workers(error)
-                if isinstance(error, OSError) and error.errno:  # of a file that a task read
+                if getattr(error, "errno", None) and not isinstance(error, ConnectionError):  # of a task's file
                     raise
                 raise ConnectionError(f"a Dask worker was lost, or cannot be reached ({error}); fit again") from error
 

@@ -24,7 +24,7 @@ def joined(batches: Iterable[Any]) -> Iterator[Any]:
         if waiting and (cells >= PIECE_CELLS or batch.schema != waiting[0].schema):
             yield pa.concat_tables(waiting)
             waiting, cells = [], 0
-        waiting.append(pa.table(batch))
+        waiting.append(batch if isinstance(batch, pa.Table) else pa.Table.from_batches([batch]))
         cells += batch.num_rows * batch.num_columns
     if waiting:
         yield pa.concat_tables(waiting)

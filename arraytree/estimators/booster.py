@@ -13,7 +13,7 @@ from ..data.inputs import recognise
 from ..data.schema import Schema
 from ..kernels.arithmetic import exp_of_array
 from ..kernels.arrays import beside
-from ..kernels.contract import Array, Backend, Layout, Table
+from ..kernels.contract import Array, Backend, BinnedTable, Layout, Table
 from ..kernels.host.pack import pack_forest
 from ..kernels.threads import slices
 from ..trees.losses import REGRESSION_LOSSES, Loss, chances, check_targets, make_loss
@@ -75,7 +75,10 @@ class Boosting(TreeModel):
             )
             table = bin_rows(self, backend, training.table, training.schema)
 
-            def boost(count: int, stopping: bool, held_out: float | None, validation: Any, monitor: Any) -> Rounds:
+            # A traceback keeps a closure alive, so what lies on a GPU is passed in.
+            def boost(
+                table: BinnedTable, count: int, stopping: bool, held_out: float | None, validation: Any, monitor: Any
+            ) -> Rounds:
                 rounds = Rounds(self, backend, loss, kept)
                 try:
                     rounds.prepare(X, training, table, validation, stopping, held_out, first_seed)
@@ -89,9 +92,9 @@ class Boosting(TreeModel):
                 count = PLAIN_ROUNDS
                 if self.early_stopping == "auto" and rows >= max(TRIAL_ROWS, 5 * loss.outputs):
                     held_out = min(int(TRIAL_SHARE * rows), MOST_TRIAL_ROWS)
-                    best = len(boost(MOST_ROUNDS, True, held_out, None, None).estimators)
+                    best = len(boost(table, MOST_ROUNDS, True, held_out, None, None).estimators)
                     count = max(LEAST_ROUNDS, best * rows // (rows - held_out))
-            rounds = boost(count, stopping, self.validation_fraction, validation, monitor)
+            rounds = boost(table, count, stopping, self.validation_fraction, validation, monitor)
             self.do_early_stopping_ = stopping
             rounds.adopted_by(self)
 

@@ -58,7 +58,7 @@ def warn_if_drowned(model: Any, loss: Loss, rows: "Training") -> None:
         problem = f"the weights average {mean:.3g}, so {names} outweigh them; scale them to average 1"
     elif light > DROWNED_SHARE * count:
         problem = f"{light:,} rows together weigh less than {names}, and will hardly be fitted; scale the weights up"
-    elif loss.kind == POISSON and 0 < float(rows.values.mean()) * rows.total_weight < LEAF_PENALTIES * penalty:
+    elif loss.kind == POISSON and 0 < float(rows.values.sum()) * mean < LEAF_PENALTIES * penalty:
         problem = f"y adds up to so little that {names} outweigh it; for a Poisson loss, scale y up to counts"
     else:
         return

@@ -138,7 +138,7 @@ def test_an_id_column_is_named_and_past_the_limit_left_out():
     X = pd.DataFrame({"id": np.arange(70_000).astype(str), "x": np.arange(70_000) % 2})
     with pytest.warns(UserWarning, match="'id' looks like an ID"):
         DecisionTreeClassifier().fit(X[:200], X.x[:200])
-    with pytest.warns(UserWarning, match="'id' has 70,000 categories"):
+    with pytest.warns(UserWarning, match="'id' has over 65,535 categories"):
         assert DecisionTreeClassifier().fit(X, X.x).feature_importances_.tolist() == [0, 1]
 
 

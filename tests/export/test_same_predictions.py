@@ -184,7 +184,7 @@ def test_integer_categories_that_floats_would_confuse(runtime):
 
 @every_runtime
 def test_a_column_that_was_left_out_and_one_without_categories(runtime, monkeypatch):
-    monkeypatch.setattr("arraytree.data.inputs.MAX_BINS", 5)
+    monkeypatch.setattr("arraytree.data.findings.MAX_BINS", 5)
     X, score = mixed(60)
     X["nothing"] = pd.Series([None] * 60, dtype="string")
     with pytest.warns(UserWarning, match="is left out"):
