@@ -30,6 +30,11 @@ def joined(batches: Iterable[Any]) -> Iterator[Any]:
         yield pa.concat_tables(waiting)
 
 
+def _give_back() -> None:
+    """After a pass. Arrow's pool would keep what it read in, while the fit needs the room."""
+    pa.default_memory_pool().release_unused()
+
+
 def _as_numpy(column: Any) -> Array:
     """Equal texts share one object. A missing value is NaN or None."""
     column = compact(column)
@@ -60,6 +65,8 @@ class Stream(Pieces):
             if (start := start + len(piece)) > rows:
                 break
             yield function(piece, details(start - len(piece), start))
+        piece = None
+        _give_back()
         if start != rows:
             raise ValueError(f"X had {rows:,} rows, but has changed since; leave its files alone until the fit ends")
 
@@ -85,6 +92,8 @@ class Stream(Pieces):
                     backend, piece.select(names), Place(kept, None if weighty.all() else np.flatnonzero(weighty))
                 )
             rows, kept = rows + len(piece), kept + int(weighty.sum())
+        piece = None
+        _give_back()
         if not rows:
             raise ValueError("X has 0 samples: its files have no rows")
         stream, whole = (
