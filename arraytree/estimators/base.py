@@ -131,7 +131,11 @@ class TreeModel(BaseEstimator):
             source = recognise(X)
 
             def read_and_work(backend: Backend) -> None:
-                work(backend, read_training(self, backend, source, y, sample_weight, class_weight, warm))
+                nonlocal y
+                training = read_training(self, backend, source, y, sample_weight, class_weight, warm)
+                if backend.name == "cpu":  # no second try follows, and a stream's y is ours to free
+                    y = None
+                work(backend, training)
 
             run_on(self._backend_for(source), self.device, read_and_work, give_back=True)
         return self
