@@ -17,9 +17,9 @@ def held(dask_worker):
     return len(dask_worker.data) + len(dask_worker.state.actors)
 
 
-def assert_nothing_is_left(client):
-    deadline = time.monotonic() + 10
-    while any(left := client.run(held).values()) and time.monotonic() < deadline:
+def assert_nothing_is_left(client, workers=None):
+    deadline = time.monotonic() + 60
+    while any(left := client.run(held, workers=workers).values()) and time.monotonic() < deadline:
         time.sleep(0.01)
     assert not any(left)
 

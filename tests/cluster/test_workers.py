@@ -5,9 +5,10 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
-from clusters import assert_nothing_is_left, cut, plug_in_a_card, sorted_problem, unplug
+from clusters import assert_nothing_is_left, connected, cut, plug_in_a_card, sorted_problem, unplug
 from samples import BOOSTERS, FORESTS, TREES, model_bytes, numeric, small
 
 from arraytree import C45Classifier
@@ -121,6 +122,13 @@ def test_ctrl_c_leaves_nothing_on_the_workers(client, monkeypatch):
     assert kept.traceback  # which refers to the futures
 
 
+@pytest.fixture
+def own_client():
+    """So that no other test depends on a killed worker's return."""
+    with connected(2) as client:
+        yield client
+
+
 @pytest.mark.parametrize(
     ("model", "owner", "step", "calls"),
     [
@@ -131,9 +139,10 @@ def test_ctrl_c_leaves_nothing_on_the_workers(client, monkeypatch):
     ],
     ids=["in a level", "among trees", "before its shard", "before the bins"],
 )
-def test_after_a_worker_is_killed_the_fit_ends_right_or_says_why(client, monkeypatch, model, owner, step, calls):
+def test_after_a_worker_is_killed_the_fit_ends_right_or_says_why(own_client, monkeypatch, model, owner, step, calls):
     (X, y), original, count = numeric(600), getattr(owner, step), []
-    expected, victim = model_bytes(model.fit(X, y)), min(client.run(os.getpid).items())[1]
+    client, expected = own_client, model_bytes(model.fit(X, y))
+    (address, victim), *others = sorted(client.run(os.getpid).items())
 
     def killing(*arguments):
         count.append(1)
@@ -147,6 +156,9 @@ def test_after_a_worker_is_killed_the_fit_ends_right_or_says_why(client, monkeyp
     except ConnectionError as error:
         assert "fit again" in str(error)  # noqa: PT017 (either end is right)
     assert (len(count) >= calls, model_bytes(model)) == (True, expected)
-    client.wait_for_workers(3, timeout=60)
-    assert_nothing_is_left(client)
+    for _ in range(6_000):  # the fit may hear of the death before the scheduler does
+        if address not in client.nthreads():
+            break
+        time.sleep(0.01)
+    assert_nothing_is_left(client, [other for other, _ in others])
     assert model_bytes(model.fit(cut(X), y)) == expected
