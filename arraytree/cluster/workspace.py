@@ -135,8 +135,9 @@ class ClusterWorkspace:
     def best_splits(self, frontier: ClusterFrontier, histograms: Histograms) -> Nodes:
         nodes, every = frontier.nodes, np.arange(frontier.node_count)
         store, whole = NodeStore().start(nodes["number"]), len(nodes) <= self.most
-        for part in slices(len(nodes), self.most if nodes["depth"][0] < self.job.rule.max_depth else len(nodes)):
-            if not whole and nodes["depth"][0] < self.job.rule.max_depth:
+        examined = whole or nodes["depth"][0] == self.job.rule.max_depth  # by `histograms`
+        for part in slices(len(nodes), len(nodes) if examined else self.most):
+            if not examined:
                 self._examine(nodes, every[part], every[:0])
             store.add(leaf_records(nodes[part]))
             self._scan(nodes, every[part], self.cells, False, store)
