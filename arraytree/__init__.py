@@ -8,6 +8,7 @@ if _find_spec(f"{__name__}.kernels") is None:
         "Start Python in another folder, or run `pip install -e .` here."
     )
 
+from . import estimators, explain, export
 from .data.binned import BinnedData
 from .estimators.binning import bin_table
 from .estimators.forest import (
@@ -34,6 +35,10 @@ from .export.onnx_model import to_onnx
 from .export.sql_query import to_sql
 from .export.treelite_model import to_treelite
 from .trees.tree import Tree
+
+# Files and drawings are built on the estimators, which therefore cannot import them. These two methods are given here.
+estimators.base.TreeModel._write_file = export.model_file.save
+estimators.tree.SingleTree._notebook_picture = explain.plot.notebook_picture
 
 __version__ = "0.1.0"
 

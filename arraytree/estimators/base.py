@@ -23,8 +23,9 @@ from ..kernels.contract import Array, Backend, Layout, Table
 from ..kernels.threads import slices
 from ..machine import require_memory
 from ..trees.average import Span, r_squared
+from ..trees.ends import find_ends
 from ..trees.prune import prune_by_cost, prune_by_errors
-from ..trees.router import find_ends, lay_out
+from ..trees.router import lay_out
 from ..trees.tree import FRACTION_TIE, Tree
 from .limits import check_shape
 from .parameters import check_parameters, read_criterion
@@ -73,6 +74,7 @@ class TreeModel(BaseEstimator):
     _criteria: ClassVar[dict[str, str]]  # each `criterion`, and the impurity that it means
     _ensemble: ClassVar[bool]
     _exact_rows: ClassVar[int]  # up to here, max_bins="auto" gives each value a bin
+    _write_file: ClassVar[Callable[[Any, str | os.PathLike[str]], None]]  # set in arraytree/__init__.py
     _flags_as_categories = False
     _every_tail = True  # as in `find_edges`
     # For estimators without these parameters.
@@ -206,10 +208,8 @@ class TreeModel(BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, atomically. `arraytree.load` reads it."""
-        from ..export.model_file import save  # that module imports every estimator
-
         self._require_fitted()
-        save(self, path)
+        self._write_file(path)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

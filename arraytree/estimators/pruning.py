@@ -14,8 +14,8 @@ from ..data.weights import class_factors
 from ..kernels.arrays import adopt, to_host
 from ..kernels.contract import Array, Table
 from ..machine import thread_count
+from ..trees.ends import find_ends
 from ..trees.prune import losses_by_alpha, pruning_path
-from ..trees.router import find_ends
 from ..trees.tree import Tree
 from .training import Training
 

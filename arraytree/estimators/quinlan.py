@@ -11,7 +11,7 @@ from ..data.inputs import predict_table, recognise
 from ..kernels.contract import C45, MAX_ROWS, TOLERANCE, Array, Backend, Job
 from ..machine import thread_count
 from ..trees.c45 import count_rows, finish_c45, pessimism
-from ..trees.router import find_ends
+from ..trees.ends import find_ends
 from ..trees.tree import Tree
 from .base import Classifier
 from .parameters import row_count

@@ -1,15 +1,15 @@
 """Single CART trees."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from importlib.util import find_spec
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
 from ..data.schema import Schema
-from ..explain.plot import notebook_picture
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend, Job, Sampling
 from ..trees.prune import prune_by_cost, pruning_path
@@ -23,6 +23,7 @@ from .training import Training, make_job, train
 
 class SingleTree(Prunable):
     _ensemble, _exact_rows = False, EXACT_ROWS
+    _notebook_picture: ClassVar[Callable[[Any], dict[str, str]]]  # set in arraytree/__init__.py
 
     @property
     def _random_cuts(self) -> bool:
@@ -101,7 +102,7 @@ class SingleTree(Prunable):
         """In a notebook a fitted tree is its picture, where matplotlib is installed."""
         if not self.__sklearn_is_fitted__() or find_spec("matplotlib") is None:
             return super()._repr_mimebundle_(**options)
-        return {"text/plain": repr(self)} | notebook_picture(self)
+        return {"text/plain": repr(self)} | self._notebook_picture()
 
 
 class DecisionTreeClassifier(Classifier, SingleTree):

@@ -8,7 +8,7 @@ from ..kernels.contract import LEAF, Array
 from ..kernels.host.assemble import TreeArrays
 from ..kernels.host.links import find_weak_links, group_links
 from ..kernels.host.walk import find_owners
-from .router import Ends
+from .ends import Ends
 from .tree import Tree
 
 ROUNDING = 1e-12  # of a node's cost: a split that saves less saves nothing

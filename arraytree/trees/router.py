@@ -1,25 +1,14 @@
-"""Laying trees out for prediction, and finding where rows end in one."""
+"""Laying trees out for prediction."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..data.pieces import over_pieces
-from ..data.tables import readable_by
-from ..kernels.contract import LEAF, NO_BRANCH, Array, Backend, Layout, Router, Table
-from ..kernels.cpu.backend import CpuBackend
+from ..kernels.contract import LEAF, NO_BRANCH, Array, Backend, Layout, Router
 from ..kernels.host.pack import pack_forest
 
 if TYPE_CHECKING:
     from .tree import Tree
-
-
-class Ends(NamedTuple):
-    """Where a table's rows end in one tree, in the order of rows. Only C4.5 has shares under 1."""
-
-    rows: Array
-    nodes: Array
-    shares: Array
 
 
 def _values(tree: "Tree") -> tuple[Array, Array, Array]:
@@ -66,17 +55,3 @@ def lay_out(trees: list["Tree"], backend: Backend) -> Layout:
     if trees[0].multiway:
         return backend.place(make_router(trees[0]))
     return backend.place(pack_forest([tree.arrays for tree in trees], trees[0].max_n_classes, None, backend))
-
-
-def find_ends(tree: "Tree", table: Table, threads: int) -> Ends:
-    """On the host."""
-
-    def find(backend: Any, piece: Table, rows: slice) -> Ends:
-        piece = readable_by(backend, piece)
-        if tree.fractional:
-            numbers, nodes, shares = backend.find_ends(make_router(tree), piece)
-            return Ends(numbers + rows.start, nodes, shares)
-        nodes = backend.apply(lay_out([tree], backend), piece)[:, 0]
-        return Ends(np.arange(rows.start, rows.stop), nodes, np.ones(len(nodes)))
-
-    return Ends(*map(np.concatenate, zip(*over_pieces(CpuBackend(threads), table, find), strict=True)))

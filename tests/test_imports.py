@@ -1,0 +1,118 @@
+"""Imports run one way. They are read from the source, so those inside functions count too."""
+
+import ast
+from graphlib import CycleError, TopologicalSorter
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+# Each may import only those before it. "__init__" is the package's own list of public names.
+LAYERS = [
+    "kernels",
+    "machine",
+    "devices",
+    "data",
+    "trees",
+    "cluster",
+    "estimators",
+    "export",
+    "explain",
+    "selfcheck",
+    "__init__",
+    "cli",
+    "__main__",
+]
+COMPILERS = {"numba", "llvmlite", "cupy", "cupyx"}
+
+
+def read_sources():
+    """By module name, in which a package's own file ends in `.__init__`."""
+    return {
+        ".".join((package, *path.relative_to(ROOT / folder).with_suffix("").parts)): path.read_text("utf-8")
+        for folder, package in (("arraytree", "arraytree"), ("kernels", "arraytree.kernels"))
+        for path in (ROOT / folder).rglob("*.py")
+    }
+
+
+def statements(node, annotations):
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        yield node
+    elif annotations or not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from statements(child, annotations)
+
+
+def imports(sources, annotations=True):
+    """Each (module, what it imports). Without `annotations`, only those that run."""
+    for module, text in sources.items():
+        for node in statements(ast.parse(text), annotations):
+            for alias in node.names:
+                if isinstance(node, ast.Import):
+                    names = [alias.name]
+                else:
+                    origin = resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
+                    names = [f"{origin}.{alias.name}", origin]
+                ours = (own for name in names for own in (name, f"{name}.__init__") if own in sources)
+                yield module, next(ours, names[-1])
+
+
+def layer(module):
+    return module.split(".")[1]
+
+
+def against_the_order(sources):
+    return [
+        (module, imported)
+        for module, imported in imports(sources)
+        if imported in sources and LAYERS.index(layer(imported)) > LAYERS.index(layer(module))
+    ]
+
+
+def a_cycle(sources):
+    """An annotation may name a class that uses its module, as a protocol's methods name each other's types."""
+    graph = TopologicalSorter()
+    for module, imported in imports(sources, annotations=False):
+        graph.add(module, imported)
+    try:
+        graph.prepare()
+    except CycleError as error:
+        return error.args[1]
+    return []
+
+
+def compilers_outside_kernels(sources):
+    return [
+        (module, imported)
+        for module, imported in imports(sources)
+        if imported.split(".")[0] in COMPILERS and layer(module) != "kernels"
+    ]
+
+
+def test_every_module_is_in_a_layer():
+    assert {layer(module) for module in read_sources()} == set(LAYERS)
+
+
+@pytest.mark.parametrize("faults", [against_the_order, a_cycle, compilers_outside_kernels])
+def test_the_source_has_no_import(faults):
+    assert faults(read_sources()) == []
+
+
+@pytest.mark.parametrize(
+    ("faults", "module", "text"),
+    [
+        (against_the_order, "trees.grow", "def late():\n    from ..estimators import base"),
+        (against_the_order, "trees.grow", "if TYPE_CHECKING:\n    from ..estimators.base import TreeModel"),
+        (against_the_order, "kernels.cpu.split", "from ...trees.tree import Tree"),
+        (against_the_order, "kernels.cpu.split", "import arraytree"),
+        (a_cycle, "trees.grow", "def late():\n    from . import tree"),
+        (compilers_outside_kernels, "trees.grow", "from numba.core import event"),
+        (compilers_outside_kernels, "trees.grow", "def late():\n    import cupy as cp"),
+    ],
+)
+def test_a_wrong_import_is_found(faults, module, text):
+    sound = {"__init__": "", "estimators.base": "", "trees.grow": "", "trees.tree": "from .grow import grow_trees"}
+    before, after = ({f"arraytree.{name}": own for name, own in s.items()} for s in (sound, sound | {module: text}))
+    assert not faults(before)
+    assert faults(after)
