@@ -27,8 +27,9 @@ from ..trees.ends import find_ends
 from ..trees.prune import prune_by_cost, prune_by_errors
 from ..trees.router import lay_out
 from ..trees.tree import FRACTION_TIE, Tree
+from .allowed import Rules, check_parameters, read_criterion
 from .limits import check_shape
-from .parameters import check_parameters, read_criterion
+from .parameters import planned_trees
 from .pruning import read_held_out
 from .sources import as_stream, is_dask, opened, piecewise
 from .training import Training, first_reader, read_training
@@ -72,6 +73,7 @@ def _average(backend: Backend, forest: Layout, table: Table) -> Array:
 class TreeModel(BaseEstimator):
     _has_classes: ClassVar[bool]
     _criteria: ClassVar[dict[str, str]]  # each `criterion`, and the impurity that it means
+    _rules: ClassVar[Rules] = {}  # for parameters that take less here than in other estimators
     _ensemble: ClassVar[bool]
     _exact_rows: ClassVar[int]  # up to here, max_bins="auto" gives each value a bin
     _write_file: ClassVar[Callable[[Any, str | os.PathLike[str]], None]]  # set in arraytree/__init__.py
@@ -104,15 +106,12 @@ class TreeModel(BaseEstimator):
     def _check_parameters(self) -> str:
         """Returns the criterion's one name."""
         owner = type(self).__name__
-        check_parameters(self.__dict__, owner)
-        if isinstance(getattr(self, "n_estimators", 1), str) and not hasattr(self, "learning_rate"):
-            raise ValueError(f"n_estimators='auto' is for boosting; give {owner} an int of 1 or more")
+        check_parameters(self.__dict__, owner, self._rules)
         return read_criterion(self.criterion, self._criteria, owner)
 
     def _backend_for(self, source: Source) -> Backend:
         check_shape(*source.shape)
-        trees = getattr(self, "n_estimators", 1)
-        large = source.shape[0] * source.shape[1] * (100 if isinstance(trees, str) else int(trees)) >= GPU_FIT_CELLS
+        large = source.shape[0] * source.shape[1] * planned_trees(self) >= GPU_FIT_CELLS
         if isinstance(source.values, Pieces) and source.values.remote:
             from ..cluster.backend import ClusterBackend
 

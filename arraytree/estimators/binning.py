@@ -10,9 +10,9 @@ from ..data.inputs import recognise
 from ..data.targets import read_vector, read_weights
 from ..devices import cpu_backend
 from ..kernels.arrays import adopt, to_host
+from .allowed import check_parameters
 from .base import TreeModel
 from .limits import check_shape
-from .parameters import check_parameters
 from .sources import is_dask, opened
 from .training import bin_rows, binning_of, first_reader, read_table
 

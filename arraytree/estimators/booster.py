@@ -18,9 +18,9 @@ from ..kernels.host.pack import pack_forest
 from ..kernels.threads import slices
 from ..trees.losses import REGRESSION_LOSSES, Loss, chances, check_targets, make_loss
 from ..trees.tree import Tree
+from .allowed import check_choice
 from .base import Classifier, Regressor, TreeModel, leaf_sums
 from .limits import check_margins, warn_if_drowned
-from .parameters import check_choice
 from .rounds import Rounds
 from .sources import piecewise
 from .training import Training, bin_rows

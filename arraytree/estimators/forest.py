@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +15,7 @@ from ..kernels.host.pack import pack_forest
 from ..trees.average import Span
 from ..trees.prune import prune_by_cost
 from ..trees.tree import Tree
+from .allowed import Rules, is_amount, is_whole
 from .base import Classifier, Prunable, Regressor
 from .out_of_bag import OUT_OF_BAG_ATTRIBUTES, score_out_of_bag
 from .parameters import draw_count
@@ -46,14 +47,16 @@ _TREE_PARAMETERS = (
 class Forest(Prunable):
     _ensemble, _exact_rows = True, 0
     _random_cuts = False
+    _rules: ClassVar[Rules] = {
+        "n_estimators": (lambda v: is_whole(v, 1), "an int of 1 or more: 'auto' is for boosting"),
+        "ccp_alpha": (is_amount, "a float of 0 or more: 'cv' is for single trees, so use GridSearchCV"),
+    }
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable."""
         criterion = self._check_parameters()
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             raise ValueError(f"{'oob_score' if self.oob_score else 'max_samples'} is only available if bootstrap=True")
-        if isinstance(self.ccp_alpha, str):
-            raise ValueError("ccp_alpha='cv' is for single trees; give a forest a number, or use GridSearchCV")
         kept = self._kept_estimators()
         class_weight = self.class_weight
         balanced = isinstance(class_weight, str) and class_weight == "balanced_subsample"

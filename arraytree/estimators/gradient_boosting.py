@@ -1,11 +1,12 @@
 """Gradient boosting, with the names of scikit-learn's GradientBoosting classes and defaults of our own."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ..kernels.boosting import LOGISTIC, SQUARED
 from ..trees.losses import Loss
+from .allowed import Rules, is_amount
 from .booster import Boosting, BoostingClassifier, BoostingRegressor
 from .parameters import feature_count
 from .rounds import OUT_OF_BAG, TRAIN, VALIDATION
@@ -14,6 +15,12 @@ from .validation import Given
 
 class GradientBoosting(Boosting):
     _scores_training_rows = False
+    _rules: ClassVar[Rules] = {
+        "ccp_alpha": (
+            lambda v: is_amount(v, 0),
+            "0: ccp_alpha is not supported in a booster, where min_impurity_decrease stops weak splits",
+        )
+    }
 
     def fit(
         self,
@@ -30,8 +37,6 @@ class GradientBoosting(Boosting):
 
         `monitor(round, model so far, {})` is called after each round, and ends the fit by returning True.
         """
-        if self.ccp_alpha != 0:
-            raise ValueError("ccp_alpha is not supported in a booster; min_impurity_decrease stops weak splits")
         return self._fit(X, y, sample_weight, Given(X_val, y_val, sample_weight_val), monitor)
 
     def _stops_early(self, rows: int, given: Given) -> bool:

@@ -1,13 +1,13 @@
 """The same booster, with the parameters, defaults and attributes of scikit-learn's HistGradientBoosting classes."""
 
 import math
-from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ..data.schema import CATEGORY
 from ..trees.losses import Loss
+from .allowed import Rules, is_share, is_whole
 from .booster import Boosting, BoostingClassifier, BoostingRegressor
 from .rounds import TRAIN, VALIDATION
 from .validation import Given
@@ -17,6 +17,9 @@ STOPPING_ROWS = 10_000  # early_stopping="auto" holds rows out of a longer table
 
 class HistGradientBoosting(Boosting):
     _scores_training_rows, _relative_tol = True, 1e-7
+    _rules: ClassVar[Rules] = {
+        "max_features": (lambda v: is_share(v) or is_whole(v, 1, 1), "a share of the columns, in (0, 1]")
+    }
     # What scikit-learn's classes fix.
     criterion, init, min_child_weight, min_samples_split = "squared_error", None, 1e-3, 2
     subsample = colsample_bytree = 1.0
@@ -37,8 +40,6 @@ class HistGradientBoosting(Boosting):
         sample_weight_val: Any = None,
     ) -> Self:
         """Grow the rounds or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable."""
-        if not (isinstance(self.max_features, Real) and 0 < float(self.max_features) <= 1):
-            raise ValueError(f"max_features must be a share of the columns, in (0, 1]; got {self.max_features!r}")
         if self.loss == "quantile" and getattr(self, "quantile", 0.5) is None:
             raise ValueError("loss='quantile' needs the parameter quantile, a float in (0, 1)")
         return self._fit(X, y, sample_weight, Given(X_val, y_val, sample_weight_val), None)

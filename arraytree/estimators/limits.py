@@ -10,7 +10,7 @@ from ..kernels.contract import MAX_BINS, MAX_COLUMNS, MAX_ROWS, Array, Backend, 
 from ..kernels.plan import MARGIN_BYTES, scan_bytes
 from ..machine import require_memory
 from ..trees.losses import Loss
-from .parameters import bin_limits, feature_count
+from .parameters import bin_limits, feature_count, planned_trees
 
 if TYPE_CHECKING:
     from .training import Training
@@ -30,7 +30,7 @@ def check_shape(rows: int, columns: int) -> None:
 
 def check_classes(model: Any, classes: Array, rows: int, columns: int) -> None:
     """Where most classes have one row, all cuts tie. A tree then sheds a bin a level, scanning every class."""
-    count, trees = len(classes), getattr(model, "n_estimators", 1)
+    count = len(classes)
     problem = f"y has {count:,} classes in {rows:,} rows"
     if rows > 20 and count > rows / 2:
         if hasattr(model, "learning_rate"):  # a tree for each class
@@ -39,7 +39,7 @@ def check_classes(model: Any, classes: Array, rows: int, columns: int) -> None:
             bins = min(rows, bin_limits(model, rows)[0] or MAX_BINS)
             levels = min(bins, model.max_depth or bins, model.max_leaf_nodes or bins)
             steps = count * bins * int(levels) * feature_count(model.max_features, columns)
-        if count > MANY_CLASSES and steps * (100 if isinstance(trees, str) else int(trees)) > MOST_STEPS:
+        if count > MANY_CLASSES and steps * planned_trees(model) > MOST_STEPS:
             raise ValueError(
                 f"{problem}, as a continuous target or an ID has, and the fit would hardly end; "
                 "use a regressor, or merge the rare classes"

@@ -1,128 +1,22 @@
-"""Checking an estimator's parameters, and working out what they mean for a given table."""
+"""What an estimator's parameters mean for a given table."""
 
 import math
 import warnings
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from ..data.schema import Schema
-from ..kernels.contract import MAX_BINS, Array, SplitRule, Targets, Textbook
+from ..kernels.contract import Array, SplitRule, Targets, Textbook
 from ..trees.losses import Loss, Units
 
 EXACT_ROWS = 10_000  # max_bins="auto" gives a single tree on this many rows a bin for each value
 DEFAULT_BINS = 255
 GAIN_SLACK = 1 - 1e-12  # a drop of exactly min_impurity_decrease must pass, however it was rounded
 MERIT_SLACK = 1 - 1e-9  # the same for min_gain and min_impurity_split, which meet logarithms and snapped scores
+USUAL_ROUNDS = 100  # a guess at what n_estimators="auto" will choose
 UNLIMITED = 2**31 - 1
-
-
-def _whole(value: Any, least: int, most: float = math.inf) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
-
-
-def _real(value: Any, most: float = math.inf) -> bool:
-    return isinstance(value, Real) and 0 <= float(value) <= most
-
-
-def _share(value: Any, most: float = 1.0) -> bool:
-    return _real(value, most) and not isinstance(value, Integral) and value > 0
-
-
-def _among(value: Any, *options: str | None) -> bool:
-    return (value is None or isinstance(value, str)) and value in options
-
-
-def _flag(value: Any) -> bool:
-    return isinstance(value, bool | np.bool_)
-
-
-# Each parameter's test, and what to say if it fails.
-_RULES: dict[str, tuple[Any, str]] = {
-    "n_estimators": (lambda v: _whole(v, 1) or _among(v, "auto"), "an int of 1 or more or, for boosting, 'auto'"),
-    "splitter": (lambda v: _among(v, "best", "random"), "'best' or 'random'"),
-    "max_depth": (lambda v: v is None or _whole(v, 1), "None or an int of 1 or more"),
-    "min_samples_split": (lambda v: _whole(v, 2) or _share(v), "an int of 2 or more, or a float in (0, 1]"),
-    "min_samples_leaf": (
-        lambda v: _whole(v, 1) or (_share(v) and v < 1),
-        "an int of 1 or more, or a float in (0, 1)",
-    ),
-    "min_weight_fraction_leaf": (lambda v: _real(v, 0.5), "a float in [0, 0.5]"),
-    "max_features": (
-        lambda v: _among(v, "sqrt", "log2", None) or _whole(v, 1) or _share(v),
-        "'sqrt', 'log2', None, an int of 1 or more, or a float in (0, 1]",
-    ),
-    "max_leaf_nodes": (lambda v: v is None or _whole(v, 2), "None or an int of 2 or more"),
-    "min_impurity_decrease": (_real, "a float of 0 or more"),
-    "min_impurity_split": (lambda v: v is None or _real(v), "None or a float of 0 or more"),
-    "min_loss_decrease": (_real, "a float of 0 or more"),
-    "min_gain": (_real, "a float of 0 or more"),
-    "categorical_split": (
-        lambda v: _among(v, "subset", "one_vs_rest", "multiway"),
-        "'subset', 'one_vs_rest' or 'multiway'",
-    ),
-    "ccp_alpha": (lambda v: _real(v) or _among(v, "cv"), "a float of 0 or more or, for a single tree, 'cv'"),
-    "ccp_risk": (lambda v: _among(v, "impurity", "error"), "'impurity' or 'error'"),
-    "cv": (
-        lambda v: _whole(v, 2) or (not isinstance(v, str) and (hasattr(v, "split") or np.iterable(v))),
-        "an int of 2 or more, a splitter, or a list of (train, test) rows",
-    ),
-    "confidence": (lambda v: _share(v, 0.5) and v >= 1e-300, "a float in (0, 0.5]"),
-    "prune": (_flag, "True or False"),
-    "subtree_raising": (_flag, "True or False"),
-    "bootstrap": (_flag, "True or False"),
-    "warm_start": (_flag, "True or False"),
-    "oob_score": (lambda v: _flag(v) or callable(v), "True, False or a function of (y_true, y_pred)"),
-    "max_samples": (
-        lambda v: v is None or _whole(v, 1) or _share(v, UNLIMITED),
-        "None, an int of 1 or more, or a float above 0",
-    ),
-    "max_bins": (
-        lambda v: _among(v, "auto", None) or _whole(v, 2, MAX_BINS),
-        f"'auto', None or an int from 2 to {MAX_BINS}",
-    ),
-    "n_jobs": (lambda v: v is None or (_whole(v, -UNLIMITED) and v != 0), "None or an int other than 0"),
-    "verbose": (lambda v: _flag(v) or _whole(v, 0), "a boolean or an int of 0 or more"),
-    "max_iter": (lambda v: _whole(v, 1), "an int of 1 or more"),
-    "learning_rate": (lambda v: _real(v, 1e6), "a float from 0 to 1e6"),
-    "subsample": (lambda v: _real(v, 1) and v > 0, "a float in (0, 1]"),
-    "colsample_bytree": (lambda v: _real(v, 1) and v > 0, "a float in (0, 1]"),
-    "alpha": (lambda v: _share(v) and v < 1, "a float in (0, 1)"),
-    "quantile": (lambda v: v is None or (_share(v) and v < 1), "None or a float in (0, 1)"),
-    "min_child_weight": (_real, "a float of 0 or more"),
-    "l1_regularization": (_real, "a float of 0 or more"),
-    "l2_regularization": (_real, "a float of 0 or more"),
-    "early_stopping": (lambda v: _flag(v) or _among(v, "auto"), "'auto', True or False"),
-    "scoring": (lambda v: v is None or isinstance(v, str) or callable(v), "'loss', None, a scorer or its name"),
-    "validation_fraction": (
-        lambda v: v is None or _whole(v, 1) or (_share(v) and v < 1),
-        "None, an int of 1 or more, or a float in (0, 1)",
-    ),
-    "n_iter_no_change": (lambda v: v is None or _whole(v, 1), "None or an int of 1 or more"),
-    "tol": (lambda v: v is None or _real(v), "a float of 0 or more"),
-    "init": (lambda v: _among(v, None, "zero"), "None or 'zero': an estimator to start from is not supported"),
-    "interaction_cst": (lambda v: v is None, "None: interaction constraints are not supported"),
-}
-
-
-def check_parameters(parameters: dict[str, Any], owner: str) -> None:
-    for name, value in parameters.items():
-        if name in _RULES and not _RULES[name][0](value):
-            raise ValueError(f"The {name!r} parameter of {owner} must be {_RULES[name][1]}. Got {value!r} instead.")
-
-
-def check_choice(name: str, value: Any, options: tuple[str, ...], lacking: tuple[str, ...], owner: str) -> None:
-    """`lacking` are those that only scikit-learn has."""
-    if not _among(value, *options):
-        known = "is not supported" if _among(value, *lacking) else "is unknown"
-        advised = " or ".join(repr(option) for option in options if option != "deprecated")
-        raise ValueError(f"{name}={value!r} {known} in {owner}; use {advised}")
-
-
-def read_criterion(criterion: Any, meanings: dict[str, str], owner: str) -> str:
-    check_choice("criterion", criterion, tuple(meanings), ("absolute_error", "poisson"), owner)
-    return meanings[criterion]
 
 
 def read_directions(constraints: Any, schema: Schema, classes: Array | None) -> Array | None:
@@ -159,6 +53,12 @@ def feature_count(max_features: Any, columns: int) -> int:
     if isinstance(max_features, str):
         return max(1, int(math.sqrt(columns) if max_features == "sqrt" else math.log2(columns)))
     return max(1, int(max_features * columns))
+
+
+def planned_trees(model: Any) -> int:
+    """A forest's trees or a booster's rounds, by which the work of a fit is judged before it starts."""
+    count = getattr(model, "n_estimators", 1)
+    return USUAL_ROUNDS if isinstance(count, str) else int(count)
 
 
 def bin_limits(model: Any, rows: int) -> tuple[int | None, int | None]:

@@ -12,9 +12,9 @@ from safetensors.numpy import save_file
 
 from ..data.schema import CATEGORY, KINDS, Schema
 from ..estimators import forest, gradient_boosting, hist_boosting, quinlan, tree
+from ..estimators.allowed import check_parameters
 from ..estimators.booster import Boosting
 from ..estimators.out_of_bag import OUT_OF_BAG_ATTRIBUTES
-from ..estimators.parameters import check_parameters
 from ..estimators.pruning import CV_COLUMNS
 from ..estimators.rounds import CURVES
 from ..kernels.contract import MAX_BINS, MAX_CLASSES, Array

@@ -171,6 +171,8 @@ def test_grid_search_over_a_pipeline():
         ({"criterion": "absolute_error"}, "'absolute_error' is not supported"),
         ({"criterion": "poisson"}, "'poisson' is not supported"),
         ({"criterion": "gini"}, "'gini' is unknown"),
+        ({"n_estimators": "auto"}, "'auto' is for boosting"),
+        ({"ccp_alpha": "cv"}, "'cv' is for single trees"),
         ({"max_depth": 0}, "max_depth"),
         ({"max_features": 1.5}, "max_features"),
         ({"min_samples_split": 1}, "min_samples_split"),

@@ -1,0 +1,121 @@
+"""The values that each parameter may take, and refusing any other by name."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from ..kernels.contract import MAX_BINS
+from .parameters import UNLIMITED
+
+Rules = dict[str, tuple[Callable[[Any], Any], str]]  # each parameter's test, and what to say if it fails
+
+
+def is_whole(value: Any, least: int, most: float = math.inf) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
+
+
+def is_amount(value: Any, most: float = math.inf) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) <= most
+
+
+def is_share(value: Any, most: float = 1.0) -> bool:
+    return is_amount(value, most) and not isinstance(value, Integral) and value > 0
+
+
+def is_among(value: Any, *options: str | None) -> bool:
+    return (value is None or isinstance(value, str)) and value in options
+
+
+def is_flag(value: Any) -> bool:
+    return isinstance(value, bool | np.bool_)
+
+
+# A family of estimators that takes less narrows these in its own `_rules`.
+_RULES: Rules = {
+    "n_estimators": (lambda v: is_whole(v, 1) or is_among(v, "auto"), "an int of 1 or more, or 'auto'"),
+    "splitter": (lambda v: is_among(v, "best", "random"), "'best' or 'random'"),
+    "max_depth": (lambda v: v is None or is_whole(v, 1), "None or an int of 1 or more"),
+    "min_samples_split": (lambda v: is_whole(v, 2) or is_share(v), "an int of 2 or more, or a float in (0, 1]"),
+    "min_samples_leaf": (
+        lambda v: is_whole(v, 1) or (is_share(v) and v < 1),
+        "an int of 1 or more, or a float in (0, 1)",
+    ),
+    "min_weight_fraction_leaf": (lambda v: is_amount(v, 0.5), "a float in [0, 0.5]"),
+    "max_features": (
+        lambda v: is_among(v, "sqrt", "log2", None) or is_whole(v, 1) or is_share(v),
+        "'sqrt', 'log2', None, an int of 1 or more, or a float in (0, 1]",
+    ),
+    "max_leaf_nodes": (lambda v: v is None or is_whole(v, 2), "None or an int of 2 or more"),
+    "min_impurity_decrease": (is_amount, "a float of 0 or more"),
+    "min_impurity_split": (lambda v: v is None or is_amount(v), "None or a float of 0 or more"),
+    "min_loss_decrease": (is_amount, "a float of 0 or more"),
+    "min_gain": (is_amount, "a float of 0 or more"),
+    "categorical_split": (
+        lambda v: is_among(v, "subset", "one_vs_rest", "multiway"),
+        "'subset', 'one_vs_rest' or 'multiway'",
+    ),
+    "ccp_alpha": (lambda v: is_amount(v) or is_among(v, "cv"), "a float of 0 or more, or 'cv'"),
+    "ccp_risk": (lambda v: is_among(v, "impurity", "error"), "'impurity' or 'error'"),
+    "cv": (
+        lambda v: is_whole(v, 2) or (not isinstance(v, str) and (hasattr(v, "split") or np.iterable(v))),
+        "an int of 2 or more, a splitter, or a list of (train, test) rows",
+    ),
+    "confidence": (lambda v: is_share(v, 0.5) and v >= 1e-300, "a float in (0, 0.5]"),
+    "prune": (is_flag, "True or False"),
+    "subtree_raising": (is_flag, "True or False"),
+    "bootstrap": (is_flag, "True or False"),
+    "warm_start": (is_flag, "True or False"),
+    "oob_score": (lambda v: is_flag(v) or callable(v), "True, False or a function of (y_true, y_pred)"),
+    "max_samples": (
+        lambda v: v is None or is_whole(v, 1) or is_share(v, UNLIMITED),
+        "None, an int of 1 or more, or a float above 0",
+    ),
+    "max_bins": (
+        lambda v: is_among(v, "auto", None) or is_whole(v, 2, MAX_BINS),
+        f"'auto', None or an int from 2 to {MAX_BINS}",
+    ),
+    "n_jobs": (lambda v: v is None or (is_whole(v, -UNLIMITED) and v != 0), "None or an int other than 0"),
+    "verbose": (lambda v: is_flag(v) or is_whole(v, 0), "a boolean or an int of 0 or more"),
+    "max_iter": (lambda v: is_whole(v, 1), "an int of 1 or more"),
+    "learning_rate": (lambda v: is_amount(v, 1e6), "a float from 0 to 1e6"),
+    "subsample": (lambda v: is_amount(v, 1) and v > 0, "a float in (0, 1]"),
+    "colsample_bytree": (lambda v: is_amount(v, 1) and v > 0, "a float in (0, 1]"),
+    "alpha": (lambda v: is_share(v) and v < 1, "a float in (0, 1)"),
+    "quantile": (lambda v: v is None or (is_share(v) and v < 1), "None or a float in (0, 1)"),
+    "min_child_weight": (is_amount, "a float of 0 or more"),
+    "l1_regularization": (is_amount, "a float of 0 or more"),
+    "l2_regularization": (is_amount, "a float of 0 or more"),
+    "early_stopping": (lambda v: is_flag(v) or is_among(v, "auto"), "'auto', True or False"),
+    "scoring": (lambda v: v is None or isinstance(v, str) or callable(v), "'loss', None, a scorer or its name"),
+    "validation_fraction": (
+        lambda v: v is None or is_whole(v, 1) or (is_share(v) and v < 1),
+        "None, an int of 1 or more, or a float in (0, 1)",
+    ),
+    "n_iter_no_change": (lambda v: v is None or is_whole(v, 1), "None or an int of 1 or more"),
+    "tol": (lambda v: v is None or is_amount(v), "a float of 0 or more"),
+    "init": (lambda v: is_among(v, None, "zero"), "None or 'zero': an estimator to start from is not supported"),
+    "interaction_cst": (lambda v: v is None, "None: interaction constraints are not supported"),
+}
+
+
+def check_parameters(parameters: dict[str, Any], owner: str, own_rules: Rules | None = None) -> None:
+    rules = _RULES | (own_rules or {})
+    for name, value in parameters.items():
+        if name in rules and not rules[name][0](value):
+            raise ValueError(f"The {name!r} parameter of {owner} must be {rules[name][1]}. Got {value!r} instead.")
+
+
+def check_choice(name: str, value: Any, options: tuple[str, ...], lacking: tuple[str, ...], owner: str) -> None:
+    """`lacking` are those that only scikit-learn has."""
+    if not is_among(value, *options):
+        known = "is not supported" if is_among(value, *lacking) else "is unknown"
+        advised = " or ".join(repr(option) for option in options if option != "deprecated")
+        raise ValueError(f"{name}={value!r} {known} in {owner}; use {advised}")
+
+
+def read_criterion(criterion: Any, meanings: dict[str, str], owner: str) -> str:
+    check_choice("criterion", criterion, tuple(meanings), ("absolute_error", "poisson"), owner)
+    return meanings[criterion]
