@@ -49,6 +49,11 @@ def list_cards() -> tuple[dict[str, Any], str | None]:
     return {f"cuda:{index}": probe.examine(index) for index in range(count)}, problem
 
 
+def may_fall_back(backend: Backend, device: str) -> bool:
+    """Whether `run_on` may do the work a second time."""
+    return device == "auto" and backend.name.startswith("cuda")
+
+
 def run_on(backend: Backend, device: str, work: Callable[[Backend], Result], give_back: bool) -> Result:
     """Do the work on the back end or, under "auto", on the CPU if it turns out not to fit on the GPU."""
     try:
@@ -56,7 +61,7 @@ def run_on(backend: Backend, device: str, work: Callable[[Backend], Result], giv
             with backend.session(give_back):
                 return work(backend)
         except DeviceMemoryError as error:
-            if device != "auto":
+            if not may_fall_back(backend, device):
                 raise DeviceMemoryError(f"{error}; free some, use fewer rows, or pass device='cpu'") from None
             warnings.warn(f"{error}; using the CPU", stacklevel=3)
         return work(CpuBackend(backend.threads))

@@ -47,7 +47,10 @@ CASES = [
         3,
     ),
     Case(
-        "boosting, Huber, weights", GradientBoostingRegressor(loss="huber", n_estimators=2, max_leaf_nodes=9), 0, True
+        "boosting, Huber, weights",
+        GradientBoostingRegressor(loss="huber", n_estimators=2, max_leaf_nodes=9),
+        0,
+        weighted=True,
     ),
 ]
 

@@ -32,13 +32,9 @@ def _plain(values: Any) -> Any:
         return values.astype(np.float64)
     if dtype.kind in "mM" and np.datetime_data(dtype)[0] not in ("s", "ms", "us", "ns"):
         return values.astype(f"{dtype.kind}8[us]")
-    return (
-        values.astype(object)
-        if dtype.kind == "T"
-        else values
-        if dtype.isnative
-        else values.astype(dtype.newbyteorder())
-    )
+    if dtype.kind == "T":
+        return values.astype(object)
+    return values if dtype.isnative else values.astype(dtype.newbyteorder())
 
 
 def to_arrow(values: Any, label: str) -> Any:

@@ -118,16 +118,14 @@ def named_categories(choice: Any, source: Source) -> set[int]:
     """The columns that `categorical_features` names. Text is categories whatever it says."""
     if choice is None or (isinstance(choice, str) and choice == "from_dtype"):
         return set()
-    count, listed = (
-        source.shape[1],
-        [] if isinstance(choice, str) or not np.iterable(choice) else list(choice),
-    )
+    count, is_list = source.shape[1], np.iterable(choice) and not isinstance(choice, str)
+    listed = list(choice) if is_list else []
     if len(listed) == count and all(isinstance(item, bool | np.bool_) for item in listed):
         return set(np.flatnonzero(listed).tolist())
     places = {name: number for number, name in enumerate(source.names or [])}
     numbers = [places.get(item, item) for item in listed]
     wrong = [n for n in numbers if isinstance(n, bool) or not isinstance(n, Integral) or not 0 <= int(n) < count]
-    if wrong or not np.iterable(choice) or isinstance(choice, str):
+    if wrong or not is_list:
         raise ValueError(
             "categorical_features must be 'from_dtype', None, or a list of X's column names, of its column "
             f"numbers or of one boolean a column; got {(wrong or [choice])[0]!r}"

@@ -25,6 +25,8 @@ class Schema:
 
     def extends(self, other: "Schema") -> bool:
         """Whether a tree fitted with `other` reads a table encoded by this one as it read its own."""
+        if other is self:  # as for each of an ensemble's own trees
+            return True
         prefixes = (self.categories.get(c, [])[: len(own)] == own for c, own in other.categories.items())
         return (self.names, self.kinds) == (other.names, other.kinds) and all(prefixes)
 

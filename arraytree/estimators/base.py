@@ -1,8 +1,6 @@
 """What every estimator shares: its fitted state, and predicting from its trees."""
 
-import copy
 import os
-import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -17,20 +15,17 @@ from ..data.inputs import Pieces, Source, predict_table, recognise
 from ..data.schema import Schema
 from ..data.tables import Rows, readable_by
 from ..data.targets import read_vector
-from ..devices import GPU_FIT_CELLS, GPU_PREDICT_WALKS, choose_backend, cpu_backend, run_on
+from ..devices import GPU_FIT_CELLS, GPU_PREDICT_WALKS, choose_backend, cpu_backend, may_fall_back, run_on
 from ..kernels.arrays import adopt, beside, on_device, to_host
 from ..kernels.contract import Array, Backend, Layout, Table
 from ..kernels.threads import slices
 from ..machine import require_memory
 from ..trees.average import Span, r_squared
-from ..trees.ends import find_ends
-from ..trees.prune import prune_by_cost, prune_by_errors
 from ..trees.router import lay_out
 from ..trees.tree import FRACTION_TIE, Tree
 from .allowed import Rules, check_parameters, read_criterion
 from .limits import check_shape
 from .parameters import planned_trees
-from .pruning import read_held_out
 from .sources import as_stream, is_dask, opened, piecewise
 from .training import Training, first_reader, read_training
 
@@ -134,8 +129,8 @@ class TreeModel(BaseEstimator):
             def read_and_work(backend: Backend) -> None:
                 nonlocal y
                 training = read_training(self, backend, source, y, sample_weight, class_weight, warm)
-                if backend.name == "cpu":  # no second try follows, and a stream's y is ours to free
-                    y = None
+                if not may_fall_back(backend, self.device):
+                    y = None  # nothing reads it again, and a y that came from files or workers has no other owner
                 work(backend, training)
 
             run_on(self._backend_for(source), self.device, read_and_work, give_back=True)
@@ -214,37 +209,6 @@ class TreeModel(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
-
-
-class Prunable(TreeModel):
-    def _adopt_pruned(self, trees: list[Tree]) -> Self:
-        raise NotImplementedError
-
-    def pruned(self, ccp_alpha: float) -> Self:
-        """A copy with the trees that a fit with this `ccp_alpha` would give, by `ccp_risk`. Nothing is refitted."""
-        self._require_fitted()
-        if isinstance(ccp_alpha, str):
-            raise ValueError(
-                f"pruned takes a number, not {ccp_alpha!r}; cross-validation needs a fit with ccp_alpha='cv'"
-            )
-        check_parameters({"ccp_alpha": ccp_alpha, "ccp_risk": self.ccp_risk}, type(self).__name__)
-        earlier: Any = getattr(self, "ccp_alpha_", self.ccp_alpha)
-        if not isinstance(earlier, str) and ccp_alpha < earlier:
-            warnings.warn(
-                f"this model was already pruned with ccp_alpha={earlier:g}; a fit can prune less", stacklevel=2
-            )
-            ccp_alpha = earlier
-        trees = cpu_backend(self.n_jobs).map(lambda tree: prune_by_cost(tree, ccp_alpha, self.ccp_risk), self._trees())
-        return copy.copy(self).set_params(ccp_alpha=ccp_alpha)._adopt_pruned(trees)
-
-    def pruned_on(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A copy without the splits that do not lower the errors, or squared errors, on these held-out rows."""
-        self._require_fitted()
-        self._check_trees()
-        table, truth, weights = read_held_out(self, X, y, sample_weight)
-        threads = cpu_backend(self.n_jobs).threads
-        trees = [prune_by_errors(tree, find_ends(tree, table, threads), truth, weights) for tree in self._trees()]
-        return copy.copy(self)._adopt_pruned(trees)
 
 
 class Classifier(ClassifierMixin, TreeModel):

@@ -159,7 +159,7 @@ class Boosting(TreeModel):
             raise ValueError(f"estimators_ must keep from 1 to {rounds} rounds of {outputs} trees")
         for number, estimator in enumerate(self._members()):
             estimator._check_trees()
-            same_columns = estimator._schema is self._schema or self._schema.extends(estimator._schema)
+            same_columns = self._schema.extends(estimator._schema)
             if estimator.tree_.multiway or estimator.tree_.has_classes or not same_columns:
                 raise ValueError(f"tree {number} of estimators_ is no binary regression tree of the booster's columns")
 

@@ -16,9 +16,10 @@ from ..trees.average import Span
 from ..trees.prune import prune_by_cost
 from ..trees.tree import Tree
 from .allowed import Rules, is_amount, is_whole
-from .base import Classifier, Prunable, Regressor
+from .base import Classifier, Regressor
 from .out_of_bag import OUT_OF_BAG_ATTRIBUTES, score_out_of_bag
 from .parameters import draw_count
+from .pruning import Prunable
 from .sources import piecewise
 from .training import Training, make_job, train
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
@@ -143,7 +144,7 @@ class Forest(Prunable):
                 raise ValueError(f"estimators_[{number}] has multiway splits, which a forest cannot hold")
             labels = getattr(estimator, "_labels", getattr(estimator, "classes_", None))
             same_classes = np.array_equal(labels, getattr(self, "classes_", None))  # type: ignore[arg-type]
-            if not (same_classes and (estimator._schema is self._schema or self._schema.extends(estimator._schema))):
+            if not (same_classes and self._schema.extends(estimator._schema)):
                 raise ValueError(
                     f"estimators_[{number}] was fitted on other columns, categories or classes than the forest"
                 )

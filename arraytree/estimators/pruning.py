@@ -1,9 +1,11 @@
-"""Judging a tree's subtrees by rows that it did not see: a held-out table, or cross-validation."""
+"""Pruning as the estimators offer it: by a given cost, by a held-out table, or by cross-validation."""
 
+import copy
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,12 +13,15 @@ from ..data.inputs import predict_table, recognise
 from ..data.pieces import take_rows
 from ..data.targets import read_labels, read_numbers, read_weights
 from ..data.weights import class_factors
+from ..devices import cpu_backend
 from ..kernels.arrays import adopt, to_host
 from ..kernels.contract import Array, Table
 from ..machine import thread_count
 from ..trees.ends import find_ends
-from ..trees.prune import losses_by_alpha, pruning_path
+from ..trees.prune import losses_by_alpha, prune_by_cost, prune_by_errors, pruning_path
 from ..trees.tree import Tree
+from .allowed import check_parameters
+from .base import TreeModel
 from .training import Training
 
 CV_ATTRIBUTES = ("ccp_alpha_", "cv_results_")
@@ -24,7 +29,7 @@ CV_COLUMNS = ("ccp_alpha", "n_leaves", "train_risk", "cv_error", "cv_error_se")
 EQUAL_ERRORS = 1e-12  # of the largest: errors are differences of sums, so one of 0 may not come out as that
 
 
-def read_held_out(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Array, Array]:
+def _read_held_out(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Array, Array]:
     """The table, each row's target or class number, and its weight. A class that the model lacks is -1."""
     table = predict_table(recognise(X), model._schema, type(model).__name__)
     rows, y = table.shape[0], to_host(adopt(y))
@@ -44,6 +49,37 @@ def read_held_out(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Table
         class_weight = "balanced" if isinstance(model.class_weight, str) else model.class_weight
         weights[known] *= class_factors(class_weight, model.classes_, truth[known], None)
     return table, truth, weights / (weights.max() or 1.0)
+
+
+class Prunable(TreeModel):
+    def _adopt_pruned(self, trees: list[Tree]) -> Self:
+        raise NotImplementedError
+
+    def pruned(self, ccp_alpha: float) -> Self:
+        """A copy with the trees that a fit with this `ccp_alpha` would give, by `ccp_risk`. Nothing is refitted."""
+        self._require_fitted()
+        if isinstance(ccp_alpha, str):
+            raise ValueError(
+                f"pruned takes a number, not {ccp_alpha!r}; cross-validation needs a fit with ccp_alpha='cv'"
+            )
+        check_parameters({"ccp_alpha": ccp_alpha, "ccp_risk": self.ccp_risk}, type(self).__name__)
+        earlier: Any = getattr(self, "ccp_alpha_", self.ccp_alpha)
+        if not isinstance(earlier, str) and ccp_alpha < earlier:
+            warnings.warn(
+                f"this model was already pruned with ccp_alpha={earlier:g}; a fit can prune less", stacklevel=2
+            )
+            ccp_alpha = earlier
+        trees = cpu_backend(self.n_jobs).map(lambda tree: prune_by_cost(tree, ccp_alpha, self.ccp_risk), self._trees())
+        return copy.copy(self).set_params(ccp_alpha=ccp_alpha)._adopt_pruned(trees)
+
+    def pruned_on(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A copy without the splits that do not lower the errors, or squared errors, on these held-out rows."""
+        self._require_fitted()
+        self._check_trees()
+        table, truth, weights = _read_held_out(self, X, y, sample_weight)
+        threads = thread_count(self.n_jobs)
+        trees = [prune_by_errors(tree, find_ends(tree, table, threads), truth, weights) for tree in self._trees()]
+        return copy.copy(self)._adopt_pruned(trees)
 
 
 def _folds(training: Training, cv: Any, seed: int) -> Iterator[tuple[Array, Array]]:

@@ -15,9 +15,9 @@ from ..kernels.contract import Array, Backend, Job, Sampling
 from ..trees.prune import prune_by_cost, pruning_path
 from ..trees.tree import Tree
 from .allowed import check_parameters
-from .base import Classifier, Prunable, Regressor
+from .base import Classifier, Regressor
 from .parameters import EXACT_ROWS, feature_count
-from .pruning import CV_ATTRIBUTES, cross_validate
+from .pruning import CV_ATTRIBUTES, Prunable, cross_validate
 from .sources import piecewise
 from .training import Training, make_job, train
 

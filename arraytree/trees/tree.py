@@ -280,9 +280,8 @@ class Tree:
         means = self.sum_below(leaves, shares[leaves] * leaf_means) / shares
         means[leaves] = leaf_means
         # A node's squares are its children's, and those of their means around its own: nothing cancels.
-        squares = np.bincount(parents, shares[1:] * (means[1:] - means[parents]) ** 2, self.node_count).astype(
-            np.float64
-        )
+        between = shares[1:] * (means[1:] - means[parents]) ** 2
+        squares = np.bincount(parents, between, self.node_count).astype(np.float64)
         squares[leaves] = shares[leaves] * np.ldexp(self.arrays.leaf_deviations, -exponent) ** 2
         sum_up(self.arrays.children, squares)
         return Moments(means, squares / shares, exponent)
