@@ -174,18 +174,23 @@ class TreeModel(BaseEstimator):
         total = np.sum(backend.map(Tree.compute_feature_importances, self._trees()), axis=0)
         return total / total.sum() if total.any() else total
 
-    def _walk(self, X: Any, call: Callable[[Backend, Layout, Table], Array]) -> Array:
-        """What `call` makes of the model and X, where X lies."""
-        self._require_fitted()
-        source, trees = recognise(X), self._trees()
+    def _on_table(self, X: Any, trees: int, call: Callable[[Backend, Table], Array]) -> Array:
+        """What `call` makes of X, where X lies. It runs on the back end that suits so many trees."""
+        source = recognise(X)
 
         def work(backend: Backend) -> Array:
-            table = readable_by(backend, predict_table(source, self._schema, type(self).__name__))
-            return call(backend, self._packing.of(self, trees, backend), table)
+            return call(backend, readable_by(backend, predict_table(source, self._schema, type(self).__name__)))
 
-        large = source.shape[0] * len(trees) >= GPU_PREDICT_WALKS
-        backend = choose_backend(self.device, self.n_jobs, source.values, large)
+        backend = choose_backend(self.device, self.n_jobs, source.values, source.shape[0] * trees >= GPU_PREDICT_WALKS)
         return beside(run_on(backend, self.device, work, give_back=False), source.values)
+
+    def _walk(self, X: Any, call: Callable[[Backend, Layout, Table], Array]) -> Array:
+        """The same, for a call that takes all the model's trees."""
+        self._require_fitted()
+        trees = self._trees()
+        return self._on_table(
+            X, len(trees), lambda backend, table: call(backend, self._packing.of(self, trees, backend), table)
+        )
 
     def _leaves(self, X: Any) -> Array:
         return self._walk(X, lambda backend, forest, table: backend.apply(forest, table))

@@ -3,7 +3,7 @@
 import copy
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -50,6 +50,10 @@ class Boosting(TreeModel):
         """What a score is, for a mean loss of 1."""
         raise NotImplementedError
 
+    def _drawn_columns(self, columns: int) -> int:
+        """How many of them a node tries."""
+        raise NotImplementedError
+
     def _show_curves(self) -> None:
         """Set the public attributes that follow from `_curves`."""
         raise NotImplementedError
@@ -66,14 +70,9 @@ class Boosting(TreeModel):
 
         def work(backend: Backend, training: Training) -> None:
             loss, rows = make_loss(self.loss, self._quantile(), training.classes), len(training.values)
-
             check_targets(loss, training.values, "y")
             warn_if_drowned(self, loss, training)
             check_margins(backend, rows, loss.outputs)
-            validation = (
-                None if given.X is None else stack.enter_context(read_validation(self, backend, training, given, loss))
-            )
-            table = bin_rows(self, backend, training.table, training.schema)
 
             # A traceback keeps a closure alive, so what lies on a GPU is passed in.
             def boost(
@@ -87,19 +86,21 @@ class Boosting(TreeModel):
                     rounds.scorers.clear()  # they refer to `rounds`, and would keep its device memory alive
                 return rounds
 
-            count, stopping = len(seeds), self._stops_early(rows, given)
-            if auto and not stopping:
-                count = PLAIN_ROUNDS
-                if self.early_stopping == "auto" and rows >= max(TRIAL_ROWS, 5 * loss.outputs):
-                    held_out = min(int(TRIAL_SHARE * rows), MOST_TRIAL_ROWS)
-                    best = len(boost(table, MOST_ROUNDS, True, held_out, None, None).estimators)
-                    count = max(LEAST_ROUNDS, best * rows // (rows - held_out))
-            rounds = boost(table, count, stopping, self.validation_fraction, validation, monitor)
+            reading = nullcontext() if given.X is None else read_validation(self, backend, training, given, loss)
+            with reading as validation:
+                table = bin_rows(self, backend, training.table, training.schema)
+                count, stopping = len(seeds), self._stops_early(rows, given)
+                if auto and not stopping:
+                    count = PLAIN_ROUNDS
+                    if self.early_stopping == "auto" and rows >= max(TRIAL_ROWS, 5 * loss.outputs):
+                        held_out = min(int(TRIAL_SHARE * rows), MOST_TRIAL_ROWS)
+                        best = len(boost(table, MOST_ROUNDS, True, held_out, None, None).estimators)
+                        count = max(LEAST_ROUNDS, best * rows // (rows - held_out))
+                rounds = boost(table, count, stopping, self.validation_fraction, validation, monitor)
             self.do_early_stopping_ = stopping
             rounds.adopted_by(self)
 
-        with ExitStack() as stack:
-            return self._fit_on(X, y, sample_weight, self.class_weight, kept > 0, work)
+        return self._fit_on(X, y, sample_weight, self.class_weight, kept > 0, work)
 
     def _quantile(self) -> float:
         return float(getattr(self, "alpha", 0.5))
@@ -189,13 +190,14 @@ class Boosting(TreeModel):
         """The same after each round."""
         self._require_fitted()
 
-        def find_leaves(trees: list[Tree], backend: Backend, _: Layout, table: Table) -> Array:
+        def find_leaves(trees: list[Tree], backend: Backend, table: Table) -> Array:
             return backend.apply(self._lay_out(trees, backend), table)
 
         outputs, sums, done, count = len(self._baseline), 0.0, 0, 1
         while len(rounds := self.estimators_[done : done + count]):
+            self._check_trees()
             trees = [estimator.tree_ for estimator in rounds.flat]
-            leaves = self._walk(X, partial(find_leaves, trees))
+            leaves = self._on_table(X, self.estimators_.size, partial(find_leaves, trees))
             for own in slices(len(trees), outputs):
                 values = [self._rates[done] * tree.value[:, 0, 0] for tree in trees[own]]
                 starts = beside(np.cumsum([0, *map(len, values[:-1])]), leaves)

@@ -125,6 +125,7 @@ def test_a_warm_start_with_validation_rows_from_either_side(client, loss):
             (model_bytes(model.fit(rows, y, X_val=given, y_val=y_held)), model.validation_score_[2:].tolist())
         )
     assert models[1:] == models[:1] * 2
+    assert client.direct_to_workers is None, "the user's client is left as it was"
 
 
 def test_columns_by_name_and_the_users_own_partitions_stay(client):

@@ -248,8 +248,9 @@ def test_a_booster_with_edited_rounds_predicts_by_them_or_refuses():
     second, model.estimators_ = list(model.staged_predict(X))[1], model.estimators_[:2]
     assert model.predict(X).tolist() == second.tolist()
     model.estimators_[1, 0] = arraytree.DecisionTreeRegressor().fit(*numeric(100, 9))
-    with pytest.raises(ValueError, match="tree 1 of estimators_"):
-        model.predict(X)
+    for predict in (model.predict, lambda X: list(model.staged_predict(X))):
+        with pytest.raises(ValueError, match="tree 1 of estimators_"):
+            predict(X)
 
 
 def test_by_default_a_trial_chooses_the_rounds_and_every_row_is_used():
