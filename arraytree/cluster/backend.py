@@ -55,9 +55,7 @@ class ClusterBackend(CpuBackend):
                 f"the Dask worker {other[0]} has another version of arraytree; install the client's on all"
             )
         self.name, self.batch_multiple = "dask: " + ", ".join(sorted({machine.device for machine in self.machines})), 1
-        # By the identity of a table's empty `by_row`, which the entry keeps alive.
-        self._scattered: dict[int, tuple[BinnedTable, Scattered]] = {}
-        self._teams: dict[int, Team] = {}
+        self._scattered: list[Scattered] = []
 
     @contextmanager
     def session(self, give_back: bool) -> Iterator[None]:
@@ -67,19 +65,22 @@ class ClusterBackend(CpuBackend):
             self._dismiss()
 
     def _dismiss(self) -> None:
-        for team in self._teams.values():
-            team.dismiss()
-        self._teams.clear()
+        for scattered in self._scattered:
+            if scattered.team:
+                scattered.team.dismiss()
         self._scattered.clear()
 
     def batch_bytes(self) -> int:
         return sum(machine.batch_bytes for machine in self.machines)
 
-    def _keep(self, table: BinnedTable, futures: list[Any], sizes: list[int]) -> BinnedTable:
-        table = _without_bins(table)._replace(rows=sum(sizes))
-        filled = [future for future, size in zip(futures, sizes, strict=True) if size]
-        self._scattered[id(table.by_row)] = table, Scattered(filled, np.cumsum([0, *filter(None, sizes)]))
-        return table
+    def _scatter(self, table: BinnedTable, futures: list[Any], sizes: list[int]) -> BinnedTable:
+        """Note that these pieces are a table's bins. Returns what stands for them: a plain record, for the kernels."""
+        self._scattered.append(Scattered(self.link, table, futures, sizes))
+        return self._scattered[-1].table
+
+    def _pieces_of(self, table: BinnedTable) -> Scattered:
+        [scattered] = (own for own in self._scattered if own.table is table)
+        return scattered
 
     def bin(self, table: Table, edges: Edges) -> BinnedTable:
         if not (isinstance(table, PiecedTable) and table.pieces.remote):
@@ -96,18 +97,19 @@ class ClusterBackend(CpuBackend):
                 )
         if whole is None or sum(sizes) != table.shape[0]:
             raise ValueError("X's partitions changed when Dask computed them again; persist X, and fit again")
-        return self._keep(whole, futures, sizes)
+        return self._scatter(whole, futures, sizes)
 
     def take(self, table: BinnedTable, rows: Array) -> BinnedTable:
-        futures, ends = self._scattered[id(table.by_row)][1]
-        places = [place_among(rows, start, stop).rows for start, stop in pairwise(ends.tolist())]
+        scattered = self._pieces_of(table)
+        futures, ends = scattered.futures, scattered.ends
+        places = [place_among(rows, start, stop).rows for start, stop in pairwise(ends)]
         taken = [
             self.link.submit(
                 lambda own, rows: Sealed(own.content.some(rows)), [future], slice(None) if own is None else own
             )
             for future, own in zip(futures, places, strict=True)
         ]
-        return self._keep(table, taken, np.diff(np.searchsorted(rows, ends)).tolist())
+        return self._scatter(table, taken, np.diff(np.searchsorted(rows, ends)).tolist())
 
     def _room(self, machine: Machine, table: BinnedTable, row_bytes: int) -> float:
         """The rows that a worker can hold: as they came, in the CPU's two layouts, and with this much beside."""
@@ -121,38 +123,32 @@ class ClusterBackend(CpuBackend):
 
     def _shards(self, table: BinnedTable, row_bytes: int) -> Team:
         """Each worker has a run of rows, in proportion to its threads."""
-        if id(table.by_row) not in self._teams:
-            threads = np.cumsum([0, *(machine.threads for machine in self.machines)])
-            runs = [slice(*pair) for pair in pairwise((table.rows * threads // threads[-1]).tolist())]
-            shares = [(machine, run) for machine, run in zip(self.machines, runs, strict=True) if run.stop > run.start]
-            for machine, run in shares:
-                if run.stop - run.start > self._room(machine, table, row_bytes):
-                    raise MemoryError(
-                        f"{run.stop - run.start:,} rows of {table.columns:,} columns are too many for the "
-                        f"{machine.memory / 1e9:.3g} GB of {machine.address}; add workers, or limit the rows or columns"
-                    )
-            self._hire(table, shares)
-        return self._teams[id(table.by_row)]
-
-    def _hire(self, table: BinnedTable, shares: list[tuple[Machine, slice]]) -> Team:
-        scattered = self._scattered[id(table.by_row)][1]
-        team = self._teams[id(table.by_row)] = Team(
-            [scattered.hold(self.link, own, table, rows) for own, rows in shares]
-        )
-        return team
+        scattered = self._pieces_of(table)
+        if scattered.team:
+            return scattered.team
+        threads = np.cumsum([0, *(machine.threads for machine in self.machines)])
+        runs = [slice(*pair) for pair in pairwise((table.rows * threads // threads[-1]).tolist())]
+        shares = [(machine, run) for machine, run in zip(self.machines, runs, strict=True) if run.stop > run.start]
+        for machine, run in shares:
+            if run.stop - run.start > self._room(machine, table, row_bytes):
+                raise MemoryError(
+                    f"{run.stop - run.start:,} rows of {table.columns:,} columns are too many for the "
+                    f"{machine.memory / 1e9:.3g} GB of {machine.address}; add workers, or limit the rows or columns"
+                )
+        return scattered.hire(shares)
 
     def start(self, job: Job) -> Workspace:
         team = self._shards(job.table, ROW_BYTES + ENTRY_BYTES)
         return ClusterWorkspace(team, job, Scanner(job, self.threads, self.tuning))
 
     def margins(self, rows: Boosted) -> Margins:
-        if id(rows.table.by_row) not in self._scattered:
+        if len(rows.table.by_row):  # the client has these bins
             return super().margins(rows)
         return ClusterMargins(self._shards(rows.table, ROW_BYTES + ENTRY_BYTES + MARGIN_BYTES * rows.outputs), rows)
 
-    def _spread(self, job: Job, machines: list[Machine], seeds: Array, finish: Finish) -> Iterator[list[Tree]]:
+    def _by_trees(self, job: Job, machines: list[Machine], seeds: Array, finish: Finish) -> Iterator[list[Tree]]:
         """Each of these workers has every row, and grows the next few trees whenever it is idle."""
-        team = self._hire(job.table, [(machine, slice(0, job.table.rows)) for machine in machines])
+        team = self._pieces_of(job.table).hire([(machine, slice(0, job.table.rows)) for machine in machines])
         team.later("take_job", job)
         idle: SimpleQueue[Member] = SimpleQueue()
         for member in team.members:
@@ -182,14 +178,13 @@ class ClusterBackend(CpuBackend):
         if shardable and (len(seeds) == 1 or not roomy):
             yield from grow_trees(self, job, seeds, finish)
         elif roomy:
-            yield from self._spread(job, roomy[: len(seeds)], seeds, finish)
+            yield from self._by_trees(job, roomy[: len(seeds)], seeds, finish)
         else:
             limits = f"set max_depth to {MOST_LEAVES.bit_length() - 1} or max_leaf_nodes to {MOST_LEAVES:,} at most"
-            kinds = "use a CART tree with categorical_split='subset' and no min_impurity_split, and " * bool(
-                job.textbook
-            )
+            if job.textbook:
+                limits = f"use a CART tree with categorical_split='subset' and no min_impurity_split, and {limits}"
             raise MemoryError(
                 f"the bins of {rows:,} x {job.table.columns:,} cells fit on no single worker, and these trees cannot "
-                f"be grown from shards; {kinds}{limits}, or give a worker more memory"
+                f"be grown from shards; {limits}, or give a worker more memory"
             )
         self._dismiss()  # cross-validation bins each fold anew

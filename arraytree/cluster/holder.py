@@ -75,7 +75,8 @@ class Holder:
         self.share = Share(self.backend, job._replace(table=self.table), first_row, *sampling)
 
     def start_margins(self, rows: Boosted, first_row: int) -> None:
-        vars(self).pop("share", None), vars(self).pop("margins", None)  # so that two fits' rows never coexist
+        for name in ("share", "margins"):  # so that two fits' rows never coexist
+            vars(self).pop(name, None)
         self.margins, self.first_row = self.backend.margins(rows._replace(table=self.table)), first_row
 
     def move(self, move: Move) -> Slopes:

@@ -2,19 +2,20 @@
 
 import numpy as np
 
-from ..kernels.contract import LEAF, NODE, Array, Nodes, Targets
+from ..kernels.contract import Array, Nodes, Targets
 from ..kernels.cpu.shares import finish_numbers
 from ..trees.descent import joined
+from ..trees.grow import blank_leaves
 from .team import Team
 
 _NO_MEANS = np.empty(0)
 
 
 def leaf_records(nodes: Array) -> Nodes:
-    """As yet without values."""
-    records = np.zeros(len(nodes), NODE)
-    records["feature"], records["rows"] = LEAF, nodes["stop"]
-    return Nodes(nodes["number"].copy(), np.zeros(len(nodes)), records, np.empty(0, np.uint16), np.empty(0))
+    """With their rows, but as yet without values."""
+    leaves = blank_leaves(nodes["number"].copy())
+    leaves.records["rows"] = nodes["stop"]
+    return leaves
 
 
 def _ranges(team: Team, leaves: slice) -> Array:

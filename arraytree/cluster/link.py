@@ -36,7 +36,7 @@ class Link:
             raise ValueError(
                 "X is a Dask collection, but there is no distributed.Client; start one, or pass X.compute()"
             ) from None
-        self.workers: dict[str, int] = dict(sorted(self.client.nthreads().items()))  # and their threads
+        self.workers: list[str] = sorted(self.client.nthreads())
         if not self.workers:
             raise ValueError("the Dask cluster has no workers; start some, and call client.wait_for_workers")
         self._futures: WeakSet[Any] = WeakSet()
@@ -57,7 +57,7 @@ class Link:
         )
 
     def check_workers(self, cause: BaseException | None) -> None:
-        if lost := self.workers.keys() - self.client.nthreads().keys():
+        if lost := set(self.workers) - self.client.nthreads().keys():
             raise ConnectionError(
                 f"the Dask worker {min(lost)} was lost, and its share of the fit with it; fit again"
             ) from cause

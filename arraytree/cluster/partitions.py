@@ -12,13 +12,18 @@ from ..kernels.contract import Array, Result
 from .link import Link, Sealed, linked
 
 
+def filled_pieces(futures: list[Any], sizes: list[int]) -> tuple[list[Any], list[int]]:
+    """The pieces that have rows, and the row at which each starts and the last ends."""
+    filled = [future for future, size in zip(futures, sizes, strict=True) if size]
+    return filled, np.cumsum([0, *filter(None, sizes)]).tolist()
+
+
 class Partitions(Pieces):
     remote = True
 
     def __init__(self, link: Link, futures: list[Any], sizes: list[int], names: list[str] | None, columns: int) -> None:
         self.link, self.names, self.shape = link, names, (sum(sizes), columns)
-        self.futures = [future for future, size in zip(futures, sizes, strict=True) if size]
-        self.ends = np.cumsum([0, *filter(None, sizes)]).tolist()
+        self.futures, self.ends = filled_pieces(futures, sizes)
 
     def submit(self, function: Callable[[Any, Any], Any], details: Callable[[int, int], Any]) -> list[Any]:
         """As `map`, but the results stay on the workers."""
@@ -110,7 +115,7 @@ def spread(stream: Any) -> Iterator[Partitions]:
     """A Stream's pieces, which this process reads and deals out to the current client's workers."""
     with linked() as link:
         futures: list[Any] = []
-        sizes, workers = [], list(link.workers)
+        sizes, workers = [], link.workers
         for piece in stream:
             link.check_workers(None)
             futures.append(link.send(piece, workers[len(futures) % len(workers)]))

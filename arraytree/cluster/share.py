@@ -117,8 +117,9 @@ class Share:
         return self.sizes, self.sum(which[:summed], nodes[:summed], False), extremes
 
     def requantise(self, which: Array, nodes: Array, shortfalls: Array) -> None:
-        (places, ends), nodes = _places(self.starts[which], self.sizes[which]), nodes.copy()
-        nodes["start"], nodes["stop"], entries = ends[:-1], ends[1:], self.shard.read(places)
+        places, ends = _places(self.starts[which], self.sizes[which])
+        entries, nodes = self.shard.read(places), nodes.copy()
+        nodes["start"], nodes["stop"] = ends[:-1], ends[1:]
         raw = self._raw(entries, np.repeat(nodes["output"], self.sizes[which]))
         shares.requantise(nodes, shortfalls, self.first_row, self.job.boosted, *raw, entries)
         self.shard.write(places, entries.statistics)

@@ -1,13 +1,13 @@
 """The actors that hold a table's bins, one a worker, and calling them all at once."""
 
+from bisect import bisect_left, bisect_right
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from ..kernels.contract import Array, BinnedTable
+from ..kernels.contract import BinnedTable
 from .holder import Holder, Machine
 from .link import Link, Sealed
+from .partitions import filled_pieces
 
 CLOSING_SECONDS = 0.2
 
@@ -63,15 +63,23 @@ class Team:
                 member.future.cancel()
 
 
-class Scattered(NamedTuple):
-    """The bins of a table, in pieces on the workers."""
+class Scattered:
+    """The bins of a table, in pieces on the workers, and the team that holds them once one is hired."""
 
-    futures: list[Any]  # of BinnedTables, by row alone
-    ends: Array  # [pieces + 1]
+    def __init__(self, link: Link, table: BinnedTable, futures: list[Any], sizes: list[int]) -> None:
+        """`table` has no bins, and stands for these on the client. The futures are BinnedTables, by row alone."""
+        self.link, self.table = link, table._replace(rows=sum(sizes))
+        self.futures, self.ends = filled_pieces(futures, sizes)
+        self.team: Team | None = None
 
-    def hold(self, link: Link, machine: Machine, table: BinnedTable, rows: slice) -> Member:
+    def hold(self, machine: Machine, rows: slice) -> Member:
         """Dask brings the worker the pieces that have these rows."""
-        first, last = np.searchsorted(self.ends, rows.start, "right") - 1, np.searchsorted(self.ends, rows.stop)
-        own = Sealed((machine, table, slice(rows.start - self.ends[first], rows.stop - self.ends[first])))
+        first, last = bisect_right(self.ends, rows.start) - 1, bisect_left(self.ends, rows.stop)
+        own = Sealed((machine, self.table, slice(rows.start - self.ends[first], rows.stop - self.ends[first])))
         options = {"actor": True, "workers": [machine.address], "pure": False}
-        return Member(link, machine, rows, link.client.submit(Holder, own, *self.futures[first:last], **options))
+        future = self.link.client.submit(Holder, own, *self.futures[first:last], **options)
+        return Member(self.link, machine, rows, future)
+
+    def hire(self, shares: list[tuple[Machine, slice]]) -> Team:
+        self.team = Team([self.hold(machine, rows) for machine, rows in shares])
+        return self.team

@@ -72,12 +72,11 @@ class ClusterWorkspace:
         return frontier
 
     def gradient_roots(self, start: Round, outputs: slice) -> ClusterFrontier:
-        frontier, self.scanner.unused[:] = self._begin(Scale(0.0, 0, 0), start.seeds[outputs]), start.unused.ravel()
+        frontier = self._begin(Scale(0.0, 0, 0), start.seeds[outputs])
+        self.scanner.unused[:] = start.unused.ravel()
         roots, units = frontier.nodes, gradient_units(start.exponents[outputs], self.job.targets.count_shift)
-        roots["output"], (roots["target_exponent"], roots["weight_exponent"]) = (
-            range(outputs.start, outputs.stop),
-            units.T,
-        )
+        roots["output"] = range(outputs.start, outputs.stop)
+        roots["target_exponent"], roots["weight_exponent"] = units.T
         self.team.later("start_round", start, outputs)
         return frontier
 

@@ -43,7 +43,7 @@ class BestFirst:
         return self.chosen[splits.numbers]
 
 
-def _last_leaves(numbers: Array) -> Nodes:
+def blank_leaves(numbers: Array) -> Nodes:
     records = np.zeros(len(numbers), NODE)
     records["feature"] = LEAF
     return Nodes(numbers, np.zeros(len(numbers)), records, np.empty(0, np.uint16), np.empty(0))
@@ -67,7 +67,7 @@ def grow_nodes(
         if best_first:
             best_first.children[splits.numbers] = splits.records["child"]
         if job.boosted and depth == job.rule.max_depth:  # its rows find their leaves later
-            parts.append(_last_leaves(np.arange(numbers[0], next_number, dtype=np.int32)))
+            parts.append(blank_leaves(np.arange(numbers[0], next_number, dtype=np.int32)))
             break
         frontier = workspace.partition(frontier, splits)
     store.start(np.arange(next_number, dtype=np.int32))
