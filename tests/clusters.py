@@ -10,6 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 from cuda_emulator import emulated_card
 from distributed import Client, LocalCluster
+from distributed.utils import get_mp_context
 from samples import mixed, target_for
 
 
@@ -26,9 +27,14 @@ def assert_nothing_is_left(client, workers=None):
 
 @contextmanager
 def connected(workers, **options):
-    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
-    with LocalCluster(n_workers=workers, **settings | options) as cluster, Client(cluster) as client:
-        yield client
+    """Workers are forked from one server, since importing takes each fresh process seconds."""
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "scheduler_port": 0}
+    # Without a dashboard the scheduler still serves HTTP, by default on a port that all clusters want.
+    settings["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+        get_mp_context().set_forkserver_preload(["arraytree.cluster.backend", "dask.array", "dask.dataframe", "pytest"])
+        with LocalCluster(n_workers=workers, **settings | options) as cluster, Client(cluster) as client:
+            yield client
 
 
 def cut(table, cuts=(0.1, 0.1, 0.45, 0.46)):

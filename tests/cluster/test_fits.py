@@ -1,5 +1,7 @@
 """A fit on a cluster gives the bytes of one in memory."""
 
+import copy
+
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -149,6 +151,16 @@ def test_predictions_are_lazy(client, kind):
             assert np.asarray(found).ravel().tolist() == expected.ravel().tolist()
             assert lazy.shape == expected.shape if table is numbers else found.index.equals(table.index)
     model.predict(cut(numbers).map_blocks(lambda _: 1 / 0, meta=numbers[:0]))  # nothing is computed yet
+
+
+@pytest.mark.parametrize("kind", [FORESTS[0], C45Classifier, BOOSTERS[1]])
+def test_lazy_predictions_are_the_same_on_every_device(device, kind):
+    for table, score in (mixed(60), numeric(60)):
+        reference = small(kind, 2, max_depth=3, device="cpu", n_jobs=1).fit(table, target_for(kind, score))
+        model = copy.copy(reference).set_params(device=device, n_jobs=2)
+        for method in sorted({"predict", "predict_proba", "apply"} & set(dir(model))):
+            found = getattr(model, method)(cut(table)).compute(scheduler="synchronous")  # where the emulated card is
+            assert np.asarray(found).tobytes() == getattr(reference, method)(table).tobytes()
 
 
 def test_mistakes_are_named(client):

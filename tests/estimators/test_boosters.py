@@ -5,10 +5,11 @@ import inspect
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn.ensemble
+from estimators.peers import peer_of
 from samples import (
     BOOSTERS,
     LOSSES,
+    assert_same_as_cpu,
     boosting_problem,
     exact_weights,
     mixed,
@@ -25,12 +26,9 @@ from sklearn.model_selection import train_test_split
 
 import arraytree
 from arraytree import GradientBoostingRegressor
+from arraytree.estimators.booster import PLAIN_ROUNDS
 
 HIST = BOOSTERS[2:]
-
-
-def peer_of(kind):
-    return getattr(sklearn.ensemble, kind.__name__)
 
 
 @pytest.mark.parametrize("kind", BOOSTERS)
@@ -264,6 +262,25 @@ def test_by_default_a_trial_chooses_the_rounds_and_every_row_is_used():
         clean.set_params(warm_start=True).fit(X, score)
 
 
+@pytest.mark.parametrize("kind", BOOSTERS[:2])
+def test_a_trial_chooses_the_same_rounds_on_every_device(device, kind):
+    X, score = numeric(120, 3)
+    model = small(kind, "auto", learning_rate=0.25, max_depth=1, max_bins=8)
+    ours, _ = assert_same_as_cpu(model, device, X, target_for(kind, score, 2))
+    assert ours.n_estimators_ != PLAIN_ROUNDS
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "huber", "poisson", "many classes"])
+def test_a_start_from_zero_is_the_same_on_every_device(device, loss):
+    X, score = mixed(150)
+    kind, name, y = boosting_problem(loss, score)
+    ours, reference = assert_same_as_cpu(small(kind, 2, loss=name, init="zero", max_depth=2, max_bins=20), device, X, y)
+    assert ours.train_score_.tolist() == reference.train_score_.tolist()
+    steps = 0.1 * np.array([[tree.predict(X) for tree in trees] for trees in ours]).sum(axis=0).T
+    margins = ours.decision_function(X) if kind is BOOSTERS[0] else ours.predict(X)[:, None]
+    np.testing.assert_allclose(np.log(margins) if loss == "poisson" else margins, steps, atol=1e-12)
+
+
 # The better of the mean scores of XGBoost 3.2 and LightGBM 4.7 at their defaults, with text as categories, and the
 # number of splits that it is the mean of.
 PEERS = {
@@ -278,6 +295,7 @@ PEERS = {
 }
 
 
+@pytest.mark.slow
 def test_the_defaults_score_as_well_as_xgboosts_and_lightgbms():
     gaps = []
     for name, (peer, splits) in PEERS.items():

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn.ensemble
+from estimators.peers import peer_of
 from samples import FORESTS, mixed, model_bytes, numeric, small, target_for
 from sklearn.metrics import r2_score
 
@@ -148,8 +148,7 @@ def test_scores_like_sklearns_forest_with_missing_values(kind):
     X[::7, 2] = np.nan
     y = target_for(kind, score)
     ours, theirs = (
-        make(40, random_state=0).fit(X[:3_000], y[:3_000]).score(X[3_000:], y[3_000:])
-        for make in (kind, getattr(sklearn.ensemble, kind.__name__))
+        make(40, random_state=0).fit(X[:3_000], y[:3_000]).score(X[3_000:], y[3_000:]) for make in (kind, peer_of(kind))
     )
     assert ours > theirs - 0.015
 

@@ -4,8 +4,8 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn.ensemble
 import sklearn.tree
+from estimators.peers import peer_of
 from samples import (
     BOOSTERS,
     FORESTS,
@@ -26,10 +26,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import arraytree
-
-
-def peer_of(kind):
-    return getattr(sklearn.tree if kind in TREES else sklearn.ensemble, kind.__name__)
 
 
 def failures_of_sklearns_own(estimator):
@@ -189,9 +185,12 @@ def test_refuses_a_parameter_by_name(parameters, message):
         arraytree.RandomForestRegressor(**parameters).fit(*numeric(20))
 
 
-@pytest.mark.parametrize(
-    "name", ["adult", "california", "diamonds", "fars", "flights", "letter", "penguins", "titanic"]
-)
+LARGE_TABLES = [
+    pytest.param(name, marks=pytest.mark.slow) for name in ("adult", "california", "diamonds", "fars", "flights")
+]
+
+
+@pytest.mark.parametrize("name", ["letter", "penguins", "titanic", *LARGE_TABLES])
 def test_a_default_forest_scores_as_well_as_sklearns(name):
     X = pd.read_parquet(shared_file(f"real/{name}.parquet"))
     y, coded = X.pop("target"), X.copy()
