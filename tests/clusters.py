@@ -13,6 +13,16 @@ from distributed import Client, LocalCluster
 from distributed.utils import get_mp_context
 from samples import mixed, target_for
 
+# Workers fork from one server, since importing takes a fresh process seconds. With Dask's usual watch on itself, an
+# idle cluster of three takes a fifth of a core.
+THRIFTY = {
+    "distributed.worker.multiprocessing-method": "forkserver",
+    "distributed.worker.profile.enabled": False,
+    "distributed.worker.memory.monitor-interval": "5s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.tick.interval": "1s",
+}
+
 
 def held(dask_worker):
     return len(dask_worker.data) + len(dask_worker.state.actors)
@@ -27,11 +37,10 @@ def assert_nothing_is_left(client, workers=None):
 
 @contextmanager
 def connected(workers, **options):
-    """Workers are forked from one server, since importing takes each fresh process seconds."""
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "scheduler_port": 0}
     # Without a dashboard the scheduler still serves HTTP, by default on a port that all clusters want.
     settings["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}):
+    with dask.config.set(THRIFTY):
         get_mp_context().set_forkserver_preload(["arraytree.cluster.backend", "dask.array", "dask.dataframe", "pytest"])
         with LocalCluster(n_workers=workers, **settings | options) as cluster, Client(cluster) as client:
             yield client
