@@ -1,8 +1,6 @@
 """What every estimator shares: its fitted state, and predicting from its trees."""
 
-import copy
 import os
-import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -17,18 +15,17 @@ from ..data.inputs import Pieces, Source, predict_table, recognise
 from ..data.schema import Schema
 from ..data.tables import Rows, readable_by
 from ..data.targets import read_vector
-from ..devices import GPU_FIT_CELLS, GPU_PREDICT_WALKS, choose_backend, cpu_backend, run_on
+from ..devices import GPU_FIT_CELLS, GPU_PREDICT_WALKS, choose_backend, cpu_backend, may_fall_back, run_on
 from ..kernels.arrays import adopt, beside, on_device, to_host
 from ..kernels.contract import Array, Backend, Layout, Table
 from ..kernels.threads import slices
 from ..machine import require_memory
 from ..trees.average import Span, r_squared
-from ..trees.prune import prune_by_cost, prune_by_errors
-from ..trees.router import find_ends, lay_out
+from ..trees.router import lay_out
 from ..trees.tree import FRACTION_TIE, Tree
+from .allowed import Rules, check_parameters, read_criterion
 from .limits import check_shape
-from .parameters import check_parameters, read_criterion
-from .pruning import read_held_out
+from .parameters import planned_trees
 from .sources import as_stream, is_dask, opened, piecewise
 from .training import Training, first_reader, read_training
 
@@ -71,8 +68,10 @@ def _average(backend: Backend, forest: Layout, table: Table) -> Array:
 class TreeModel(BaseEstimator):
     _has_classes: ClassVar[bool]
     _criteria: ClassVar[dict[str, str]]  # each `criterion`, and the impurity that it means
+    _rules: ClassVar[Rules] = {}  # for parameters that take less here than in other estimators
     _ensemble: ClassVar[bool]
     _exact_rows: ClassVar[int]  # up to here, max_bins="auto" gives each value a bin
+    _write_file: ClassVar[Callable[[Any, str | os.PathLike[str]], None]]  # set in arraytree/__init__.py
     _flags_as_categories = False
     _every_tail = True  # as in `find_edges`
     # For estimators without these parameters.
@@ -102,15 +101,12 @@ class TreeModel(BaseEstimator):
     def _check_parameters(self) -> str:
         """Returns the criterion's one name."""
         owner = type(self).__name__
-        check_parameters(self.__dict__, owner)
-        if isinstance(getattr(self, "n_estimators", 1), str) and not hasattr(self, "learning_rate"):
-            raise ValueError(f"n_estimators='auto' is for boosting; give {owner} an int of 1 or more")
+        check_parameters(self.__dict__, owner, self._rules)
         return read_criterion(self.criterion, self._criteria, owner)
 
     def _backend_for(self, source: Source) -> Backend:
         check_shape(*source.shape)
-        trees = getattr(self, "n_estimators", 1)
-        large = source.shape[0] * source.shape[1] * (100 if isinstance(trees, str) else int(trees)) >= GPU_FIT_CELLS
+        large = source.shape[0] * source.shape[1] * planned_trees(self) >= GPU_FIT_CELLS
         if isinstance(source.values, Pieces) and source.values.remote:
             from ..cluster.backend import ClusterBackend
 
@@ -133,8 +129,8 @@ class TreeModel(BaseEstimator):
             def read_and_work(backend: Backend) -> None:
                 nonlocal y
                 training = read_training(self, backend, source, y, sample_weight, class_weight, warm)
-                if backend.name == "cpu":  # no second try follows, and a stream's y is ours to free
-                    y = None
+                if not may_fall_back(backend, self.device):
+                    y = None  # nothing reads it again, and a y that came from files or workers has no other owner
                 work(backend, training)
 
             run_on(self._backend_for(source), self.device, read_and_work, give_back=True)
@@ -178,18 +174,23 @@ class TreeModel(BaseEstimator):
         total = np.sum(backend.map(Tree.compute_feature_importances, self._trees()), axis=0)
         return total / total.sum() if total.any() else total
 
-    def _walk(self, X: Any, call: Callable[[Backend, Layout, Table], Array]) -> Array:
-        """What `call` makes of the model and X, where X lies."""
-        self._require_fitted()
-        source, trees = recognise(X), self._trees()
+    def _on_table(self, X: Any, trees: int, call: Callable[[Backend, Table], Array]) -> Array:
+        """What `call` makes of X, where X lies. It runs on the back end that suits so many trees."""
+        source = recognise(X)
 
         def work(backend: Backend) -> Array:
-            table = readable_by(backend, predict_table(source, self._schema, type(self).__name__))
-            return call(backend, self._packing.of(self, trees, backend), table)
+            return call(backend, readable_by(backend, predict_table(source, self._schema, type(self).__name__)))
 
-        large = source.shape[0] * len(trees) >= GPU_PREDICT_WALKS
-        backend = choose_backend(self.device, self.n_jobs, source.values, large)
+        backend = choose_backend(self.device, self.n_jobs, source.values, source.shape[0] * trees >= GPU_PREDICT_WALKS)
         return beside(run_on(backend, self.device, work, give_back=False), source.values)
+
+    def _walk(self, X: Any, call: Callable[[Backend, Layout, Table], Array]) -> Array:
+        """The same, for a call that takes all the model's trees."""
+        self._require_fitted()
+        trees = self._trees()
+        return self._on_table(
+            X, len(trees), lambda backend, table: call(backend, self._packing.of(self, trees, backend), table)
+        )
 
     def _leaves(self, X: Any) -> Array:
         return self._walk(X, lambda backend, forest, table: backend.apply(forest, table))
@@ -206,46 +207,13 @@ class TreeModel(BaseEstimator):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, atomically. `arraytree.load` reads it."""
-        from ..export.model_file import save  # that module imports every estimator
-
         self._require_fitted()
-        save(self, path)
+        self._write_file(path)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
-
-
-class Prunable(TreeModel):
-    def _adopt_pruned(self, trees: list[Tree]) -> Self:
-        raise NotImplementedError
-
-    def pruned(self, ccp_alpha: float) -> Self:
-        """A copy with the trees that a fit with this `ccp_alpha` would give, by `ccp_risk`. Nothing is refitted."""
-        self._require_fitted()
-        if isinstance(ccp_alpha, str):
-            raise ValueError(
-                f"pruned takes a number, not {ccp_alpha!r}; cross-validation needs a fit with ccp_alpha='cv'"
-            )
-        check_parameters({"ccp_alpha": ccp_alpha, "ccp_risk": self.ccp_risk}, type(self).__name__)
-        earlier: Any = getattr(self, "ccp_alpha_", self.ccp_alpha)
-        if not isinstance(earlier, str) and ccp_alpha < earlier:
-            warnings.warn(
-                f"this model was already pruned with ccp_alpha={earlier:g}; a fit can prune less", stacklevel=2
-            )
-            ccp_alpha = earlier
-        trees = cpu_backend(self.n_jobs).map(lambda tree: prune_by_cost(tree, ccp_alpha, self.ccp_risk), self._trees())
-        return copy.copy(self).set_params(ccp_alpha=ccp_alpha)._adopt_pruned(trees)
-
-    def pruned_on(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A copy without the splits that do not lower the errors, or squared errors, on these held-out rows."""
-        self._require_fitted()
-        self._check_trees()
-        table, truth, weights = read_held_out(self, X, y, sample_weight)
-        threads = cpu_backend(self.n_jobs).threads
-        trees = [prune_by_errors(tree, find_ends(tree, table, threads), truth, weights) for tree in self._trees()]
-        return copy.copy(self)._adopt_pruned(trees)
 
 
 class Classifier(ClassifierMixin, TreeModel):

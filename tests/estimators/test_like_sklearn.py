@@ -4,8 +4,8 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn.ensemble
 import sklearn.tree
+from estimators.peers import peer_of
 from samples import (
     BOOSTERS,
     FORESTS,
@@ -26,10 +26,6 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import arraytree
-
-
-def peer_of(kind):
-    return getattr(sklearn.tree if kind in TREES else sklearn.ensemble, kind.__name__)
 
 
 def failures_of_sklearns_own(estimator):
@@ -171,6 +167,8 @@ def test_grid_search_over_a_pipeline():
         ({"criterion": "absolute_error"}, "'absolute_error' is not supported"),
         ({"criterion": "poisson"}, "'poisson' is not supported"),
         ({"criterion": "gini"}, "'gini' is unknown"),
+        ({"n_estimators": "auto"}, "'auto' is for boosting"),
+        ({"ccp_alpha": "cv"}, "'cv' is for single trees"),
         ({"max_depth": 0}, "max_depth"),
         ({"max_features": 1.5}, "max_features"),
         ({"min_samples_split": 1}, "min_samples_split"),
@@ -187,9 +185,12 @@ def test_refuses_a_parameter_by_name(parameters, message):
         arraytree.RandomForestRegressor(**parameters).fit(*numeric(20))
 
 
-@pytest.mark.parametrize(
-    "name", ["adult", "california", "diamonds", "fars", "flights", "letter", "penguins", "titanic"]
-)
+LARGE_TABLES = [
+    pytest.param(name, marks=pytest.mark.slow) for name in ("adult", "california", "diamonds", "fars", "flights")
+]
+
+
+@pytest.mark.parametrize("name", ["letter", "penguins", "titanic", *LARGE_TABLES])
 def test_a_default_forest_scores_as_well_as_sklearns(name):
     X = pd.read_parquet(shared_file(f"real/{name}.parquet"))
     y, coded = X.pop("target"), X.copy()
