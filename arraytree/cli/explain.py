@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import typer
 
+from ..data.batch import Batch, Origin
 from ..data.cells import read_as
 from ..data.columns import kind_of
-from ..data.files import Batch, Origin
 from ..data.folders import Files
 from ..data.schema import CATEGORY, DATE, DURATION, TIME
 from ..explain.scores import split_scores

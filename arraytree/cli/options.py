@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..data.files import Spelling
+from ..data.batch import Spelling
 from .problem import Task
 
 

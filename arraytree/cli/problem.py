@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ..data.batch import Batch, concatenated
 from ..data.cells import fit_column, predict_column
 from ..data.census import Census
 from ..data.columns import kind_of
-from ..data.files import Batch, concatenated
 from ..data.folders import Files
 from ..data.schema import CATEGORY, Schema
 from ..data.stream import Stream

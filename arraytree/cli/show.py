@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import typer
 
-from ..data.files import PARQUET_SUFFIXES
+from ..data.parquet_file import PARQUET_SUFFIXES
 from ..explain.graphviz import export_graphviz
 from ..explain.plot import importances_picture, picture
 from ..explain.reading import column_names

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from ..data.batch import Batch
 from ..data.cells import fit_column, read_as
 from ..data.census import MISSING, WHOLE, without_missing
 from ..data.columns import compact, kind_of
-from ..data.files import Batch
 from ..data.schema import BOOLEAN, CATEGORY, NUMBER
 from ..data.targets import MOST_WHOLE_CLASSES
 from ..kernels.contract import Array

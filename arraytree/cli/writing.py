@@ -12,7 +12,7 @@ from typing import Any, TextIO
 import pyarrow as pa
 import pyarrow.parquet
 
-from ..data.files import PARQUET_SUFFIXES
+from ..data.parquet_file import is_parquet
 from ..export.atomic import replacing
 
 BATCH_CELLS = 1 << 18  # turned into Python objects at a time
@@ -45,7 +45,7 @@ def write_tables(tables: Iterable[Any], output: Path | None) -> None:
         _write_csv(schema, tables, sys.stdout)
         return
     with replacing(output) as partial:
-        if output.suffix.lower() in PARQUET_SUFFIXES:
+        if is_parquet(output):
             with pa.parquet.ParquetWriter(partial, schema) as writer:
                 for table in tables:
                     writer.write_table(table)

@@ -6,8 +6,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .batch import Batch, Spelling
 from .census import ISO_DATE, TRUTHS, Census, Look, number_pattern, without_missing
-from .files import Batch, Spelling
 from .schema import BOOLEAN, CATEGORY, DATE, NUMBER, TIME, UNUSED
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import distinct
-from .files import Spelling
+from .batch import Spelling
 from .schema import BOOLEAN, CATEGORY, DATE, NUMBER
 
 MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "?")  # in any letter case

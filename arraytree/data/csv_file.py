@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from .files import Spelling
-from .layout import NO_DELIMITER, filled_rows, find_delimiter, find_names, is_padded, read_rows
+from .batch import Spelling
+from .csv_layout import NO_DELIMITER, filled_rows, find_delimiter, find_names, is_padded, read_rows
 
 HEAD_LINES = 50  # read to find the delimiter and the header
 BLOCK_CHARACTERS = 1 << 22  # parsed at a time

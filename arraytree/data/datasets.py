@@ -9,7 +9,7 @@ import pyarrow.dataset as ds
 
 from . import stream
 from .columns import kind_of
-from .files import index_columns
+from .parquet_file import index_columns
 from .schema import CATEGORY
 
 

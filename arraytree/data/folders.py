@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.fs
 
 from . import stream
+from .batch import Batch, Origin, Spelling, concatenated
 from .columns import kind_of
 from .csv_file import CsvFile
-from .files import PARQUET_SUFFIXES, Batch, Origin, Spelling, concatenated
-from .parquet_file import ParquetFile
+from .parquet_file import ParquetFile, is_parquet
 from .schema import CATEGORY
 
 Part = CsvFile | ParquetFile
@@ -33,10 +33,6 @@ def files_under(*paths: Path | None) -> list[Path]:
     return found
 
 
-def _is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in PARQUET_SUFFIXES
-
-
 def _data_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
@@ -45,7 +41,7 @@ def _data_files(path: Path) -> list[Path]:
     paths = [own for own in files_under(path) if not any(name[0] in "._" for name in own.relative_to(path).parts)]
     if not paths:
         raise FileNotFoundError(f"the folder {path} has no files, but for any whose names start with . or _")
-    if len(kinds := {_is_parquet(own): own for own in reversed(paths)}) > 1:
+    if len(kinds := {is_parquet(own): own for own in reversed(paths)}) > 1:
         raise ValueError(
             f"{kinds[True]} is Parquet, but {kinds[False]} is not; move one kind out, or start its names with _"
         )
@@ -107,7 +103,7 @@ class Files:
         self, path: Path, spelling: Spelling, keep_empty_rows: bool = False, lone_name: str | None = None
     ) -> None:
         paths = _data_files(path)
-        self.path, self.spelling, self.typed = path, spelling, _is_parquet(paths[0])
+        self.path, self.spelling, self.typed = path, spelling, is_parquet(paths[0])
         self._parts: list[Part] = [
             ParquetFile(own) if self.typed else CsvFile(own, spelling, keep_empty_rows, lone_name) for own in paths
         ]

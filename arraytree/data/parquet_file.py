@@ -8,9 +8,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet
 
-from .files import index_columns
-
+PARQUET_SUFFIXES = (".parquet", ".pq")
 BUFFER_BYTES = 1 << 16  # for each column. Without a buffer, Arrow holds a whole row group
+
+
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in PARQUET_SUFFIXES
+
+
+def index_columns(schema: Any) -> list[str]:
+    """Those in which pandas stored its index."""
+    return [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
 
 
 class ParquetFile:

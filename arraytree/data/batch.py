@@ -8,8 +8,6 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-PARQUET_SUFFIXES = (".parquet", ".pq")
-
 
 @dataclass(frozen=True)
 class Spelling:
@@ -59,8 +57,3 @@ def concatenated(batches: Iterable[Batch]) -> Batch:
         origins += [origin._replace(start=rows + origin.start) for origin in batch.origins]
         rows += len(batch.table)
     return replace(batch, table=pa.concat_tables(tables), origins=tuple(origins))
-
-
-def index_columns(schema: Any) -> list[str]:
-    """Those in which pandas stored its index."""
-    return [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
