@@ -12,7 +12,7 @@ import typer
 from ..data.batch import Batch, Origin
 from ..data.cells import read_as
 from ..data.columns import kind_of
-from ..data.folders import Files
+from ..data.files import Files
 from ..data.schema import CATEGORY, DATE, DURATION, TIME
 from ..explain.scores import split_scores
 from ..explain.wording import MISSING, category, moment, number, plain

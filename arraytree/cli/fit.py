@@ -11,7 +11,7 @@ import numpy as np
 import typer
 from sklearn.base import clone
 
-from ..data.folders import Files, files_under
+from ..data.files import Files, files_under
 from ..data.inputs import recognise
 from ..estimators import forest, gradient_boosting, quinlan, tree
 from ..export.atomic import check_writable

@@ -10,7 +10,7 @@ import pyarrow as pa
 import typer
 
 from ..data import stream
-from ..data.folders import Files, files_under
+from ..data.files import Files, files_under
 from ..explain.shapley import shap_values
 from ..export.atomic import check_writable
 from ..export.model_file import load

@@ -11,7 +11,7 @@ from ..data.batch import Batch, concatenated
 from ..data.cells import fit_column, predict_column
 from ..data.census import Census
 from ..data.columns import kind_of
-from ..data.folders import Files
+from ..data.files import Files
 from ..data.schema import CATEGORY, Schema
 from ..data.stream import Stream
 from ..kernels.contract import Array
