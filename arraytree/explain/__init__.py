@@ -1,1 +1,1 @@
-"""Trees for people: text, rules, drawings, and the working of a split."""
+"""Trees for people: text, rules, drawings, the working of a split, SHAP values and importances."""

@@ -15,8 +15,8 @@ try:
 except ImportError as error:
     raise ImportError("pictures need matplotlib: install arraytree's extra `plot`") from error
 
+from .box_layout import GAP, Placed, Size, place
 from .boxes import PALETTE, Drawing
-from .layout import GAP, Placed, Size, place
 
 FONT_POINTS = 9
 LEAST_POINTS = 2  # a tree that would need smaller text to fit its axes loses levels instead

@@ -21,7 +21,7 @@ from ..kernels.threads import PerThread
 from ..machine import require_memory
 from ..trees.tree import Tree
 from .fitted import trees_of
-from .passes import HEADROOM, TASK_VISITS, Pass, Share, plan_shares
+from .shapley_passes import HEADROOM, TASK_VISITS, Pass, Share, plan_shares
 
 # Laying trees out takes as long as explaining a hundred rows, and about 70 bytes a node.
 KEPT_NODES = 1 << 20  # a model with up to this many keeps its layout for the next call

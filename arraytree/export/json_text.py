@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..kernels.contract import Array
-from . import values
 from .binary import BinaryTree
 from .ensemble import Ensemble
 from .naming import column_names
+from .tagged_json import tagged
 
 LAYOUT_VERSION = 1
 
@@ -18,15 +18,15 @@ def describe(ensemble: Ensemble) -> dict[str, Any]:
     """What a reader needs to encode a table and to name the classes."""
     schema = ensemble.schema
     columns = [
-        {"name": name, "kind": schema.kinds[column], "categories": values.to_json(schema.categories.get(column))}
+        {"name": name, "kind": schema.kinds[column], "categories": tagged(schema.categories.get(column))}
         for column, name in enumerate(column_names(schema))
     ]
-    return {"estimator": ensemble.name, "columns": columns, "classes": values.to_json(ensemble.labels)}
+    return {"estimator": ensemble.name, "columns": columns, "classes": tagged(ensemble.labels)}
 
 
 def _at(nodes: Array, items: Array) -> list[Any]:
     """One item for each node of the mask, and None for the others."""
-    rest = iter(items.tolist() if np.isfinite(items).all() else values.to_json(items))
+    rest = iter(items.tolist() if np.isfinite(items).all() else tagged(items))
     return [next(rest) if has else None for has in nodes.tolist()]
 
 
@@ -39,7 +39,7 @@ def _tree(score: int, tree: BinaryTree) -> dict[str, Any]:
         "threshold": _at(cuts, tree.threshold[cuts]),
         "codes": [tree.listed(node) if has else None for node, has in enumerate(by_category.tolist())],
         "value": _at(tree.is_leaf, tree.values),
-        "weight": values.to_json(tree.weight),
+        "weight": tagged(tree.weight),
     }
 
 

@@ -21,11 +21,11 @@ from ..kernels.contract import MAX_BINS, MAX_CLASSES, Array
 from ..trees.losses import make_loss
 from ..trees.tree import BINARY, BRANCHINGS, FRACTIONAL, Tree
 from .atomic import replacing
+from .tagged_json import tagged, tagged_labels, untagged, untagged_labels
 from .tensors import from_tensors, to_tensors
-from .values import from_json, labels_from_json, labels_to_json, to_json
 
 FORMAT_VERSION = 1
-MOST_MARGIN = 1e307
+SAFE_MARGIN = 1e307  # the difference of two such margins is still finite
 MAX_HEADER_BYTES = 99_990_000  # safetensors takes 100 MB, with its list of arrays
 _ESTIMATORS: dict[str, Any] = {
     kind.__name__: kind
@@ -75,7 +75,7 @@ def _saved_parameters(model: Any, kind: Any) -> dict[str, Any]:
         if np.iterable(value := parameters.get(name)) and not isinstance(value, str | tuple | dict):
             parameters[name] = list(value)
     check_parameters(parameters, kind.__name__)
-    return {name: to_json(value) for name, value in parameters.items()}
+    return {name: tagged(value) for name, value in parameters.items()}
 
 
 def _seed_of(estimator: Any) -> int:
@@ -95,10 +95,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "branching": trees[0].branching,
         "names": schema.names,
         "kinds": schema.kinds,
-        "categories": [to_json(schema.categories[column]) for column in sorted(schema.categories)],
+        "categories": [tagged(schema.categories[column]) for column in sorted(schema.categories)],
         "missing_marks": schema.missing_marks,
         "incomplete": schema.incomplete,
-        "classes": labels_to_json(model.classes_) if model._has_classes else None,
+        "classes": tagged_labels(model.classes_) if model._has_classes else None,
         "seeds": [_seed_of(estimator) for estimator in model._members()] if model._ensemble else None,
     }
     tensors = to_tensors([tree.arrays for tree in trees])
@@ -143,7 +143,7 @@ def _read_schema(header: dict[str, Any]) -> Schema:
     if names is not None and not len(set(_list_of(names, (str,), "names"))) == len(names) == len(kinds):
         raise ValueError("the header does not name each column once")
     columns = [column for column, kind in enumerate(kinds) if kind == CATEGORY]
-    categories = dict(zip(columns, from_json(header["categories"]), strict=True))
+    categories = dict(zip(columns, untagged(header["categories"]), strict=True))
     for values in categories.values():
         allowed = (type(values[0]),) if values and isinstance(values[0], str | bool) else (int, float)
         if not len(set(_list_of(values, allowed, "categories"))) == len(values) <= MAX_BINS:
@@ -177,7 +177,7 @@ def _rebuild_booster(
         raise ValueError("its baseline or its rates are not finite")
     steps = zip(np.repeat(tensors["rates"], outputs).tolist(), trees, strict=True)
     reach = sum(abs(rate) * float(np.abs(tree.arrays.leaf_means).max()) for rate, tree in steps)
-    if classes is not None and max(reach, np.abs(tensors["baseline"]).max()) > MOST_MARGIN:
+    if classes is not None and max(reach, np.abs(tensors["baseline"]).max()) > SAFE_MARGIN:
         raise ValueError("its margins could overflow")
     estimators = [model._tree_estimator(*pair, schema, "cpu") for pair in zip(trees, header["seeds"], strict=True)]
     model.do_early_stopping_ = bool(header["early_stopping"])
@@ -192,12 +192,12 @@ def _rebuild_booster(
 def _rebuild(header: dict[str, Any], tensors: dict[str, Array]) -> Any:
     if header["checksum"] != _checksum(header, tensors):
         raise ValueError("its checksum does not match its contents")
-    parameters = {name: from_json(value) for name, value in header["parameters"].items()}
+    parameters = {name: untagged(value) for name, value in header["parameters"].items()}
     check_parameters(parameters, header["estimator"])
     model, schema = _ESTIMATORS[header["estimator"]](**parameters), _read_schema(header)
     classes, class_count = None, 0
     if model._has_classes:
-        classes = labels_from_json(header["classes"])
+        classes = untagged_labels(header["classes"])
         class_count = len(classes)
         if not 0 < class_count <= MAX_CLASSES:
             raise ValueError(f"it has {class_count} classes")

@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 
 import arraytree
 from arraytree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, shap_values
-from arraytree.explain import passes, shapley
+from arraytree.explain import shapley, shapley_passes
 from arraytree.explain.quadrature import gauss_rule
 
 EVERY_KIND = TREES + QUINLAN + FORESTS + BOOSTERS
@@ -306,7 +306,7 @@ def test_neither_threads_nor_the_other_rows_change_a_byte(kind, monkeypatch):
     model = small(kind, n_jobs=1).fit(X, target_for(kind, score))
     usual, _ = shap_values(model, X)
     for name, size in {"GROVE_NODES": 200, "SWEEP_ENDS": 5, "TASK_VISITS": 150}.items():
-        monkeypatch.setattr(passes, name, size)
+        monkeypatch.setattr(shapley_passes, name, size)
     monkeypatch.setattr(shapley, "KEPT_NODES", 0)
     model = pickle.loads(pickle.dumps(model))  # which has not kept a layout
     values, base = shap_values(model, X)

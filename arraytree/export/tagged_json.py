@@ -20,12 +20,12 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "date": datetime.date.fromisoformat,
     "time": datetime.time.fromisoformat,
     "timedelta": lambda microseconds: datetime.timedelta(microseconds=microseconds),
-    "tuple": lambda items: tuple(map(from_json, items)),
-    "dict": lambda pairs: {from_json(key): from_json(value) for key, value in pairs},
+    "tuple": lambda items: tuple(map(untagged, items)),
+    "dict": lambda pairs: {untagged(key): untagged(value) for key, value in pairs},
 }
 
 
-def to_json(value: Any) -> Any:
+def tagged(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         value = value.tolist()
     if isinstance(value, float) and not math.isfinite(value):
@@ -33,11 +33,11 @@ def to_json(value: Any) -> Any:
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, list):
-        return [to_json(item) for item in value]
+        return [tagged(item) for item in value]
     if isinstance(value, tuple):
-        return {"tuple": [to_json(item) for item in value]}
+        return {"tuple": [tagged(item) for item in value]}
     if isinstance(value, dict):
-        return {"dict": [[to_json(key), to_json(item)] for key, item in value.items()]}
+        return {"dict": [[tagged(key), tagged(item)] for key, item in value.items()]}
     if isinstance(value, bytes):
         return {"bytes": value.hex()}
     if isinstance(value, decimal.Decimal):
@@ -50,22 +50,22 @@ def to_json(value: Any) -> Any:
     raise TypeError(f"a model file cannot hold {value!r}, a {type(value).__name__}; use pickle for this model")
 
 
-def from_json(value: Any) -> Any:
+def untagged(value: Any) -> Any:
     if isinstance(value, list):
-        return [from_json(item) for item in value]
+        return [untagged(item) for item in value]
     if isinstance(value, dict):
         [(tag, content)] = value.items()
         return _READERS[tag](content)
     return value
 
 
-def labels_to_json(labels: Array) -> dict[str, Any]:
+def tagged_labels(labels: Array) -> dict[str, Any]:
     values = labels.astype(np.int64) if labels.dtype.kind in "mM" else labels
-    return {"dtype": labels.dtype.newbyteorder("<").str, "values": to_json(values)}
+    return {"dtype": labels.dtype.newbyteorder("<").str, "values": tagged(values)}
 
 
-def labels_from_json(saved: dict[str, Any]) -> Array:
-    values = from_json(saved["values"])
+def untagged_labels(saved: dict[str, Any]) -> Array:
+    values = untagged(saved["values"])
     if not _DTYPE.fullmatch(saved["dtype"]) or np.dtype(saved["dtype"]).itemsize * len(values) > 1 << 30:
         raise ValueError(f"the classes have the type {saved['dtype']!r}")
     return np.fromiter(values, np.dtype(saved["dtype"]), len(values))

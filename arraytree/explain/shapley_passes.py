@@ -10,8 +10,8 @@ from ..kernels.contract import Array
 from ..kernels.host.shapley import NO_PARENT, SWEEP, Branches, Paths, Plan, trace_branches
 from ..kernels.lanes import LANES
 from ..trees.tree import Tree
-from .branches import Grove, list_branches
 from .quadrature import gauss_rule
+from .shapley_branches import Grove, list_branches
 
 # These three set the order of a row's float sums, so they must not depend on the threads or the rows.
 GROVE_NODES = 1 << 17  # laid out at a time: enough to repay reading the table again, and few enough for the cache
