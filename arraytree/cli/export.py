@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..export.atomic import check_writable, replacing
+from ..export.atomic import check_writable, write_whole
 from ..export.json_text import to_json
 from ..export.model_file import load
 from ..export.onnx_model import to_onnx
@@ -44,10 +44,9 @@ def export(
         content = to_onnx(estimator, assume_known=assume_known).SerializeToString()
     elif suffix == ".sql":
         source = [part for part in (schema, DEFAULT_TABLE if table is None else table) if part is not None]
-        content = f"{to_sql(estimator, source, keep=keep or (), dialect=dialect, assume_known=assume_known)}\n".encode()
+        content = f"{to_sql(estimator, source, keep=keep or (), dialect=dialect, assume_known=assume_known)}\n"
     elif suffix == ".json":
-        content = f"{to_json(estimator, assume_known=assume_known)}\n".encode()
+        content = f"{to_json(estimator, assume_known=assume_known)}\n"
     else:
         content = to_treelite(estimator, assume_known=assume_known).serialize_bytes()
-    with replacing(output) as partial:
-        partial.write_bytes(content)
+    write_whole(output, content)

@@ -13,7 +13,7 @@ from ..explain.graphviz import export_graphviz
 from ..explain.plot import importances_picture, picture
 from ..explain.reading import column_names
 from ..explain.text import export_rules, export_text
-from ..export.atomic import check_writable, replacing
+from ..export.atomic import check_writable, write_whole
 from ..export.model_file import load
 from . import options
 from .writing import write_tables
@@ -39,9 +39,8 @@ def _chosen_tree(model: Any, number: int | None, path: Path) -> Any:
 def _write(content: str | bytes, output: Path | None) -> None:
     if output is None:
         sys.stdout.write(str(content))
-        return
-    with replacing(output) as partial:
-        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+    else:
+        write_whole(output, content)
 
 
 def _show_importances(model: Any, output: Path | None, kind: str) -> None:
@@ -49,7 +48,7 @@ def _show_importances(model: Any, output: Path | None, kind: str) -> None:
     if output and kind != "txt" and not output.name.lower().endswith(TABLE_SUFFIXES):
         _write(importances_picture(model, kind), output)
         return
-    shares, names = model.feature_importances_, column_names(model, None, "x[{}]")
+    shares, names = model.feature_importances_, column_names(model)
     order = np.argsort(-shares, kind="stable")
     if kind == "txt":
         _write("importance  column\n" + "".join(f"{shares[n]:10.4f}  {names[n]}\n" for n in order), output)

@@ -32,24 +32,21 @@ def _disagree(ours: Any, theirs: Any, wanted: Any, typed: bool, label: str) -> b
     return narrowed or (kind != other and (typed or read_as != CATEGORY))
 
 
-def check_files(dataset: Any, names: list[str]) -> None:
+def _check_files(dataset: Any, names: list[str]) -> None:
     """Arrow would fill a column that a file lacks with nulls, skip one that it adds, and cast the rest."""
     files = _files(dataset)
     for file in files[1:]:
-        first, own, typed = (
-            files[0].physical_schema,
-            file.physical_schema,
-            not isinstance(file.format, ds.CsvFileFormat),
-        )
+        first, own = files[0].physical_schema, file.physical_schema
+        typed = not isinstance(file.format, ds.CsvFileFormat)
         for name in dict.fromkeys(first.names + own.names):
             if (name in first.names) != (name in own.names) and name not in index_columns(own) + index_columns(first):
                 having, lacking = (files[0], file) if name in first.names else (file, files[0])
                 raise ValueError(f"{lacking.path} lacks the column {name!r}, which {having.path} has")
             if name in names:
-                types = [schema.field(name).type for schema in (first, own, dataset.schema)]
-                if _disagree(*types, typed, f"column {name!r}"):  # type: ignore[call-arg]
+                ours, theirs, wanted = (schema.field(name).type for schema in (first, own, dataset.schema))
+                if _disagree(ours, theirs, wanted, typed, f"column {name!r}"):
                     raise ValueError(
-                        f"column {name!r} is {types[1]} in {file.path}, but {types[0]} in {files[0].path}; unify them"
+                        f"column {name!r} is {theirs} in {file.path}, but {ours} in {files[0].path}; unify them"
                     )
 
 
@@ -75,5 +72,5 @@ def _read(dataset: Any, names: list[str]) -> Iterator[Any]:
 def stream_of(dataset: Any) -> stream.Stream:
     """As in a frame, the columns in which pandas keeps its index are left out."""
     names = [name for name in dataset.schema.names if name not in index_columns(dataset.schema)]
-    check_files(dataset, names)
+    _check_files(dataset, names)
     return stream.Stream(partial(_read, dataset), names)

@@ -96,9 +96,7 @@ class Stream(Pieces):
         _give_back()
         if not rows:
             raise ValueError("X has 0 samples: its files have no rows")
-        stream, whole = (
-            Stream(self.read, names, rows),
-            {name: np.concatenate(parts) for name, parts in gathered.items()},
-        )
+        stream = Stream(self.read, names, rows)
         stream.first_reading = reader
-        return stream, *(whole[value] if isinstance(value, str) else value for value in (y, sample_weight))  # type: ignore[return-value]
+        y, sample_weight = (np.concatenate(gathered[v]) if isinstance(v, str) else v for v in (y, sample_weight))
+        return stream, y, sample_weight

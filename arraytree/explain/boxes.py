@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .reading import Path, Reading, check_count
-from .wording import MISSING, Condition, number
+from .wording import MISSING, UNNAMED, Condition, number
 
 LINE_LETTERS = 28  # a list is broken into lines of about this length
 MOST_LISTED = 8  # categories on a branch
@@ -55,7 +55,7 @@ class Drawing:
         if style.label not in ("all", "root", "none"):
             raise ValueError(f"label must be 'all', 'root' or 'none', not {style.label!r}")
         check_count(precision, "precision")
-        self.reading, self.style = Reading(model, feature_names, class_names, precision, "x[{}]"), style
+        self.reading, self.style = Reading(model, feature_names, class_names, precision, UNNAMED), style
         self.tree, self.words, self.shows_class = self.reading.tree, self.reading.words, class_names is not False
 
     def _question(self, condition: Condition) -> str:
@@ -69,9 +69,8 @@ class Drawing:
 
     def _answer(self, condition: Condition) -> list[str]:
         if (values := self.words.values(condition)) is None:
-            return ["no" if condition.high is None else "yes"] + [f"or {MISSING}"] * (
-                condition.missing and not condition.takes_no_value
-            )
+            also_missing = condition.missing and not condition.takes_no_value
+            return ["no" if condition.high is None else "yes"] + [f"or {MISSING}"] * also_missing
         if len(values) > MOST_LISTED:
             values[MOST_LISTED - 1 :] = [f"{len(values) - MOST_LISTED + 1:,} more"]
         return _wrapped(values) + [f"or {MISSING}"] * condition.missing if values else [MISSING]

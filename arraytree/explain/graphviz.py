@@ -4,7 +4,7 @@ import html
 import os
 from typing import Any
 
-from ..export.atomic import replacing
+from ..export.atomic import write_whole
 from .boxes import Box, Drawing, Style
 
 
@@ -68,8 +68,7 @@ def export_graphviz(
     if out_file is None:
         return dot
     if isinstance(out_file, str | os.PathLike):
-        with replacing(out_file) as partial:
-            partial.write_text(dot, encoding="utf-8")
+        write_whole(out_file, dot)
     else:
         out_file.write(dot)
     return None

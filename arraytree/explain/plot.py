@@ -63,7 +63,7 @@ def plot_importances(
     from . import canvas
 
     check_count(max_features, "max_features", 1)
-    names = column_names(model, feature_names, "x[{}]")
+    names = column_names(model, feature_names)
     if importances is not None and np.shape(getattr(importances, "importances_se", ())) != (len(names),):
         raise ValueError("importances must be what oob_permutation_importance returned for this model")
     return _draw_importances(model, names, importances, max_features, *canvas.choose_axes(ax))
@@ -111,7 +111,7 @@ def picture(model: Any, max_depth: int | None, kind: str) -> bytes:
 
 
 def importances_picture(model: Any, kind: str) -> bytes:
-    draw = partial(_draw_importances, model, column_names(model, None, "x[{}]"), None, MOST_BARS, resize=True)
+    draw = partial(_draw_importances, model, column_names(model), None, MOST_BARS, resize=True)
     return _as_file(draw, kind, "importances", ".txt, .csv, .parquet")
 
 

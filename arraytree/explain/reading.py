@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..kernels.contract import Array
 from ..trees.tree import Tree
-from .wording import Condition, Wording, plain
+from .wording import UNNAMED, Condition, Wording, plain
 
 Path = dict[int, Condition]  # by column: all that the way to a node asks of it
 
@@ -29,7 +29,7 @@ def given_names(names: Any, count: int, argument: str) -> list[str]:
     return listed
 
 
-def column_names(model: Any, feature_names: Any, unnamed: str) -> list[str]:
+def column_names(model: Any, feature_names: Any = None, unnamed: str = UNNAMED) -> list[str]:
     """Those given, else the model's, else `unnamed` with each column's number."""
     check_is_fitted(model)
     if feature_names is None:

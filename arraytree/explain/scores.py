@@ -14,7 +14,7 @@ from ..data.inputs import fit_table, recognise
 from ..data.targets import MOST_WHOLE_CLASSES, read_labels, read_numbers, read_vector
 from ..kernels.arrays import adopt, to_host
 from ..kernels.contract import Array
-from .wording import Condition, Wording, plain
+from .wording import UNNAMED, Condition, Wording, plain
 
 TIE = 1e-12  # of the loss without a split
 
@@ -91,10 +91,8 @@ def _binary_splits(column: Column, loss: Loss, unit: float, name: str, words: Wo
     elif len(column.values) > 1:
         thresholds, left, missing_left = _cuts(column, loss)
         losses = _two_sides(left, column, loss)
-        candidates, at = (
-            dict(zip(thresholds.tolist(), (losses * unit).tolist(), strict=True)),
-            _first_least(losses, column, loss),
-        )
+        candidates = dict(zip(thresholds.tolist(), (losses * unit).tolist(), strict=True))
+        at = _first_least(losses, column, loss)
         best, least = Condition(column.number, missing_left[at], high=thresholds[at]), losses[at]
     return {
         f"{name}_one_vs_rest" if column.categorical else f"{name}_by_cut": candidates,
@@ -140,7 +138,7 @@ def split_scores(
         raise ValueError(f"task must be 'auto', 'classification' or 'regression', not {task!r}")
     table, schema = fit_table(recognise(X), Recipe(categorical_features, True, None, "split_scores"))
     (rows, columns), y = table.shape, read_vector(to_host(adopt(y)), "y", table.shape[0])
-    words = Wording(schema, [plain(name) for name in schema.names or map("x[{}]".format, range(columns))], None)
+    words = Wording(schema, [plain(name) for name in schema.names or map(UNNAMED.format, range(columns))], None)
 
     if classes := task == "classification" or (task == "auto" and _means_classes(y)):
         labels, codes = read_labels(y, rows)

@@ -9,6 +9,7 @@ import numpy as np
 from ..data.schema import BOOLEAN, DATE, DURATION, TIME, Schema
 
 MISSING = "missing"
+UNNAMED = "x[{}]"  # a column without a name, as in scikit-learn's drawings
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 

@@ -34,3 +34,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         with partial.open("r+b") as file:
             os.fsync(file.fileno())
         partial.replace(target)
+
+
+def write_whole(path: str | os.PathLike[str], content: str | bytes) -> None:
+    """Text is written as UTF-8."""
+    with replacing(path) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)

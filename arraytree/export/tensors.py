@@ -98,11 +98,8 @@ def _read_tree(reader: _Reader, nodes: int, category_counts: Array, classes: int
     limits = category_counts[tested]
     cuts = np.full(split_count, np.nan)
     cuts[limits < 0] = reader.take("threshold", int((limits < 0).sum()), np.float64)
-    feature, threshold, missing_left = (
-        np.full(nodes, LEAF, np.int32),
-        np.full(nodes, float(LEAF)),
-        np.zeros(nodes, np.uint8),
-    )
+    feature, threshold = np.full(nodes, LEAF, np.int32), np.full(nodes, float(LEAF))
+    missing_left = np.zeros(nodes, np.uint8)
     feature[splits], threshold[splits] = tested, cuts
     missing_left[splits] = reader.take("missing_go_to_left", split_count, np.uint8, 0, 1)
 
