@@ -7,7 +7,7 @@ import typer
 from ..devices import list_cards
 from ..machine import thread_count
 from ..selfcheck import compare_with_cpu
-from .report import say
+from .console import say
 
 
 def devices(

@@ -17,8 +17,8 @@ from ..data.schema import CATEGORY, DATE, DURATION, TIME
 from ..explain.scores import split_scores
 from ..explain.wording import MISSING, category, moment, number, plain
 from . import options
+from .console import make_table, say
 from .problem import Task, read_problem
-from .report import make_table, say
 
 MOST_CANDIDATES = 20  # listed for a column; of more, the best
 _COMPARISONS = {
@@ -92,9 +92,10 @@ def _show_classes(scores: Any, base: str) -> None:
     say(table)
     if any(own.get("cut") is not None for own in scores.features.values()):
         say("  A column of numbers counts as two branches, cut where its gain is highest.")
+    say("")
     for key in ("information_gain", "gain_ratio"):
         best = max(scores.features, key=lambda name: round(scores.features[name][key], 10))
-        say(f"{chr(10) * (key != 'gain_ratio')}Highest {key.replace('_', ' ')}: {plain(best)}")
+        say(f"Highest {key.replace('_', ' ')}: {plain(best)}")
 
 
 def explain(

@@ -1,121 +1,30 @@
 """`arraytree fit`: train on a file or a folder, report scores, and save the model."""
 
-import contextlib
 import time
-import warnings
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import typer
-from sklearn.base import clone
 
 from ..data.files import Files, files_under
 from ..data.inputs import recognise
-from ..estimators import forest, gradient_boosting, quinlan, tree
 from ..export.atomic import check_writable
-from ..trees.losses import REGRESSION_LOSSES
 from . import options
-from .problem import HeldOut, Problem, Task, read_problem
-from .report import say, show_cross_validation, show_importances, show_scores
+from .console import say
+from .models import Model, make_estimator
+from .problem import HeldOut, Task, read_problem
+from .report import show_cross_validation, show_importances
 from .scheduler import connected, fit_on
+from .scoring import score_held_out, score_on, score_out_of_bag
 from .summary import Summary
-
-HELD_OUT_SHARE = 0.2
-LEAST_SCORED_ROWS = 10
-
-
-class Model(StrEnum):
-    TREE = "tree"
-    FOREST = "forest"
-    EXTRA_TREES = "extra-trees"
-    ID3 = "id3"
-    C45 = "c45"
-    BOOSTING = "boosting"
-
-
-_ESTIMATORS: dict[Model, tuple[Any, Any]] = {
-    Model.TREE: (tree.DecisionTreeRegressor, tree.DecisionTreeClassifier),
-    Model.FOREST: (forest.RandomForestRegressor, forest.RandomForestClassifier),
-    Model.EXTRA_TREES: (forest.ExtraTreesRegressor, forest.ExtraTreesClassifier),
-    Model.ID3: (None, quinlan.ID3Classifier),
-    Model.C45: (None, quinlan.C45Classifier),
-    Model.BOOSTING: (gradient_boosting.GradientBoostingRegressor, gradient_boosting.GradientBoostingClassifier),
-}
 
 
 def _parameter(text: str, *names: str) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="Model parameters", show_default=False)
 
 
-def _literal(value: Any) -> Any:
-    """A flag that may be an int, a float, none or a word, as Python has it."""
-    if isinstance(value, str):
-        for number in (int, float):
-            with contextlib.suppress(ValueError):
-                return number(value)
-        return None if value.lower() == "none" else value
-    return value
-
-
-def _make_estimator(model: Model, classes: bool, parameters: dict[str, Any], prune: str | None) -> Any:
-    if _ESTIMATORS[model][classes] is None:
-        raise ValueError(f"--model {model} predicts classes; pass --task classification, or --model tree for numbers")
-    estimator = _ESTIMATORS[model][classes]()
-    given = {name: _literal(value) for name, value in parameters.items() if value is not None}
-    for name in given.keys() - estimator.get_params().keys():
-        kinds = [other for other, pair in _ESTIMATORS.items() if pair[classes] and name in pair[classes]().get_params()]
-        advice = f"; it is for --model {' or '.join(kinds)}" if kinds else ""
-        raise ValueError(f"--{name.replace('_', '-')} does not apply to a {type(estimator).__name__}{advice}")
-    if classes and given.get("loss") in REGRESSION_LOSSES:
-        raise ValueError(f"--loss {given['loss']} predicts numbers; if the target is one, pass --task regression")
-    if prune == "none" and model == Model.C45:
-        return estimator.set_params(**given, prune=False)
-    if prune not in (None, "none"):
-        if prune != "cv" and not (isinstance(alpha := _literal(prune), int | float) and alpha >= 0):
-            raise ValueError(f"--prune takes cv, a cost of 0 or more for each leaf, or none; not {prune!r}")
-        given["ccp_alpha"] = _literal(prune)
-    return estimator.set_params(**given)
-
-
 def _leaves(estimator: Any) -> int:
     return sum(tree.n_leaves for tree in estimator._trees())
-
-
-def _predictions(estimator: Any, X: Any) -> Any:
-    return estimator.predict_proba(X) if hasattr(estimator, "classes_") else estimator.predict(X)
-
-
-def _score_out_of_bag(estimator: Any, problem: Problem) -> None:
-    # One prediction a training row has no place in the model file.
-    predicted = vars(estimator).pop("oob_decision_function_" if hasattr(estimator, "classes_") else "oob_prediction_")
-    rows = np.flatnonzero(~np.isnan(predicted.reshape(len(predicted), -1)[:, 0]))
-    if len(rows):
-        title = "out-of-bag rows, each held out from the trees that predict it"
-        show_scores(title, estimator, problem, problem.take(rows), predicted[rows])
-
-
-def _score_held_out(
-    client: Any, estimator: Any, problem: Problem, pruning: Problem | None, validation: dict[str, Any]
-) -> None:
-    """Fit a second model without some rows, and score it on those."""
-    rows = np.arange(len(problem.y)) if problem.weights is None else np.flatnonzero(problem.weights)
-    if len(rows) < LEAST_SCORED_ROWS:
-        say("\nToo few rows to hold some out; pass --test FILE for scores")
-        return
-    rows = np.random.default_rng(estimator.random_state).permutation(rows)
-    held, rest = (problem.take(np.sort(part)) for part in np.split(rows, [round(HELD_OUT_SHARE * len(rows))]))
-    with warnings.catch_warnings(action="ignore"):  # the fit on every row has given them
-        second = fit_on(client, clone(estimator), rest, validation)
-        second = second.pruned_on(*pruning) if pruning else second
-    show_scores(
-        "held-out rows, by a second model fitted without them",
-        second,
-        rest,
-        held,
-        _predictions(second, held.X),
-    )
 
 
 def fit(
@@ -199,8 +108,6 @@ def fit(
 ) -> None:
     """Train a model on every row of FILE, and report scores on rows held out."""
     flags = locals().copy()
-    known = {name for _, kind in _ESTIMATORS.values() for name in kind().get_params()} - {"prune"}
-    parameters = {name: value for name, value in flags.items() if name in known}
     model = model or (Model.TREE if prune or prune_on else Model.BOOSTING if validation else Model.FOREST)
     if model == Model.BOOSTING and (prune or prune_on):
         raise ValueError("boosting is not pruned; pass --validation FILE to keep its best round")
@@ -225,7 +132,7 @@ def fit(
         HeldOut(files, problem, roles) if files else None for files in (test_files, pruning_files, validation_files)
     )
 
-    estimator = _make_estimator(model, roles.classes, parameters, prune)
+    estimator = make_estimator(model, roles.classes, flags)
     estimator.set_params(categorical_features=roles.codes or "from_dtype", verbose=int(prune != "cv"))
     if out_of_bag := getattr(estimator, "bootstrap", False) and not test_data and not pruning_data:
         estimator.set_params(oob_score=True)
@@ -267,12 +174,11 @@ def fit(
         say(f"The tree has {_leaves(estimator):,} leaves and a depth of {estimator.get_depth()}")
 
     if test_data:
-        scored = test_data.problem(estimator._schema)
-        show_scores(f"held-out rows of {test}", estimator, problem, scored, _predictions(estimator, scored.X))
+        score_on(f"held-out rows of {test}", estimator, problem, test_data.problem(estimator._schema))
     elif out_of_bag:
-        _score_out_of_bag(estimator, problem)
+        score_out_of_bag(estimator, problem)
     else:
-        _score_held_out(client, estimator, problem, pruning, watched)
+        score_held_out(client, estimator, problem, pruning, watched)
     show_importances(estimator)
     if output:
         estimator._schema.missing_marks.extend(spelling.missing)

@@ -32,7 +32,7 @@ def _start(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
-    """Decision trees and forests for large tables."""
+    """Decision trees, forests and boosting for large tables."""
     if context.invoked_subcommand is None:
         print(f"arraytree {__version__}" if version else context.get_help())
 

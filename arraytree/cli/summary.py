@@ -12,7 +12,7 @@ from ..data.columns import find_categories, kind_of
 from ..data.schema import CATEGORY
 from ..data.stream import Stream
 from ..explain.wording import plain
-from .report import make_table, say
+from .console import make_table, say
 
 MOST_COLUMNS = 40
 

@@ -43,7 +43,7 @@ def read_numbers(batch: Batch, name: str, role: str) -> Array:
     return values
 
 
-def _typed_labels(batch: Batch, name: str, verbatim: bool) -> Array:
+def _written_labels(batch: Batch, name: str, verbatim: bool) -> Array:
     """With `verbatim`, only an empty cell is missing, so NA can be a label."""
     cells = batch.table[name]
     if batch.typed:
@@ -78,7 +78,7 @@ def means_classes(batch: Batch, name: str) -> bool:
 
 def read_labels(batch: Batch, name: str, verbatim: bool) -> Array:
     """Labels stay as they were typed. Those of a CSV file become integers only where that changes none."""
-    labels = _typed_labels(batch, name, verbatim)
+    labels = _written_labels(batch, name, verbatim)
     if batch.typed:
         return labels.astype(str) if labels.dtype.kind == "f" and (labels % 1).any() else labels
     spellings = pc.unique(batch.table[name]).to_pylist()
@@ -96,4 +96,4 @@ def _respelt(labels: Array, spellings: dict[Any, Any]) -> Array:
 def labels_like(classes: Array, batch: Batch, name: str) -> Array:
     """A test file's labels, as the training file spelt them."""
     verbatim = any(str(label).lower() in MISSING for label in classes)
-    return _respelt(_typed_labels(batch, name, verbatim), {_meaning(label): label for label in classes.tolist()})
+    return _respelt(_written_labels(batch, name, verbatim), {_meaning(label): label for label in classes.tolist()})
