@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ HEAD_LINES = 50  # read to find the delimiter and the header
 BLOCK_CHARACTERS = 1 << 22  # parsed at a time
 LONGEST_ROW = 1 << 25  # in characters: a quote that is open for longer counts as never closed
 PADDED_CELLS = 1 << 18  # held as Python objects at a time
+_MARK = "\ufeff"  # of byte order. Files that were joined have one at the start of each
 _END = "\x1aend of the block"
 
 
@@ -33,6 +35,8 @@ class CsvFile:
 
     def __init__(self, path: Path, spelling: Spelling, keep_empty_rows: bool, lone_name: str | None) -> None:
         self.path, self.spelling, self.keep_empty_rows = path, spelling, keep_empty_rows
+        # Under a delimiter that is only being tried, a whole row is one cell. The limit is the process's.
+        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
         with self._explained():
             lines = list(itertools.islice(self._lines(), HEAD_LINES))
             lone = lone_name and next(filter(None, map(str.strip, lines)), "").casefold() == lone_name.casefold()
@@ -48,12 +52,14 @@ class CsvFile:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (UnicodeError, pa.ArrowException, csv.Error) as error:
-            if isinstance(error, UnicodeError) or "UTF8" in str(error):
-                raise ValueError(
-                    f"{self.path} is not {self.spelling.encoding} text; pass --encoding (such as cp1252 or utf-16), "
-                    "or unpack it, or save it as UTF-8 CSV or as .parquet"
-                ) from None
+        except UnicodeError:
+            raise ValueError(
+                f"{self.path} is not {self.spelling.encoding} text; pass --encoding (such as cp1252 or utf-16), "
+                "or unpack it, or save it as UTF-8 CSV or as .parquet"
+            ) from None
+        except OSError as error:  # such as a compressed file that was cut
+            raise ValueError(f"cannot read {self.path}: {error}") from None
+        except (pa.ArrowException, csv.Error) as error:
             raise ValueError(
                 f"cannot read {self.path}: {error}; mend that row (a cell that holds the delimiter needs quotes), "
                 "or pass --delimiter or --skip-rows"
@@ -65,7 +71,7 @@ class CsvFile:
     def _lines(self) -> Iterator[str]:
         with self._opened(None) as text:
             for line in itertools.islice(text, self.spelling.skip_rows, None):
-                yield line.removeprefix("\ufeff")
+                yield line.removeprefix(_MARK)
 
     def _skip_if_blank(self, number: int, cells: int, text: str) -> None:
         """Of a row that has too few cells or too many."""
@@ -75,7 +81,8 @@ class CsvFile:
 
     def _parsed(self, text: str) -> tuple[Any, list[Any]]:
         """Its rows, and apart from them those of another width."""
-        data, places, odd = f"\n{text}".encode(), [str(place) for place in range(len(self.names))], []
+        data = f"\n{text}".replace(f"\n{_MARK}", "\n").encode()
+        places, odd = [str(place) for place in range(len(self.names))], []
 
         def set_aside(row: Any) -> str:
             odd.append(row)
@@ -107,6 +114,9 @@ class CsvFile:
                     if len(text) > LONGEST_ROW:
                         raise self._unclosed(rows + len(table) + bool(odd and odd[-1].text.endswith(end)))
                     continue
+                spans_lines = max(text.count("\n"), text.count("\r")) > len(table)
+                if spans_lines and (start := _runaway_quote(text, self.delimiter)) is not None:
+                    raise self._unclosed(rows + len(self._parsed(text[:start] + end)[0]) + 1)
                 for row in odd[:-1] if more else odd:
                     self._skip_if_blank(number + row.number, row.actual_columns, row.text)
                 text, number, rows = "", number + (odd[-1].number - 1 if more else 0), rows + len(table)
@@ -117,13 +127,17 @@ class CsvFile:
 
     def _padded_rows(self) -> Iterator[list[str]]:
         """Arrow cannot read spaces before a quote."""
-        rows, width = read_rows(self._lines(), self.delimiter, True), len(self.names)
-        below = (row for row in rows if row and rows.line_num > self.line)
-        for number, row in enumerate(below, self.line + 1):
-            if len(row) == width:
+        lines, written = itertools.tee(itertools.islice(self._lines(), self.line, None))
+        rows, used, number = read_rows(lines, self.delimiter, True), 0, 0
+        for row in rows:
+            own, used = list(itertools.islice(written, rows.line_num - used)), rows.line_num
+            number += bool(row)
+            if len(own) > 1 and _runaway_quote("".join(own), self.delimiter) is not None:
+                raise self._unclosed(number)
+            if len(row) == len(self.names):
                 yield row
             else:
-                self._skip_if_blank(number, len(row), self.delimiter.join(row))
+                self._skip_if_blank(self.spelling.skip_rows + self.line + number, len(row), self.delimiter.join(row))
 
     def _blocks(self) -> Iterator[list[Any]]:
         """The columns of each, untrimmed. Padding may first show far down the file."""
@@ -145,7 +159,7 @@ class CsvFile:
         rows, last = 0, ""
         for columns in self._blocks():
             cells = [pc.utf8_trim_whitespace(column) for column in columns]
-            if len(cells) > 1 and pc.any(repeats := pc.equal(columns[0], self.header[0])).as_py():
+            if len(cells) > 1 and pc.any(repeats := pc.equal(cells[0], self.header[0])).as_py():
                 repeats = reduce(pc.and_, map(pc.equal, cells, self.header), repeats)
                 if (row := pc.index(repeats, True).as_py()) >= 0:
                     raise ValueError(f"row {rows + row + 1} of {self.path} repeats the column names; remove it")
@@ -170,6 +184,18 @@ class CsvFile:
                     yield from table.select(names)[:end].to_batches(rows)
                     empty = 0
                 empty += len(table) - end
+
+
+def _runaway_quote(text: str, delimiter: str) -> int | None:
+    """Where a quote opens that a later line's opening quote seems to close, which would swallow the rows between.
+
+    The sign is that the cell goes on after that quote, as in `1,"a` above `2,"b"`.
+    """
+    edge = f"[{re.escape(delimiter)}\r\n\x1a]"
+    for cell in re.finditer(rf'(?:^|(?<={edge})) *"((?:[^"]++|"")*+)"(\s*?(?={edge}|\Z))?', text):
+        if cell[2] is None and ("\n" in cell[1] or "\r" in cell[1]):
+            return cell.start()
+    return None
 
 
 def _has_padded_quote(cells: Any) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from cli.results import refusal, words
 from samples import ROOT, model_bytes
 
 import arraytree
@@ -41,9 +42,7 @@ def run(run):
     [("tree", "69 held-out"), ("forest", "344 out-of-bag"), ("extra-trees", "69 held-out")],
 )
 def test_fit_reports_and_saves_a_model_of_every_row(run, model, scored):
-    status, out, err = run("fit", PENGUINS, "--model", model, "--max-depth", 5, "--max-features", 0.5, "-o", "m")
-    words = " ".join(out.split())
-    assert status == 0
+    result = run("fit", PENGUINS, "--model", model, "--max-depth", 5, "--max-features", 0.5, "-o", "m")
     for part in (
         "344 rows",
         "sex category (2 values) 11",
@@ -53,8 +52,8 @@ def test_fit_reports_and_saves_a_model_of_every_row(run, model, scored):
         "always Adelie",
         "Top columns",
     ):
-        assert part in words
-    assert "100%" in err
+        assert part in words(result)
+    assert "100%" in result[2]
     X, saved = pd.read_parquet(PENGUINS), arraytree.load("m")
     y = X.pop("target")
     assert model_bytes(saved) == model_bytes(type(saved)(max_depth=5, max_features=0.5, random_state=0).fit(X, y))
@@ -130,8 +129,8 @@ def test_codes_match_by_value_and_a_row_of_empty_cells_gets_its_prediction(run):
 def test_spellings_of_a_label_are_one_class(run, labels):
     Path("t.csv").write_text("x,y\n1,{}\n2,{}\n3,{}\n".format(*labels))
     Path("test.csv").write_text("x,y\n1,0\n2,1\n")
-    words = " ".join(run("fit", "t.csv", "--model", "tree", "--test", "test.csv")[1].split())
-    assert ("2 classes" in words, "accuracy 1.0000" in words) == (True, True)
+    shown = words(run("fit", "t.csv", "--model", "tree", "--test", "test.csv"))
+    assert ("2 classes" in shown, "accuracy 1.0000" in shown) == (True, True)
 
 
 @pytest.mark.parametrize(
@@ -141,6 +140,25 @@ def test_text_that_only_resembles_a_mistake_is_categories(run, cells):
     Path("t.csv").write_text("y,x\n" + "".join(f'a,"{cell}"\n' for cell in cells))
     run("fit", "t.csv", "--model", "tree", "--target", "y", "-o", "m")
     assert arraytree.load("m").categories_ == [sorted(cells)]
+
+
+@pytest.mark.parametrize("gap", ["", " "])
+def test_a_quoted_cell_may_hold_lines_and_quotes(run, gap):
+    Path("t.csv").write_text(f'y,x\na,{gap}"one\n""two"""{gap}\n\nb,5" nail\na,{gap}"3,\n,""4"')
+    assert run("fit", "t.csv", "--model", "tree", "--target", "y", "-o", "m")[0] == 0
+    assert arraytree.load("m").categories_ == [['3,\n,"4', '5" nail', 'one\n"two"']]
+
+
+def test_a_row_may_be_longer_than_the_csv_modules_limit(run):
+    cells = ["a" * 140_000, "b"]
+    Path("t.csv").write_text(column_of(cells))
+    assert run("fit", "t.csv", "--model", "tree", "-o", "m")[0] == 0
+    assert arraytree.load("m").categories_ == [cells]
+
+
+def test_a_compressed_file_that_was_cut_is_named(run):
+    Path("cut.csv.gz").write_bytes(gzip.compress(CLEAN.encode())[:-20])
+    assert "cannot read cut.csv.gz" in refusal(run("fit", "cut.csv.gz"))
 
 
 def test_a_file_of_the_models_one_column_needs_no_delimiter(run):
@@ -236,11 +254,19 @@ def test_a_file_as_people_save_it_gives_the_clean_files_model(run, content, flag
         ("Exported,today,\n\nx,z,y\nq,r,a\nq,s,b\n", "fit t.csv", "--skip-rows 2"),
         ('x,y\n1,a\n2,"b\n3,a\n4,b\n', "fit t.csv", "a quote opens in row 2"),
         ("x,y\nr,a\nx,y\ng,b\n", "fit t.csv", "row 2 of t.csv repeats the column names"),
+        ("x , y\nr , a\nx , y\ng , b\n", "fit t.csv", "row 2 of t.csv repeats the column names"),
+        ('\ufeff"x",y\nr,a\n\ufeff"x",y\ng,b\n', "fit t.csv", "row 2 of t.csv repeats the column names"),
+        ('x,y\n1,"a"\n2,"b\n3,"a"\n4,"b"\n', "fit t.csv", "a quote opens in row 2"),
+        ('x,y\r"p",a\r"q,b\r"p",a\r"q",b\r', "fit t.csv", "a quote opens in row 2"),
+        ('x, y\n1, "a"\n2, "b\n3, "a"\n4, "b"\n', "fit t.csv", "a quote opens in row 2"),
+        ("x,y\n1,a\n2,b\n3,a\nUTF8,b,c\n", "fit t.csv", "Row #5: Expected 2 columns"),
+        ("Sales\nx,y\n1,a\n2,b\n3\n", "fit t.csv --skip-rows 1", "Row #5: Expected 2 columns"),
+        ('Sales\nx,y\n1, "a"\n2,b\n3\n', "fit t.csv --skip-rows 1", "Row #5: Expected 2 columns"),
     ],
     ids=itertools.count(),
 )
 def test_a_mistake_gets_one_line_and_writes_nothing(run, content, arguments, message):
-    Path("t.csv").write_text(content, errors="surrogateescape")
+    Path("t.csv").write_text(content, "utf-8", errors="surrogateescape")
     status, _, err = run(*arguments.split(), *([] if "-o" in arguments else ["-o", "out"]))
     assert status != 0
     assert (err.count("\n"), message in err) == (1, True), err

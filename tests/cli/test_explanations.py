@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from cli.results import refusal
 from numpy.testing import assert_allclose
 from samples import BOOSTERS, FORESTS, QUINLAN, mixed, numeric, small, target_for
 
@@ -30,11 +31,6 @@ def saved(kind, classes=3, **renamed):
 def table_of(result):
     assert result[0] == 0, result[2]
     return pd.read_csv(io.StringIO(result[1]))
-
-
-def refusal(result):
-    assert (result[0], result[1], result[2].count("\n")) == (1, "", 1)
-    return result[2]
 
 
 @pytest.mark.parametrize("kind", [FORESTS[0], QUINLAN[1]])

@@ -2,16 +2,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from cli.results import words
 from samples import ROOT, mixed, model_bytes, textbook
 
 import arraytree
 
 EXAMPLES = ROOT / "examples"
-
-
-def words(result):
-    assert result[0] == 0, result[2]
-    return " ".join(result[1].split())
 
 
 @pytest.mark.parametrize(("name", "kind"), [("id3", arraytree.ID3Classifier), ("c45", arraytree.C45Classifier)])

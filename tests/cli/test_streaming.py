@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
+from cli.results import refusal, words
 from samples import mixed, model_bytes
 
 import arraytree
@@ -42,11 +43,6 @@ def write(name, **columns):
         pq.write_table(pa.table(columns), name)
     else:
         pd.DataFrame(columns).to_csv(name, index=False)
-
-
-def refusal(result):
-    assert (result[0], result[1], result[2].count("\n")) == (1, "", 1), result
-    return result[2]
 
 
 @pytest.mark.parametrize("cells", [70, 400])
@@ -104,7 +100,7 @@ def test_values_are_counted_only_so_far(run, shrink, monkeypatch):
     shrink(8)
     monkeypatch.setattr(distinct, "MOST_COUNTED", 5)
     write("t.csv", x=[f"k{n}" for n in range(30)] * 2 + list(range(40)), y=["p", "q"] * 50)
-    assert "x category (over 5 values)" in " ".join(run("fit", "t.csv", "--model", "tree")[1].split())
+    assert "x category (over 5 values)" in words(run("fit", "t.csv", "--model", "tree"))
 
 
 @pytest.mark.parametrize(
@@ -120,8 +116,10 @@ def test_values_are_counted_only_so_far(run, shrink, monkeypatch):
         ("1,a", '1,"a\n1,a', "a quote opens in row 81"),
         ("1,a", '1,"a' + "\n1,a" * 200, "a quote opens in row 81"),
         ("1,a", '"1,a' + "\n1,a" * 200, "a quote opens in row 81"),
+        ('1,"a"', '1,"a\n1,"a"', "a quote opens in row 81"),
+        ('1, "a"', '1, "a\n1, "a"', "a quote opens in row 81"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_refusal_counts_rows_from_the_start_of_the_file(run, shrink, first, last, message):
     shrink(20)
