@@ -58,6 +58,21 @@ def test_any_batches_give_the_model_of_the_frame(run, frame, shrink, name, cells
 
 
 @pytest.mark.parametrize(
+    ("name", "flags"),
+    [("t.csv", "--weight w --n-estimators 2"), ("t.parquet", "--target a --validation t.parquet --n-estimators 2")],
+)
+def test_batches_give_the_same_file_on_every_device(run, frame, shrink, device, name, flags):
+    def saved(place, threads):
+        shown = words(run("fit", name, *flags.split(), "--max-depth", 3, "--device", place, "--n-jobs", threads, "-o", "m"))
+        assert f"Device: {place}" in shown
+        return Path("m").read_bytes()
+
+    whole = saved("cpu", 1)
+    shrink(400)
+    assert saved(device, 2) == whole
+
+
+@pytest.mark.parametrize(
     "flags",
     [
         "--model tree --weight w",
