@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench gpu-check
+.PHONY: demo test lint bench bench-quick bench-tiny gpu-check
 
 demo: $(VENV)/.core
 	$(BIN)/arraytree fit examples/flights.parquet
@@ -18,8 +18,14 @@ lint: $(VENV)/.dev
 	ln -sfn ../../../kernels build/mypy/arraytree/kernels
 	MYPYPATH=build/mypy $(BIN)/mypy -p arraytree -p arraytree.kernels
 
+# ARGS=--help lists the options. Without -c, pytest would look for its settings beside a user's --table.
+BENCH_OPTIONS := -c pyproject.toml -o pythonpath=bench --benchmark-quiet --benchmark-columns=min,max,rounds -rfEs
+
 bench: $(VENV)/.bench
-	$(BIN)/pytest bench -o pythonpath=bench --benchmark-columns=min,max,rounds $(ARGS)
+	$(BIN)/pytest bench $(BENCH_OPTIONS) $(ARGS)
+
+bench-quick bench-tiny: bench-%: $(VENV)/.bench
+	$(BIN)/pytest bench $(BENCH_OPTIONS) --mode $* $(ARGS)
 
 # Runs on whatever $(PYTHON) has installed, since a GPU's machine may have no network. Every part runs and is
 # reported, even after one has failed.

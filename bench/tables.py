@@ -1,4 +1,4 @@
-"""The tables that are timed."""
+"""The tables that are timed: synthetic ones, public ones and a user's own."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 ROOT = Path(__file__).parent.parent
+MOST_WHOLE_CLASSES = 20  # a target of whole numbers with more values than this is taken for an amount
+LEAST_ROWS = 20
 
 
 class Split(NamedTuple):
@@ -15,13 +17,17 @@ class Split(NamedTuple):
     y_test: np.ndarray
 
 
-def synthetic(rows, classes, test_rows=200_000, seed=0):
-    """28 float32 columns, some skewed and some with few values, and a noisy score with interactions.
+class TableError(ValueError):
+    """A user's table cannot be timed."""
+
+
+def synthetic(rows, classes, test_rows=200_000, seed=0, columns=28):
+    """float32 columns, some skewed and some with few values, and a noisy score with interactions of the first 16.
 
     The target is the score for `classes=0`, its sign for 2, and otherwise its quantile.
     """
     rng = np.random.default_rng(seed)
-    X = rng.standard_normal((rows + test_rows, 28), dtype=np.float32)
+    X = rng.standard_normal((rows + test_rows, columns), dtype=np.float32)
     skewed, rounded = X[:, 2::7], X[:, 3::7]
     np.exp(skewed, out=skewed)
     np.round(rounded, out=rounded)
@@ -47,15 +53,73 @@ def real_path(name):
     return own if own.exists() else ROOT.parent / "shared/data/real" / own.name
 
 
-def real(name, coded, categorical=False):
-    """A shuffled 3:1 split. Text becomes ordinal codes or pandas' categories if asked, outside the time measured."""
+def read(path, target="target", most_rows=None):
+    """The columns and the target of a Parquet or CSV file, shuffled, without the rows that have no target."""
     import pandas as pd
 
-    X = pd.read_parquet(real_path(name)).sample(frac=1, random_state=0)
-    y = X.pop("target").to_numpy()
-    if coded:
-        X = X.assign(**{c: X[c].astype("category").cat.codes for c in X.select_dtypes(exclude="number")})
-    if categorical:
-        X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+    endings = {ending.lower() for ending in path.suffixes}
+    if not path.exists():
+        raise TableError(f"there is no file {str(path)!r}")
+    if not endings & {".parquet", ".pq", ".csv"}:
+        raise TableError(f"{path.name!r} is named as neither Parquet nor CSV; give a .parquet or .csv file")
+    try:
+        X = pd.read_csv(path, low_memory=False) if ".csv" in endings else pd.read_parquet(path)
+    except (OSError, ValueError) as error:
+        raise TableError(f"{path.name!r} cannot be read: {error}") from None
+    X.columns = X.columns.map(str)
+    if target not in X:
+        names = ", ".join(map(repr, X.columns[:20])) + (", ..." if X.shape[1] > 20 else "")
+        raise TableError(f"{path.name!r} has no column {target!r}; pass --target one of {names}")
+    X = X[X[target].notna()].sample(frac=1, random_state=0)[:most_rows].reset_index(drop=True)
+    y = X.pop(target)
+    if len(X) < LEAST_ROWS or not X.shape[1]:
+        raise TableError(f"{path.name!r} needs {LEAST_ROWS} rows that have a {target!r}, and one other column")
+    return X, y
+
+
+def three_to_one(X, y):
     cut = len(X) * 3 // 4
     return Split(X[:cut], y[:cut], X[cut:], y[cut:])
+
+
+def prepared(X, y, task=None):
+    """A 3:1 split that every program can read, and its number of classes, or 0. All this is outside the time."""
+    import pandas as pd
+
+    X = pd.DataFrame({f"x{place}": _plain(column) for place, (_, column) in enumerate(X.items())})
+    amounts = pd.api.types.is_numeric_dtype(y)
+    if task is None:
+        few = amounts and y.nunique() <= MOST_WHOLE_CLASSES and (y.astype(float) % 1 == 0).all()
+        task = "classification" if few or not amounts else "regression"
+    if task == "regression":
+        if not amounts or not np.isfinite(y.to_numpy(float)).all():
+            raise TableError(f"regression needs finite numbers, but column {y.name!r} holds something else")
+        return three_to_one(X, y.to_numpy(float)), 0
+    # Classes are numbered as they first appear, so those of the training rows have no gap.
+    split = three_to_one(X, pd.factorize(y.astype(str))[0])
+    classes = int(split.y.max()) + 1
+    known = split.y_test < classes
+    if not 2 <= classes <= len(split.y) // 2 or len(set(split.y_test[known])) < 2:
+        raise TableError(
+            f"column {y.name!r} has {classes:,} classes in {len(split.y):,} training rows, which cannot be scored; "
+            "choose another --target, or pass --task regression"
+        )
+    return split._replace(X_test=split.X_test[known], y_test=split.y_test[known]), classes
+
+
+def _plain(column):
+    """Numbers, with times as seconds and infinities as missing; or else pandas' categories, named by number."""
+    import pandas as pd
+
+    if column.dtype.kind in "mM":
+        column = (column - column.min()).dt.total_seconds()
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i":
+        return column
+    if pd.api.types.is_numeric_dtype(column) or pd.api.types.infer_dtype(column) in ("decimal", "empty"):
+        numbers = column.astype("float32" if column.dtype == "float32" else "float64")
+        return numbers.where(np.isfinite(numbers))
+    try:
+        codes, values = pd.factorize(column, sort=True)
+    except TypeError:
+        raise TableError(f"column {column.name!r} holds lists or records; drop or flatten it") from None
+    return pd.Categorical.from_codes(codes, np.arange(len(values)))

@@ -9,13 +9,17 @@ from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
 from arraytree import DecisionTreeClassifier, GradientBoostingClassifier, RandomForestClassifier
-from arraytree.devices import list_cards
 
-pytestmark = pytest.mark.skipif(not list_cards()[0], reason="there is no GPU")
 ON_CPU = "arraytree on the CPU"
 TREE = DecisionTreeClassifier(max_depth=10)
 FOREST = RandomForestClassifier(100, max_depth=16, random_state=0)
 synthetic = functools.lru_cache(1)(tables.synthetic)
+
+
+@pytest.fixture(autouse=True)
+def card(plan):
+    if not plan.cards:
+        pytest.skip("no GPU is in use")
 
 
 @pytest.fixture(scope="module")
@@ -23,23 +27,30 @@ def fitted():
     return {}
 
 
-def time_fit(timed, work, program, model, rows, threads, rounds):
-    split = synthetic(rows, 2)
-    model = clone(model).set_params(device="cuda" if program == OURS else "cpu", n_jobs=threads)
-    few = {"n_estimators": 2} if hasattr(model, "n_estimators") else {}
-    clone(model).set_params(**few).fit(split.X[:110_000], split.y[:110_000])  # compiles
+@pytest.fixture
+def time_fit(timed, mode, threads):
+    def time_fit(work, program, model, rows, rounds):
+        split = synthetic(rows, 2)
+        model = clone(model).set_params(device="cuda" if program == OURS else "cpu", n_jobs=threads)
+        few = {}
+        if hasattr(model, "n_estimators"):
+            model.set_params(n_estimators=mode.trees(model.n_estimators))
+            few = {"n_estimators": 2}
+        clone(model).set_params(**few).fit(split.X[:110_000], split.y[:110_000])  # compiles
 
-    def score(model):
-        return roc_auc_score(split.y_test, model.predict_proba(split.X_test)[:, 1])
+        def score(model):
+            return roc_auc_score(split.y_test, model.predict_proba(split.X_test)[:, 1])
 
-    timed(f"GPU: {work}, {rows:,} rows", program, lambda: model.fit(split.X, split.y), score, rounds)
-    return model
+        timed(f"GPU: {work}, {rows:,} rows", program, lambda: model.fit(split.X, split.y), score, rounds)
+        return model
+
+    return time_fit
 
 
 @pytest.mark.parametrize("program", [OURS, ON_CPU])
 @pytest.mark.parametrize(("work", "model"), [("one tree, depth 10", TREE), ("100 trees, depth 16", FOREST)])
-def test_fit(timed, fitted, work, model, program, rows, threads):
-    fitted[program] = time_fit(timed, work, program, model, 10 * rows, threads, 3 if program == OURS else 1)
+def test_fit(time_fit, fitted, work, model, program, rows):
+    fitted[program] = time_fit(work, program, model, 10 * rows, 3 if program == OURS else 1)
 
 
 def test_predict_on_the_device(timed, fitted, rows):
@@ -54,12 +65,12 @@ def test_predict_on_the_device(timed, fitted, rows):
     timed(f"GPU: predict {len(X):,} rows on the device", OURS, predict, rounds=5)
 
 
-def test_boosting(timed, rows, threads):
+def test_boosting(time_fit, rows):
     model = GradientBoostingClassifier(n_estimators=500, max_depth=10, random_state=0)
-    time_fit(timed, "boosting, 500 rounds, depth 10", OURS, model, 10 * rows, threads, 1)
+    time_fit("boosting, 500 rounds, depth 10", OURS, model, 10 * rows, 1)
 
 
-def test_five_times_the_rows(timed, record, rows, threads):
+def test_five_times_the_rows(time_fit, record, rows):
     import cupy
 
     pool, peak = cupy.get_default_memory_pool(), 0
@@ -71,5 +82,5 @@ def test_five_times_the_rows(timed, record, rows, threads):
         return memory
 
     with cupy.cuda.using_allocator(allocate):
-        time_fit(timed, "100 trees, depth 16", OURS, FOREST, 50 * rows, threads, 1)
+        time_fit("100 trees, depth 16", OURS, FOREST, 50 * rows, 1)
     record(f"GPU: peak device memory, {50 * rows:,} rows", OURS, peak / 1e9, "GB")

@@ -1,8 +1,6 @@
 """A table larger than memory beside the same one read whole, and two Dask workers beside two threads."""
 
-import json
 import pickle
-import subprocess
 import sys
 from collections import Counter
 
@@ -10,7 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tables
+from processes import Host
 from programs import OURS
+from streamer import Streamer
 
 import arraytree
 
@@ -18,21 +18,19 @@ MODELS = {
     "forest": ("RandomForestClassifier", {"n_estimators": 20, "max_depth": 16}),
     "booster": ("GradientBoostingClassifier", {"n_estimators": 100, "max_depth": 8}),
 }
-FIT = """
-import json, pathlib, re, sys, time, arraytree, pyarrow.dataset
-folder, kind, parameters, whole = sys.argv[1:]
-model = getattr(arraytree, kind)(device="cpu", random_state=0, **json.loads(parameters))
-dataset = pyarrow.dataset.dataset(folder)
-started = time.perf_counter()
-if whole:
-    table = dataset.to_table()
-    model.fit(table.drop_columns("target"), table["target"])
-else:
-    model.fit(dataset, "target")
-seconds, status = time.perf_counter() - started, pathlib.Path("/proc/self/status").read_text()
-model.save(f"{folder}-{whole}")
-print(seconds, 1024 * int(re.search(r"VmHWM:\\s+(\\d+)", status)[1]))
-"""
+CLUSTER_MODELS = MODELS | {"forest by rows": ("RandomForestClassifier", {"n_estimators": 20, "max_depth": 12})}
+
+
+@pytest.fixture
+def make(monkeypatch, mode):
+    def make(name, **changes):
+        kind, parameters = CLUSTER_MODELS[name]
+        if name.endswith("by rows"):  # as if its bins fitted on no worker
+            monkeypatch.setattr("arraytree.cluster.backend.ClusterBackend._roomy", lambda *_: [])
+        model = getattr(arraytree, kind)(device="cpu", random_state=0, **parameters | changes)
+        return model.set_params(n_estimators=mode.trees(model.n_estimators))
+
+    return make
 
 
 def write_files(folder, files, rows):
@@ -48,30 +46,28 @@ def write_files(folder, files, rows):
 def folders(rows, tmp_path_factory):
     """A small one to compile on, and 20 times `rows`."""
     parent = tmp_path_factory.mktemp("parquet")
-    yield write_files(parent / "small", 1, 200_000), write_files(parent / "large", 20, rows)
+    yield write_files(parent / "small", 1, min(rows, 200_000)), write_files(parent / "large", 20, rows)
     for file in parent.rglob("*.parquet"):
         file.unlink()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 @pytest.mark.parametrize("name", MODELS)
-def test_streaming(record, name, folders, threads):
-    kind, parameters = MODELS[name]
-    for program, whole in ((OURS, ""), ("read whole", "whole")):
+def test_streaming(record, name, make, folders, mode, threads, tmp_path):
+    for program, whole in ((OURS, False), ("read whole", True)):
         for folder in folders:
-            arguments = folder, kind, json.dumps(parameters | {"n_jobs": threads}), whole
-            seconds, peak = subprocess.run(
-                [sys.executable, "-c", FIT, *arguments], check=True, capture_output=True
-            ).stdout.split()
-        record(f"streamed {name}, time", program, float(seconds), "s")
-        record(f"streamed {name}, the process's peak", program, int(peak) / 1e9, "GB")
-    assert folder.with_name("large-").read_bytes() == folder.with_name("large-whole").read_bytes()
+            with Host(Streamer(make(name, n_jobs=threads), whole), mode.tiny) as host:
+                seconds, peak = host.call("fit", folder, tmp_path / program)
+        record(f"streamed {name}, time", program, seconds, "s")
+        record(f"streamed {name}, the process's peak", program, peak / 1e9, "GB")
+    assert (tmp_path / OURS).read_bytes() == (tmp_path / "read whole").read_bytes()
 
 
 @pytest.fixture(scope="module")
 def cluster(rows):
     """Four times `rows`, in memory and in the memory of two workers."""
     distributed, da = pytest.importorskip("distributed"), pytest.importorskip("dask.array")
+    rows -= rows % 2  # eight equal parts
     split = tables.synthetic(4 * rows, 2, 0)
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(**options) as workers, distributed.Client(workers) as client:
@@ -86,27 +82,17 @@ def cluster(rows):
         yield split, X, y
 
 
-CLUSTER_MODELS = MODELS | {"forest by rows": ("RandomForestClassifier", {"n_estimators": 20, "max_depth": 12})}
-
-
-def make(name, monkeypatch, **changes):
-    kind, parameters = CLUSTER_MODELS[name]
-    if name.endswith("by rows"):  # as if its bins fitted on no worker
-        monkeypatch.setattr("arraytree.cluster.backend.ClusterBackend._roomy", lambda *_: [])
-    return getattr(arraytree, kind)(device="cpu", random_state=0, **parameters | changes)
-
-
 @pytest.mark.parametrize("program", [OURS, "two local threads"])
 @pytest.mark.parametrize("name", CLUSTER_MODELS)
-def test_two_workers(timed, name, program, cluster, monkeypatch):
+def test_two_workers(timed, name, program, cluster, make):
     split, X, y = cluster
     X, y, n_jobs = (X, y, None) if program == OURS else (split.X, split.y, 2)
-    make(name, monkeypatch, n_estimators=2, n_jobs=n_jobs).fit(X, y)
-    timed(f"two Dask workers, {name}", program, lambda: make(name, monkeypatch, n_jobs=n_jobs).fit(X, y), rounds=2)
+    make(name, n_estimators=2, n_jobs=n_jobs).fit(X, y)
+    timed(f"two Dask workers, {name}", program, lambda: make(name, n_jobs=n_jobs).fit(X, y), rounds=2)
 
 
 @pytest.mark.parametrize("name", ["forest by rows", "booster"])
-def test_bytes_for_each_level(record, name, cluster, monkeypatch):
+def test_bytes_for_each_level(record, name, cluster, make, monkeypatch):
     """Between the client and one worker, both ways, for one tree."""
     from arraytree.cluster.team import Member
 
@@ -126,6 +112,6 @@ def test_bytes_for_each_level(record, name, cluster, monkeypatch):
 
     monkeypatch.setattr(Member, "start_trip", counting_start)
     monkeypatch.setattr(Member, "end_trip", counting_end)
-    make(name, monkeypatch, n_estimators=10).fit(*cluster[1:])
+    model = make(name, n_estimators=10).fit(*cluster[1:])
     for level, size in sorted(sent.items()):
-        record(f"bytes a tree and worker, {name}", level, size / 10 / 2 / 1e6, "MB")
+        record(f"bytes a tree and worker, {name}", level, size / model.n_estimators / 2 / 1e6, "MB")

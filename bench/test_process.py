@@ -1,86 +1,75 @@
-"""What only a new process shows: peak memory, compile time and start-up."""
+"""What only a new process shows: memory beyond the model, growth with the rows, compile time and start-up."""
 
-import json
 import os
 import subprocess
 import sys
 
-import numpy as np
+import joblib
 import pytest
 import tables
-from programs import OURS, SKLEARN
+from entrant import Entrant
+from processes import Host
+from programs import OURS, SKLEARN, Model
+from workloads import describe
 
-PEAK = """
-import json, pathlib, re, sys, time, numpy, arraytree
-def resident(field):
-    return 1024 * int(re.search(field + r":\\s+(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
-X, y = numpy.load("X.npy"), numpy.load("y.npy")
-model = getattr(arraytree, sys.argv[1])(n_jobs=2, device="cpu", **json.loads(sys.argv[2]))
-type(model)(**model.get_params() | {"max_depth": 2}).fit(X[:110_000, :4], y[:110_000])
-pathlib.Path("/proc/self/clear_refs").write_text("5")
-before, started = resident("VmRSS"), time.perf_counter()
-model.fit(X, y)
-print(time.perf_counter() - started, resident("VmHWM") - before - sum(tree.nbytes for tree in model._trees()))
-"""
 IRIS = """
 from sklearn.datasets import load_iris
 from {} import RandomForestClassifier
 X, y = load_iris(return_X_y=True)
-RandomForestClassifier().fit(X, y).predict(X)
+RandomForestClassifier(n_jobs={}).fit(X, y).predict(X)
 """
 
 
-def python(code, *arguments, cwd, **environment):
-    command = [sys.executable, "-c", code, *arguments]
-    return subprocess.run(command, cwd=cwd, env=os.environ | environment, check=True, capture_output=True).stdout
+def fit_iris(module, threads, folder, **environment):
+    command = [sys.executable, "-c", IRIS.format(module, threads)]
+    subprocess.run(command, cwd=folder, env=os.environ | environment, check=True)
 
 
-needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+@pytest.fixture
+def first_fit(mode, threads, tmp_path):
+    """The seconds of a new process's first fit after its warm-up, its MB beyond input and model, and the input's."""
+    file = tmp_path / "table"
+
+    def first_fit(model, rows, classes):
+        split = tables.synthetic(rows, classes, 0)
+        joblib.dump(split, file)
+        model = model._replace(trees=mode.trees(model.trees))
+        with Host(Entrant(OURS, model, classes, threads, file), mode.tiny) as host:
+            host.call("warm_up")
+            seconds, peak = host.call("fit")
+            if peak is None:
+                pytest.skip("this system does not tell a process's peak memory")
+            return seconds, (peak - host.call("tree_bytes")) / 1e6, split.X.nbytes / 1e6
+
+    yield first_fit
+    file.unlink(missing_ok=True)
 
 
-def seconds_and_megabytes(kind, parameters, split, folder):
-    """Of a fit in a new process, beyond its input and its model. The first of two runs may compile."""
-    np.save(folder / "X.npy", split.X)
-    np.save(folder / "y.npy", split.y)
-    runs = [python(PEAK, kind, json.dumps(parameters), cwd=folder).split() for _ in range(2)]
-    return min(float(seconds) for seconds, _ in runs), int(runs[1][1]) / 1e6
-
-
-@needs_proc
 @pytest.mark.parametrize(("classes", "depth"), [(2, 16), (2, None), (0, None)])
-def test_memory_beyond_input_and_model(record, classes, depth, rows, tmp_path):
-    split, kind = tables.synthetic(rows, classes), "RandomForestClassifier" if classes else "RandomForestRegressor"
-    work = f"memory, {kind}, depth {depth or 'full'}"
-    record(work, OURS, seconds_and_megabytes(kind, {"n_estimators": 20, "max_depth": depth}, split, tmp_path)[1], "MB")
-    record(work, "the float32 input", split.X.nbytes / 1e6, "MB")
+def test_memory_beyond_input_and_model(record, first_fit, classes, depth, rows):
+    model = Model("forest", 20, depth)
+    _, megabytes, given = first_fit(model, rows, classes)
+    work = f"memory beyond the model, {describe(model)}" + ("" if classes else ", regression")
+    record(work, OURS, megabytes, "MB")
+    record(work, "the float32 input", given, "MB")
 
 
-@needs_proc
-@pytest.mark.parametrize(
-    ("kind", "parameters"),
-    [
-        ("DecisionTreeClassifier", {}),
-        ("RandomForestClassifier", {"n_estimators": 20, "max_depth": 16}),
-        ("GradientBoostingClassifier", {"n_estimators": 30, "max_depth": 8}),
-    ],
-)
-def test_ten_times_the_rows(record, kind, parameters, rows, tmp_path):
+@pytest.mark.parametrize("model", [Model("tree"), Model("forest", 20, 16), Model("booster", 30, 8)], ids=describe)
+def test_ten_times_the_rows(record, first_fit, model, rows):
     for program, count in ((OURS, rows), ("ten times the rows", 10 * rows)):
-        seconds, megabytes = seconds_and_megabytes(kind, parameters, tables.synthetic(count, 2), tmp_path)
-        record(f"scaling, {kind}, time", program, seconds, "s")
-        record(f"scaling, {kind}, memory", program, megabytes, "MB")
+        seconds, megabytes, _ = first_fit(model, count, 2)
+        record(f"scaling, {describe(model)}, time", program, seconds, "s")
+        record(f"scaling, {describe(model)}, memory beyond the model", program, megabytes, "MB")
 
 
-def test_first_process(timed, tmp_path):
-    def run():
-        python(IRIS.format("arraytree"), cwd=tmp_path, NUMBA_CACHE_DIR=str(tmp_path))
-
-    timed("first process: import, compile, fit iris, predict", OURS, run, rounds=1)
+def test_first_process(timed, mode, threads, tmp_path):
+    no_kernels = {} if mode.tiny else {"NUMBA_CACHE_DIR": str(tmp_path)}  # compiling cannot be scaled down
+    work = "first process: import, compile, fit iris, predict"
+    timed(work, OURS, lambda: fit_iris("arraytree", threads, tmp_path, **no_kernels), rounds=1)
 
 
 @pytest.mark.parametrize(("program", "module"), [(OURS, "arraytree"), (SKLEARN, "sklearn.ensemble")])
-def test_later_process(timed, program, module, tmp_path):
-    python(IRIS.format(module), cwd=tmp_path)
-    timed(
-        "later process: import, fit iris, predict", program, lambda: python(IRIS.format(module), cwd=tmp_path), rounds=5
-    )
+def test_later_process(timed, program, module, mode, threads, tmp_path):
+    if not mode.tiny:
+        fit_iris(module, threads, tmp_path)
+    timed("later process: import, fit iris, predict", program, lambda: fit_iris(module, threads, tmp_path), rounds=5)

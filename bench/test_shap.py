@@ -10,7 +10,7 @@ import timeit
 import numpy as np
 import pytest
 import tables
-from programs import OURS, XGBOOST, booster, forest
+from programs import OURS, PROGRAMS, XGBOOST, Model
 
 import arraytree
 
@@ -21,24 +21,25 @@ OUR_ROWS, PEER_ROWS = 2_048, 64
 
 @functools.cache
 def split_for(rows, classes):
-    return tables.synthetic(min(rows, MOST_ROWS), classes, OUR_ROWS)
+    return tables.synthetic(min(rows, MOST_ROWS), classes, min(rows, OUR_ROWS))
 
 
 @pytest.fixture
-def per_thousand(record):
+def per_thousand(record, mode):
     def per_thousand(work, program, explain, X):
         explain(X[:1])
-        seconds = min(timeit.repeat(lambda: explain(X), number=1, repeat=2))
+        seconds = min(timeit.repeat(lambda: explain(X), number=1, repeat=mode.tries(2)))
         record(f"{work}, 1,000 rows", program, seconds * 1_000 / len(X), "s")
 
     return per_thousand
 
 
 @pytest.mark.parametrize(("work", "classes"), [("2 classes", 2), ("regression", 0), ("7 classes", 7)])
-def test_forest(per_thousand, work, classes, rows, threads):
+def test_forest(per_thousand, work, classes, mode, rows, threads):
     """The package gets the very same trees. It has no threads, so we are timed on one too."""
     shap, split = pytest.importorskip("shap"), split_for(rows, classes)
-    model = forest(OURS, classes, threads, n_estimators=100, max_depth=10, max_features="sqrt").fit(split.X, split.y)
+    model = PROGRAMS[OURS].make(Model("forest", mode.trees(100), 10), classes, threads)
+    model.set_params(max_features="sqrt").fit(split.X, split.y)
     work, explain = f"SHAP, 100 trees of depth 10, {work}", functools.partial(arraytree.shap_values, model)
     per_thousand(work, f"{OURS}, {threads} threads", explain, split.X_test)
     model.set_params(n_jobs=1)
@@ -65,15 +66,16 @@ def as_shap_tree(tree, factor):
 
 @pytest.mark.parametrize("program", [OURS, XGBOOST])
 @pytest.mark.parametrize("depth", [4, 8])
-def test_booster(per_thousand, record_least, program, depth, rows, threads):
+def test_booster(per_thousand, record_least, program, depth, mode, rows, threads):
     """Each explains its own model, of the same settings, on the same threads."""
     split = split_for(rows, 2)
-    model = booster(program, 2, threads, depth=depth).fit(split.X, split.y)
+    library = pytest.importorskip(PROGRAMS[program].module)
+    model = PROGRAMS[program].make(Model("booster", mode.trees(100), depth), 2, threads).fit(split.X, split.y)
 
     def explain(X):
         if program == OURS:
             return arraytree.shap_values(model, X)
-        return model.get_booster().predict(pytest.importorskip("xgboost").DMatrix(X), pred_contribs=True)
+        return model.get_booster().predict(library.DMatrix(X), pred_contribs=True)
 
     work, count = f"SHAP, 100 rounds of depth {depth}", OUR_ROWS if program == OURS else PEER_ROWS * threads
     per_thousand(work, program, explain, split.X_test[:count])

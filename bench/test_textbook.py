@@ -1,6 +1,7 @@
 """C4.5 beside Weka's J48, and the pruning path of a large tree. Nothing here asserts a time."""
 
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -12,13 +13,19 @@ from programs import OURS, SKLEARN
 from arraytree import C45Classifier, DecisionTreeRegressor
 
 WEKA = Path("/usr/share/java/weka.jar")  # of Debian's package `weka`
-LEAVES = 100_000
 
 
-def real(name):
+def real(name, mode):
     if not tables.real_path(name).exists():
         pytest.skip(f"{name} has its own terms of use and is not part of the project")
-    return tables.real(name, coded=False)
+    X, y = tables.read(tables.real_path(name), most_rows=mode.most_real_rows)
+    return tables.three_to_one(X, y.to_numpy())
+
+
+@pytest.fixture
+def leaves(rows):
+    """A full regression tree has about one for each row."""
+    return rows // 10
 
 
 def write_arff(split, folder):
@@ -43,19 +50,19 @@ def write_arff(split, folder):
 
 
 @pytest.mark.parametrize("name", ["adult", "flights"])
-def test_c45(timed, name, threads):
-    split, model = real(name), C45Classifier(n_jobs=threads, device="cpu")
+def test_c45(timed, name, mode, threads):
+    split, model = real(name, mode), C45Classifier(n_jobs=threads, device="cpu")
     model.fit(split.X, split.y)
     timed(f"C4.5, {name}", OURS, lambda: model.fit(split.X, split.y), lambda m: m.score(split.X_test, split.y_test), 5)
 
 
 @pytest.mark.parametrize("name", ["adult", "flights"])
-def test_j48(record, name, tmp_path):
-    if not WEKA.exists():
+def test_j48(record, name, mode, tmp_path):
+    if not WEKA.exists() or not shutil.which("java"):
         pytest.skip("needs Debian's package weka")
-    train, test = write_arff(real(name), tmp_path)
+    train, test = write_arff(real(name, mode), tmp_path)
     command = ["java", "-Xmx8g", "-cp", WEKA, "weka.classifiers.trees.J48", "-t", train, "-T", test, "-o"]
-    runs = 3 if name == "adult" else 1  # flights takes over a minute
+    runs = mode.tries(3) if name == "adult" else 1  # flights takes over a minute
     reports = [subprocess.run(command, capture_output=True, text=True, check=True).stdout for _ in range(runs)]
     seconds = min(float(re.search(r"build model: ([\d.]+)", report)[1]) for report in reports)
     accuracy = float(re.findall(r"Correctly Classified Instances +\d+ +([\d.]+)", reports[0])[-1]) / 100
@@ -63,22 +70,22 @@ def test_j48(record, name, tmp_path):
 
 
 @pytest.mark.parametrize("program", [OURS, SKLEARN])
-def test_pruning_path_with_its_fit(timed, program, threads):
-    split = tables.synthetic(LEAVES, 0)
+def test_pruning_path_with_its_fit(timed, program, leaves, threads):
+    split = tables.synthetic(leaves, 0)
     model = (
         DecisionTreeRegressor(n_jobs=threads, device="cpu") if program == OURS else sklearn.tree.DecisionTreeRegressor()
     )
     model.cost_complexity_pruning_path(split.X[:100], split.y[:100])
     timed(
-        f"fit and pruning path, {LEAVES:,} leaves",
+        f"fit and pruning path, {leaves:,} leaves",
         program,
         lambda: model.cost_complexity_pruning_path(split.X, split.y),
     )
 
 
-def test_pruning_path_alone(timed, threads):
-    split = tables.synthetic(LEAVES, 0)
+def test_pruning_path_alone(timed, leaves, threads):
+    split = tables.synthetic(leaves, 0)
     model = DecisionTreeRegressor(n_jobs=threads, device="cpu").fit(split.X, split.y)
-    assert model.get_n_leaves() >= 0.999 * LEAVES
+    assert model.get_n_leaves() >= 0.999 * leaves
     model.pruned(1.0).cost_complexity_pruning_path()
-    timed(f"pruning path, {LEAVES:,} leaves", OURS, model.cost_complexity_pruning_path, rounds=1)
+    timed(f"pruning path, {leaves:,} leaves", OURS, model.cost_complexity_pruning_path, rounds=1)
