@@ -1,5 +1,7 @@
 """The chart: for each workload, bars of fit speed, predict speed and peak memory, with the score beside them."""
 
+import warnings
+
 import matplotlib
 from matplotlib.figure import Figure
 from programs import ONE_THREAD, PROGRAMS
@@ -28,15 +30,16 @@ def _bars(axes, entry, rows, field, top):
     left, _, counted = PANELS[field]
     costs = {name: least(row, field) for name, row in rows.items()}
     lengths = {name: 1 / cost if counted else cost for name, cost in costs.items() if cost is not None}
-    for line, name in enumerate(rows, top):
+    for line, name in enumerate(rows):
         if name not in lengths:
             continue
         ours, ratio = PROGRAMS[name].ours, over_ours(entry, name, field)
         colour = OUR_COLOUR if ours else LOSS_COLOUR if beats_us(entry, name, field) else PEER_COLOUR
         length = LONGEST_BAR * lengths[name] / (max(lengths.values()) or 1)
         words = rate(entry[counted], costs[name]) if counted else number(costs[name] / 1e6)
-        axes.barh(line, length, 0.72, left, color=colour, linewidth=0)
-        axes.text(left + length + 0.005, line, words if ours or not ratio else f"{words} ({times(ratio)})", va="center")
+        axes.barh(top + line, length, 0.72, left, color=colour, linewidth=0)
+        words += "" if ours or not ratio else f" ({times(ratio)})"
+        axes.text(left + length + 0.005, top + line, words, va="center")
 
 
 def _block(axes, entry, rows, top):
@@ -46,11 +49,11 @@ def _block(axes, entry, rows, top):
     axes.plot([0.01, SCORES_END], [top - 0.8] * 2, color=PEER_COLOUR, linewidth=0.5)
     axes.text(0.01, top, title, weight="bold", va="center")
     axes.text(SCORES_END, top, metric, color=NOTE_COLOUR, ha="right", va="center")
-    for line, (name, row) in enumerate(rows.items(), top + 1):
+    for line, (name, row) in enumerate(rows.items(), 1):
         colour = OUR_COLOUR if PROGRAMS[name].ours else "black"
-        axes.text(NAMES_END, line, label(name), color=colour, ha="right", va="center")
+        axes.text(NAMES_END, top + line, label(name), color=colour, ha="right", va="center")
         if "scores" in row:
-            axes.text(SCORES_END, line, f"{row['scores'][metric]:.4f}", ha="right", va="center")
+            axes.text(SCORES_END, top + line, f"{row['scores'][metric]:.4f}", ha="right", va="center")
     for field in PANELS:
         _bars(axes, entry, rows, field, top + 1)
 
@@ -68,7 +71,8 @@ def draw(entries, runs, folder):
         notes.append(f"{OTHER_KIND}.")
     notes += dict.fromkeys("{threads} threads on {hardware}.".format(**runs[entry["run"]]) for entry in entries)
     lines = 2 + sum(len(rows) + 2 for _, rows in blocks) + len(notes)
-    with matplotlib.rc_context(STYLE):
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # whatever shows the SVG has fonts of its own
         figure = Figure((WIDTH, LINE * (lines + 1)), facecolor="white")
         axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 1), ylim=(lines, -1))
         axes.set_axis_off()
@@ -77,11 +81,11 @@ def draw(entries, runs, folder):
             axes.text(left, 0.8, f"{'longer' if counted else 'shorter'} is better", color=NOTE_COLOUR, va="center")
         axes.text(SCORES_END, 0, "score", weight="bold", ha="right", va="center")
         axes.text(SCORES_END, 0.8, "held out", color=NOTE_COLOUR, ha="right", va="center")
-        top = 2 + 1
+        top = 2.6
         for entry, rows in blocks:
             _block(axes, entry, rows, top)
             top += len(rows) + 2
-        for line, note in enumerate(notes, top):
-            axes.text(0.01, line - 0.7, printable(note), color=NOTE_COLOUR, size=7.5, va="center")
+        for line, note in enumerate(notes):
+            axes.text(0.01, top + line - 0.4, printable(note), color=NOTE_COLOUR, size=7.5, va="center")
         figure.savefig(folder / "chart.svg", metadata={"Date": None, "Creator": None})
         figure.savefig(folder / "chart.png", dpi=110)

@@ -49,6 +49,7 @@ def compete(entrants, rows, mode, serving, save):
                 measure(method, keep, names)
 
         measure("warm_up", _keep("warm_up_seconds"))
+        measure("tune", _keep("tuned"))
         in_turns("fit", _keep_fit, "fit_seconds", mode.seconds)
         measure("scores", _keep("scores"))  # which also warms predict up
         in_turns("predict", _keep_predict, "predict_seconds", mode.seconds / 5)

@@ -14,8 +14,9 @@ import numpy as np
 from programs import PROGRAMS, Unavailable
 from threadpoolctl import ThreadpoolController
 
-# Enough rows to load the code for large nodes, and so few cells that the slowest peer takes a second or two.
-WARM_UP_ROWS, WARM_UP_COLUMNS, WARM_UP_CELLS = 110_000, 6, 2_000_000
+# Enough to load the code for large nodes, and so little that the slowest peer takes a few seconds.
+WARM_UP_COLUMNS, WARM_UP_CELLS = 28, 3_100_000
+TUNING_CELLS = 30_000_000
 WARM_UP_PREDICTIONS, ONE_ROW_CALLS = 20_000, 100
 
 
@@ -25,7 +26,7 @@ class Entrant:
     def __init__(self, name, model, classes, threads, table_file):
         self.program, self.model, self.classes, self.table_file = PROGRAMS[name], model, classes, table_file
         self.threads = 1 if self.program.one_thread else threads
-        self.fitted = self.pools = None
+        self.fitted, self.pools, self.tuned = None, None, {}
 
     def warm_up(self):
         """The seconds to import, to compile or load kernels, and to fit and predict a corner of the table."""
@@ -33,12 +34,7 @@ class Entrant:
             raise Unavailable(f"{self.program.module} is not installed")
         X, y, X_test, self.y_test = joblib.load(self.table_file, mmap_mode="r")
         self.X_test = self._readable(X_test)
-        if isinstance(X, np.ndarray):
-            X = X[:, :WARM_UP_COLUMNS]
-        rows = min(WARM_UP_ROWS, WARM_UP_CELLS // X.shape[1])
-        X, y = self._readable(X[:rows]), np.array(y[:rows])
-        if self.classes:
-            y = np.unique(y, return_inverse=True)[1]  # XGBoost refuses a gap among the classes
+        X, y = self._first_rows(X[:, :WARM_UP_COLUMNS] if isinstance(X, np.ndarray) else X, y, WARM_UP_CELLS)
         try:
             started = time.perf_counter()
             estimator = self._make(self.model._replace(trees=min(self.model.trees, 2)))
@@ -53,6 +49,14 @@ class Entrant:
             raise
         self.program.require_no_fallback(estimator)
         return seconds
+
+    def tune(self):
+        """The settings that the program itself finds fastest for this table, which the fits then use."""
+        if self.program.tune:
+            X, y = self._first_rows(*joblib.load(self.table_file, mmap_mode="r")[:2], TUNING_CELLS)
+            with self._limited(self.threads):
+                self.tuned = self.program.tune(self._make(self.model), X, y)
+        return self.tuned
 
     def fit(self):
         """The seconds from raw values to a model, and the peak bytes beyond the input."""
@@ -104,7 +108,13 @@ class Entrant:
         return sum(tree.nbytes for tree in self.fitted._trees())
 
     def _make(self, model):
-        return self.program.make(model, self.classes, self.threads)
+        return self.program.make(model, self.classes, self.threads, **self.tuned)
+
+    def _first_rows(self, X, y, cells):
+        X = X[: max(cells // X.shape[1], 1_000)]
+        y = np.array(y[: len(X)])
+        # XGBoost refuses a gap among the classes.
+        return self._readable(X), np.unique(y, return_inverse=True)[1] if self.classes else y
 
     def _readable(self, mapped):
         return self.program.readable(np.array(mapped) if isinstance(mapped, np.ndarray) else mapped.copy(), self.model)

@@ -18,7 +18,7 @@ def peak():
 
 def start_peak():
     """Forgets the peak so far. Returns the bytes resident now, or None where there is no telling."""
-    gc.collect()
+    gc.collect(1)
     with contextlib.suppress(OSError, AttributeError, TypeError):
         ctypes.CDLL(None).malloc_trim(0)  # what malloc keeps would be used again, and not counted
     try:

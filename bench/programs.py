@@ -1,5 +1,7 @@
 """arraytree and its peers, with the same settings and otherwise each at its fastest ordinary ones."""
 
+import contextlib
+import io
 import json
 from collections.abc import Callable
 from functools import partial
@@ -82,11 +84,17 @@ def xgboost(model, classes, threads, device="cpu"):
 
 
 def lightgbm(model, classes, threads, **own):
-    """It tries histograms by row and by column, and keeps the faster. One tree would not repay the trial."""
     own |= {"n_estimators": model.trees, "max_depth": model.depth or -1, "num_leaves": model.leaves or 2**model.depth}
     own |= {"min_child_samples": 1, "min_child_weight": 1, "reg_lambda": 1, "max_bin": BINS}
-    own |= {"force_col_wise": model.kind == "tree", "n_jobs": threads, "verbose": -1}
+    own |= {"n_jobs": threads, "verbose": -1}
     return _estimator("lightgbm", "LGBM", classes)(**_booster(model), **own)
+
+
+def faster_layout(estimator, X, y):
+    """LightGBM starts a fit by timing histograms by row and by column. It advises naming the winner to skip that."""
+    with contextlib.redirect_stdout(io.StringIO()) as log:
+        estimator.set_params(n_estimators=1, num_leaves=2, verbose=1).fit(X, y)
+    return {f"force_{way}_wise": True for way in ("row", "col") if f"Auto-choosing {way}-wise" in log.getvalue()}
 
 
 def catboost(model, classes, threads, **own):
@@ -104,6 +112,7 @@ class Program(NamedTuple):
     gpu: bool = False
     same_kind: bool = True  # its trees are of our kind, so its time is one to beat
     one_thread: bool = False
+    tune: Callable | None = None  # (estimator, X, y) -> faster settings for this table, found outside the time
 
     @property
     def ours(self):
@@ -153,8 +162,8 @@ PROGRAMS = {
     SKLEARN: Program("sklearn", sklearn),
     ONEDAL: Program("sklearnex", onedal),
     XGBOOST: Program("xgboost", xgboost),
-    LIGHTGBM: Program("lightgbm", lightgbm),
-    QUANTISED: Program("lightgbm", partial(lightgbm, use_quantized_grad=True)),
+    LIGHTGBM: Program("lightgbm", lightgbm, tune=faster_layout),
+    QUANTISED: Program("lightgbm", partial(lightgbm, use_quantized_grad=True), tune=faster_layout),
     CATBOOST: Program("catboost", partial(catboost, grow_policy="Depthwise")),
     SYMMETRIC: Program("catboost", catboost, same_kind=False),
 }

@@ -36,7 +36,7 @@ def save(results, file):
     runs = {name: run for name, run in results["runs"].items() if name in used}
     file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_suffix(".part")
-    draft.write_text(json.dumps(results | {"runs": runs}, indent=1), encoding="utf-8")
+    draft.write_text(json.dumps(results | {"runs": runs}), encoding="utf-8")
     draft.replace(file)
 
 

@@ -72,8 +72,10 @@ def read(path, target="target", most_rows=None):
         raise TableError(f"{path.name!r} has no column {target!r}; pass --target one of {names}")
     X = X[X[target].notna()].sample(frac=1, random_state=0)[:most_rows].reset_index(drop=True)
     y = X.pop(target)
-    if len(X) < LEAST_ROWS or not X.shape[1]:
-        raise TableError(f"{path.name!r} needs {LEAST_ROWS} rows that have a {target!r}, and one other column")
+    if len(X) < LEAST_ROWS or not X.notna().any(axis=None):
+        raise TableError(
+            f"{path.name!r} needs {LEAST_ROWS} rows that have a {target!r}, and another column with values"
+        )
     return X, y
 
 
@@ -87,6 +89,7 @@ def prepared(X, y, task=None):
     import pandas as pd
 
     X = pd.DataFrame({f"x{place}": _plain(column) for place, (_, column) in enumerate(X.items())})
+    X = X.dropna(axis=1, how="all")  # an empty column breaks scikit-learn's booster
     amounts = pd.api.types.is_numeric_dtype(y)
     if task is None:
         few = amounts and y.nunique() <= MOST_WHOLE_CLASSES and (y.astype(float) % 1 == 0).all()

@@ -16,12 +16,12 @@ IRIS = """
 from sklearn.datasets import load_iris
 from {} import RandomForestClassifier
 X, y = load_iris(return_X_y=True)
-RandomForestClassifier(n_jobs={}).fit(X, y).predict(X)
+RandomForestClassifier().fit(X, y).predict(X)
 """
 
 
-def fit_iris(module, threads, folder, **environment):
-    command = [sys.executable, "-c", IRIS.format(module, threads)]
+def fit_iris(module, folder, **environment):
+    command = [sys.executable, "-c", IRIS.format(module)]
     subprocess.run(command, cwd=folder, env=os.environ | environment, check=True)
 
 
@@ -62,14 +62,14 @@ def test_ten_times_the_rows(record, first_fit, model, rows):
         record(f"scaling, {describe(model)}, memory beyond the model", program, megabytes, "MB")
 
 
-def test_first_process(timed, mode, threads, tmp_path):
+def test_first_process(timed, mode, tmp_path):
     no_kernels = {} if mode.tiny else {"NUMBA_CACHE_DIR": str(tmp_path)}  # compiling cannot be scaled down
     work = "first process: import, compile, fit iris, predict"
-    timed(work, OURS, lambda: fit_iris("arraytree", threads, tmp_path, **no_kernels), rounds=1)
+    timed(work, OURS, lambda: fit_iris("arraytree", tmp_path, **no_kernels), rounds=1)
 
 
 @pytest.mark.parametrize(("program", "module"), [(OURS, "arraytree"), (SKLEARN, "sklearn.ensemble")])
-def test_later_process(timed, program, module, mode, threads, tmp_path):
+def test_later_process(timed, program, module, mode, tmp_path):
     if not mode.tiny:
-        fit_iris(module, threads, tmp_path)
-    timed("later process: import, fit iris, predict", program, lambda: fit_iris(module, threads, tmp_path), rounds=5)
+        fit_iris(module, tmp_path)
+    timed("later process: import, fit iris, predict", program, lambda: fit_iris(module, tmp_path), rounds=5)
