@@ -57,3 +57,9 @@ def as_float64(array: Any) -> Array:
     bits = array.copy().view(np.int32)
     tiny = (bits & 0x7FFFFF).astype(np.float64) * 2.0**-149 * ((bits >> 31) | 1)
     return np.where(bits & 0x7F800000 == 0, tiny, array.astype(np.float64))
+
+
+def scaled(values: Any, exponent: int) -> Any:
+    """values * 2^exponent, in two steps because that power alone may not be a float64."""
+    exponent = max(-2_044, min(exponent, 2_046))
+    return values * 2.0 ** (exponent // 2) * 2.0 ** (exponent - exponent // 2) if exponent else values

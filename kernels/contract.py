@@ -12,6 +12,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from .boosting import Boosted, Margins
+    from .layouts import Layout
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Item = TypeVar("Item")
@@ -132,9 +133,7 @@ class SplitRule(NamedTuple):
     gain_exponent: int  # a gain is the drop in weight * impurity, in units of 2^gain_exponent
     l1: float = 0.0  # a booster takes this from each side's sum of gradients
     l2: float = 0.0  # and adds this to its sum of hessians
-    weights_are_rows: bool = (
-        False  # where missing values take the side with more rows, a whole weight counts as so many
-    )
+    weights_are_rows: bool = False  # to missing values, which take the larger side, a whole weight is so many rows
 
 
 # A booster orders categories as if each had PRIOR_ROWS more rows at the node's mean. It takes from the gain of a
@@ -302,61 +301,6 @@ class Shard(Protocol):
     def write(self, places: Array, statistics: Array) -> None: ...
 
 
-PACKED_NODE = np.dtype([("value", np.float64), ("link", np.uint32), ("info", np.uint32)])
-IS_LEAF, MISSING_RIGHT, CATEGORY_BITS, CATEGORY_LIST = 1, 2, 4, 8
-INFO_SHIFT = 4
-BITSET_WORDS = 16
-
-
-class PackedForest(NamedTuple):
-    """Trees laid out for prediction.
-
-    `info` is flags, then from INFO_SHIFT up a split's column or a leaf's slot. A split's `link` is its
-    left child and its `value` is the threshold or a place in `categories`. A leaf adds `value` to its
-    slot, and `link` leads to its next slot, or is 0. Links count from the tree's root.
-    """
-
-    nodes: Array  # PACKED_NODE
-    roots: Array  # int64 [trees]
-    categories: Array  # uint16: BITSET_WORDS of bits, or a length and then ascending codes
-    slots: int
-
-    @property
-    def trees(self) -> int:
-        return len(self.roots)
-
-
-NO_BRANCH = -1
-
-
-class Router(NamedTuple):
-    """One multiway tree laid out for prediction. A row may end at a split, or at several leaves.
-
-    The arrays down to `value_stops` are by node. A node adds values[value_starts:value_stops] to their slots.
-    """
-
-    feature: Array  # int32
-    threshold: Array  # float64
-    children: Array  # int32 [nodes + 1]
-    parents: Array  # int32
-    codes: Array  # int32: the category that leads here, ascending among siblings; -1 for missing values
-    missing: Array  # int32: the child that a missing value takes, or NO_BRANCH
-    shares: Array  # float64: the node's weight over its parent's
-    value_starts: Array  # int64
-    value_stops: Array  # int64
-    value_slots: Array  # int32
-    values: Array  # float64
-    slots: int
-    fractional: bool  # `predict` sends a missing value down every branch, by their `shares`
-
-    @property
-    def trees(self) -> int:
-        return 1
-
-
-Layout: TypeAlias = PackedForest | Router
-
-
 class Backend(Protocol):
     """A device that bins tables, grows trees and predicts."""
 
@@ -393,11 +337,11 @@ class Backend(Protocol):
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
         """uint32 [trees, rows]: how often each tree's bootstrap draws each row. On the device."""
 
-    def place(self, forest: Layout) -> Layout:
+    def place(self, forest: "Layout") -> "Layout":
         """The forest on the device, as `predict` and `apply` take it. Their results lie where the table does."""
 
-    def predict(self, forest: Layout, table: Table, skip: Array | None = None) -> Array:
+    def predict(self, forest: "Layout", table: Table, skip: Array | None = None) -> Array:
         """float64 [rows, slots]: leaf values added in tree order, but for those where skip[tree, row]."""
 
-    def apply(self, forest: Layout, table: Table) -> Array:
+    def apply(self, forest: "Layout", table: Table) -> Array:
         """int64 [rows, trees]: the node at which each row ends."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from .arithmetic import GRADIENT_BITS, HESSIAN_BITS, MIX_STEP, PRECISION
 from .contract import Array, Gradients, Job, Targets
+from .stretches import extremes
 
 TOTAL_WORDS = 4  # a booster's histogram ends with its node's hessians, gradients and their squares, and a gap
 LEAF_WORDS = 5  # of Margins.find_leaves
@@ -32,13 +33,13 @@ def unit_exponent(largest: float) -> int:
     return (1025 if largest == math.inf else math.frexp(largest)[1]) - PRECISION
 
 
-def root_scale(targets: Targets) -> Scale:
+def root_scale(targets: Targets, threads: int) -> Scale:
     low, target_exponent, weight_exponent = 0.0, 0, 0
     if targets.values.dtype == np.float64:
-        low = float(targets.values.min())
-        target_exponent = unit_exponent(float(targets.values.max()) - low or abs(low))
+        low, high = extremes(targets.values, threads)
+        target_exponent = unit_exponent(high - low or abs(low))
     if targets.weights.dtype == np.float64 and len(targets.weights):
-        weight_exponent = unit_exponent(float(targets.weights.max()))
+        weight_exponent = unit_exponent(extremes(targets.weights, threads)[1])
     return Scale(low, target_exponent, weight_exponent)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich import filesize
 
 from ..data.files import Files, files_under
 from ..data.inputs import recognise
@@ -183,6 +184,6 @@ def fit(
     if output:
         estimator._schema.missing_marks.extend(spelling.missing)
         estimator.save(output)
-        say(f"\nSaved the model, fitted on every row, to {output} ({output.stat().st_size / 1e6:,.1f} MB)")
+        say(f"\nSaved the model, fitted on every row, to {output} ({filesize.decimal(output.stat().st_size)})")
     else:
         say("\nPass -o FILE to save the model")

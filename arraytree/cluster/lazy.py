@@ -13,6 +13,8 @@ class _Call:
     def __init__(self, model: Any, method: str) -> None:
         """It keeps the model as it is now. Dask runs a task on each of a worker's threads, so each takes one."""
         self.model, self.method = copy.copy(model).set_params(n_jobs=model.n_jobs or 1), method
+        texts = method == "predict" and all(isinstance(label, str) for label in getattr(model, "classes_", [0]))
+        self.text_type = "string" if texts else object  # Dask cannot write a column of objects to Parquet
         unknown = np.full((1, model.n_features_in_), np.nan)
         self.empty = getattr(copy.copy(self.model).set_params(device="cpu"), method)(unknown)[:0]
 
@@ -24,7 +26,7 @@ class _Call:
 
         values = self.on_array(part)
         if values.ndim == 1:
-            return pd.Series(values, part.index, object if values.dtype.kind in "OU" else None, self.method)
+            return pd.Series(values, part.index, self.text_type if values.dtype.kind in "OU" else None, self.method)
         columns = None if self.method == "apply" else self.model.classes_
         return pd.DataFrame(values.reshape(len(values), np.prod(values.shape[1:])), part.index, columns)
 

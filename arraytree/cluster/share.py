@@ -39,7 +39,7 @@ class Share:
     def draw(self, seeds: Array) -> None:
         """The roots' entries, on the host."""
         assert self.scale
-        urn = sample.make_urn(self.job.sampling)
+        urn = sample.make_urn(self.job.sampling, self.threads)
         if self.drawing:
             counts = np.ascontiguousarray(
                 sample.draw_counts(self.drawing[0], seeds, self.threads)[0][:, self.drawing[1]]

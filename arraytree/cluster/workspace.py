@@ -45,8 +45,8 @@ class ClusterWorkspace:
         self.size = histogram_shape(job).size
         self.most = max(2, TRIP_BYTES // (8 * self.size))
         self.cells = self.spare = np.empty((0, self.size), np.int64)  # this level's and the last's
-        self.scale = None if job.boosted else root_scale(job.targets)
-        urn, sampling = sample.make_urn(job.sampling), job.sampling._replace(chances=np.empty(0))
+        self.scale = None if job.boosted else root_scale(job.targets, scanner.threads)
+        urn, sampling = sample.make_urn(job.sampling, scanner.threads), job.sampling._replace(chances=np.empty(0))
         for member in team.members:
             values, weights = (array[member.rows] for array in job.targets[:2])
             own = job._replace(targets=job.targets._replace(values=values, weights=weights), sampling=sampling)

@@ -1,6 +1,7 @@
 """From whatever is passed as X to a Table: learning a schema at fit, and following it at predict."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -10,10 +11,13 @@ from scipy import sparse
 
 from ..kernels.arrays import adopt, as_float64, on_device, to_host
 from ..kernels.contract import MAX_BINS, Array, Result, Table
+from ..kernels.threads import run
 from .binned import BinnedData
 from .findings import MOST_LISTED, Finding, Recipe, make_schema
 from .schema import BOOLEAN, CATEGORY, DATE, DURATION, NUMBER, TIME, UNUSED, Schema, describe_column
 from .tables import Coded, Columns, Matrix, Rows, Sparse
+
+THREADED_ROWS = 20_000  # shorter columns do not repay a thread's waking
 
 
 class Pieces:
@@ -133,22 +137,27 @@ def named_categories(choice: Any, source: Source) -> set[int]:
     return {int(number) for number in numbers}
 
 
-def _findings(
-    columns: list[Any], names: list[str] | None, forced: set[int], recipe: Recipe, rows: Array | None
-) -> list[Finding]:
+def _by_column(function: Callable[[int], Result], count: int, rows: int, threads: int) -> list[Result]:
+    """Arrow works without the GIL. Of several columns' errors, the first's is raised, whatever the threads."""
+    if threads > 1 and rows >= THREADED_ROWS:
+        with suppress(TypeError, ValueError):
+            return run(function, range(count), threads)
+    return [function(number) for number in range(count)]
+
+
+def _findings(columns: list[Any], plan: "_Plan", recipe: Recipe, rows: Array | None, threads: int) -> list[Finding]:
     from .columns import find_categories, kind_of
 
-    findings = []
-    for number, column in enumerate(columns):
-        label, blank = describe_column(names, number), column.null_count == len(column)
-        kind = recipe.old.kinds[number] if recipe.old else CATEGORY if number in forced else kind_of(column, label)
-        if kind == CATEGORY or (recipe.flags and kind == BOOLEAN):
-            column = column if rows is None else column.take(rows)
-            found = find_categories(column, label, MOST_LISTED)
-            findings.append(Finding(CATEGORY, found, len(column) - column.null_count, blank))
-        else:
-            findings.append(Finding(kind, [], 0, blank))
-    return findings
+    def find(number: int) -> Finding:
+        column, label = columns[number], describe_column(plan.names, number)
+        blank = column.null_count == len(column)
+        kind = recipe.old.kinds[number] if recipe.old else CATEGORY if number in plan.forced else kind_of(column, label)
+        if kind != CATEGORY and not (recipe.flags and kind == BOOLEAN):
+            return Finding(kind, [], 0, blank)
+        column = column if rows is None else column.take(rows)
+        return Finding(CATEGORY, find_categories(column, label, MOST_LISTED), len(column) - column.null_count, blank)
+
+    return _by_column(find, len(columns), len(columns[0]), threads)
 
 
 def _device_categories(source: Source, columns: Iterable[int], rows: Array | None, old: Schema | None) -> Schema:
@@ -174,12 +183,19 @@ def _device_table(source: Source, schema: Schema) -> Table:
     return Coded(Matrix(source.values), schema.categories) if schema.categories else Matrix(source.values)
 
 
-def _encoded(schema: Schema, columns: list[Any]) -> Table:
+def _as_arrow(source: Source, order: list[int] | range, as_text: Callable[[int], bool], threads: int) -> list[Any]:
+    if sparse.issparse(source.values):
+        raise ValueError("a sparse X cannot have categories, dates or unused columns; pass a dense table")
+    return _by_column(lambda place: source.column(order[place], as_text(place)), len(order), source.shape[0], threads)
+
+
+def _encoded(schema: Schema, columns: list[Any], threads: int) -> Table:
     from .columns import encode
 
-    return Columns(
-        [encode(c, schema.kinds[n], schema.categories.get(n), schema.describe(n)) for n, c in enumerate(columns)]
-    )
+    def as_floats(number: int) -> Array:
+        return encode(columns[number], schema.kinds[number], schema.categories.get(number), schema.describe(number))
+
+    return Columns(_by_column(as_floats, len(columns), len(columns[0]), threads))
 
 
 def _column_order(source: Source, schema: Schema, owner: str) -> list[int] | range:
@@ -195,12 +211,6 @@ def _column_order(source: Source, schema: Schema, owner: str) -> list[int] | ran
             f"X has {source.shape[1]} features, but {owner} is expecting {len(schema.kinds)} features as input."
         )
     return range(len(schema.kinds))
-
-
-def _dense(source: Source) -> Source:
-    if sparse.issparse(source.values):
-        raise ValueError("a sparse X cannot have categories, dates or unused columns; pass a dense table")
-    return source
 
 
 class _Plan(NamedTuple):
@@ -220,11 +230,11 @@ class _Plan(NamedTuple):
             numbers = Sparse(values.tocsc()) if sparse.issparse(values) else Matrix(values)
         return cls(forced, order, old.names if old else source.names, numbers)
 
-    def columns(self, source: Source) -> list[Any]:
-        return [_dense(source).column(number, place in self.forced) for place, number in enumerate(self.order)]
+    def columns(self, source: Source, threads: int) -> list[Any]:
+        return _as_arrow(source, self.order, self.forced.__contains__, threads)
 
 
-def fit_table(source: Source, recipe: Recipe, rows: Array | None = None) -> tuple[Table, Schema]:
+def fit_table(source: Source, recipe: Recipe, rows: Array | None = None, threads: int = 1) -> tuple[Table, Schema]:
     """The table of these `rows` (None for all), and its schema."""
     plan = _Plan.of(source, recipe)
     if plan.numbers:
@@ -233,9 +243,9 @@ def fit_table(source: Source, recipe: Recipe, rows: Array | None = None) -> tupl
         schema = _device_categories(source, sorted(plan.forced), rows, recipe.old)
         table = _device_table(source, schema)
     else:
-        columns = plan.columns(source)
-        schema = make_schema(_findings(columns, plan.names, plan.forced, recipe, rows), plan.names, recipe.old)
-        table = _encoded(schema, columns)
+        columns = plan.columns(source, threads)
+        schema = make_schema(_findings(columns, plan, recipe, rows, threads), plan.names, recipe.old)
+        table = _encoded(schema, columns, threads)
     return table if rows is None else Rows(table, rows), schema
 
 
@@ -245,12 +255,12 @@ def read_piece(source: Source, recipe: Recipe, rows: Array | None) -> tuple[list
     if table := plan.numbers:
         findings = [Finding(kind, [], 0) for kind in (recipe.old.kinds if recipe.old else [NUMBER] * source.shape[1])]
     else:
-        findings = _findings(columns := plan.columns(source), plan.names, plan.forced, recipe, rows)
-        table = _encoded(Schema(plan.names, [UNUSED if f.kind == CATEGORY else f.kind for f in findings]), columns)
+        findings = _findings(columns := plan.columns(source, 1), plan, recipe, rows, 1)
+        table = _encoded(Schema(plan.names, [UNUSED if f.kind == CATEGORY else f.kind for f in findings]), columns, 1)
     return findings, plan.names, table if rows is None else Rows(table, rows)
 
 
-def predict_table(source: Source, schema: Schema, owner: str) -> Table:
+def predict_table(source: Source, schema: Schema, owner: str, threads: int = 1) -> Table:
     if isinstance(source.values, BinnedData):
         return source.values.read_by(schema, owner)
     order = _column_order(source, schema, owner)
@@ -258,4 +268,4 @@ def predict_table(source: Source, schema: Schema, owner: str) -> Table:
         return Sparse(source.values.tocsr()) if sparse.issparse(source.values) else Matrix(source.values)
     if on_device(source.values):
         return _device_table(source, schema)
-    return _encoded(schema, [_dense(source).column(number, True) for number in order])
+    return _encoded(schema, _as_arrow(source, order, lambda _: True, threads), threads)

@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from ..kernels.arrays import as_float64, on_device, to_host
+from ..kernels.arrays import as_float64, beside, on_device, to_host
 from ..kernels.contract import MAX_CLASSES, Array
+from ..kernels.stretches import count_codes, count_rows, extremes, map_rows, over_rows
 
 DENSE_LABELS = 1 << 16  # whole labels within this span are counted, not sorted
 MOST_WHOLE_CLASSES = 20  # where the task is not stated, a target of whole numbers with more values is a regression
@@ -57,29 +58,28 @@ def read_vector(values: Any, name: str, rows: int) -> Array:
     return vector
 
 
-def _finite(vector: Array, name: str) -> Array:
+def _finite(vector: Array, name: str, threads: int) -> Array:
+    """As float64, with no -0.0, whose sign would depend on the order of rows."""
     try:
-        numbers = as_float64(vector)
+        numbers = map_rows(lambda part: as_float64(part) + 0.0, threads, vector)
     except (TypeError, ValueError) as error:
         _refuse_missing(vector.tolist(), name)
         raise ValueError(f"{name} must hold numbers: {error}") from None
     if vector.dtype.kind in "mM":
         raise ValueError(f"{name} must hold numbers, not {vector.dtype}")
-    if not (finite := np.isfinite(numbers)).all():
-        row = int(finite.argmin())
+    if count_rows(np.isfinite, threads, numbers) < len(numbers):
+        row = int(np.isfinite(numbers).argmin())
         what = "a missing value (NaN)" if math.isnan(numbers[row]) else "infinity"
         raise ValueError(f"Input {name} contains {what} in row {row}")
     return numbers
 
 
-def read_numbers(y: Any, rows: int) -> Array:
-    numbers = _finite(read_vector(y, "y", rows), "y")
-    numbers += 0.0  # no -0.0, whose sign would depend on the order of rows
-    return numbers
+def read_numbers(y: Any, rows: int, threads: int = 1) -> Array:
+    return _finite(read_vector(y, "y", rows), "y", threads)
 
 
-def _refuse_continuous(labels: Array) -> None:
-    if (_finite(labels, "y") % 1).any():
+def _refuse_continuous(labels: Array, threads: int) -> None:
+    if count_rows(lambda part: part != np.floor(part), threads, _finite(labels, "y", threads)):
         raise ValueError("Unknown label type: y is continuous, not classes; use a regressor")
 
 
@@ -92,43 +92,50 @@ def _number_objects(labels: Array) -> tuple[Array, Array]:
         types = ", ".join(sorted({type(label).__name__ for label in items}))
         raise ValueError(f"Unknown label type: the labels in y cannot be ordered, as they are {types}") from None
     if any(isinstance(label, float | np.floating) for label in ordered):
-        _refuse_continuous(labels)
+        _refuse_continuous(labels, 1)
     codes = {label: code for code, label in enumerate(ordered)}
     classes = np.fromiter(ordered, labels.dtype, len(ordered))
     return classes, np.fromiter(map(codes.__getitem__, items), np.int32, len(items))
 
 
-def read_labels(y: Any, rows: int) -> tuple[Array, Array]:
+def _number_values(labels: Array, threads: int) -> tuple[Array, Array]:
+    low, high = extremes(labels, threads) if labels.dtype.kind in "iub" else (-1, -1)
+    if low >= 0 and high < DENSE_LABELS:
+        present = count_codes(labels, high + 1, threads) > 0
+        places = beside(present.cumsum(dtype=np.int32) - 1, labels)
+        codes = map_rows(lambda part: places[part.astype(np.intp, copy=False)], threads, labels)
+        return np.flatnonzero(present).astype(labels.dtype), codes
+    distinct = np.unique(np.concatenate(over_rows(np.unique, threads, labels)))
+
+    def places_of(part: Array) -> Array:
+        return np.searchsorted(distinct, part).astype(np.int32)
+
+    return to_host(distinct), map_rows(places_of, threads, labels)
+
+
+def read_labels(y: Any, rows: int, threads: int = 1) -> tuple[Array, Array]:
     """The classes, ascending, and each row's int32 class number."""
     labels = read_vector(y, "y", rows)
     kind = labels.dtype.kind
     if kind == "f":
-        _refuse_continuous(labels)
+        _refuse_continuous(labels, threads)
     if kind in "mM" and np.isnat(labels).any():
         raise ValueError(f"y has a missing value (NaT) in row {np.isnat(labels).argmax()}")
     if kind in "OT":
         classes, codes = _number_objects(labels.astype(object, copy=False))
-    elif kind in "iub" and 0 <= int(labels.min()) <= int(labels.max()) < DENSE_LABELS:
-        whole = labels.astype(np.intp, copy=False)
-        present = np.bincount(whole) > 0
-        classes, codes = (
-            to_host(np.flatnonzero(present)).astype(labels.dtype),
-            (present.cumsum(dtype=np.int32) - 1)[whole],
-        )
     else:
-        distinct = np.unique(labels)
-        classes, codes = to_host(distinct), np.searchsorted(distinct, labels).astype(np.int32)
+        classes, codes = _number_values(labels, threads)
     if len(classes) > MAX_CLASSES:
         raise ValueError(f"y has {len(classes):,} classes, over the limit of {MAX_CLASSES:,}; use a regressor")
     return classes, codes
 
 
-def read_weights(sample_weight: Any, rows: int) -> Array | None:
+def read_weights(sample_weight: Any, rows: int, threads: int = 1) -> Array | None:
     if sample_weight is None:
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(rows, sample_weight)
-    weights = _finite(read_vector(sample_weight, "sample_weight", rows), "sample_weight")
-    if weights.min() < 0:
+    weights = _finite(read_vector(sample_weight, "sample_weight", rows), "sample_weight", threads)
+    if extremes(weights, threads)[0] < 0:
         raise ValueError(f"sample_weight is negative in row {int((weights < 0).argmax())}; weights must be 0 or more")
     return weights

@@ -5,32 +5,45 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.arrays import beside, to_host
+from ..kernels.arrays import beside, scaled, to_host
 from ..kernels.contract import Array
+from ..kernels.stretches import count_codes, extremes, over_rows, take_from
 
 DIGIT_BITS, DIGITS = 22, 3  # 2^30 rows of one digit add up exactly in a float64
 
 
-def sum_by_class(weights: Array, codes: Array | None = None, classes: int = 1) -> Array:
+def sum_by_class(weights: Array, codes: Array | None, classes: int, threads: int) -> Array:
     """On the host. Each weight counts to 66 bits below the largest."""
-    exponent = math.frexp(float(weights.max()))[1]
-    rest, totals = weights * 2.0 ** (-exponent // 2) * 2.0 ** (-exponent - -exponent // 2), np.zeros(classes)
-    for place in range(1, DIGITS + 1):
-        rest = rest * 2.0**DIGIT_BITS
-        digits = np.floor(rest)
-        rest = rest - digits
-        totals += to_host(digits.sum() if codes is None else np.bincount(codes, digits, classes)) * 2.0 ** (
-            -DIGIT_BITS * place
-        )
+    exponent = math.frexp(extremes(weights, threads)[1])[1]
+
+    def sum_digits(part: Array, own: Array | None = None) -> Array:
+        rest, sums = scaled(part, -exponent), np.empty((DIGITS, classes))
+        for place in range(DIGITS):
+            rest = rest * 2.0**DIGIT_BITS
+            digits = np.floor(rest)
+            rest = rest - digits
+            sums[place] = to_host(digits.sum() if own is None else np.bincount(own, digits, classes))
+        return sums
+
+    sums = np.sum(over_rows(sum_digits, threads, weights, *([] if codes is None else [codes])), axis=0)
+    totals = sum(sums[place] * 2.0 ** (-DIGIT_BITS * (place + 1)) for place in range(DIGITS))
     with np.errstate(over="ignore"):
         return np.ldexp(totals, exponent)
 
 
-def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Array | None) -> Array:
+def total_of(weights: Array, threads: int) -> float:
+    return float(sum_by_class(weights, None, 1, threads)[0])
+
+
+def class_totals(codes: Array, classes: int, weights: Array | None, threads: int) -> Array:
+    """Each class's weight or, without weights, its rows."""
+    return count_codes(codes, classes, threads) if weights is None else sum_by_class(weights, codes, classes, threads)
+
+
+def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Array | None, threads: int = 1) -> Array:
     """Each row's factor. "balanced" evens out the classes' `weights`, or their rows."""
     if isinstance(class_weight, str) and class_weight == "balanced":
-        count = len(classes)
-        totals = to_host(np.bincount(codes, None, count)) if weights is None else sum_by_class(weights, codes, count)
+        totals = class_totals(codes, len(classes), weights, threads)
         factors = math.fsum(totals) / (max(np.count_nonzero(totals), 1) * np.where(totals > 0, totals, 1))
     elif isinstance(class_weight, dict):
         labels = classes.tolist()
@@ -46,4 +59,4 @@ def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Arra
         raise ValueError(
             f"class_weight must be None, a dict, 'balanced' or, in a forest, 'balanced_subsample'; got {class_weight!r}"
         )
-    return beside(factors, codes)[codes]
+    return take_from(beside(factors, codes), codes, threads)

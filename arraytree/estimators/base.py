@@ -9,7 +9,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
-from sklearn.utils.metadata_routing import UNUSED
 
 from ..data.inputs import Pieces, Source, predict_table, recognise
 from ..data.schema import Schema
@@ -17,7 +16,8 @@ from ..data.tables import Rows, readable_by
 from ..data.targets import read_vector
 from ..devices import GPU_FIT_CELLS, GPU_PREDICT_WALKS, choose_backend, cpu_backend, may_fall_back, run_on
 from ..kernels.arrays import adopt, beside, on_device, to_host
-from ..kernels.contract import Array, Backend, Layout, Table
+from ..kernels.contract import Array, Backend, Table
+from ..kernels.layouts import Layout
 from ..kernels.threads import slices
 from ..machine import require_memory
 from ..trees.average import Span, r_squared
@@ -76,10 +76,6 @@ class TreeModel(BaseEstimator):
     _every_tail = True  # as in `find_edges`
     # For estimators without these parameters.
     categorical_split, min_gain, monotonic_cst = "subset", 0.0, None
-    # scikit-learn's trees take `check_input` to skip their checks. Ours are cheap, and always run.
-    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
-    __metadata_request__predict: ClassVar = {"check_input": UNUSED}
-    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, as scikit-learn requires."""
@@ -179,7 +175,8 @@ class TreeModel(BaseEstimator):
         source = recognise(X)
 
         def work(backend: Backend) -> Array:
-            return call(backend, readable_by(backend, predict_table(source, self._schema, type(self).__name__)))
+            table = predict_table(source, self._schema, type(self).__name__, backend.threads)
+            return call(backend, readable_by(backend, table))
 
         backend = choose_backend(self.device, self.n_jobs, source.values, source.shape[0] * trees >= GPU_PREDICT_WALKS)
         return beside(run_on(backend, self.device, work, give_back=False), source.values)

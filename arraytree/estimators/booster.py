@@ -13,8 +13,10 @@ from ..data.inputs import recognise
 from ..data.schema import Schema
 from ..kernels.arithmetic import exp_of_array
 from ..kernels.arrays import beside
-from ..kernels.contract import Array, Backend, BinnedTable, Layout, Table
+from ..kernels.contract import Array, Backend, BinnedTable, Table
 from ..kernels.host.pack import pack_forest
+from ..kernels.layouts import Layout
+from ..kernels.stretches import map_rows
 from ..kernels.threads import slices
 from ..trees.losses import REGRESSION_LOSSES, Loss, chances, check_targets, make_loss
 from ..trees.tree import Tree
@@ -25,7 +27,7 @@ from .rounds import Rounds
 from .sources import piecewise
 from .training import Training, bin_rows
 from .tree import DecisionTreeRegressor
-from .validation import Given, read_validation
+from .validation import Given, Judges, read_validation
 
 STAGED_CELLS = 1 << 24  # staged predictions find the leaves of this many (row, tree) pairs at a time
 PATIENCE = 30  # rounds, where n_iter_no_change is None
@@ -70,23 +72,21 @@ class Boosting(TreeModel):
 
         def work(backend: Backend, training: Training) -> None:
             loss, rows = make_loss(self.loss, self._quantile(), training.classes), len(training.values)
-            check_targets(loss, training.values, "y")
-            warn_if_drowned(self, loss, training)
+            check_targets(loss, training.values, "y", backend.threads)
+            warn_if_drowned(self, loss, training, backend.threads)
             check_margins(backend, rows, loss.outputs)
 
             # A traceback keeps a closure alive, so what lies on a GPU is passed in.
-            def boost(
-                table: BinnedTable, count: int, stopping: bool, held_out: float | None, validation: Any, monitor: Any
-            ) -> Rounds:
-                rounds = Rounds(self, backend, loss, kept)
+            def boost(table: BinnedTable, count: int, judges: Judges, monitor: Any) -> Rounds:
+                rounds, wait = Rounds(self, backend, loss, kept), self.n_iter_no_change or PATIENCE
                 try:
-                    rounds.prepare(X, training, table, validation, stopping, held_out, first_seed)
-                    rounds.run(seeds[kept:count], (self.n_iter_no_change or PATIENCE) if stopping else None, monitor)
+                    rounds.prepare(training, table, judges, first_seed)
+                    rounds.run(seeds[kept:count], wait if judges.stopping else None, monitor)
                 finally:
                     rounds.scorers.clear()  # they refer to `rounds`, and would keep its device memory alive
                 return rounds
 
-            reading = nullcontext() if given.X is None else read_validation(self, backend, training, given, loss)
+            reading = nullcontext(()) if given.X is None else read_validation(self, backend, training, given, loss)
             with reading as validation:
                 table = bin_rows(self, backend, training.table, training.schema)
                 count, stopping = len(seeds), self._stops_early(rows, given)
@@ -94,9 +94,9 @@ class Boosting(TreeModel):
                     count = PLAIN_ROUNDS
                     if self.early_stopping == "auto" and rows >= max(TRIAL_ROWS, 5 * loss.outputs):
                         held_out = min(int(TRIAL_SHARE * rows), MOST_TRIAL_ROWS)
-                        best = len(boost(table, MOST_ROUNDS, True, held_out, None, None).estimators)
+                        best = len(boost(table, MOST_ROUNDS, Judges(True, held_out, X), None).estimators)
                         count = max(LEAST_ROUNDS, best * rows // (rows - held_out))
-                rounds = boost(table, count, stopping, self.validation_fraction, validation, monitor)
+                rounds = boost(table, count, Judges(stopping, self.validation_fraction, X, *validation), monitor)
             self.do_early_stopping_ = stopping
             rounds.adopted_by(self)
 
@@ -181,8 +181,8 @@ class Boosting(TreeModel):
 
         def call(backend: Backend, forest: Layout, table: Table) -> Array:
             sums = leaf_sums(backend, forest, table)
-            sums += beside(self._baseline, sums)
-            return finish(sums)
+            baseline = beside(self._baseline, sums)
+            return map_rows(lambda part: finish(part + baseline), backend.threads, sums)
 
         return self._walk(X, call)
 

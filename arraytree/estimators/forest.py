@@ -6,12 +6,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.metadata_routing import UNUSED
 
 from ..data.schema import Schema
 from ..devices import cpu_backend
 from ..kernels.arrays import to_host
-from ..kernels.contract import Array, Backend, Layout, Sampling, Table
+from ..kernels.contract import Array, Backend, Sampling, Table
 from ..kernels.host.pack import pack_forest
+from ..kernels.layouts import Layout
 from ..trees.average import Span
 from ..trees.prune import prune_by_cost
 from ..trees.tree import Tree
@@ -52,6 +54,8 @@ class Forest(Prunable):
         "n_estimators": (lambda v: is_whole(v, 1), "an int of 1 or more: 'auto' is for boosting"),
         "ccp_alpha": (is_amount, "a float of 0 or more: 'cv' is for single trees, so use GridSearchCV"),
     }
+    __metadata_request__predict: ClassVar = {"check_input": UNUSED}
+    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable."""

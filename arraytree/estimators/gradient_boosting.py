@@ -69,7 +69,7 @@ class GradientBoosting(Boosting):
 
 
 class GradientBoostingClassifier(BoostingClassifier, GradientBoosting):
-    """Boosted trees for two classes or many. docs/boosting.md describes the parameters."""
+    """Boosted trees for two classes or many. docs/api.md describes the parameters."""
 
     def __init__(
         self,
@@ -111,7 +111,7 @@ class GradientBoostingClassifier(BoostingClassifier, GradientBoosting):
 
 
 class GradientBoostingRegressor(BoostingRegressor, GradientBoosting):
-    """Boosted trees for a number. docs/boosting.md describes the parameters."""
+    """Boosted trees for a number. docs/api.md describes the parameters."""
 
     def __init__(
         self,

@@ -66,7 +66,7 @@ class HistGradientBoosting(Boosting):
 
 
 class HistGradientBoostingClassifier(BoostingClassifier, HistGradientBoosting):
-    """Boosted trees for two classes or many. docs/boosting.md describes the parameters."""
+    """Boosted trees for two classes or many. docs/api.md describes the parameters."""
 
     def __init__(
         self,
@@ -99,7 +99,7 @@ class HistGradientBoostingClassifier(BoostingClassifier, HistGradientBoosting):
 
 
 class HistGradientBoostingRegressor(BoostingRegressor, HistGradientBoosting):
-    """Boosted trees for a number. docs/boosting.md describes the parameters."""
+    """Boosted trees for a number. docs/api.md describes the parameters."""
 
     def __init__(
         self,

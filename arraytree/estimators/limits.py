@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..data.weights import total_of
 from ..kernels.boosting import POISSON
 from ..kernels.contract import MAX_BINS, MAX_COLUMNS, MAX_ROWS, Array, Backend, Job
 from ..kernels.plan import MARGIN_BYTES, scan_bytes
+from ..kernels.stretches import count_rows
 from ..machine import require_memory
 from ..trees.losses import Loss
 from .parameters import bin_limits, feature_count, planned_trees
@@ -49,16 +51,16 @@ def check_classes(model: Any, classes: Array, rows: int, columns: int) -> None:
         warnings.warn(f"{problem}, so the fit will be slow; if they are amounts, use a regressor", stacklevel=2)
 
 
-def warn_if_drowned(model: Any, loss: Loss, rows: "Training") -> None:
+def warn_if_drowned(model: Any, loss: Loss, rows: "Training", threads: int) -> None:
     """The penalties are amounts of hessian, so rows that have next to none get no leaves of their own."""
     penalty, count = max(model.l2_regularization, model.min_child_weight), len(rows.values)
     mean, names = rows.total_weight / count, "l2_regularization and min_child_weight"
-    light = 0 if rows.weights is None else int(np.count_nonzero(rows.weights < penalty / count))
+    light = 0 if rows.weights is None else count_rows(lambda part: part < penalty / count, threads, rows.weights)
     if mean < LIGHT_WEIGHT and (model.l2_regularization or model.min_child_weight > mean):
         problem = f"the weights average {mean:.3g}, so {names} outweigh them; scale them to average 1"
     elif light > DROWNED_SHARE * count:
         problem = f"{light:,} rows together weigh less than {names}, and will hardly be fitted; scale the weights up"
-    elif loss.kind == POISSON and 0 < float(rows.values.sum()) * mean < LEAF_PENALTIES * penalty:
+    elif loss.kind == POISSON and 0 < total_of(rows.values, threads) * mean < LEAF_PENALTIES * penalty:
         problem = f"y adds up to so little that {names} outweigh it; for a Poisson loss, scale y up to counts"
     else:
         return

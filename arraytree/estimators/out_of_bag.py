@@ -9,9 +9,10 @@ from sklearn.metrics import accuracy_score
 
 from ..data.pieces import PiecedTable, over_pieces
 from ..kernels.arrays import to_host
-from ..kernels.contract import Array, Backend, Layout, Sampling, Table
+from ..kernels.contract import Array, Backend, Sampling, Table
 from ..kernels.cpu.sample import Urn, draw_counts, make_urn
 from ..kernels.host.pack import pack_forest
+from ..kernels.layouts import Layout
 from ..kernels.threads import slices
 from ..machine import require_memory
 from ..trees.average import Span, r_squared
@@ -32,7 +33,7 @@ def _predict(backend: Backend, trees: list[Tree], seeds: Array, training: Traini
     packed: Iterable[Layout] = (
         pack_forest([tree.arrays for tree in trees[own]], slots, rates, backend) for own in groups
     )
-    urn = make_urn(sampling) if isinstance(training.table, PiecedTable) else None
+    urn = make_urn(sampling, backend.threads) if isinstance(training.table, PiecedTable) else None
     packed = list(packed) if urn else packed
 
     def predict(backend: Backend, table: Table, part: tuple[Urn, slice] | Sampling) -> Array:

@@ -121,7 +121,7 @@ def cross_validate(
     total = 0.0
     for grown, held in _folds(training, model.cv, seed):
         if len(grown) and len(held):
-            other = grow(training.part(grown))
+            other = grow(training.part(grown, thread_count(model.n_jobs)))
             ends = find_ends(other, take_rows(training.table, held), thread_count(model.n_jobs))
             sums += losses_by_alpha(other, model.ccp_risk, middles, ends, truth[held], weights[held])
             total, judged[held] = total + math.fsum(weights[held]), True

@@ -10,16 +10,16 @@ import numpy as np
 from sklearn.metrics import check_scoring
 
 from ..data.pieces import over_pieces
-from ..kernels.arrays import to_host
-from ..kernels.boosting import HUBER, QUANTILE
+from ..kernels.arrays import scaled, to_host
+from ..kernels.boosting import HUBER
 from ..kernels.contract import Array, Backend, BinnedTable, Job, Sampling
 from ..kernels.host.binned import threshold_edges
 from ..trees.boost import Booster, Grown, Pace
 from ..trees.descent import EVERY, Descent
-from ..trees.losses import Loss, mean_baseline, scaled, units_of
+from ..trees.losses import Loss, mean_baseline, units_of
 from .parameters import boosting_rule, feature_count, read_directions
 from .training import Training, progress_bar
-from .validation import SCORED_ROWS, Patience, hold_out, rows_of, scorer_of
+from .validation import SCORED_ROWS, Judges, Patience, hold_out, rows_of, scorer_of
 
 CURVES = TRAIN, VALIDATION, OUT_OF_BAG = "train", "validation", "out_of_bag"
 NO_SUMS = np.empty((0, 2), np.int32)
@@ -49,11 +49,11 @@ class Rounds:
             descent.baseline = scaled(self.model._baseline, -self.units.target)
         elif self.model.init == "zero":
             descent.baseline = np.zeros(self.loss.outputs)
-        elif self.loss.kind in (QUANTILE, HUBER):
+        elif self.loss.robust:
             descent.move()
             descent.baseline = descent.quantiles(0.5 if self.loss.kind == HUBER else self.loss.parameter, 0)
         else:
-            descent.baseline = mean_baseline(self.loss, descent.targets, descent.weights)
+            descent.baseline = mean_baseline(self.loss, descent.targets, descent.weights, self.backend.threads)
         if self.loss.kind == HUBER:
             descent.move()
             descent.aim(EVERY)
@@ -76,47 +76,39 @@ class Rounds:
             self.backend, job, self.descent, Pace(float(model.learning_rate), float(model.subsample), columns)
         )
 
-    def prepare(
-        self,
-        X: Any,
-        whole: Training,
-        table: BinnedTable,
-        given: tuple[Training, Any] | None,
-        stopping: bool,
-        held_out: float | None,
-        seed: int,
-    ) -> None:
-        """To stop with no rows `given`, it holds out this share or number. With None, the training rows judge.
-
-        Rows that are held out stay in the table with no weight, so that all fits share its bins.
-        """
-        model, backend, training, held = self.model, self.backend, whole, np.arange(0)
-        validation, shown = given or (None, None)
+    def prepare(self, whole: Training, table: BinnedTable, judges: Judges, seed: int) -> None:
+        """Rows that are held out stay in the table with no weight, so that all fits share its bins."""
+        model, backend, training, validation, held = self.model, self.backend, whole, judges.given, np.arange(0)
         if validation:
             bins = backend.bin(validation.table, threshold_edges(table))
-        elif stopping and held_out is not None:
-            held = hold_out(whole, held_out, seed)
-            training, validation, bins = whole.without(held), whole.part(held), backend.take(table, held)
+        elif judges.stopping and judges.held_out is not None:
+            held = hold_out(whole, judges.held_out, seed)
+            training, validation = whole.without(held, backend.threads), whole.part(held, backend.threads)
+            bins = backend.take(table, held)
         incomplete = {*table.incomplete, *(model._schema.incomplete if self.kept else ())}
         self.schema, self.classes = replace(whole.schema, incomplete=sorted(incomplete)), whole.classes
-        self.units = units_of(self.loss, training.values, training.weights)
+        self.units = units_of(self.loss, training.values, training.weights, backend.threads)
         self._start_descent(training, table)
         if validation:
             # Huber's limit stays as it was at the baseline, or the rounds' losses would not compare.
             self.validation = self._descent(validation, bins, bool(self.kept))
             self.validation.baseline, self.validation.parameter = self.descent.baseline, self.descent.parameter
         self._start_booster(table, training, table.rows - len(held))
+        if model.scoring != "loss" and (judges.stopping or validation):
+            self._start_scorers(whole, validation, held, judges, seed)
 
-        if model.scoring == "loss" or not (stopping or validation):
-            return
-        scorer = check_scoring(model, model.scoring)
+    def _start_scorers(
+        self, whole: Training, validation: Training | None, held: Array, judges: Judges, seed: int
+    ) -> None:
+        scorer = check_scoring(self.model, self.model.scoring)
         if self.validation and validation:
-            shown = shown if given else rows_of(X, whole, held)
+            shown = judges.X_val if judges.given else rows_of(judges.X, whole, held)
             self._score_with(VALIDATION, scorer_of(scorer, shown, validation), self.validation, slice(None))
-        if model._scores_training_rows or not validation:
-            rows = np.delete(np.arange(table.rows), held)
+        if self.model._scores_training_rows or not validation:
+            rows = np.delete(np.arange(len(whole.values)), held)
             some = np.sort(np.random.RandomState(seed).permutation(rows)[:SCORED_ROWS])
-            self._score_with(TRAIN, scorer_of(scorer, rows_of(X, whole, some), whole.part(some)), self.descent, some)
+            score = scorer_of(scorer, rows_of(judges.X, whole, some), whole.part(some, self.backend.threads))
+            self._score_with(TRAIN, score, self.descent, some)
 
     def _score_with(self, curve: str, score: Callable[[Any, Array], float], descent: Descent, rows: Any) -> None:
         def now() -> float:

@@ -16,9 +16,10 @@ from ..data.pieces import Reader, pieced_table, take_rows
 from ..data.schema import Schema
 from ..data.tables import readable_by
 from ..data.targets import read_labels, read_numbers, read_weights
-from ..data.weights import class_factors, sum_by_class
+from ..data.weights import class_factors, total_of
 from ..kernels.arrays import adopt, beside, on_device, to_host
 from ..kernels.contract import MAX_BINS, MAX_ROWS, Array, Backend, BinnedTable, Job, Sampling, Table, Targets
+from ..kernels.stretches import count_rows, map_rows, nonzero_rows, take_from
 from ..machine import require_memory
 from ..trees.grow import Finish, grow_trees
 from ..trees.tree import Tree
@@ -38,28 +39,23 @@ class Training(NamedTuple):
     kept: Array | None  # on the host: the number of each row in X, if any was dropped
     given_rows: int
 
-    def without(self, rows: Array) -> "Training":
+    def without(self, rows: Array, threads: int) -> "Training":
         """All these rows, of which some have lost their weight."""
-        weights = beside(np.ones(len(self.values)), self.values) if self.weights is None else self.weights.copy()
+        if self.weights is None:
+            weights = map_rows(lambda part: beside(np.ones(len(part)), part), threads, self.values)
+        else:
+            weights = map_rows(lambda part: part.copy(), threads, self.weights)
         weights[beside(rows, weights)] = 0.0
-        total = len(weights) - len(rows) if self.weights is None else sum_by_class(weights)[0]
+        total = len(weights) - len(rows) if self.weights is None else total_of(weights, threads)
         return self._replace(weights=weights, total_weight=float(total))
 
-    def part(self, rows: Array) -> "Training":
+    def part(self, rows: Array, threads: int) -> "Training":
         """Some of these rows, with the columns and classes of all."""
         own = beside(rows, self.values)
-        weights = None if self.weights is None else self.weights[own]
-        total = len(rows) if weights is None else sum_by_class(weights)[0]
-        return Training(
-            take_rows(self.table, rows),
-            self.schema,
-            self.classes,
-            self.values[own],
-            weights,
-            float(total),
-            None,
-            len(rows),
-        )
+        values = take_from(self.values, own, threads)
+        weights = None if self.weights is None else take_from(self.weights, own, threads)
+        total = float(len(rows)) if weights is None else total_of(weights, threads)
+        return Training(take_rows(self.table, rows), self.schema, self.classes, values, weights, total, None, len(rows))
 
 
 def recode(classes: Array, codes: Array, earlier: Array, problem: str) -> Array:
@@ -109,8 +105,18 @@ def read_table(model: Any, backend: Backend, source: Source, kept: Array | None,
         return _binned_table(model, source.values, kept, recipe)
     if isinstance(source.values, Pieces):
         return pieced_table(backend, source.values, kept, recipe, max_bins)
-    table, schema = fit_table(source, recipe, kept)
+    table, schema = fit_table(source, recipe, kept, backend.threads)
     return readable_by(backend, table), schema
+
+
+def _with_class_weights(
+    model: Any, class_weight: Any, classes: Array, codes: Array, weights: Array | None, threads: int
+) -> Array:
+    counted = weights
+    if weights is not None and not model._ensemble:  # scikit-learn's forests balance weights, and its trees rows
+        counted = map_rows(lambda part: (part > 0).astype(np.float64), threads, weights)
+    factors = class_factors(class_weight, classes, codes, counted, threads)
+    return factors if weights is None else map_rows(np.multiply, threads, weights, factors)
 
 
 def read_training(
@@ -123,46 +129,44 @@ def read_training(
     y, sample_weight = adopt(y), adopt(sample_weight)
     if not backend.name.startswith("cuda"):
         y, sample_weight = to_host(y), to_host(sample_weight)
-    rows = source.shape[0]
-    weights, classes = read_weights(sample_weight, rows), None
+    rows, threads = source.shape[0], backend.threads
+    weights, classes = read_weights(sample_weight, rows, threads), None
     if model._has_classes:
-        classes, values = read_labels(y, rows)
+        classes, values = read_labels(y, rows, threads)
         if warm:
             problem = "y has the class {!r}, which the trees kept by warm_start never saw; fit anew"
             classes, values = model.classes_, recode(classes, values, model.classes_, problem)
         check_classes(model, classes, *source.shape)
     else:
-        values = read_numbers(y, rows)
+        values = read_numbers(y, rows, threads)
     if weights is not None:
         values = beside(values, weights) if on_device(weights) else values
         weights = beside(weights, values)
     if classes is not None and class_weight is not None:
-        # scikit-learn's forests balance the classes' weights, and its trees their rows.
-        counted = weights if model._ensemble or weights is None else (weights > 0).astype(np.float64)
-        factors = class_factors(class_weight, classes, values, counted)
-        weights = factors if weights is None else weights * factors
+        weights = _with_class_weights(model, class_weight, classes, values, weights, threads)
 
     kept, total_weight = None, float(rows)
     if weights is not None:
-        if not weights.any():
+        if (zeros := count_rows(lambda part: part == 0, threads, weights)) == rows:
             raise ValueError("every sample weight is zero; at least one must be a non-zero number")
-        if not math.isfinite(total_weight := float(sum_by_class(weights)[0])):
+        if not math.isfinite(total_weight := total_of(weights, threads)):
             raise ValueError("the weights add up to more than a float64 can hold; scale them down")
-        if not weights.all():
-            positive = np.flatnonzero(weights)
-            values, weights, kept = values[positive], weights[positive], to_host(positive)
-        if (weights == 1).all():
+        if zeros:
+            positive = nonzero_rows(weights, threads)
+            values, weights = take_from(values, positive, threads), take_from(weights, positive, threads)
+            kept = to_host(positive)
+        if not count_rows(lambda part: part != 1, threads, weights):
             weights = None
     table, schema = read_table(model, backend, source, kept, warm)
     return Training(table, schema, classes, values, weights, total_weight, kept, rows)
 
 
-def _targets(training: Training, sampling: Sampling) -> Targets:
+def _targets(training: Training, sampling: Sampling, threads: int) -> Targets:
     weights = training.weights
     if sampling.draws or weights is None:  # a bootstrap uses weights as chances
         weights = np.empty(0, np.float64 if sampling.balanced else np.uint32)
-    elif training.total_weight < 2**31 and not (weights % 1).any():
-        weights = weights.astype(np.uint32)
+    elif training.total_weight < 2**31 and not count_rows(lambda part: part != np.floor(part), threads, weights):
+        weights = map_rows(lambda part: part.astype(np.uint32), threads, weights)
     return Targets(training.values, weights, 1 if training.classes is None else len(training.classes))
 
 
@@ -196,7 +200,8 @@ def bin_rows(model: Any, backend: Backend, table: Table, schema: Schema) -> Binn
 
 def make_job(model: Any, backend: Backend, training: Training, sampling: Sampling, criterion: str) -> Job:
     directions = read_directions(model.monotonic_cst, training.schema, training.classes)
-    table, targets = bin_rows(model, backend, training.table, training.schema), _targets(training, sampling)
+    table = bin_rows(model, backend, training.table, training.schema)
+    targets = _targets(training, sampling, backend.threads)
     rule = split_rule(model, criterion, targets, table.columns, sampling.draws or training.total_weight)
     textbook = textbook_rule(model, criterion, bool(training.schema.categories))
     if directions is not None and textbook and (textbook.multiway or textbook.one_vs_rest):

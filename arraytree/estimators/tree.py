@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import UNUSED
 
 from ..data.schema import Schema
 from ..kernels.arrays import to_host
@@ -25,6 +26,10 @@ from .training import Training, make_job, train
 class SingleTree(Prunable):
     _ensemble, _exact_rows = False, EXACT_ROWS
     _notebook_picture: ClassVar[Callable[[Any], dict[str, str]]]  # set in arraytree/__init__.py
+    # scikit-learn's trees take `check_input` to skip their checks. Ours are cheap, and always run.
+    __metadata_request__fit: ClassVar = {"check_input": UNUSED}
+    __metadata_request__predict: ClassVar = {"check_input": UNUSED}
+    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
     @property
     def _random_cuts(self) -> bool:

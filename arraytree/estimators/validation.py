@@ -32,6 +32,16 @@ class Given(NamedTuple):
     sample_weight: Any
 
 
+class Judges(NamedTuple):
+    """The rows that score a fit's rounds: those `given`, or else some that are held out, or else its own."""
+
+    stopping: bool  # early; only then are rows held out
+    held_out: float | None  # a share or a number
+    X: Any  # as a scorer gets the training rows
+    given: Training | None = None
+    X_val: Any = None
+
+
 @contextmanager
 def read_validation(
     model: Any, backend: Backend, training: Training, given: Given, loss: Loss
@@ -43,7 +53,7 @@ def read_validation(
             rows = _read_rows(model, backend, training, given)
         except ValueError as error:
             raise ValueError(f"in the validation rows: {error}") from None
-        check_targets(loss, rows.values, "y_val")
+        check_targets(loss, rows.values, "y_val", backend.threads)
         yield rows, given.X
 
 
@@ -51,19 +61,20 @@ def _read_rows(model: Any, backend: Backend, training: Training, given: Given) -
     source = recognise(given.X)
     table: Any
     if not isinstance(given.X, Pieces):
-        table = predict_table(source, training.schema, type(model).__name__)
+        table = predict_table(source, training.schema, type(model).__name__, backend.threads)
     elif given.X.remote and not backend.name.startswith("dask"):
         raise ValueError("X_val is a Dask collection, but X is not; pass X_val.compute()")
     else:
         table = PiecedTable(given.X, training.schema, None)
-    rows = source.shape[0]
-    y, weights = to_host(adopt(given.y)), read_weights(to_host(adopt(given.sample_weight)), rows)
+    rows, threads = source.shape[0], backend.threads
+    y, weights = to_host(adopt(given.y)), read_weights(to_host(adopt(given.sample_weight)), rows, threads)
     if training.classes is None:
-        values = read_numbers(y, rows)
+        values = read_numbers(y, rows, threads)
     else:
-        values = recode(*read_labels(y, rows), training.classes, "the class {!r} is not among the training rows'")
+        problem = "the class {!r} is not among the training rows'"
+        values = recode(*read_labels(y, rows, threads), training.classes, problem)
         if model.class_weight is not None:
-            factors = class_factors(model.class_weight, training.classes, values, weights)
+            factors = class_factors(model.class_weight, training.classes, values, weights, threads)
             weights = factors if weights is None else weights * factors
     if weights is not None and not weights.any():
         raise ValueError("every weight of the validation rows is zero")

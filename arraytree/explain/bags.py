@@ -20,8 +20,9 @@ from ..estimators.out_of_bag import TREES_AT_ONCE
 from ..estimators.parameters import read_directions
 from ..estimators.training import Training, read_training, recode
 from ..kernels.arrays import adopt, to_host
-from ..kernels.contract import Array, Backend, PackedForest, Sampling
+from ..kernels.contract import Array, Backend, Sampling
 from ..kernels.host.pack import pack_forest
+from ..kernels.layouts import PackedForest
 from ..kernels.threads import slices
 from ..trees.monotone import clipped
 from ..trees.tree import Tree

@@ -45,7 +45,8 @@ class Reading:
         if not isinstance(getattr(model, "tree_", None), Tree):
             first = "0, 0" if isinstance(getattr(model, "estimators_", None), np.ndarray) else "0"
             advice = f"; pass one of its trees, such as model.estimators_[{first}]" * hasattr(model, "estimators_")
-            raise TypeError(f"a {type(model).__name__} is not one of arraytree's single trees{advice}")
+            package, kind = type(model).__module__.partition(".")[0], type(model).__name__
+            raise TypeError(f"{package}'s {kind} is not one of arraytree's single trees{advice}")
         model._check_trees()
         self.tree: Tree = model.tree_
         self.words = Wording(model._schema, column_names(model, feature_names, unnamed), decimals, padded)

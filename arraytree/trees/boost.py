@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.boosting import EVERY_ROW, HUBER, LEAST_HESSIAN, QUANTILE, BinnedTrees, Sample
+from ..kernels.arrays import scaled
+from ..kernels.boosting import EVERY_ROW, QUANTILE, BinnedTrees, Sample
 from ..kernels.contract import LEAF, Array, Backend, Job, Nodes, Round
 from ..kernels.host.assemble import TreeArrays, assemble_tree
 from ..kernels.host.binned import draw_unused, lay_out_round, tidy_records
@@ -14,7 +15,6 @@ from ..kernels.host.walk import sum_up
 from ..kernels.threads import slices
 from .descent import Descent, joined
 from .grow import ENTRY_BYTES, BestFirst, grow_nodes
-from .losses import scaled
 from .monotone import clipped
 from .tree import Tree
 
@@ -47,14 +47,12 @@ class Booster:
         self.batches = slices(descent.loss.outputs, size)
 
     def _start(self, seed: int) -> Round:
-        outputs, slopes = self.descent.loss.outputs, self.descent.slopes
-        seeds, unused = (
-            np.arange(seed << 16, (seed << 16) + outputs),
-            np.zeros((outputs, self.job.table.columns), np.uint8),
-        )
+        descent, outputs = self.descent, self.descent.loss.outputs
+        seeds = np.arange(seed << 16, (seed << 16) + outputs)
+        unused = np.zeros((outputs, self.job.table.columns), np.uint8)
         if self.pace.columns < self.job.table.columns:
             draw_unused(seeds, self.pace.columns, unused)
-        return Round(seeds, np.frexp(np.maximum(slopes.largest, LEAST_HESSIAN))[1], slopes.sampled, unused)
+        return Round(seeds, descent.exponents, descent.slopes.sampled, unused)
 
     def _grow(self, start: Round) -> tuple[list[TreeArrays], BinnedTrees]:
         """The trees' splits."""
@@ -65,9 +63,8 @@ class Booster:
             count = outputs.stop - outputs.start
             best_first = BestFirst(count, job.max_leaves) if job.max_leaves else None
             frontier = self.workspace.gradient_roots(start, outputs)
-            nodes = grow_nodes(self.workspace, job, frontier, count, best_first, NodeStore())._replace(
-                values=_NO_VALUES
-            )
+            nodes = grow_nodes(self.workspace, job, frontier, count, best_first, NodeStore())
+            nodes = nodes._replace(values=_NO_VALUES)
             if best_first:
                 nodes.records["child"][: len(best_first.chosen)] *= best_first.chosen
             tidy_records(nodes.records, table.offsets, table.lowest, table.highest)
@@ -99,15 +96,13 @@ class Booster:
             return descent.quantiles(descent.loss.parameter, len(layout.nodes))
         medians = descent.quantiles(0.5, len(layout.nodes))
         descent.move(medians, sample, keep=False)
-        _, gradients, hessians = self._sum_leaves(
-            layout, np.frexp(np.maximum(descent.slopes.largest, LEAST_HESSIAN))[1]
-        )
+        _, gradients, hessians = self._sum_leaves(layout, descent.exponents)
         return medians - gradients / hessians
 
     def _obeying(self, shape: TreeArrays, steps: Array, gradients: Array, hessians: Array) -> Array:
         """The leaves' steps within the monotonic constraints. All arguments are by node."""
         assert self.job.directions is not None
-        leaves, robust = shape.feature == LEAF, self.descent.loss.kind in (QUANTILE, HUBER)
+        leaves, robust = shape.feature == LEAF, self.descent.loss.robust
         totals, weights = (steps * hessians if robust else gradients) * leaves, hessians * leaves
         sum_up(shape.children, totals)
         sum_up(shape.children, weights)
@@ -121,8 +116,7 @@ class Booster:
         start = self._start(seed)
         shapes, layout = self._grow(start)
         rows, gradients, hessians = self._sum_leaves(layout, start.exponents)
-        robust = descent.loss.kind in (QUANTILE, HUBER)
-        steps = self._robust_steps(layout, sample) if robust else self._newton_steps(gradients, hessians)
+        steps = self._robust_steps(layout, sample) if descent.loss.robust else self._newton_steps(gradients, hessians)
         if math.isinf(scaled(float(np.abs(steps).max()), units.target)):
             raise ValueError(
                 "y has values further apart than a float64 can hold, which no step can span; scale it down"

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from ..kernels.arithmetic import PRECISION, WEIGHT_SLACK
-from ..kernels.arrays import beside
-from ..kernels.boosting import HUBER, Boosted, Digits, Move, Sample, Slopes
+from ..kernels.arrays import beside, scaled
+from ..kernels.boosting import HUBER, LEAST_HESSIAN, Boosted, Digits, Move, Sample, Slopes
 from ..kernels.contract import Array, Backend, BinnedTable
-from .losses import Loss, Units, scaled
+from ..kernels.stretches import extremes, map_rows
+from .losses import Loss, Units
 
 NO_STEPS = np.empty(0)
 EVERY = Sample()
@@ -34,10 +35,15 @@ class Descent:
         margins: Array | None,
     ) -> None:
         self.loss, self.units = loss, units
-        self.targets = scaled(targets.astype(np.float64), -units.target)
-        self.weights = None if weights is None else scaled(weights, -math.frexp(float(weights.max()))[1])
+
+        def in_units(values: Array, exponent: int) -> Array:
+            return map_rows(lambda part: scaled(part.astype(np.float64), -exponent), backend.threads, values)
+
+        self.targets, self.weights = in_units(targets, units.target), None
+        if weights is not None:
+            self.weights = in_units(weights, math.frexp(extremes(weights, backend.threads)[1])[1])
         given = beside(np.empty(0), self.targets) if self.weights is None else self.weights
-        start = None if margins is None else scaled(margins, -units.target)
+        start = None if margins is None else in_units(margins, units.target)
         self.rows = backend.margins(Boosted(table, self.targets, given, loss.outputs, start))
         self.baseline, self.parameter, self._exponent = np.zeros(loss.outputs), loss.parameter, 8
         self.slopes: Slopes
@@ -50,6 +56,11 @@ class Descent:
         if keep and exponent != self._exponent:
             self._exponent = exponent
             self.slopes = self.rows.move(move._replace(steps=NO_STEPS, loss_exponent=exponent))
+
+    @property
+    def exponents(self) -> Array:
+        """As in Round, for the gradients of the last move."""
+        return np.frexp(np.maximum(self.slopes.largest, LEAST_HESSIAN))[1]
 
     def mean_losses(self) -> tuple[float, float]:
         """Of the last move's scored rows, and of the others. NaN where there are none."""

@@ -2,15 +2,16 @@
 
 import math
 from decimal import Context
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..data.weights import sum_by_class
+from ..data.weights import class_totals, total_of
 from ..kernels.arithmetic import exp_of_array
-from ..kernels.arrays import beside, to_host
+from ..kernels.arrays import beside
 from ..kernels.boosting import GAMMA, HUBER, LOGISTIC, POISSON, QUANTILE, SOFTMAX, SQUARED
 from ..kernels.contract import Array
+from ..kernels.stretches import extremes, map_rows
 
 _KINDS = {
     "squared_error": SQUARED,
@@ -36,6 +37,11 @@ class Loss(NamedTuple):
         """Whether margins are logarithms. Otherwise they are in the target's units."""
         return self.kind not in (SQUARED, QUANTILE, HUBER)
 
+    @property
+    def robust(self) -> bool:
+        """Whether a leaf's step comes from quantiles of its residuals. Otherwise it is Newton's."""
+        return self.kind in (QUANTILE, HUBER)
+
 
 class Units(NamedTuple):
     """The kernels see each of these over a power of two, so that no square or sum overflows."""
@@ -52,10 +58,10 @@ def make_loss(name: str, alpha: float, classes: Array | None) -> Loss:
     return Loss(name, LOGISTIC, 0.0, 1) if len(classes) == 2 else Loss(name, SOFTMAX, 0.0, len(classes))
 
 
-def check_targets(loss: Loss, targets: Array, name: str) -> None:
+def check_targets(loss: Loss, targets: Array, name: str, threads: int) -> None:
     if loss.kind not in (POISSON, GAMMA):
         return
-    low, high = float(targets.min()), float(targets.max())
+    low, high = extremes(targets, threads)
     if low < 0 or (low == 0 and loss.kind == GAMMA):
         least = "strictly positive" if loss.kind == GAMMA else "non-negative"
         raise ValueError(f"loss={loss.name!r} requires {least} {name}, but it has {low:g}")
@@ -65,24 +71,16 @@ def check_targets(loss: Loss, targets: Array, name: str) -> None:
             raise ValueError(f"loss={loss.name!r} takes {name} of sizes {limits}, but it has {value:g}; scale it")
 
 
-def scaled(values: Any, exponent: int) -> Any:
-    """values * 2^exponent, on any device."""
-    exponent = max(-2_044, min(exponent, 2_046))
-    return values * 2.0 ** (exponent // 2) * 2.0 ** (exponent - exponent // 2) if exponent else values
-
-
-def units_of(loss: Loss, targets: Array, weights: Array | None) -> Units:
-    weight = 0 if weights is None else math.frexp(float(weights.max()))[1]
+def units_of(loss: Loss, targets: Array, weights: Array | None, threads: int) -> Units:
+    weight = 0 if weights is None else math.frexp(extremes(weights, threads)[1])[1]
     if loss.linked:
         return Units(0, weight, 0, 0)
-    low, high = float(targets.min()), float(targets.max())
+    low, high = extremes(targets, threads)
     target = math.frexp(high / 2 - low / 2 or high)[1] + 1
     twice = int(loss.name == "absolute_error")  # it is twice the loss of the median
-    return (
-        Units(target, weight, twice, target + twice)
-        if loss.kind == QUANTILE
-        else Units(target, weight, target, 2 * target)
-    )
+    if loss.kind == QUANTILE:
+        return Units(target, weight, twice, target + twice)
+    return Units(target, weight, target, 2 * target)
 
 
 def _log(x: float) -> float:
@@ -91,20 +89,20 @@ def _log(x: float) -> float:
     return float(exact.ln(exact.create_decimal_from_float(x)))
 
 
-def mean_baseline(loss: Loss, targets: Array, weights: Array | None) -> Array:
+def mean_baseline(loss: Loss, targets: Array, weights: Array | None, threads: int) -> Array:
     """The constant of least loss, where a mean gives it. All is in the kernels' units."""
     if loss.kind in (LOGISTIC, SOFTMAX):
-        codes, count = targets.astype(np.int32), max(loss.outputs, 2)
-        totals = to_host(np.bincount(codes, None, count)) if weights is None else sum_by_class(weights, codes, count)
+        codes = map_rows(lambda part: part.astype(np.int32), threads, targets)
+        totals = class_totals(codes, max(loss.outputs, 2), weights, threads)
         logs = np.array([_log(max(share, LEAST_SHARE)) for share in (totals / math.fsum(totals)).tolist()])
-        return (
-            logs[1:] - logs[0]
-            if loss.kind == LOGISTIC
-            else logs[: loss.outputs] - math.fsum(logs[: loss.outputs]) / loss.outputs
-        )
-    low = float(targets.min())
-    above = targets - low if weights is None else (targets - low) * weights
-    mean = low + sum_by_class(above)[0] / (len(targets) if weights is None else sum_by_class(weights)[0])
+        own = logs[: loss.outputs]
+        return logs[1:] - logs[0] if loss.kind == LOGISTIC else own - math.fsum(own) / loss.outputs
+    low = extremes(targets, threads)[0]
+    above = map_rows(lambda part: part - low, threads, targets)
+    if weights is None:
+        mean = low + total_of(above, threads) / len(targets)
+    else:
+        mean = low + total_of(map_rows(np.multiply, threads, above, weights), threads) / total_of(weights, threads)
     if loss.linked and mean == 0:
         raise ValueError(f"loss={loss.name!r} requires y to have a positive sum, but it is all 0")
     return np.array([_log(mean) if loss.linked else mean])

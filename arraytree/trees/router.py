@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..kernels.contract import LEAF, NO_BRANCH, Array, Backend, Layout, Router
+from ..kernels.contract import LEAF, Array, Backend
 from ..kernels.host.pack import pack_forest
+from ..kernels.layouts import NO_BRANCH, Layout, Router
 
 if TYPE_CHECKING:
     from .tree import Tree

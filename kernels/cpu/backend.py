@@ -7,7 +7,8 @@ import numpy as np
 
 from .. import threads
 from ..boosting import Boosted, Margins
-from ..contract import Array, BinnedTable, Edges, Item, Job, Layout, Result, Router, Sampling, Table, Workspace
+from ..contract import Array, BinnedTable, Edges, Item, Job, Result, Sampling, Table, Workspace
+from ..layouts import Layout, Router
 from . import binning, predict, route, sample, shallow
 from .margins import CpuMargins
 from .records import Tuning
@@ -54,7 +55,7 @@ class CpuBackend:
         return CpuMargins(rows, self.threads, self.tuning)
 
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
-        return sample.draw_counts(sample.make_urn(sampling), seeds, self.threads)[0]
+        return sample.draw_counts(sample.make_urn(sampling, self.threads), seeds, self.threads)[0]
 
     def place(self, forest: Layout) -> Layout:
         if isinstance(forest, Router):

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..contract import LEAF, NO_BRANCH, Array, Router
+from ..contract import LEAF, Array
 from ..intrinsics import pointers
 from ..jit import inline, kernel
+from ..layouts import NO_BRANCH, Router
 from .tile import Tile, read
 
 

@@ -10,6 +10,7 @@ from ..contract import Array, Entries, Job, Round, Sampling, Targets
 from ..intrinsics import holds_integers, pointers
 from ..jit import kernel
 from ..plan import Scale, block_shares, from_row, gradient_units, unit_exponent
+from ..stretches import extremes
 from .newton import fill_gradients
 from .records import OPEN_NODE
 from .statistics import fixed_target, fixed_weight
@@ -39,18 +40,21 @@ class Urn(NamedTuple):
         return own, slice(rows.start - start, rows.stop - start)
 
 
-def make_urn(sampling: Sampling) -> Urn:
+def make_urn(sampling: Sampling, thread_count: int) -> Urn:
     blocks = threads.slices(sampling.rows, sampling.block)
     totals = [block.stop - block.start for block in blocks]
     cumulative, guide = np.empty(len(sampling.chances), np.int64), np.empty(len(sampling.chances), np.int32)
     if len(sampling.chances):
-        exponent = -unit_exponent(sampling.chances.max())
-        for number, block in enumerate(blocks):
+        exponent = -unit_exponent(extremes(sampling.chances, thread_count)[1])
+
+        def fill(block: slice) -> int:
             chances = np.maximum(np.ldexp(sampling.chances[block], exponent) + 0.5, 1).astype(np.int64)
             sums = np.cumsum(chances, out=cumulative[block])
-            totals[number] = int(sums[-1])
-            steps = np.arange(len(sums)) * totals[number] // len(sums)
+            steps = np.arange(len(sums)) * int(sums[-1]) // len(sums)
             guide[block] = np.searchsorted(sums, steps - 1, side="right")
+            return int(sums[-1])
+
+        totals = threads.run(fill, blocks, thread_count)
     shares = block_shares(totals)
     return Urn(sampling.rows, sampling.draws, sampling.block, len(blocks), shares, len(guide) > 0, cumulative, guide)
 

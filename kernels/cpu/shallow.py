@@ -10,22 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..boosting import BINNED_NODE, BY_FLAGS, BinnedTrees
-from ..contract import (
-    BITSET_WORDS,
-    CATEGORY_BITS,
-    CATEGORY_LIST,
-    INFO_SHIFT,
-    IS_LEAF,
-    MAX_BINS,
-    MISSING_BIN,
-    MISSING_RIGHT,
-    Array,
-    Edges,
-    PackedForest,
-)
+from ..contract import MAX_BINS, MISSING_BIN, Array, Edges
 from ..intrinsics import choose, keep_scalar, pointers
 from ..jit import inline, kernel
 from ..lanes import SWEPT_ROWS
+from ..layouts import BITSET_WORDS, CATEGORY_BITS, CATEGORY_LIST, INFO_SHIFT, IS_LEAF, MISSING_RIGHT, PackedForest
 from ..plan import bin_layout
 from .binning import BLOCK_ROWS, Ladders, climb, make_ladders, read_block
 from .predict import is_listed

@@ -87,7 +87,7 @@ class CpuWorkspace:
 
     @cached_property
     def _urn_and_scale(self) -> tuple[Urn, Scale]:
-        return make_urn(self.job.sampling), root_scale(self.job.targets)
+        return make_urn(self.job.sampling, self.threads), root_scale(self.job.targets, self.threads)
 
     def _tasks(self, sizes: Array, most: int | None = None) -> list[slice]:
         """Group consecutive items into tasks of similar size, and put the largest first."""

@@ -9,8 +9,9 @@ import cupy
 from .. import threads
 from ..arrays import on_device
 from ..boosting import Boosted
-from ..contract import Array, BinnedTable, DeviceMemoryError, Edges, Item, Job, Layout, Result, Sampling, Table
+from ..contract import Array, BinnedTable, DeviceMemoryError, Edges, Item, Job, Result, Sampling, Table
 from ..cpu import binning as host_binning
+from ..layouts import Layout
 from . import binning, memory, predict, sample
 from .launch import upload
 from .margins import CudaMargins

@@ -6,7 +6,8 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ..contract import Array, Layout, PackedForest, Router, Table
+from ..contract import Array, Table
+from ..layouts import Layout, PackedForest, Router
 from ..threads import slices
 from . import memory
 from .launch import blocks_for, describe, module, upload

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import arithmetic, boosting, contract, plan
+from .. import arithmetic, boosting, contract, layouts, plan
 
 FOLDER = Path(__file__).parent
 OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would round once where the CPU rounds twice
@@ -18,8 +18,8 @@ REDUCE_WORDS = BLOCK_THREADS // WARP
 
 _CONSTANTS = {
     contract: "MISSING_BIN MAX_BINS LEAF SUBSET_ROWS MOST_SUBSET_ROWS "
-    "IS_LEAF MISSING_RIGHT CATEGORY_BITS CATEGORY_LIST INFO_SHIFT BITSET_WORDS NO_BRANCH "
     "TOLERANCE LEAST_GAP AVERAGE_SLACK MOST_LEAST_SIDE PRIOR_ROWS LEAST_GAIN ROUNDING_GAIN",
+    layouts: "IS_LEAF MISSING_RIGHT CATEGORY_BITS CATEGORY_LIST INFO_SHIFT BITSET_WORDS NO_BRANCH",
     boosting: "LEAST_HESSIAN EVERY_ROW BY_FLAGS QUANTILE HUBER POISSON GAMMA LOGISTIC SOFTMAX",
     plan: "TOTAL_WORDS LEAF_WORDS",
     arithmetic: "EXACT_LOGS PRECISION LEAST_SPAN WEIGHT_SLACK GRADIENT_BITS MOST_GRADIENT LOG_2 "

@@ -95,7 +95,7 @@ class CudaWorkspace:
             "directions": cupy.zeros(table.columns, np.int8) if job.directions is None else upload(job.directions),
             "unused": cupy.empty(0, np.uint8),
         }
-        self.scale, self.urn = None if job.boosted else root_scale(targets), make_urn(job.sampling)
+        self.scale, self.urn = None if job.boosted else root_scale(targets, 1), make_urn(job.sampling)
         self.scratch = Scratch(job, tuning)
         self.subtracts = job.rule.max_features == table.columns
         self.most_kept = memory.free_bytes() // (KEPT_SHARE * 8 * self.shape.size)

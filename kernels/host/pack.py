@@ -4,21 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..contract import (
+from ..contract import LEAF, Array, Backend
+from ..intrinsics import pointers
+from ..jit import kernel
+from ..layouts import (
     BITSET_WORDS,
     CATEGORY_BITS,
     CATEGORY_LIST,
     INFO_SHIFT,
     IS_LEAF,
-    LEAF,
     MISSING_RIGHT,
     PACKED_NODE,
-    Array,
-    Backend,
     PackedForest,
 )
-from ..intrinsics import pointers
-from ..jit import kernel
 from .assemble import TreeArrays
 
 

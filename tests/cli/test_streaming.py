@@ -63,7 +63,9 @@ def test_any_batches_give_the_model_of_the_frame(run, frame, shrink, name, cells
 )
 def test_batches_give_the_same_file_on_every_device(run, frame, shrink, device, name, flags):
     def saved(place, threads):
-        shown = words(run("fit", name, *flags.split(), "--max-depth", 3, "--device", place, "--n-jobs", threads, "-o", "m"))
+        shown = words(
+            run("fit", name, *flags.split(), "--max-depth", 3, "--device", place, "--n-jobs", threads, "-o", "m")
+        )
         assert f"Device: {place}" in shown
         return Path("m").read_bytes()
 

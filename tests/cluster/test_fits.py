@@ -177,3 +177,10 @@ def test_mistakes_are_named(client):
     ):
         with pytest.raises(ValueError, match=message):
             TREES[0]().fit(table, target)
+
+
+def test_lazy_text_labels_can_be_written_to_parquet(tmp_path):
+    X, labels = pd.DataFrame({"x": range(6)}), list("aaabbb")
+    with dask.config.set(scheduler="synchronous"):
+        C45Classifier().fit(X, labels).predict(dd.from_pandas(X, 2)).to_frame().to_parquet(tmp_path)
+    assert pd.read_parquet(tmp_path)["predict"].tolist() == labels

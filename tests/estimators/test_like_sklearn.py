@@ -204,3 +204,14 @@ def test_a_default_forest_scores_as_well_as_sklearns(name):
         peer = peer_of(kind)(random_state=0, n_jobs=-1).fit(coded.iloc[train], y[train])
         gaps.append(peer.score(coded.iloc[test], y[test]) - ours)
     assert np.mean(gaps) <= (0.02 if few else 0.005)
+
+
+@pytest.mark.parametrize("kind", TREES + QUINLAN + FORESTS + BOOSTERS)
+def test_routed_weights_reach_fit(kind):
+    X = np.random.default_rng(0).normal(size=(90, 3))
+    y, weights = (X[:, 0] > X[:, 1]).astype(int), np.arange(90) % 4
+    model = small(kind, 3).set_params(random_state=0)
+    with sklearn.config_context(enable_metadata_routing=True):
+        routed = make_pipeline(clone(model).set_fit_request(sample_weight=True)).fit(X, y, sample_weight=weights)
+        np.testing.assert_array_equal(routed.predict(X), model.fit(X, y, weights).predict(X))
+    assert model_bytes(routed[0]) == model_bytes(model) != model_bytes(clone(model).fit(X, y))
