@@ -274,10 +274,11 @@ class Workspace(Protocol):
     def partition(self, frontier: Any, splits: Nodes) -> Any:
         """The next Frontier: the children of each split that was given a `child` number."""
 
-    def finish(self, frontier: Any, deliver: Callable[[Nodes], None]) -> None:
+    def finish(self, frontier: Any, deliver: Callable[[Nodes], int]) -> None:
         """Grow the subtrees that `roots` and `partition` set aside, if any.
 
-        Any thread may `deliver` some, in arrays that are valid during that call.
+        Any thread may `deliver` some, in arrays that are valid during that call. It returns what to add to a
+        descendant's index to get a number, under which that node may be delivered again.
         """
 
 

@@ -8,6 +8,8 @@ from numba.extending import intrinsic
 
 from .contract import Gradients
 
+ROW_COLUMNS = 16
+COLUMN_CELLS = 264  # a byte's values and a cache line, so that the columns' first bins do not share a set of the cache
 _BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
@@ -82,18 +84,59 @@ def load_float(_typing: Any, _address: Any, like: Any) -> Any:
     return like(types.int64, like), emit
 
 
-@intrinsic
-def prefetch(_typing: Any, array: Any, index: Any) -> Any:
-    """Start loading array[index]. Any index is safe."""
+def _prefetcher(locality: int) -> Any:
+    """An intrinsic (array, index) that starts loading array[index]. Any index is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = address_of(context, builder, signature, args, _BYTE)
         kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
         function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
+        builder.call(function, [address, _INT(0), _INT(locality), _INT(1)])
         return context.get_dummy_value()
 
-    return types.void(array, index), emit
+    def start_loading(_typing: Any, array: Any, index: Any) -> Any:
+        return types.void(array, index), emit
+
+    return intrinsic(start_loading)
+
+
+# Into L1, and into L2, which can wait for several times as many lines at once.
+prefetch, prefetch_far = _prefetcher(3), _prefetcher(2)
+
+
+@intrinsic
+def add_to_bins(_typing: Any, bins: Any, index: Any, _count: Any, cells: Any, _word: Any) -> Any:
+    """cells[k * COLUMN_CELLS + bins[index + k]] += word, for each k under `count`, which is up to ROW_COLUMNS.
+
+    It jumps into straight code in which every k * COLUMN_CELLS is a constant, so a column costs two instructions.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = _data(context, builder, cells, args[3])
+        row = address_of(context, builder, signature, args, ir.IntType(bins.dtype.bitwidth))
+        blocks = [builder.append_basic_block() for _ in range(ROW_COLUMNS + 1)]
+        jump = builder.switch(args[2], blocks[0])
+        for k in reversed(range(ROW_COLUMNS)):
+            jump.add_case(_WORD(k + 1), blocks[k + 1])
+            builder.position_at_end(blocks[k + 1])
+            own = builder.gep(first, [builder.zext(builder.load(builder.gep(row, [_WORD(k)])), _WORD)])
+            cell = builder.gep(own, [_WORD(k * COLUMN_CELLS)])
+            builder.store(builder.add(builder.load(cell), args[4]), cell)
+            builder.branch(blocks[k])
+        builder.position_at_end(blocks[0])
+        return context.get_dummy_value()
+
+    return types.void(bins, index, types.int64, cells, types.int64), emit
+
+
+@intrinsic
+def holds_bytes(_typing: Any, array: Any) -> Any:
+    """A constant, as `holds_integers` is."""
+
+    def emit(context: Any, _builder: Any, _signature: Any, _args: Any) -> Any:
+        return context.get_constant(types.boolean, array.dtype.bitwidth == 8)
+
+    return types.boolean(array), emit
 
 
 @intrinsic

@@ -1,7 +1,7 @@
 """What every back end works out from a Job in the same way, before any kernel runs."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -58,9 +58,9 @@ def gradient_units(exponents: Array, shift: int) -> Array:
     return exponents - np.array([GRADIENT_BITS, hessian_bits(shift)])
 
 
-def from_row(key: Any, first_row: int) -> Any:
+def from_row(key: int, first_row: int) -> int:
     """The key that gives rows counted from `first_row` the hashes that `key` gives them in the whole table."""
-    return (np.array(key, np.int64, ndmin=1).view(np.uint64) + np.uint64(first_row * MIX_STEP % 2**64)).view(np.int64)
+    return (key + first_row * MIX_STEP + 2**63) % 2**64 - 2**63
 
 
 def block_shares(totals: list[int]) -> Array:
@@ -96,20 +96,6 @@ def branch_counts(splits: Array, multiway: bool) -> Array:
     if not multiway:
         return np.full(len(splits), 2)
     return np.where(splits["size"] > 0, splits["size"].astype(np.int64) + splits["missing_left"], 2)
-
-
-def find_heirs(branches: Array, sizes: Array, parent_sizes: Array, histograms: Array) -> tuple[Array, Array]:
-    """For each child: its parent's histogram if its own is that less its sibling's, else -1; and that sibling.
-
-    `sizes` are the children's, and the rest is by parent. The heir is the larger of two that share no row.
-    """
-    firsts = np.cumsum(branches) - branches
-    pairs = (branches == 2) & (sizes[firsts] + sizes[firsts + 1] == parent_sizes)
-    left = firsts[pairs]
-    second_larger = sizes[left + 1] > sizes[left]
-    parents, siblings = np.full(len(sizes), -1), np.arange(len(sizes))
-    parents[left + second_larger], siblings[left + second_larger] = histograms[pairs], left + 1 - second_larger
-    return parents, siblings
 
 
 def bin_layout(edge_offsets: Array) -> tuple[Array, type, int]:

@@ -1,10 +1,12 @@
 """A thread pool for `nogil` kernels that is safe under concurrent callers and after a fork."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import pairwise
 from typing import Any, Generic
 
 import numpy as np
@@ -14,6 +16,7 @@ from .contract import Array, Item, Result
 _MOST_THREADS = 1024  # threads start on demand, so this costs nothing until it is used
 _SPELL_SECONDS = 0.1
 _GRACE_SECONDS = 0.3  # after Ctrl-C. A task that takes longer is compiling, and ends by itself
+_TAPER = 5 / 8, 2 / 8, 1 / 8  # the parts of a thread's share
 _executor: ThreadPoolExecutor
 
 
@@ -34,58 +37,85 @@ def dismiss() -> None:
     old.shutdown(wait=False)
 
 
-def _wait_for(helpers: list[Future[None]]) -> None:
-    """In short spells, since a signal that comes just before a wait, or to another thread, does not end it."""
-    while not all(helper.done() for helper in helpers):
-        wait(helpers, _SPELL_SECONDS)
+class Crew(Generic[Item, Result]):
+    """Up to `threads` threads, of which the caller's is one, that work through one queue of items.
+
+    An error or Ctrl-C drops the items that have not started, and waits for the others. Python hears no Ctrl-C inside
+    a kernel, so for items that may be long, pass `stop`: the caller then only waits, and sets stop[0] for them to see.
+    """
+
+    def __init__(self, threads: int, stop: Array | None) -> None:
+        self._threads, self._stop = threads, stop
+        self._waiting: deque[tuple[int, Item]] = deque()
+        self._helpers: list[Future[None]] = []
+        self._failed = False
+
+    def run(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """The results, in the order of `items`."""
+        self._function, self._results = function, list[Any]([None] * (len(items) + 1))
+        self._waiting.extend(enumerate(items))
+        try:
+            for _ in range(min(self._threads, len(items)) - (self._stop is None)):
+                self._call_helper()
+            if self._stop is not None:
+                self._wait(cancel=False)
+            self._work()
+            self._wait(cancel=True)
+        except BaseException as error:
+            self._failed = True
+            if self._stop is not None:
+                self._stop[0] = 1
+            started = [helper for helper in self._helpers if not helper.cancel()]
+            wait(started, None if isinstance(error, Exception) else _GRACE_SECONDS)
+            raise
+        finally:
+            # The crew may outlive this call, in a cycle with the function or in a helper. Its arrays must not.
+            results, self._results = self._results[:-1], [None] * len(self._results)
+            del self._function
+        return results
+
+    def add(self, item: Item) -> None:
+        """For an item under way that knows of an idle thread. The result is dropped."""
+        self._waiting.append((-1, item))
+        self._call_helper()
+
+    def _call_helper(self) -> None:
+        try:
+            self._helpers.append(_executor.submit(self._work))
+        except RuntimeError as refusal:  # while the pool is dismissed or Python exits, the caller does the work
+            if "shutdown" not in str(refusal):
+                raise
+
+    def _work(self) -> None:
+        while not self._failed:
+            try:
+                position, item = self._waiting.popleft()
+            except IndexError:
+                return
+            try:
+                self._results[position] = self._function(item)
+            except BaseException:
+                self._failed = True
+                raise
+
+    def _wait(self, cancel: bool) -> None:
+        """In short spells, since a signal that comes just before a wait, or to another thread, does not end it."""
+        for helper in self._helpers:  # which grows only while one of them works
+            if not (cancel and helper.cancel()):
+                while not helper.done():
+                    with suppress(TimeoutError):
+                        helper.exception(_SPELL_SECONDS)
+                helper.result()
 
 
 def run(
     function: Callable[[Item], Result], items: Sequence[Item], threads: int, stop: Array | None = None
 ) -> list[Result]:
-    """Map in order of `items`, on up to `threads` threads, of which the caller's is one.
-
-    An error or Ctrl-C drops the items that have not started, and waits for the others. Python hears no Ctrl-C inside
-    a kernel, so for items that may be long, pass `stop`: the caller then only waits, and sets stop[0] for them to see.
-    """
+    """Map in order of `items`, with a Crew."""
     if stop is None and (threads == 1 or len(items) <= 1):
         return [function(item) for item in items]
-    results: list[Any] = [None] * len(items)
-    waiting = deque(enumerate(items))
-
-    def work() -> None:
-        try:
-            while True:
-                try:
-                    position, item = waiting.popleft()
-                except IndexError:
-                    return
-                results[position] = function(item)
-        finally:
-            waiting.clear()
-
-    helpers = []
-    try:
-        try:
-            for _ in range(min(threads, len(items)) - (stop is None)):
-                helpers.append(_executor.submit(work))
-        except RuntimeError as refusal:  # while the pool is dismissed or Python exits, the caller does the work
-            if "shutdown" not in str(refusal):
-                raise
-        if stop is not None:
-            _wait_for(helpers)
-        work()
-        started = [helper for helper in helpers if not helper.cancel()]
-        _wait_for(started)
-    except BaseException as error:
-        waiting.clear()
-        if stop is not None:
-            stop[0] = 1
-        wait([h for h in helpers if not h.cancel()], None if isinstance(error, Exception) else _GRACE_SECONDS)
-        raise
-    for helper in started:
-        helper.result()
-    return results
+    crew: Crew[Item, Result] = Crew(threads, stop)
+    return crew.run(function, items)
 
 
 def new_stop() -> Array:
@@ -120,3 +150,15 @@ class PerThread(Generic[Item]):
 def slices(length: int, step: int) -> list[slice]:
     """Cut range(length) into slices of `step`."""
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def tapered(length: int, threads: int, least: int, most: int) -> list[slice]:
+    """Cut range(length) into few slices, with short ones last, so that threads of uneven speed end together."""
+    threads = min(threads, length // max(least, 1))
+    if threads <= 1 or length > most * threads * len(_TAPER):
+        return slices(length, most)
+    share, ends = length / threads, [0.0]
+    for part in _TAPER if share * _TAPER[-1] >= least else [1.0]:
+        count = math.ceil(share * part / most)
+        ends += [ends[-1] + share * part * (n + 1) / count for n in range(threads * count)]
+    return [slice(*pair) for pair in pairwise([*map(round, ends[:-1]), length])]

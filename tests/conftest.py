@@ -18,7 +18,7 @@ TUNINGS = {
     "default": Tuning(),
     "tiny": TINY,
     "few histograms": TINY._replace(histogram_bytes=3_000),
-    "no histograms": TINY._replace(histogram_bytes=0, subtree_rows=30),
+    "no histograms": TINY._replace(histogram_bytes=0, subtree_rows=9, multiway_rows=30),
 }
 
 

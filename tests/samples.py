@@ -30,7 +30,7 @@ REGRESSORS = [kind for kind in EVERY if "Regressor" in kind.__name__]
 CLASSIFIERS = [kind for kind in EVERY if kind not in REGRESSORS]
 LOSSES = ["squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "two classes", "many classes"]
 TINY = Tuning(
-    subtree_rows=9,
+    multiway_rows=9,
     subtract_rows=3,
     task_rows=2,
     piece_rows=5,
@@ -44,7 +44,7 @@ TINY = Tuning(
     ranked_rows=3,
     level_rules=3,
     narrow_rows=1,
-    boosted_rows=40,
+    subtree_rows=40,
     level_cells=30,
 )
 

@@ -81,7 +81,7 @@ class Holder:
 
     def move(self, move: Move) -> Slopes:
         sample, scored = (
-            own._replace(key=int(from_row(own.key, self.first_row)[0])) for own in (move.sample, move.scored)
+            own._replace(key=from_row(int(own.key), int(self.first_row))) for own in (move.sample, move.scored)
         )
         self.slopes = self.margins.move(move._replace(sample=sample, scored=scored))
         return self.slopes._replace(sampled=self.slopes.sampled.sum(keepdims=True))

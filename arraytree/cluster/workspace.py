@@ -163,7 +163,7 @@ class ClusterWorkspace:
         parents[2 * np.arange(len(nodes)) + 1 - nodes["outcome"]] = nodes["histogram"]
         return ClusterFrontier(children, parents)
 
-    def finish(self, frontier: ClusterFrontier, deliver: Callable[[Nodes], None]) -> None:
+    def finish(self, frontier: ClusterFrontier, deliver: Callable[[Nodes], int]) -> None:
         if self.job.boosted:  # its rows find their leaves later
             return
         leaves = np.concatenate(self.leaves)

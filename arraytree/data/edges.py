@@ -4,6 +4,7 @@ A column's edges depend only on a sample picked by row number, its TAIL lowest a
 distinct values of lowest hash. A Survey gathers those in pieces, and a Glance from a whole table.
 """
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -12,13 +13,16 @@ import numpy as np
 
 from ..kernels.arrays import to_host
 from ..kernels.contract import MAX_BINS, Array, Backend, Edges, Table
-from ..kernels.host.cuts import TAIL, count_distinct, pick_rows, place_cuts
+from ..kernels.host.cuts import TAIL, count_distinct, merge_values, pick_rows, place_cuts
+from ..kernels.host.radix import sort_column
 from ..kernels.host.skim import hashes_of
+from ..kernels.stretches import STRETCH_CELLS
 from ..kernels.threads import slices
 from .schema import Schema
 
 SAMPLE_ROWS = 100_000
 GROUP_COLUMNS = 32  # whose samples are in memory together
+TURNED_ROWS = 4_096  # of a group, which stay in L2 while they are turned into columns
 THREADED_ROWS = 10_000  # a shorter column does not repay a thread's waking
 
 Each = Callable[..., list[Any]]  # maps a step over a group's columns or a table's rows, on threads or in turn
@@ -39,11 +43,12 @@ def _joined(columns: list[Array], categorical: Array) -> Edges:
     return Edges(np.concatenate(columns), np.cumsum([0, *map(len, columns)]), categorical)
 
 
-def _sample_rows(rows: int) -> slice | Array:
-    if rows <= SAMPLE_ROWS:
-        return slice(None)
-    picked = np.empty(2 * SAMPLE_ROWS + 100, np.int64)
-    return picked[: pick_rows(rows, SAMPLE_ROWS, picked)]
+def _sample_rows(backend: Backend, rows: int) -> Array:
+    def pick(part: slice) -> Array:
+        picked = np.empty(part.stop - part.start, np.int64)
+        return picked[: pick_rows(part.start, part.stop, rows, SAMPLE_ROWS, picked)].copy()
+
+    return np.concatenate(backend.map(pick, slices(rows, STRETCH_CELLS)))
 
 
 def _tail_bounds(ascending: Array) -> tuple[float, float]:
@@ -77,12 +82,9 @@ def _known_values(sample: Counted, found: Counted, bounds: Array, max_bins: int)
         every = np.union1d(sample.values, found.values)
         extra.append(every[np.argsort(hashes_of(every))[: max_bins + 1]])
     added = np.unique(np.concatenate(extra))
-    places = np.searchsorted(sample.values, added)
-    new = np.r_[sample.values, np.nan][places] != added
-    known, sampled = (
-        np.insert(sample.values, places[new], added[new]),
-        np.insert(sample.counts, places[new], 0),
-    )
+    known, sampled = np.empty(len(sample.values) + len(added)), np.empty(len(sample.values) + len(added), np.int64)
+    size = merge_values(*sample, added, known, sampled)
+    known, sampled = known[:size], sampled[:size]
     seen = np.zeros(len(known), np.int64)
     for tail in tails:
         seen[np.searchsorted(known, tail.values)] = tail.counts
@@ -91,11 +93,12 @@ def _known_values(sample: Counted, found: Counted, bounds: Array, max_bins: int)
 
 def _heavy_tails(known: Array, sampled: Array, max_bins: int) -> tuple[bool, bool]:
     """Whether the outermost bin of equal counts, at each end, would be wider than all those between."""
-    finite, ends = known[np.isfinite(known)] / 2, np.cumsum(sampled[np.isfinite(known)])
-    if not len(finite):
+    finite = slice(int(known[0] == -np.inf), len(known) - int(known[-1] == np.inf))
+    if not len(ends := np.cumsum(sampled[finite])):
         return False, False
-    low, high = finite[np.searchsorted(ends, [ends[-1] / max_bins, ends[-1] - ends[-1] / max_bins])]
-    return bool(low - finite[0] > high - low), bool(finite[-1] - high > high - low)
+    inner = np.searchsorted(ends, [math.ceil(ends[-1] / max_bins), math.ceil(ends[-1] - ends[-1] / max_bins)])
+    first, low, high, last = known[finite][[0, *inner, -1]] / 2
+    return bool(low - first > high - low), bool(last - high > high - low)
 
 
 def _cuts(known: Array, sampled: Array, seen: Array, max_bins: int, every_tail: bool) -> tuple[Array, bool]:
@@ -116,41 +119,52 @@ class Glance:
     """A whole table, as `find_edges` asks of it. Its sample is read first, so most values cost two comparisons."""
 
     def __init__(self, backend: Backend, table: Table) -> None:
-        self.backend, self.table, self.shape, self.picked = backend, table, table.shape, _sample_rows(table.shape[0])
+        self.backend, self.table, self.shape = backend, table, table.shape
+        self.picked = _sample_rows(backend, table.shape[0]) if table.shape[0] > SAMPLE_ROWS else None
 
-    def sample(self, group: slice) -> Array:
-        return to_host(self.table.tile(self.picked, group))
+    def sample(self, group: slice, each: Each) -> Array:
+        """[columns, sampled rows]."""
+        table, picked = self.table, self.picked
+        rows = self.shape[0] if picked is None else len(picked)
+        if table.on_device or table.tile_shape[0] >= self.shape[0]:  # it is no cheaper to read in parts
+            return to_host(table.tile(slice(None) if picked is None else picked, group)).T
+        samples = np.empty((group.stop - group.start, rows), table.tile(slice(0, 1), group).dtype)
+
+        def turn(part: slice) -> None:
+            samples[:, part] = np.ascontiguousarray(table.tile(part if picked is None else picked[part], group)).T
+
+        each(turn, slices(rows, TURNED_ROWS))
+        return samples
 
     def rare(
-        self, group: slice, each: Each, ascending: list[Array], bounds: Array, max_bins: int
+        self, group: slice, each: Each, samples: Sequence[Counted], bounds: Array, max_bins: int
     ) -> Callable[[int], Counted]:
         """For a column of the group: its values outside its bounds and, if its sample has few, all that that lacks."""
-        few = each(
-            lambda column: values.copy() if len(values := _counted(column).values) <= max_bins else np.empty(0),
-            ascending,
-        )
+        few = [sample.values if len(sample.values) <= max_bins else np.empty(0) for sample in samples]
         known, parts = _joined(few, np.empty(0, np.uint8)), slices(self.shape[0], self.table.tile_shape[0])
         sifted = each(lambda part: self.backend.sift(self.table.tile(part, group), bounds, known), parts)
-        return lambda place: _counted(np.sort(np.concatenate([found[place] for found in sifted])))
+        return lambda place: _counted(sort_column(np.concatenate([found[place] for found in sifted])))
 
 
 def _group_cuts(each: Each, seen: Any, group: slice, max_bins: int, every_tail: bool) -> list[tuple[Array, bool]]:
     """`seen` is a Glance or a Survey."""
-    samples = seen.sample(group).T
+    columns = seen.sample(group, each)
     if seen.shape[0] <= SAMPLE_ROWS:
         return each(
-            lambda column: _cuts(*(found := _counted(np.sort(column))), found.counts, max_bins, every_tail), samples
+            lambda column: _cuts(*(found := _counted(sort_column(column))), found.counts, max_bins, every_tail), columns
         )
 
-    ascending = each(np.sort, samples)
-    del samples
-    bounds = np.array([_tail_bounds(column) for column in ascending], np.float64)
-    rare = seen.rare(group, each, ascending, bounds, max_bins)
+    def read(column: Array) -> tuple[Counted, tuple[float, float]]:
+        return _counted(ascending := sort_column(column)), _tail_bounds(ascending)
 
-    def column_cuts(c: int) -> tuple[Array, bool]:
-        return _cuts(*_known_values(_counted(ascending[c]), rare(c), bounds[c], max_bins), max_bins, every_tail)
-
-    return each(column_cuts, range(len(ascending)))
+    samples, limits = zip(*each(read, columns), strict=True)
+    del columns
+    bounds = np.array(limits, np.float64)
+    rare = seen.rare(group, each, samples, bounds, max_bins)
+    return each(
+        lambda c: _cuts(*_known_values(samples[c], rare(c), bounds[c], max_bins), max_bins, every_tail),
+        range(len(samples)),
+    )
 
 
 def find_edges(

@@ -114,8 +114,8 @@ class Survey:
     def shape(self) -> tuple[int, int]:
         return self.rows, len(self.rarities)
 
-    def sample(self, group: slice) -> Array:
-        return np.concatenate([part[:, group] for part in self._samples])
+    def sample(self, group: slice, _: Any) -> Array:
+        return np.concatenate([part[:, group] for part in self._samples]).T
 
     def rare(self, group: slice, *_: Any) -> Callable[[int], Counted]:
         return lambda place: self.rarities[group.start + place].counted()

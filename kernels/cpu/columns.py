@@ -8,7 +8,7 @@ from ..intrinsics import holds_gradients, keep_scalar
 from ..jit import inline
 from .records import Scratch
 
-PREFETCH_AHEAD = 32  # entries; about one trip to memory
+NEAR, FAR = 8, 96  # entries ahead whose rows are fetched into L1, and into L2: a trip to L2, and a few to memory
 
 
 @inline

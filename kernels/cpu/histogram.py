@@ -19,12 +19,12 @@ from ..intrinsics import (
     holds_gradients,
     holds_integers,
     keep_scalar,
-    prefetch,
+    prefetch_far,
     take_flags,
     trailing_zeros,
 )
 from ..jit import inline
-from .columns import PREFETCH_AHEAD, layout
+from .columns import FAR, layout
 from .records import Scratch, Totals
 from .statistics import target_of, weight_of, weighted_target
 
@@ -128,13 +128,13 @@ def accumulate(
     for k in range(first, last):
         keep_scalar()
         scratch.sources[k] = scratch.order[scratch.group[k]] * column_stride
-    prefetch_until = stop - PREFETCH_AHEAD - 3 if row_stride > 1 and not flag else 0
+    prefetch_until = stop - FAR - 3 if row_stride > 1 and not flag else 0
     # Four rows at a time share the work of looking up each column.
     i = start
     while i + 4 <= stop:
         if i < prefetch_until:
-            for ahead in range(PREFETCH_AHEAD, PREFETCH_AHEAD + 4):
-                prefetch(bins, entries.rows[i + ahead] * row_stride + scratch.sources[first])
+            for ahead in range(FAR, FAR + 4):
+                prefetch_far(bins, entries.rows[i + ahead] * row_stride + scratch.sources[first])
         row_0, slot_0, statistic_0 = read_entry(targets, entries, i, row_stride, stride)
         row_1, slot_1, statistic_1 = read_entry(targets, entries, i + 1, row_stride, stride)
         row_2, slot_2, statistic_2 = read_entry(targets, entries, i + 2, row_stride, stride)

@@ -1,70 +1,105 @@
 """Summing a node into a histogram that is kept, and subtracting one from another."""
 
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..arithmetic import COUNT_BITS, HESSIAN_BITS, NARROW_ROWS
 from ..contract import Array, BinnedTable, Entries, SplitRule, Targets
-from ..intrinsics import add_words, holds_gradients, keep_scalar, pointers, prefetch
+from ..intrinsics import (
+    COLUMN_CELLS,
+    ROW_COLUMNS,
+    add_to_bins,
+    add_words,
+    holds_bytes,
+    holds_gradients,
+    keep_scalar,
+    pointers,
+    prefetch,
+    prefetch_far,
+)
 from ..jit import inline, kernel
 from ..lanes import LANES, place_bins
 from ..plan import TOTAL_WORDS
-from .columns import PREFETCH_AHEAD, bin_count, draw_columns, is_unused, undo_draws
+from .columns import FAR, NEAR, bin_count, draw_columns, is_unused, undo_draws
 from .histogram import Kept, accumulate, add_at, cell_words, kept_place, read_entry
 from .newton import sum_gradients
 from .records import Scratch
 from .statistics import weight_of
 
 PASS_ROWS = NARROW_ROWS  # entries that stay in cache while each group of columns passes over them
-WIDTH, STAGED_ROWS = 32, 8  # the columns and rows whose cells `add_rows` finds at a time
+STAGED_ROWS = 8  # whose cells `add_rows` finds at a time
 GRADIENT_SHIFT = HESSIAN_BITS + 2 * COUNT_BITS  # a narrow cell has its rows, then its hessians, then its gradients
 
 
+class Run(NamedTuple):
+    """Entries start:stop, in `width` columns from `first` on."""
+
+    start: int
+    stop: int
+    last: int  # the last entry that is worth fetching ahead
+    first: int
+    width: int
+
+
 @inline
-def add_staged(targets: Targets, cells: Array, word: int, statistic: int, narrow: bool) -> None:
-    if narrow:
-        cells[word] += ((statistic >> 32) << GRADIENT_SHIFT) + (weight_of(statistic) << COUNT_BITS) + 1
-    else:
-        add_at(targets, cells, word, statistic)
+def fetch_ahead(table: BinnedTable, entries: Entries, i: int, last: int, first: int) -> None:
+    """Start loading, from column `first` on, the rows of entries that follow entry i, up to entry `last`."""
+    prefetch_far(table.by_row, entries.rows[min(i + FAR, last)] * table.row_stride + first)
+    prefetch(table.by_row, entries.rows[min(i + NEAR, last)] * table.row_stride + first)
 
 
 @inline
 def add_rows(
-    table: BinnedTable,
-    targets: Targets,
-    entries: Entries,
-    scratch: Scratch,
-    run: tuple[int, int],
-    first: int,
-    into: tuple[Array, int, int],
-    narrow: bool,
+    table: BinnedTable, targets: Targets, entries: Entries, scratch: Scratch, run: Run, kept: Kept, base: int
 ) -> None:
-    """Add entries to the columns from `first` on, a row at a time. into: the cells, their first word and stride.
+    """Add the run to the kept histogram at word `base`, a row at a time.
 
     Vectors work out where a few rows' cells are. What is left for each is one load and one addition.
     """
-    (start, stop), (cells, base, stride), width = run, into, min(WIDTH, table.columns - first)
-    words, staged = 1 if narrow else cell_words(targets), scratch.staged
+    start, stop, last, first, width = run
+    words, staged = cell_words(targets), scratch.staged
     for head in range(start, stop, STAGED_ROWS):
         size = min(STAGED_ROWS, stop - head)
         for i in range(size):
             keep_scalar()
-            prefetch(table.by_row, entries.rows[min(head + i + PREFETCH_AHEAD, stop - 1)] * table.row_stride + first)
-            row = entries.rows[head + i] * table.row_stride + first
-            for k in range(0, WIDTH, LANES):
+            fetch_ahead(table, entries, head + i, last, first)
+            row, at = entries.rows[head + i] * table.row_stride + first, i * ROW_COLUMNS
+            for k in range(0, ROW_COLUMNS, LANES):
                 if k < width:
-                    place_bins(table.by_row, row + k, words, scratch.first_cells, first + k, staged, i * WIDTH + k)
+                    place_bins(table.by_row, row + k, words, scratch.first_cells, first + k, staged, at + k)
         for i in range(size):
-            _, slot, statistic = read_entry(targets, entries, head + i, 0, stride)
-            origin, at, end = base + slot * words, i * WIDTH, i * WIDTH + width
+            _, slot, statistic = read_entry(targets, entries, head + i, 0, kept.stride)
+            origin, at, end = base + slot * words, i * ROW_COLUMNS, i * ROW_COLUMNS + width
             while at + 4 <= end:
                 keep_scalar()
                 for k in range(4):
-                    add_staged(targets, cells, origin + staged[at + k], statistic, narrow)
+                    add_at(targets, kept.cells, origin + staged[at + k], statistic)
                 at += 4
             while at < end:
                 keep_scalar()
-                add_staged(targets, cells, origin + staged[at], statistic, narrow)
+                add_at(targets, kept.cells, origin + staged[at], statistic)
                 at += 1
+
+
+@inline
+def add_narrow_rows(
+    table: BinnedTable, targets: Targets, entries: Entries, scratch: Scratch, run: Run, kept: Kept, base: int
+) -> None:
+    """As `add_rows`, for a booster's bins of one byte. They first add up in cells of one word, which L1 holds."""
+    start, stop, last, first, width = run
+    for i in range(start, stop):
+        fetch_ahead(table, entries, i, last, first)
+        statistic = entries.statistics[i]
+        word = ((statistic >> 32) << GRADIENT_SHIFT) + (weight_of(statistic) << COUNT_BITS) + 1
+        add_to_bins(table.by_row, entries.rows[i] * table.row_stride + first, width, scratch.narrow, word)
+    for k in range(width):
+        origin = base + 2 * table.offsets[first + k]
+        for b in range(bin_count(table, first + k)):
+            word, scratch.narrow[k * COLUMN_CELLS + b] = scratch.narrow[k * COLUMN_CELLS + b], 0
+            hessian = (word & ((1 << GRADIENT_SHIFT) - 1)) >> COUNT_BITS
+            kept.cells[origin + 2 * b] += ((word & NARROW_ROWS) << targets.count_shift) | hessian
+            kept.cells[origin + 2 * b + 1] += word >> GRADIENT_SHIFT
 
 
 @inline
@@ -73,26 +108,20 @@ def accumulate_rows(
     targets: Targets,
     entries: Entries,
     scratch: Scratch,
-    run: tuple[int, int],
+    ends: tuple[int, int, int],
     kept: Kept,
     base: int,
 ) -> None:
-    """Add entries to every column of the kept histogram at word `base`.
-
-    Where a booster has rows enough, they first add up in cells of one word, of which L1 holds twice as many.
-    """
-    for first in range(0, table.columns, WIDTH):
-        last = min(first + WIDTH, table.columns)
-        origin, bins = table.offsets[first], table.offsets[last] - table.offsets[first]
-        if holds_gradients(targets) and bins * scratch.narrow_rows <= (run[1] - run[0]) * (last - first):
-            add_rows(table, targets, entries, scratch, run, first, (scratch.narrow, -origin, 0), True)
-            for b in range(bins):
-                word, at, scratch.narrow[b] = scratch.narrow[b], base + 2 * (origin + b), 0
-                hessian = (word & ((1 << GRADIENT_SHIFT) - 1)) >> COUNT_BITS
-                kept.cells[at] += ((word & NARROW_ROWS) << targets.count_shift) | hessian
-                kept.cells[at + 1] += word >> GRADIENT_SHIFT
+    """Add entries to every column of the kept histogram at word `base`. ends: the first three fields of a Run."""
+    start, stop, last = ends
+    for first in range(0, table.columns, ROW_COLUMNS):
+        width = min(ROW_COLUMNS, table.columns - first)
+        run, bins = Run(start, stop, last, first, width), table.offsets[first + width] - table.offsets[first]
+        narrow = holds_gradients(targets) and holds_bytes(table.by_row)
+        if narrow and bins * scratch.narrow_rows <= (stop - start) * width:
+            add_narrow_rows(table, targets, entries, scratch, run, kept, base)
         else:
-            add_rows(table, targets, entries, scratch, run, first, (kept.cells, base, kept.stride), False)
+            add_rows(table, targets, entries, scratch, run, kept, base)
 
 
 @inline
@@ -115,7 +144,7 @@ def sum_node(
             break
         stop, first = min(start + PASS_ROWS, run.stop), 0
         if count == table.columns and table.row_stride >= LANES:
-            accumulate_rows(table, targets, entries, scratch, (start, stop), kept, end - kept.size)
+            accumulate_rows(table, targets, entries, scratch, (start, stop, run.stop - 1), kept, end - kept.size)
             first = count
         while first < count:
             last, bins = first, 0
@@ -155,9 +184,9 @@ def build_histograms(
 
 
 @kernel
-def combine_histograms(cells: Array, places: Array, others: Array, sign: int) -> None:
-    """cells[places[i]] += sign * cells[others[i]], for cells of [histograms, words]."""
-    for i in range(len(places)):
-        histogram, other = cells[places[i]], cells[others[i]]
-        for word in range(len(histogram)):
+def combine_histograms(cells: Array, steps: Array, start: int, stop: int) -> None:
+    """Take the steps of some Sums in words start:stop of cells [histograms, words]."""
+    for step in range(len(steps)):
+        histogram, other, sign = cells[steps[step, 0]], cells[steps[step, 1]], steps[step, 2]
+        for word in range(np.uint64(start), np.uint64(stop)):
             histogram[word] += sign * other[word]

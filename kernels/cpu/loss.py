@@ -36,9 +36,9 @@ class Rows(NamedTuple):
 class Found(NamedTuple):
     """The parts of Slopes, for one task. The largest values are held as their bits."""
 
-    largest: Array  # int64 [2 * outputs + 1]: the loss comes last
     sums: Array  # int64 [8]
     sampled: Array
+    largest: Array  # int64 [2 * outputs + 1]: the loss comes last
     work: Array  # float64 [4 * STRETCH]
 
 
@@ -190,7 +190,7 @@ def weigh_gradients(rows: Rows, first: int, size: int, found: Found) -> int:
 
 @kernel
 def move_rows(whole_rows: Rows, whole_move: Move, block: int, start: int, stop: int, whole_found: Found) -> None:
-    """Make the Move for rows start:stop, which are whole blocks."""
+    """Make the Move for rows start:stop."""
     rows, move, found = pointers(whole_rows), pointers(whole_move), pointers(whole_found)
     first = start
     while first < stop:

@@ -1,5 +1,9 @@
 """A booster's rows on the CPU: finding their leaves, the sums of each leaf, and the digits of its residuals."""
 
+from functools import reduce
+from operator import iadd
+from typing import NamedTuple
+
 import numpy as np
 
 from .. import threads
@@ -7,8 +11,8 @@ from ..arithmetic import ldexp, sort_key
 from ..arrays import to_host
 from ..boosting import BinnedTrees, Boosted, Digits, Move, Slopes
 from ..contract import Array, BinnedTable, Gradients
-from ..intrinsics import add_words, pointers, prefetch
-from ..jit import kernel
+from ..intrinsics import add_words, keep_scalar, pointers, prefetch_far
+from ..jit import inline, kernel
 from ..lanes import SWEPT_ROWS
 from ..plan import LEAF_WORDS, count_shift
 from .leaf import halves
@@ -17,8 +21,33 @@ from .records import Tuning
 from .statistics import fixed_weight
 from .walk import Plan, find_ends, make_plan
 
-ROW_CELLS = 32  # a thread takes at least the rows of one turn of the level loop on this many columns
+ROW_CELLS = 64  # a thread takes at least the rows of one turn of the level loop on this many columns
+FETCHED_COLUMNS = 64  # a tree reads few of a wider table's
 TASK_MARGINS = 1 << 23  # and at most this many margins, so that Ctrl-C is heard
+
+
+class Swept(NamedTuple):
+    """For SWEPT_ROWS rows."""
+
+    labels: Array  # uint8
+    words: Array  # int64: the halves of a row's gradient and of its hessian
+
+
+@inline
+def add_to_leaves(rows: Rows, exponents: Array, output: int, first: int, size: int, words: Array, sums: Array) -> None:
+    """In two loops, of which the first vectorises."""
+    at, factors = output * rows.size + first, (ldexp(1.0, -exponents[output, 0]), ldexp(1.0, -exponents[output, 1]))
+    for i in range(size):
+        words[4 * i], words[4 * i + 1] = halves(rows.gradients[at + i] * factors[0])
+        words[4 * i + 2], words[4 * i + 3] = halves(rows.hessians[at + i] * factors[1])
+    for i in range(size):
+        keep_scalar()
+        if i & 7 == 0:
+            prefetch_far(rows.gradients, at + size + i)
+            prefetch_far(rows.hessians, at + size + i)
+        place = rows.leaves[at + i] * LEAF_WORDS
+        sums[np.uint64(place)] += rows.hessians[at + i] > 0.0
+        add_words(sums, place + 1, (words[4 * i], words[4 * i + 1], words[4 * i + 2], words[4 * i + 3]))
 
 
 @kernel
@@ -27,23 +56,19 @@ def find_leaves(
 ) -> None:
     """Note the leaves of rows start:stop, and add the rows to sums [nodes * LEAF_WORDS]."""
     table, rows, plan = pointers(whole_table), pointers(whole_rows), pointers(whole_plan)
-    labels = np.empty(SWEPT_ROWS, np.uint8)
+    room = Swept(np.empty(SWEPT_ROWS, np.uint8), np.empty(4 * SWEPT_ROWS, np.int64))
     for first in range(start, stop, SWEPT_ROWS):
         last = min(first + SWEPT_ROWS, stop)
         for output in range(rows.outputs):
-            at = output * rows.size
-            find_ends(table.by_column, table.rows, plan, output, first, last, labels, rows.leaves, at)
+            find_ends(
+                table.by_column, table.rows, plan, output, first, last, room.labels, rows.leaves, output * rows.size
+            )
+            # The next rows' bins lie in too many places for the processor to guess.
+            for column in range(min(table.columns, FETCHED_COLUMNS) * (output == 0)):
+                for line in range(0, SWEPT_ROWS, 64):
+                    prefetch_far(table.by_column, column * table.rows + last + line)
             if len(exponents):
-                factors = ldexp(1.0, -exponents[output, 0]), ldexp(1.0, -exponents[output, 1])
-                for i in range(at + first, at + last):
-                    line = (
-                        i - at - first
-                    )  # of the next rows' bins, which lie in too many places for the processor to guess
-                    prefetch(table.by_column, min(line >> 3, table.columns - 1) * table.rows + last + (line & 7) * 64)
-                    place = rows.leaves[i] * LEAF_WORDS
-                    words = halves(rows.gradients[i] * factors[0]) + halves(rows.hessians[i] * factors[1])
-                    sums[np.uint64(place)] += rows.hessians[i] > 0.0
-                    add_words(sums, place + 1, words)
+                add_to_leaves(rows, exponents, output, first, last - first, pointers(room).words, sums)
 
 
 @kernel
@@ -69,35 +94,24 @@ class CpuMargins:
         self.rows = Rows(
             count, outputs, boosted.targets, *weights, margins, np.zeros(size, np.uint32), *self.gradients[:2]
         )
-        # A Move shares out whole blocks. The other passes give each thread one task, since each has sums of its own.
         self.blocks = -(-count // self.block)
-        least = tuning.level_cells // (ROW_CELLS * outputs)
-        most = TASK_MARGINS // outputs
-        blocks = min(max(least // self.block, self.blocks // (4 * thread_count)), most // self.block)
-        self.moves = threads.slices(count, self.block * max(1, blocks))
-        self.shares = threads.slices(count, min(max(-(-count // thread_count), least), most))
+        least, most = tuning.level_cells // (ROW_CELLS * outputs), TASK_MARGINS // outputs
+        self.shares = threads.tapered(count, thread_count, least, most)
 
     def move(self, move: Move) -> Slopes:
-        outputs, sampled = self.rows.outputs, np.zeros(self.blocks, np.int64)
-        found = np.zeros((len(self.moves), 2 * outputs + 9), np.int64)
+        def call(part: slice) -> Array:
+            found = np.zeros(8 + self.blocks + 2 * self.rows.outputs + 1, np.int64)
+            own = Found(found[:8], found[8 : 8 + self.blocks], found[8 + self.blocks :], np.empty(4 * STRETCH))
+            move_rows(self.rows, move, self.block, part.start, part.stop, own)
+            return found
 
-        def call(task: int) -> None:
-            own, part = found[task].copy(), self.moves[task]  # threads must not share a cache line
-            move_rows(
-                self.rows,
-                move,
-                self.block,
-                part.start,
-                part.stop,
-                Found(own[8:], own[:8], sampled, np.empty(4 * STRETCH)),
-            )
-            found[task] = own
-
-        threads.run(call, range(len(self.moves)), self.threads)
-        largest = found[:, 8:].max(axis=0).view(np.float64)
-        return Slopes(
-            largest[:-1].reshape(-1, 2), float(largest[-1]), found[:, :8].sum(axis=0).reshape(2, 2, 2), sampled
-        )
+        found, *others = threads.run(call, self.shares, self.threads)
+        sums, largest = found[: 8 + self.blocks], found[8 + self.blocks :]
+        for other in others:
+            sums += other[: len(sums)]
+            np.maximum(largest, other[len(sums) :], out=largest)
+        sizes = largest.view(np.float64)
+        return Slopes(sizes[:-1].reshape(-1, 2), float(sizes[-1]), sums[:8].reshape(2, 2, 2), sums[8:])
 
     def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
         plan = make_plan(trees, self.table.offsets, self.level_rules)
@@ -107,7 +121,7 @@ class CpuMargins:
             find_leaves(self.table, self.rows, plan, exponents, part.start, part.stop, sums)
             return sums
 
-        return np.sum(threads.run(call, self.shares, self.threads), axis=0).reshape(-1, LEAF_WORDS)
+        return reduce(iadd, threads.run(call, self.shares, self.threads)).reshape(-1, LEAF_WORDS)
 
     def count_digits(self, digits: Digits) -> Array:
         def call(part: slice) -> Array:
@@ -115,7 +129,7 @@ class CpuMargins:
             count_digits(self.rows, digits, part.start, part.stop, counts)
             return counts
 
-        return np.sum(threads.run(call, self.shares, self.threads), axis=0)
+        return reduce(iadd, threads.run(call, self.shares, self.threads))
 
     def fetch(self) -> Array:
         return self.rows.margins.reshape(self.rows.outputs, -1).T.copy()

@@ -103,9 +103,20 @@ def refine_gradients(targets: Targets, rows: int, entries: Entries, scratch: Scr
 
 @kernel
 def fill_gradients(
-    whole_targets: Targets, rows: int, block: int, roots: Array, starts: Array, first: int, last: int, whole: Entries
+    whole_targets: Targets,
+    rows: int,
+    block: int,
+    first_row: int,
+    roots: Array,
+    starts: Array,
+    first: int,
+    last: int,
+    whole: Entries,
 ) -> None:
-    """Write the entries of (tree, block) pairs first:last. starts: [blocks + 1], within a root's entries."""
+    """Write the entries of (tree, block) pairs first:last. starts: [blocks + 1], within a root's entries.
+
+    first_row: as in Round.
+    """
     targets, entries, blocks = pointers(whole_targets), pointers(whole), len(starts) - 1
     for pair in range(first, last):
         root, row = roots[pair // blocks], pair % blocks * block
@@ -115,10 +126,13 @@ def fill_gradients(
             for i in range(stop - at):
                 gradient, hessian = targets.values[offset + row + i], targets.weights[offset + row + i]
                 entries.rows[at + i] = row + i
-                entries.statistics[at + i] = rounded(gradient, hessian, factors, mix(path, row + i))
+                entries.statistics[at + i] = rounded(gradient, hessian, factors, mix(path, first_row + row + i))
             continue
         while at < stop:
             gradient, hessian = targets.values[offset + row], targets.weights[offset + row]
-            entries.rows[at], entries.statistics[at] = row, rounded(gradient, hessian, factors, mix(path, row))
+            entries.rows[at], entries.statistics[at] = (
+                row,
+                rounded(gradient, hessian, factors, mix(path, first_row + row)),
+            )
             at += hessian > 0.0
             row += 1

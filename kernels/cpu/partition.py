@@ -6,13 +6,14 @@ import numpy as np
 
 from ..arithmetic import mix
 from ..contract import Array, BinnedTable, Entries
-from ..intrinsics import count_ones, keep_scalar, pointers, prefetch
+from ..intrinsics import count_ones, keep_scalar, pointers, prefetch_far
 from ..jit import inline, kernel
 from ..lanes import LANES, copy_lanes
-from .columns import PREFETCH_AHEAD, layout
+from .columns import layout
 from .records import Pools, Scratch
 
 VOTED_ROWS = 512
+AHEAD = 256  # entries whose bins are being fetched: a vote is so short that a trip to memory takes this many
 
 
 @inline
@@ -52,9 +53,9 @@ def partition_run(
         for group in range(groups):  # apart from the moves, so that no load waits for one
             i = first + group * LANES
             mask: Any = 0
-            if sparse and i + PREFETCH_AHEAD < rest:
+            if sparse and i + AHEAD < rest:
                 for lane in range(LANES):
-                    prefetch(bins, entries.rows[i + PREFETCH_AHEAD + lane] * row_stride + source)
+                    prefetch_far(bins, entries.rows[i + AHEAD + lane] * row_stride + source)
             if size:
                 for lane in range(LANES):
                     mask |= (scratch.listed[bins[entries.rows[i + lane] * row_stride + source]] ^ missing_left) << lane
@@ -78,10 +79,7 @@ def partition_run(
         left += goes_left
         right += 1 - goes_left
     for i in range(right):
-        entries.rows[left + i], entries.statistics[left + i] = (
-            scratch.spare_rows[i],
-            scratch.spare_statistics[i],
-        )
+        entries.rows[left + i], entries.statistics[left + i] = scratch.spare_rows[i], scratch.spare_statistics[i]
     for j in range(size):
         keep_scalar()
         scratch.listed[categories[split.start + j] + 1] = 0
@@ -121,13 +119,19 @@ def partition_pieces(
 
 @kernel
 def join_pieces(
-    whole_entries: Entries, nodes: Array, splits: Array, pieces: Array, first_pieces: Array, children: Array
+    whole_entries: Entries,
+    nodes: Array,
+    splits: Array,
+    pieces: Array,
+    first_pieces: Array,
+    children: Array,
+    share: tuple[int, int],
 ) -> None:
     """Make each node's partitioned pieces one partition, and open children[2 * node] and the next.
 
     Right entries before the node's middle change places with left entries after it, a stretch at a time:
     [LL RR][LL RR] becomes [LL LL][RR RR]. Rows stay ascending within each stretch, which is all that the
-    cache needs, and no sum depends on their order.
+    cache needs, and no sum depends on their order. share: (k, n), to move the k-th of n parts of each stretch.
     """
     rows, statistics = pointers(whole_entries)
     for n in range(len(nodes)):
@@ -142,9 +146,10 @@ def join_pieces(
                     giver += 1
                     source = max(source, pieces[giver, 1])
                 length = min(end - at, pieces[giver, 3] - source)
-                for i in range(length):
+                for i in range(length * share[0] // share[1], length * (share[0] + 1) // share[1]):
                     rows[at + i], rows[source + i] = rows[source + i], rows[at + i]
                     statistics[at + i], statistics[source + i] = statistics[source + i], statistics[at + i]
                 at, source = at + length, source + length
-        open_child(node, children[2 * n], 0, node.start, middle, splits[n].child)
-        open_child(node, children[2 * n + 1], 1, middle, node.stop, splits[n].child + 1)
+        if share[0] == 0:
+            open_child(node, children[2 * n], 0, node.start, middle, splits[n].child)
+            open_child(node, children[2 * n + 1], 1, middle, node.stop, splits[n].child + 1)

@@ -10,8 +10,8 @@ from ..contract import Array
 class Tuning(NamedTuple):
     """Sizes that trade speed against memory and balance. None of them changes a model."""
 
-    subtree_rows: int = 65_536  # a node up to this size is finished in one task, while its rows are in cache
-    boosted_rows: int = 524_288  # the same for a booster, whose shallow trees gain less from the cache
+    subtree_rows: int = 1 << 20  # the largest node that a thread partitions alone, in spare entries of its own
+    multiway_rows: int = 65_536  # the same for a multiway tree, whose subtrees are copied
     level_cells: int = 1 << 21  # summing this many takes a thread about as long as the level loop takes to turn
     subtract_rows: int = 128  # a smaller node is summed, however narrow its histogram
     task_rows: int = 8_192  # less work than this does not repay a call and a thread's waking

@@ -1,19 +1,21 @@
 """Sampling: which rows each tree gets, and the entries of its root."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import threads
-from ..arithmetic import BLOCK_SHARES, FIRST_BLOCK, LOW_HALF, ROOT_PATH, below, fraction, mix
+from ..arithmetic import BLOCK_SHARES, FIRST_BLOCK, GRADIENT_BITS, LOW_HALF, ROOT_PATH, below, fraction, mix
 from ..contract import Array, Entries, Job, Round, Sampling, Targets
 from ..intrinsics import holds_integers, pointers
-from ..jit import kernel
-from ..plan import Scale, block_shares, from_row, gradient_units, unit_exponent
+from ..jit import inline, kernel
+from ..plan import Scale, block_shares, hessian_bits, unit_exponent
 from ..stretches import extremes
 from .newton import fill_gradients
 from .records import OPEN_NODE
 from .statistics import fixed_target, fixed_weight
+
+LEAST_BLOCKS, MOST_BLOCKS = 2, 512  # of a task: enough to repay a thread's waking, and few enough to hear Ctrl-C
 
 
 class Urn(NamedTuple):
@@ -129,14 +131,19 @@ def fill_blocks(
             row += 1
 
 
+@inline
+def open_root(root: Any, tree: int, seed: int, start: int, stop: int) -> None:
+    """Fill in all but the scales of an OPEN_NODE that is zeros."""
+    root.start, root.stop, root.number = start, stop, tree
+    root.path, root.histogram, root.heir = mix(seed, ROOT_PATH), -1, -1
+    root.low, root.high = -np.inf, np.inf
+
+
 @kernel
 def open_roots(seeds: Array, starts: Array, roots: Array) -> None:
-    """Fill in all but the scales of OPEN_NODE that are zeros. starts: [trees + 1]."""
+    """starts: [trees + 1]."""
     for tree in range(len(seeds)):
-        root = roots[tree]
-        root.start, root.stop, root.number = starts[tree], starts[tree + 1], tree
-        root.path, root.histogram, root.heir = mix(seeds[tree], ROOT_PATH), -1, -1
-        root.low, root.high = -np.inf, np.inf
+        open_root(roots[tree], tree, seeds[tree], starts[tree], starts[tree + 1])
 
 
 def count_classes(statistics: Array, slots: int) -> Array:
@@ -166,8 +173,10 @@ def balance_classes(slots: int, statistics: Array) -> int:
     return exponent
 
 
-def _tasks(urn: Urn | Sampling, trees: int) -> list[slice]:
-    return threads.slices(trees * -(-urn.rows // urn.block), max(1, 4 * urn.block // min(urn.block, urn.rows)))
+def _tasks(urn: Urn | Sampling, trees: int, thread_count: int) -> list[slice]:
+    """Of (tree, block) pairs."""
+    block = max(1, urn.block // urn.rows)  # the pairs that have as many rows as a whole one
+    return threads.tapered(trees * -(-urn.rows // urn.block), thread_count, LEAST_BLOCKS * block, MOST_BLOCKS * block)
 
 
 def draw_counts(urn: Urn, seeds: Array, thread_count: int) -> tuple[Array, Array]:
@@ -175,30 +184,39 @@ def draw_counts(urn: Urn, seeds: Array, thread_count: int) -> tuple[Array, Array
     counts, drawn = np.empty((len(seeds), urn.rows), np.uint32), np.empty(len(seeds) * urn.blocks, np.int64)
     threads.run(
         lambda task: draw_blocks(urn, seeds, task.start, task.stop, counts, drawn),
-        _tasks(urn, len(seeds)),
+        _tasks(urn, len(seeds), thread_count),
         thread_count,
     )
     return counts, drawn
 
 
+@kernel
+def open_gradient_roots(start: Round, first: int, hessian_bits: int, starts: Array, roots: Array) -> int:
+    """Fill in zeroed roots, from output `first` on, and the `starts` of `fill_gradients`. Returns a root's size."""
+    size = 0
+    for block in range(len(start.sampled)):
+        size += start.sampled[block]
+        starts[block + 1] = size
+    for tree in range(len(roots)):
+        root, output = roots[tree], first + tree
+        open_root(root, tree, start.seeds[output], tree * size, (tree + 1) * size)
+        root.output, root.target_exponent = output, start.exponents[output, 0] - GRADIENT_BITS
+        root.weight_exponent = start.exponents[output, 1] - hessian_bits
+    return size
+
+
 def gradient_roots(job: Job, start: Round, outputs: slice, room: Entries, thread_count: int) -> tuple[Array, Entries]:
     """One OPEN_NODE for each of a round's `outputs`, and their entries, which lie in `room` if they fit."""
     rows, block, seeds = job.table.rows, job.sampling.block, start.seeds[outputs]
-    starts = np.zeros(len(start.sampled) + 1, np.int64)
-    size = int(np.cumsum(start.sampled, out=starts[1:])[-1])
-    roots = np.zeros(len(seeds), OPEN_NODE)
-    open_roots(seeds, np.arange(len(seeds) + 1) * size, roots)
-    roots["output"] = range(outputs.start, outputs.stop)
-    roots["target_exponent"], roots["weight_exponent"] = gradient_units(
-        start.exponents[outputs], job.targets.count_shift
-    ).T
-    keyed = roots.copy()
-    keyed["path"] = from_row(roots["path"], start.first_row)
+    starts, roots = np.zeros(len(start.sampled) + 1, np.int64), np.zeros(len(seeds), OPEN_NODE)
+    size = open_gradient_roots(start, outputs.start, hessian_bits(job.targets.count_shift), starts, roots)
     if len(room.rows) < size * len(seeds):
         room = Entries(np.empty(rows * len(seeds), np.uint32), np.empty(rows * len(seeds), np.int64))
     threads.run(
-        lambda task: fill_gradients(job.targets, rows, block, keyed, starts, task.start, task.stop, room),
-        _tasks(job.sampling, len(seeds)),
+        lambda task: fill_gradients(
+            job.targets, rows, block, start.first_row, roots, starts, task.start, task.stop, room
+        ),
+        _tasks(job.sampling, len(seeds), thread_count),
         thread_count,
     )
     return roots, room
@@ -212,7 +230,7 @@ def fill_roots(
     entries = Entries(np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.int64))
     threads.run(
         lambda task: fill_blocks(targets, urn, scale, counts, starts, task.start, task.stop, entries),
-        _tasks(urn, len(drawn) // urn.blocks),
+        _tasks(urn, len(drawn) // urn.blocks, thread_count),
         thread_count,
     )
     return starts[:: urn.blocks].copy(), entries

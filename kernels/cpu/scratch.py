@@ -7,11 +7,12 @@ import numpy as np
 
 from ..arithmetic import entropy_terms
 from ..contract import NODE, Array, Entries, Job
+from ..intrinsics import COLUMN_CELLS, ROW_COLUMNS
 from ..lanes import LANES
 from ..plan import hessian_bits, words_in_cell
 from .gain import FIRST_TARGET
 from .histogram import FLAG_BYTES
-from .kept import STAGED_ROWS, WIDTH
+from .kept import STAGED_ROWS
 from .partition import VOTED_ROWS
 from .records import OPEN_NODE, Pools, Scratch, Tuning
 from .settle import Progress
@@ -26,7 +27,7 @@ def with_room(entries: Entries, size: int) -> Entries:
 
 
 @dataclass
-class Bench:
+class Room:
     """Scratch, and the arrays that `settle_nodes` fills."""
 
     scratch: Scratch
@@ -35,7 +36,7 @@ class Bench:
     pools: Pools
     most_branches: int
 
-    def make_room(self, progress: Progress) -> None:
+    def enlarge(self, progress: Progress) -> None:
         """Grow any array that one more node could overflow."""
         self.stack = _at_least(self.stack, progress.open + self.most_branches)
         self.records = _at_least(self.records, progress.records + self.most_branches)
@@ -44,8 +45,15 @@ class Bench:
             _at_least(self.pools.values, progress.values + len(self.scratch.class_sums) + 1),
         )
 
+    def load(self, nodes: Array) -> None:
+        """Put OPEN_NODE on the stack, numbered as their records will be, with room for as many again."""
+        count = len(nodes)
+        self.enlarge(Progress(2 * count, 2 * count, 0, 0, 0, False))
+        self.stack[:count] = nodes
+        self.stack["number"][:count] = np.arange(count)
+
     def output(self, progress: Progress) -> tuple[Array, Array, Array]:
-        """What is filled, until the bench is used again."""
+        """What is filled, until the room is used again."""
         return (
             self.records[: progress.records],
             self.pools.categories[: progress.categories],
@@ -53,16 +61,16 @@ class Bench:
         )
 
 
-def make_bench(
+def make_room(
     job: Job, tuning: Tuning, firsts: Iterator[int], own: int, unused: Array, stop: Array, summed: bool
-) -> Bench:
+) -> Room:
     """This thread alone gets `own` kept histograms, from the next of `firsts` on."""
     table, slots, first_own = job.table, job.targets.slots, next(firsts)
     # Unrolled and vector loops run a few places past the last bin.
     bins = (int(np.diff(table.offsets).max()) // FLAG_BYTES + 2) * FLAG_BYTES
     # An odd number of cache lines, so that the slots of one bin do not share a set of the cache.
     stride = max(bins, tuning.group_bins) // 16 * 16 + 8
-    spare = min(table.rows, max(tuning.boosted_rows if job.boosted else tuning.subtree_rows, tuning.piece_rows))
+    spare = min(table.rows, max(tuning.subtree_rows, tuning.piece_rows))
     scratch = Scratch(
         cells=np.zeros(slots * stride * words_in_cell(job.targets), np.int64),
         seen=np.zeros(stride, np.uint8),
@@ -72,8 +80,8 @@ def make_bench(
         places=np.empty(table.columns, np.int64),
         sources=np.empty(table.columns, np.int64),
         first_cells=np.resize(table.offsets, table.row_stride).astype(np.uint32),
-        staged=np.empty(STAGED_ROWS * WIDTH, np.uint32),
-        narrow=np.zeros(min(table.offsets[-1], WIDTH * bins) * job.boosted, np.int64),
+        staged=np.empty(STAGED_ROWS * ROW_COLUMNS, np.uint32),
+        narrow=np.zeros(ROW_COLUMNS * COLUMN_CELLS * job.boosted, np.int64),
         occupied=np.empty(bins, np.int64),
         sums=np.zeros(2 * (FIRST_TARGET + max(slots, 2)) * (bins + 8), np.int64),
         line_stride=bins + 8,
@@ -112,4 +120,4 @@ def make_bench(
     )
     items = tuning.output_items
     pools = Pools(np.empty(items, np.uint16), np.empty(items))
-    return Bench(scratch, np.empty(items // 64, OPEN_NODE), np.empty(items, NODE), pools, bins if job.multiway else 2)
+    return Room(scratch, np.empty(items // 64, OPEN_NODE), np.empty(items, NODE), pools, bins if job.multiway else 2)

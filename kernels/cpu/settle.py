@@ -21,6 +21,9 @@ from .split import best_split
 from .statistics import has_real_weights, refine_targets, refine_weights, tally
 from .textbook import is_pure_enough
 
+TALLIED_ROWS = 4  # tallying this many rows takes as long as one cell of a histogram
+MOST_LEVELS = 8  # below these, many rows have reached their leaves
+
 
 class Task(NamedTuple):
     """Nodes to settle, and room for the results."""
@@ -30,6 +33,8 @@ class Task(NamedTuple):
     records: Array  # NODE
     descend: bool  # partition each split and settle its children too, depth first
     most_branches: int
+    idle: Array  # int64 [1]: above 0 while a thread has no work
+    least_rows: int  # a subtree repays handing over if its rows, times its levels up to MOST_LEVELS, are this many
 
 
 class Progress(NamedTuple):
@@ -40,6 +45,7 @@ class Progress(NamedTuple):
     categories: int
     values: int
     entries: int  # how many a multiway partition found no room for, or 0
+    offers: bool  # the node at the bottom of the stack may go to an idle thread
 
 
 @inline
@@ -97,7 +103,9 @@ def examine(
     if refined:
         node.histogram = -1
     weight, present = 0, 1
-    if may_split or holds_integers(targets.values):
+    if node.histogram >= 0 and node.stop - node.start > TALLIED_ROWS * targets.slots * kept.widest:
+        weight, present = tally_kept(table, targets, scratch, kept, node.histogram)
+    elif may_split or holds_integers(targets.values):
         weight, present = tally(targets, entries, scratch, node.start, node.stop)
     terms = terms_of(rule, node, weight, present, no_newton())
     return terms, may_split and (present > 1 or not holds_integers(targets.values))
@@ -169,6 +177,16 @@ def halve(
         node.histogram = smaller.heir = parent
 
 
+@inline
+def may_offer(rule: SplitRule, task: Task) -> bool:
+    """Whether the two lowest nodes of the stack are each worth a thread, and the lowest has its histogram by now."""
+    for at in range(2):
+        node = task.stack[at]
+        if (node.stop - node.start) * min(rule.max_depth - node.depth - 1, MOST_LEVELS) < task.least_rows:
+            return False
+    return task.stack[1].heir < 0
+
+
 @kernel
 def settle_nodes(
     whole_table: BinnedTable,
@@ -182,21 +200,23 @@ def settle_nodes(
     whole_pools: Pools,
     task: Task,
     progress: Progress,
-) -> tuple[int, int, int, int, int]:
-    """Work until the stack is empty or an output may overflow. Returns the Progress to go on from.
+) -> tuple[int, int, int, int, int, bool]:
+    """Work until the stack is empty, an output may overflow, or a node is on offer. Returns the Progress to go on from.
 
     To descend through multiway splits, the nodes must lie in the order of the stack, in entries of their own.
     All beyond the top node is then free, and its children, which may share rows, are made there.
     """
     table, targets, entries = pointers(whole_table), pointers(whole_targets), pointers(whole_entries)
     scratch, kept, pools = pointers(whole_scratch), pointers(whole_kept), pointers(whole_pools)
-    top, records, categories, values, _ = progress
+    top, records, categories, values, _, _ = progress
     while (
         0 < top <= len(task.stack) - task.most_branches + 1
         and records + task.most_branches <= len(task.records)
         and categories + kept.widest <= len(whole_pools.categories)
         and values + 2 * targets.slots + 1 <= len(whole_pools.values)
     ):
+        if task.idle[0] > 0 and top > 1 and records > progress.records and may_offer(rule, task):
+            return top, records, categories, values, 0, True
         top -= 1
         node = task.stack[top]
         start, stop, number = node.start, node.stop, node.number
@@ -221,7 +241,7 @@ def settle_nodes(
                     map_categories(scratch, record, pools.categories)
                     total = size_branches(table, entries, scratch, node, record, branches)
                     if stop + total > len(whole_entries.rows):
-                        return top + 1, records, categories, values, stop + total
+                        return top + 1, records, categories, values, stop + total, False
                     fill_branches(table, entries, scratch, node, record, branches, entries, stop)
                     for i in range(total):
                         entries.rows[start + i] = entries.rows[stop + i]
@@ -246,7 +266,7 @@ def settle_nodes(
             record.start, record.size = values, 1
             number_leaf(targets, entries, scratch, node, pools.values, values)
             values += 3
-    return top, records, categories, values, 0
+    return top, records, categories, values, 0, False
 
 
 @kernel

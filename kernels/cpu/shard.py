@@ -3,11 +3,11 @@
 import numpy as np
 
 from ..contract import Array, Entries, Job, Nodes, Round
-from ..host.merge import NodeStore
 from ..plan import histogram_shape, with_every_column
 from .histogram import Kept
 from .records import Pools, Tuning
 from .sample import gradient_roots
+from .schedule import Sums
 from .workspace import CpuWorkspace
 
 
@@ -32,7 +32,7 @@ class CpuShard(CpuWorkspace):
         self.kept = Kept(self.room, size, stride, widest, 0, self.job.rule.max_features == self.job.table.columns)
         nodes, filled = nodes.copy(), nodes["stop"] > nodes["start"]
         nodes["histogram"], self.cells[np.flatnonzero(~filled)] = np.arange(len(nodes)), 0
-        self._sum(self.entries, nodes[filled], np.arange(len(nodes), count))
+        self._sum(self.entries, Sums(nodes[filled], np.arange(len(nodes), count), np.empty((0, 3), np.int64)))
         return self.cells[: len(nodes)]
 
     def halve(self, nodes: Array, records: Array, categories: Array) -> Array:
@@ -56,6 +56,4 @@ class Scanner(CpuWorkspace):
         """Each OPEN_NODE's best split from its row of `cells`, or a leaf without values. `nodes` learn the rest."""
         job = with_every_column(self.job) if every_column else self.job
         self.kept = Kept(cells.reshape(-1), *histogram_shape(job), 0, job.rule.max_features == job.table.columns)
-        store = NodeStore().start(nodes["number"])
-        self._settle(self.entries, nodes, self.job.rule, False, store.add)
-        return store.whole()
+        return self._settle(self.entries, nodes, self.job.rule)

@@ -12,8 +12,9 @@ import cupy
 import numpy as np
 
 from ..contract import C45, LEAF, NODE, Array, Histograms, Job, Nodes, Round, Textbook
+from ..host.heirs import find_heirs
 from ..host.merge import compact_nodes
-from ..plan import branch_counts, find_heirs, hessian_bits, histogram_shape, root_scale, words_in_cell
+from ..plan import branch_counts, hessian_bits, histogram_shape, root_scale, words_in_cell
 from . import memory
 from .launch import blocks_for, module, upload
 from .sample import gradient_roots, make_urn, new_entries, sample_roots
@@ -266,5 +267,5 @@ class CudaWorkspace:
             following.parents = Histograms(cells, parents)
         return following
 
-    def finish(self, frontier: CudaFrontier, deliver: Callable[[Nodes], None]) -> None:
+    def finish(self, frontier: CudaFrontier, deliver: Callable[[Nodes], int]) -> None:
         """A GPU has threads enough for every node of a level, and sets none aside."""

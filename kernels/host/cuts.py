@@ -20,12 +20,15 @@ def is_picked(row: int, rows: int, wanted: int) -> bool:
 
 
 @kernel
-def pick_rows(rows: int, wanted: int, picked: Array) -> int:
-    """List about `wanted` rows, by a hash of their numbers. As rows are added, none joins the sample late."""
+def pick_rows(start: int, stop: int, rows: int, wanted: int, picked: Array) -> int:
+    """List those of rows start:stop that are among about `wanted` of all, by a hash of their numbers.
+
+    As rows are added, none joins the sample late.
+    """
     count = 0
-    for row in range(rows):
+    for row in range(start, stop):
         picked[count] = row
-        count += is_picked(row, rows, wanted) and count < len(picked) - 1
+        count += is_picked(row, rows, wanted)
     return count
 
 
@@ -53,6 +56,19 @@ def count_distinct(values: Array, distinct: Array, counts: Array) -> int:
             distinct[size], counts[size] = values[i] + 0.0, 0
             size += 1
         counts[size - 1] += 1
+    return size
+
+
+@kernel
+def merge_values(values: Array, counts: Array, added: Array, known: Array, sampled: Array) -> int:
+    """Merge two ascending sets, of which the `added` have counts of 0. Returns the size of their union."""
+    size, other = 0, 0
+    for i in range(len(values) + 1):
+        while other < len(added) and (i == len(values) or added[other] <= values[i]):
+            known[size], sampled[size] = added[other], 0
+            size, other = size + (i == len(values) or added[other] < values[i]), other + 1
+        if i < len(values):
+            known[size], sampled[size], size = values[i], counts[i], size + 1
     return size
 
 

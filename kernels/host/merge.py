@@ -9,16 +9,23 @@ from ..jit import kernel
 
 
 @kernel
-def place_records(part: Array, places: Array, rest: int, categories: int, values: int, records: Array) -> None:
-    """Copy a part's frontier nodes to `places` and its other records from `rest` on, and move their links."""
-    given = len(places)
-    for i in range(len(part)):
-        at = np.uint64(places[i] if i < given else rest + i - given)
-        records[at] = part[i]
-        record = records[at]
+def place_records(part: Nodes, starts: tuple[int, int, int], whole: Nodes) -> None:
+    """Copy a part's frontier nodes to their places, and all else from `starts` on, with their links moved."""
+    given, (rest, categories, values), frontier = len(part.numbers), starts, len(whole.numbers)
+    for i in range(len(part.records)):
+        at = part.numbers[i] + 0 if i < given else rest + i - given
+        if i < given and at <= whole.numbers[frontier - 1]:
+            at = np.searchsorted(whole.numbers, at)
+            whole.gains[at] = part.gains[i]
+        whole.records[np.uint64(at)] = part.records[i]
+        record = whole.records[np.uint64(at)]
         leaf = record.feature == LEAF
         record.start += values if leaf else categories
-        record.child += rest - given if len(part) > given and not leaf else 0
+        record.child += rest - given if len(part.records) > given and not leaf else 0
+    for i in range(len(part.categories)):
+        whole.categories[np.uint64(categories + i)] = part.categories[i]
+    for i in range(len(part.values)):
+        whole.values[np.uint64(values + i)] = part.values[i]
 
 
 @kernel
@@ -54,31 +61,35 @@ class NodeStore:
 
     def __init__(self) -> None:
         self._arrays: tuple[Array, ...] = np.empty(0, NODE), np.empty(0, np.uint16), np.empty(0)
-        self._lock = threading.Lock()
+        self._changed, self._copying = threading.Condition(), 0
 
     def start(self, numbers: Array) -> "NodeStore":
         """Begin anew, in the memory of the last `whole`, to which no reference may remain."""
         self._numbers, self._gains, self._filled = numbers.copy(), np.empty(len(numbers)), (len(numbers), 0, 0)
         return self
 
-    def add(self, part: Nodes) -> None:
-        """Where two parts have a node, the later one counts."""
-        places = np.searchsorted(self._numbers, part.numbers)
-        with self._lock:
-            records, categories, values = starts = self._filled
-            ends = (
-                records + len(part.records) - len(places),
-                categories + len(part.categories),
-                values + len(part.values),
-            )
+    def add(self, part: Nodes) -> int:
+        """As `deliver` in Workspace.finish. Where two parts have a node, the later one counts."""
+        sizes = len(part.records) - len(part.numbers), len(part.categories), len(part.values)
+        with self._changed:
+            starts = self._filled
+            ends = self._filled = starts[0] + sizes[0], starts[1] + sizes[1], starts[2] + sizes[2]
             if ends[0] >= 2**31 or max(ends) >= 2**32:
                 raise MemoryError("a tree has too many nodes to number; set max_depth or raise min_samples_leaf")
             for array, end in zip(self._arrays, ends, strict=True):
-                if end > len(array):
-                    array.resize(end + end // 32, refcheck=False)  # no view of it outlives the lock
-            place_records(part.records, places, *starts, self._arrays[0])
-            self._arrays[1][categories : ends[1]], self._arrays[2][values : ends[2]] = part.categories, part.values
-            self._gains[places], self._filled = part.gains, ends
+                while end > len(array):
+                    if self._copying:  # threads copy side by side, but none while an array may move
+                        self._changed.wait()
+                    else:
+                        array.resize(end + end // 32, refcheck=False)
+            self._copying += 1
+        try:
+            place_records(part, starts, Nodes(self._numbers, self._gains, *self._arrays))
+        finally:
+            with self._changed:
+                self._copying -= 1
+                self._changed.notify_all()
+        return starts[0] - len(part.numbers)
 
     def whole(self) -> Nodes:
         """Nothing may be added while this is in use."""

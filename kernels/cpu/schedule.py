@@ -1,0 +1,173 @@
+"""Planning a turn of the level loop: which nodes get a histogram, and which rows go together in a task.
+
+These are kernels because all other threads wait for them, and because after a pass over the rows numpy's code is out
+of cache, so that each of its calls takes ten times as long.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ..contract import Array
+from ..jit import inline, kernel
+from .records import OPEN_NODE
+
+TASKS_PER_THREAD = 4  # the last task to end keeps the other threads waiting for less than its own length
+
+
+class Limits(NamedTuple):
+    aside_rows: int  # a node up to this size leaves the level loop; with 0, none does
+    keep_rows: int  # a node needs more to repay a kept histogram
+    task_rows: int
+    max_depth: int
+    threads: int
+    subtracts: bool
+
+
+class Sums(NamedTuple):
+    """The histograms of a level: sum the `nodes`, then take the `steps` in order."""
+
+    nodes: Array  # OPEN_NODE
+    free: Array  # int64: histograms that nothing needs
+    steps: Array  # int64 [steps, 3]: a histogram, another, and the sign with which that is added to it
+
+
+@kernel
+def end_tasks(sizes: Array, least: int, most: int, count: int, tasks: Array) -> int:
+    """Fill tasks [items, 3] with each one's negated size, start and stop. Returns how many there are."""
+    total, made, start, size = 0, 0, 0, 0
+    for item in range(len(sizes)):
+        total += sizes[item]
+    share = max(least, min(total // count, most))
+    for item in range(len(sizes)):
+        size += sizes[item]
+        if item + 1 == len(sizes) or size + sizes[item + 1] // 2 >= share:
+            tasks[made, 0], tasks[made, 1], tasks[made, 2] = -size, start, item + 1
+            made, start, size = made + 1, item + 1, 0
+    return made
+
+
+def group_tasks(sizes: Array, threads: int, least: int, most: int = 2**62) -> list[slice]:
+    """Group consecutive items into tasks of similar size, and put the largest first."""
+    if len(sizes) < 2:
+        return [slice(0, 1)] * len(sizes)
+    tasks = np.empty((len(sizes), 3), np.int64)
+    count = end_tasks(sizes, least, most, threads * TASKS_PER_THREAD, tasks)
+    return [slice(start, stop) for _, start, stop in sorted(tasks[:count].tolist())]
+
+
+@inline
+def set_step(steps: Array, at: int, histogram: int, other: int, sign: int) -> None:
+    steps[at, 0], steps[at, 1], steps[at, 2] = histogram, other, sign
+
+
+@kernel
+def place_histograms(
+    nodes: Array, heirs: Array, held: Array, limits: Limits, aside: Array, sums: Sums
+) -> tuple[int, int, int]:
+    """Returns the lengths of the `sums`, whose first free histograms have gone to their nodes."""
+    large, holding, taken = 0, 0, np.empty(len(held), np.bool_)
+    for place in range(len(held)):
+        taken[place], holding = held[place], holding + held[place]
+    for n in range(len(nodes)):
+        size, deep = nodes[n].stop - nodes[n].start, nodes[n].depth >= limits.max_depth
+        aside[n] = size <= limits.aside_rows or (deep and limits.aside_rows > 0)
+        large += 0 if aside[n] else size
+    # Without subtraction, a kept histogram only serves to share a node among the threads.
+    share = max(limits.task_rows, large // (TASKS_PER_THREAD * limits.threads))
+    least = limits.keep_rows if limits.subtracts else max(limits.keep_rows, share)
+    may_keep, worth = np.empty(len(nodes), np.bool_), np.empty(len(nodes), np.bool_)
+    for n in range(len(nodes)):
+        holding += aside[n]
+        may_keep[n] = not aside[n] or 2 * holding <= len(held)  # the level loop must be left with room
+        worth[n] = may_keep[n] and nodes[n].stop - nodes[n].start > least and nodes[n].depth < limits.max_depth
+        if worth[n] and heirs[0, n] >= 0:
+            taken[heirs[0, n]] = True
+    free, used, steps = 0, 0, 0
+    for place in range(len(held)):
+        sums.free[free], free = place, free + (not taken[place])
+    for turn in range(2 * len(nodes)):  # the heirs come first
+        n, inherits = turn % len(nodes), turn < len(nodes)
+        wants = heirs[0, n] >= 0 if inherits else nodes[n].histogram < 0 and not aside[n]
+        if worth[n] and wants and used < free:
+            summed = heirs[1, n] if inherits else n
+            nodes[summed].histogram = sums.free[used]
+            sums.nodes[used], used = nodes[summed], used + 1
+            if inherits:
+                nodes[n].histogram = heirs[0, n]
+                set_step(sums.steps, steps, heirs[0, n], nodes[summed].histogram, -1)
+                steps += 1
+    for n in range(len(nodes)):
+        if not may_keep[n]:
+            nodes[n].histogram = -1
+        elif aside[n] and nodes[n].histogram >= 0:
+            held[nodes[n].histogram] = True
+    return used, free, steps
+
+
+def plan_level(nodes: Array, heirs: Array, held: Array, limits: Limits) -> tuple[Array, Sums]:
+    """Which of a level's OPEN_NODE are set aside, and the Sums. Nodes get their histograms, as far as there is room.
+
+    heirs: as from `find_heirs`. held: a flag for each histogram, which is set once a node takes it aside.
+    """
+    aside, count = np.empty(len(nodes), np.bool_), min(len(nodes), len(held))
+    sums = Sums(np.empty(count, OPEN_NODE), np.empty(len(held), np.int64), np.empty((count, 3), np.int64))
+    used, free, steps = place_histograms(nodes, heirs, held, limits, aside, sums)
+    return aside, Sums(sums.nodes[:used], sums.free[used:free], sums.steps[:steps])
+
+
+@kernel
+def cut_runs(sums: Sums, ends: Array, overhead: int, runs: Array, firsts: Array, steps: Array) -> int:
+    """Returns how many runs there are. Task t has runs[firsts[t]:firsts[t + 1]]."""
+    count, cuts, task, passed = 0, 0, 0, 0
+    for n in range(len(sums.nodes)):
+        node = sums.nodes[n]
+        runs[count], count = node, count + 1
+        origin, passed = passed + overhead - node.start, passed + overhead + node.stop - node.start
+        while task < len(ends) and ends[task] <= passed:
+            at = ends[task] - origin
+            if runs[count - 1].start + overhead < at < node.stop - overhead and cuts < len(sums.free):
+                runs[count], runs[count - 1].stop = node, at
+                runs[count].start, runs[count].histogram = at, sums.free[cuts]
+                set_step(steps, cuts, node.histogram, sums.free[cuts], 1)
+                count, cuts = count + 1, cuts + 1
+            task += 1
+            firsts[task] = count - (at < node.stop - overhead)
+    for step in range(len(sums.steps)):
+        set_step(steps, cuts + step, sums.steps[step, 0], sums.steps[step, 1], sums.steps[step, 2])
+    return count
+
+
+def share_sums(sums: Sums, shares: list[slice], overhead: int) -> tuple[list[Array], Array]:
+    """Each task's runs of rows, as OPEN_NODE, and the steps that follow. The free histograms hold parts of nodes.
+
+    The `shares` cut the rows of all the nodes, each of which counts as `overhead` rows more than it has.
+    """
+    runs, firsts = np.empty(len(sums.nodes) + len(shares), OPEN_NODE), np.zeros(len(shares) + 1, np.int64)
+    steps = np.empty((len(sums.steps) + len(shares), 3), np.int64)
+    count = cut_runs(sums, np.array([share.stop for share in shares]), overhead, runs, firsts, steps)
+    tasks = [runs[start:stop] for start, stop in pairwise(firsts.tolist()) if stop > start]
+    return tasks, steps[: len(sums.steps) + count - len(sums.nodes)]
+
+
+@kernel
+def fill_pieces(nodes: Array, piece_rows: int, pieces: Array, firsts: Array, sizes: Array) -> int:
+    count = 0
+    for n in range(len(nodes)):
+        start, size = nodes[n].start, nodes[n].stop - nodes[n].start
+        parts = (size + piece_rows - 1) // piece_rows
+        for part in range(parts):
+            first, last = start + size * part // parts, start + size * (part + 1) // parts
+            pieces[count, 0], pieces[count, 1], pieces[count, 2], sizes[count] = n, first, last, last - first
+            count += 1
+        firsts[n + 1] = count
+    return count
+
+
+def cut_pieces(nodes: Array, rows: int, piece_rows: int) -> tuple[Array, Array, Array]:
+    """For nodes with so many rows in all: the pieces of `partition_pieces`, each node's first, and their sizes."""
+    most = len(nodes) + rows // piece_rows
+    pieces, firsts, sizes = np.empty((most, 4), np.int64), np.zeros(len(nodes) + 1, np.int64), np.empty(most, np.int64)
+    count = fill_pieces(nodes, piece_rows, pieces, firsts, sizes)
+    return pieces[:count], firsts, sizes[:count]

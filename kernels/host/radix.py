@@ -1,0 +1,57 @@
+"""Sorting a column's sample by the digits of its bits.
+
+numpy's sort is a little faster on some processors, but five times slower on those that write a compressed vector in
+microcode, as AMD's Zen 4 does. There it was the longest step of a fit on a wide table.
+"""
+
+import numpy as np
+
+from ..contract import Array
+from ..jit import kernel
+
+DIGIT_BITS = 11  # the counts of a digit's values, and a cache line for each that is common, fit in L1
+LEAST_VALUES = 4_096  # fewer do not repay passing over the counts
+
+
+@kernel
+def sort_bits(values: Array, infinity: int, keys: Array, spare: Array) -> Array:
+    """Sort floats, which all three arrays view as signed integers. Returns `keys` or `spare`, with NaN last."""
+    bits, digits = 8 * values.itemsize, 1 << DIGIT_BITS
+    places, most = (bits + DIGIT_BITS - 1) // DIGIT_BITS, (1 << (bits - 1)) - 1
+    counts, varied = np.zeros(digits, np.uint32), 0
+    for i in range(len(values)):
+        size = values[i] & most
+        key = infinity | infinity >> 1 if size > infinity else -size if values[i] < 0 else size
+        keys[i] = key ^ ~most  # now unsigned
+    for i in range(len(values)):
+        varied |= keys[i] ^ keys[0]
+    for shift in range(bits - places * DIGIT_BITS, bits, DIGIT_BITS):
+        low, mask = max(shift, 0), (digits - 1) >> max(-shift, 0)
+        if (varied >> low) & mask == 0:  # whole numbers have no low bits
+            continue
+        for i in range(len(keys)):
+            counts[np.uint64((keys[i] >> low) & mask)] += 1
+        start = 0
+        for digit in range(digits):
+            counts[digit], start = start, start + counts[digit]
+        for i in range(len(keys)):
+            own = np.uint64((keys[i] >> low) & mask)
+            spare[counts[own]] = keys[i]
+            counts[own] += 1
+        for digit in range(digits):
+            counts[digit] = 0
+        keys, spare = spare, keys
+    for i in range(len(keys)):
+        keys[i] ^= ~most
+        keys[i] = -keys[i] | ~most if keys[i] < 0 else keys[i]
+    return keys
+
+
+def sort_column(values: Array) -> Array:
+    """np.sort, of float32 or float64. -0.0 may become 0.0."""
+    if len(values) < LEAST_VALUES:
+        return np.sort(values)
+    whole = np.dtype(f"i{values.itemsize}")
+    infinity = int(np.array(np.inf, values.dtype).view(whole))
+    room = np.empty(len(values), whole), np.empty(len(values), whole)
+    return sort_bits(np.require(values, requirements=["C", "A", "W"]).view(whole), infinity, *room).view(values.dtype)
