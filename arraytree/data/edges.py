@@ -39,7 +39,7 @@ def _counted(ascending: Array) -> Counted:
     return Counted(values[:size], counts[:size])
 
 
-def _joined(columns: list[Array], categorical: Array) -> Edges:
+def _joined(columns: Sequence[Array], categorical: Array) -> Edges:
     return Edges(np.concatenate(columns), np.cumsum([0, *map(len, columns)]), categorical)
 
 
@@ -136,11 +136,8 @@ class Glance:
         each(turn, slices(rows, TURNED_ROWS))
         return samples
 
-    def rare(
-        self, group: slice, each: Each, samples: Sequence[Counted], bounds: Array, max_bins: int
-    ) -> Callable[[int], Counted]:
-        """For a column of the group: its values outside its bounds and, if its sample has few, all that that lacks."""
-        few = [sample.values if len(sample.values) <= max_bins else np.empty(0) for sample in samples]
+    def rare(self, group: slice, each: Each, few: Sequence[Array], bounds: Array) -> Callable[[int], Counted]:
+        """For a column of the group: its values outside its bounds and, if its sample has `few`, all the others."""
         known, parts = _joined(few, np.empty(0, np.uint8)), slices(self.shape[0], self.table.tile_shape[0])
         sifted = each(lambda part: self.backend.sift(self.table.tile(part, group), bounds, known), parts)
         return lambda place: _counted(sort_column(np.concatenate([found[place] for found in sifted])))
@@ -154,17 +151,19 @@ def _group_cuts(each: Each, seen: Any, group: slice, max_bins: int, every_tail: 
             lambda column: _cuts(*(found := _counted(sort_column(column))), found.counts, max_bins, every_tail), columns
         )
 
-    def read(column: Array) -> tuple[Counted, tuple[float, float]]:
-        return _counted(ascending := sort_column(column)), _tail_bounds(ascending)
+    def read(column: Array) -> tuple[Array, Array]:
+        values = _counted(ascending := sort_column(column)).values
+        return ascending, values.copy() if len(values) <= max_bins else np.empty(0)
 
-    samples, limits = zip(*each(read, columns), strict=True)
+    ascending, few = zip(*each(read, columns), strict=True)
     del columns
-    bounds = np.array(limits, np.float64)
-    rare = seen.rare(group, each, samples, bounds, max_bins)
-    return each(
-        lambda c: _cuts(*_known_values(samples[c], rare(c), bounds[c], max_bins), max_bins, every_tail),
-        range(len(samples)),
-    )
+    bounds = np.array([_tail_bounds(column) for column in ascending], np.float64)
+    rare = seen.rare(group, each, few, bounds)
+
+    def column_cuts(c: int) -> tuple[Array, bool]:
+        return _cuts(*_known_values(_counted(ascending[c]), rare(c), bounds[c], max_bins), max_bins, every_tail)
+
+    return each(column_cuts, range(len(ascending)))
 
 
 def find_edges(

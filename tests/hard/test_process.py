@@ -22,7 +22,7 @@ from sklearn.model_selection import GridSearchCV
 
 from arraytree import C45Classifier, DecisionTreeClassifier, RandomForestRegressor
 from arraytree.kernels import jit
-from arraytree.kernels.cpu import workspace
+from arraytree.kernels.cpu import subtrees
 from arraytree.machine import thread_count
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
@@ -44,12 +44,10 @@ def assert_our_threads_end():
 def test_ctrl_c_reaches_into_a_long_kernel_and_ends_the_threads(monkeypatch, n_jobs):
     X, y = np.arange(7_000.0)[:, None], np.arange(7_000) % 2  # one task of 7,000 levels
     model = DecisionTreeClassifier(max_bins=None, n_jobs=n_jobs).fit(X[:300], y[:300])
-    before, settle, grown, once = model_bytes(model), workspace.settle_nodes, [], threading.Lock()
+    before, settle, grown, once = model_bytes(model), subtrees.settle_nodes, [], threading.Lock()
 
     def interrupted(*arguments):
         scratch, task = arguments[6], arguments[9]
-        if not task.descend:
-            return settle(*arguments)
         if once.acquire(blocking=False):
             press_ctrl_c()
         for _ in range(3_000):
@@ -58,7 +56,7 @@ def test_ctrl_c_reaches_into_a_long_kernel_and_ends_the_threads(monkeypatch, n_j
         grown.append(progress[1] - len(task.gains))
         return progress
 
-    monkeypatch.setattr(workspace, "settle_nodes", interrupted)
+    monkeypatch.setattr(subtrees, "settle_nodes", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     assert_our_threads_end()
