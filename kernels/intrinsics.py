@@ -8,7 +8,7 @@ from numba.extending import intrinsic
 
 from .contract import Gradients
 
-ROW_COLUMNS = 16
+ROW_COLUMNS = 32
 COLUMN_CELLS = 264  # a byte's values and a cache line, so that the columns' first bins do not share a set of the cache
 _BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
