@@ -2,13 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench bench-quick bench-tiny gpu-check
+.PHONY: demo test test-slow lint bench bench-quick bench-tiny gpu-check
 
 demo: $(VENV)/.core
 	$(BIN)/arraytree fit examples/flights.parquet
 
+# More workers would each compile the same kernels. ARGS=-n0 runs in one process.
+TEST_OPTIONS := -n 2 --dist worksteal --benchmark-disable
+
 test: $(VENV)/.dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest $(TEST_OPTIONS) -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.dev
+	$(BIN)/pytest $(TEST_OPTIONS) -m slow $(ARGS)
 
 # mypy does not follow the mapping of kernels/ to arraytree.kernels, so it gets a link of that shape.
 lint: $(VENV)/.dev

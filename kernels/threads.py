@@ -154,11 +154,12 @@ def slices(length: int, step: int) -> list[slice]:
 
 def tapered(length: int, threads: int, least: int, most: int) -> list[slice]:
     """Cut range(length) into few slices, with short ones last, so that threads of uneven speed end together."""
-    threads = min(threads, length // max(least, 1))
+    least = max(least, 1)
+    threads = min(threads, length // least)
     if threads <= 1 or length > most * threads * len(_TAPER):
         return slices(length, most)
     share, ends = length / threads, [0.0]
     for part in _TAPER if share * _TAPER[-1] >= least else [1.0]:
         count = math.ceil(share * part / most)
         ends += [ends[-1] + share * part * (n + 1) / count for n in range(threads * count)]
-    return [slice(*pair) for pair in pairwise([*map(round, ends[:-1]), length])]
+    return [slice(start, stop) for start, stop in pairwise([*map(round, ends[:-1]), length]) if stop > start]

@@ -65,6 +65,7 @@ def test_the_wheel_has_every_file(site):
     assert list(site.glob("bin/arraytree*"))
 
 
+@pytest.mark.slow
 def test_it_trains_compiles_once_and_never_runs_stale_code(site, tmp_path):
     first, second = python(site, TRAIN, tmp_path), python(site, TRAIN, tmp_path)
     assert first.stdout.split() == second.stdout.split() == [str(site / "arraytree/kernels/jit.py"), "yes"], (
@@ -78,6 +79,7 @@ def test_it_trains_compiles_once_and_never_runs_stale_code(site, tmp_path):
     assert (int(before) > 0, int(python(site, pick, tmp_path).stdout)) == (True, 0)
 
 
+@pytest.mark.slow
 def test_it_runs_from_a_read_only_install_with_no_writable_home(site, tmp_path):
     # Root may write in any folder, but nobody can make one where a file is.
     locked, home = (

@@ -9,8 +9,9 @@ from ..kernels.arrays import scaled
 from ..kernels.boosting import EVERY_ROW, QUANTILE, BinnedTrees, Sample
 from ..kernels.contract import LEAF, Array, Backend, Job, Nodes, Round
 from ..kernels.host.assemble import TreeArrays, assemble_tree
-from ..kernels.host.binned import draw_unused, lay_out_round, tidy_records
+from ..kernels.host.binned import lay_out_round, tidy_records
 from ..kernels.host.merge import NodeStore
+from ..kernels.host.unused import draw_unused
 from ..kernels.host.walk import sum_up
 from ..kernels.threads import slices
 from .descent import Descent, joined

@@ -96,12 +96,8 @@ def sift_tile(tile: Tile, bounds: Array, whole_known: Ladders, found: Array, cou
     for start in range(0, tile.rows, BLOCK_ROWS):
         for column in range(tile.columns):
             size, cuts = read_block(tile, start, column, values), 0
-            low, high, count, few = (
-                bounds[column, 0],
-                bounds[column, 1],
-                counts[column],
-                known.counts[column] > 0,
-            )
+            low, high = bounds[column, 0], bounds[column, 1]
+            count, few = counts[column], known.counts[column] > 0
             if few:
                 cuts = climb(known, column, values, size, ranks)
             for i in range(size):

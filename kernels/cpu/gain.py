@@ -89,20 +89,10 @@ def take_sums(targets: Targets, scratch: Scratch, present: int, place: int, coun
         zeros, ones = scratch.present[0] * scratch.stride + place, scratch.present[1] * scratch.stride + place
         for j in range(count):
             occupied = scratch.occupied[j]
-            zero, one = (
-                take_cell(targets, scratch.cells, zeros + occupied),
-                take_cell(targets, scratch.cells, ones + occupied),
-            )
-            rows, weight, low = (
-                rows + zero.rows + one.rows,
-                weight + zero.weight + one.weight,
-                low + one.weight,
-            )
-            sums[j + 1], sums[WEIGHT * line + j + 1], sums[(FIRST_TARGET + 1) * line + j + 1] = (
-                rows,
-                weight,
-                low,
-            )
+            zero = take_cell(targets, scratch.cells, zeros + occupied)
+            one = take_cell(targets, scratch.cells, ones + occupied)
+            rows, weight, low = rows + zero.rows + one.rows, weight + zero.weight + one.weight, low + one.weight
+            sums[j + 1], sums[WEIGHT * line + j + 1], sums[(FIRST_TARGET + 1) * line + j + 1] = rows, weight, low
     else:
         for j in range(count):
             occupied = place + scratch.occupied[j]

@@ -33,6 +33,17 @@ def is_listed(categories: Array, at: int, info: int, value: float) -> bool:
     return categories[at + 1] == code
 
 
+@inline
+def add_leaf(nodes: Array, root: int, leaf: int, sums: Array, row: int) -> None:
+    """Add the values of the PACKED_NODE nodes[leaf] to their slots of sums[row]."""
+    node = nodes[leaf]
+    while True:
+        sums[np.uint64(row), np.uint64(node.info >> INFO_SHIFT)] += node.value
+        if node.link == 0:
+            break
+        node = nodes[np.uint64(root + node.link)]
+
+
 @kernel
 def walk_tile(
     tile: Tile,
@@ -85,12 +96,7 @@ def walk_tile(
             if len(leaves):
                 leaves[walker_row[a], first_tree + a // rows] = reached[a] - walker_root[a]
                 continue
-            node = nodes[reached[a]]
-            while True:
-                sums[walker_row[a], np.uint64(node.info >> INFO_SHIFT)] += node.value
-                if node.link == 0:
-                    break
-                node = nodes[walker_root[a] + node.link]
+            add_leaf(nodes, walker_root[a], reached[a], sums, walker_row[a])
 
 
 def by_tiles(

@@ -212,13 +212,11 @@ def gradient_roots(job: Job, start: Round, outputs: slice, room: Entries, thread
     size = open_gradient_roots(start, outputs.start, hessian_bits(job.targets.count_shift), starts, roots)
     if len(room.rows) < size * len(seeds):
         room = Entries(np.empty(rows * len(seeds), np.uint32), np.empty(rows * len(seeds), np.int64))
-    threads.run(
-        lambda task: fill_gradients(
-            job.targets, rows, block, start.first_row, roots, starts, task.start, task.stop, room
-        ),
-        _tasks(job.sampling, len(seeds), thread_count),
-        thread_count,
-    )
+
+    def fill(task: slice) -> None:
+        fill_gradients(job.targets, rows, block, start.first_row, roots, starts, task.start, task.stop, room)
+
+    threads.run(fill, _tasks(job.sampling, len(seeds), thread_count), thread_count)
     return roots, room
 
 

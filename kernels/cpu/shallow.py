@@ -11,13 +11,14 @@ import numpy as np
 
 from ..boosting import BINNED_NODE, BY_FLAGS, BinnedTrees
 from ..contract import MAX_BINS, MISSING_BIN, Array, Edges
+from ..host.binned import depth_of, set_cut, set_leaf
 from ..intrinsics import choose, keep_scalar, pointers
 from ..jit import inline, kernel
 from ..lanes import SWEPT_ROWS
 from ..layouts import BITSET_WORDS, CATEGORY_BITS, CATEGORY_LIST, INFO_SHIFT, IS_LEAF, MISSING_RIGHT, PackedForest
 from ..plan import bin_layout
 from .binning import BLOCK_ROWS, Ladders, climb, make_ladders, read_block
-from .predict import is_listed
+from .predict import add_leaf, is_listed
 from .tile import Tile
 from .walk import Plan, find_ends, make_plan
 
@@ -65,25 +66,22 @@ def rank_trees(packed: Array, categories: Array, edges: Edges, trees: BinnedTree
     at = 1
     for tree in range(len(trees.roots)):
         root = trees.roots[tree]
-        level_end, following, depth = root + 1, root + 1, 0
         for i in range(root, trees.roots[tree + 1] if tree + 1 < len(trees.roots) else len(packed)):
             node, info = trees.nodes[i], packed[i].info + 0
-            if i == level_end and following > i:
-                level_end, depth = following, depth + 1
             if info & IS_LEAF:
-                node.column, node.lowest, node.span, node.child = 0, 0, MAX_BINS, i
+                set_leaf(node, i)
                 continue
             column, missing_right = info >> INFO_SHIFT, int(info & MISSING_RIGHT != 0)
             cuts = edges.cuts[edges.offsets[column] : edges.offsets[column + 1]]
-            node.column, node.child, following = column, root + packed[i].link, root + packed[i].link + 2
+            node.column, node.child = column, root + packed[i].link
             if info & (CATEGORY_BITS | CATEGORY_LIST):
                 node.lowest, node.span = at, BY_FLAGS
                 for code in range(-1, len(cuts) + 1):
                     trees.flags[at] = is_listed(categories, int(packed[i].value), info, float(code)) != missing_right
                     at += 1
             else:
-                node.lowest, node.span = missing_right, np.searchsorted(cuts, packed[i].value) + 1 - missing_right
-        trees.depths[tree] = depth
+                set_cut(node, np.searchsorted(cuts, packed[i].value) + 1, 1 - missing_right)
+        trees.depths[tree] = depth_of(trees.nodes, root)
 
 
 class CpuForest(PackedForest):
@@ -139,12 +137,7 @@ def predict_ranked(
             find_ends(bins, SWEPT_ROWS, plan, tree, 0, size, labels, leaves, 0)
             for i in range(size):
                 keep_scalar()
-                node = packed[leaves[i]]
-                while True:
-                    sums[np.uint64(start + i), np.uint64(node.info >> INFO_SHIFT)] += node.value
-                    if node.link == 0:
-                        break
-                    node = packed[np.uint64(plan.roots[tree] + node.link)]
+                add_leaf(packed, plan.roots[tree], leaves[i], sums, start + i)
 
 
 def predict_tile(tile: Tile, ranked: Ranked, packed: Array, sums: Array) -> None:

@@ -80,11 +80,7 @@ def fill_tree(
         prefetch(records, order[min(i + 2 * AHEAD, len(order) - 1)])
         prefetch(nodes.values, records[np.uint64(order[min(i + AHEAD, len(order) - 1)])].start)
         record = records[np.uint64(order[i])]
-        tree.feature[i], tree.children[i], tree.missing_go_to_left[i] = (
-            record.feature,
-            child,
-            record.missing_left,
-        )
+        tree.feature[i], tree.children[i], tree.missing_go_to_left[i] = record.feature, child, record.missing_left
         if record.feature == LEAF:
             tree.threshold[i], tree.leaf_rows[leaf] = LEAF, record.rows
             if classes:

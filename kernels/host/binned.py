@@ -1,11 +1,12 @@
 """The host's passes for a booster's trees, whose rows walk them on bins exactly as `predict` does on values."""
 
+from typing import Any
+
 import numpy as np
 
-from ..arithmetic import TREE_COLUMNS, below, mix
 from ..boosting import BINNED_NODE, BY_FLAGS, BinnedTrees
 from ..contract import LEAF, MAX_BINS, MISSING_BIN, Array, BinnedTable, Edges, Nodes
-from ..jit import kernel
+from ..jit import inline, kernel
 from .assemble import threshold_between
 
 
@@ -26,6 +27,29 @@ def tidy_records(records: Array, offsets: Array, lowest: Array, highest: Array) 
             record.lower_bin, record.upper_bin = edge, edge + 1
 
 
+@inline
+def set_leaf(node: Any, place: int) -> None:
+    node.column, node.lowest, node.span, node.child = 0, 0, MAX_BINS, place
+
+
+@inline
+def set_cut(node: Any, last_left: int, missing_left: int) -> None:
+    """The missing bin comes first, so the left side is one range of bins with it or without."""
+    node.lowest, node.span = 1 - missing_left, last_left - 1 + missing_left
+
+
+@inline
+def depth_of(nodes: Array, root: int) -> int:
+    """Of a tree of BINNED_NODE in breadth-first order."""
+    start, stop, depth = root, root + 1, -1
+    while start < stop:
+        end = stop
+        for i in range(start, stop):
+            end += 2 * (nodes[i].child != i)
+        start, stop, depth = stop, end, depth + 1
+    return depth
+
+
 @kernel
 def lay_out_bins(
     records: Array, categories: Array, order: Array, root: int, offsets: Array, nodes: Array, flags: Array, at: int
@@ -34,16 +58,14 @@ def lay_out_bins(
 
     Returns where the flags end, and its depth. With no room for them, they are only counted.
     """
-    child, level_end, depth = root + 1, root + 1, 0
+    child = root + 1
     for i in range(len(order)):
-        if root + i == level_end:
-            level_end, depth = child, depth + 1
         record, node = records[order[i]], nodes[root + i]
         if record.feature == LEAF:
-            node.column, node.lowest, node.span, node.child = 0, 0, MAX_BINS, root + i
+            set_leaf(node, root + i)
             continue
         node.column, node.child, child = record.feature, child, child + 2
-        node.lowest, node.span = 1 - record.missing_left, record.lower_bin - 1 + record.missing_left
+        set_cut(node, record.lower_bin + 0, record.missing_left + 0)
         if record.size:
             node.lowest, node.span = at, BY_FLAGS
             at += offsets[record.feature + 1] - offsets[record.feature]
@@ -51,7 +73,7 @@ def lay_out_bins(
                 flags[node.lowest : at] = 1 - record.missing_left
                 for j in range(record.start, record.start + record.size):
                     flags[node.lowest + 1 + categories[j]] = record.missing_left
-    return at, depth
+    return at, depth_of(nodes, root)
 
 
 def lay_out_round(grown: list[tuple[Nodes, Array]], table: BinnedTable) -> BinnedTrees:
@@ -83,13 +105,3 @@ def threshold_edges(table: BinnedTable) -> Edges:
     cuts = np.empty(offsets[-1])
     fill_thresholds(table.offsets, table.categorical, table.lowest, table.highest, cuts)
     return Edges(cuts, offsets, table.categorical)
-
-
-@kernel
-def draw_unused(seeds: Array, wanted: int, unused: Array) -> None:
-    """Mark in unused [trees, columns] all but `wanted` of each tree's columns."""
-    for tree in range(len(seeds)):
-        key, left, columns = mix(seeds[tree], TREE_COLUMNS), wanted, unused.shape[1]
-        for column in range(columns):
-            used = below(mix(key, column), columns - column) < left
-            unused[tree, column], left = not used, left - used

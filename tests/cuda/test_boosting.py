@@ -64,6 +64,7 @@ def test_several_blocks_of_rows_and_sums_that_shared_memory_cannot_hold(gpu):
     assert_same_booster(model, "cuda", X, score)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", TREES + FORESTS)
 @pytest.mark.parametrize("weighted", [False, True])
 def test_monotonic_trees_and_forests(device, kind, weighted):

@@ -128,6 +128,7 @@ def test_the_command_line_trains_and_predicts_on_a_gpu(gpu, tmp_path, capsys):
     assert outputs[0] == outputs[1]
 
 
+@pytest.mark.slow
 def test_devices_check_vouches_for_a_card(gpu, monkeypatch, capsys):
     monkeypatch.setattr(selfcheck, "ROWS", 90)
     assert main(["devices", "--check"]) == 0

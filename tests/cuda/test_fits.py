@@ -83,6 +83,7 @@ def test_2000_columns(device, max_features):
     assert_same_as_cpu(model, device, X, score > 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", TREES + QUINLAN)
 @pytest.mark.parametrize("weights", ["none", "real"])
 def test_two_byte_bins_and_hundreds_of_categories(device, kind, weights):

@@ -135,6 +135,7 @@ LAYOUTS = [Variant(*kinds) for kinds in itertools.product(["u8", "u16"], ["i32",
 BOOSTED = Variant("u8", "f64", "f64", boosted=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", [75, 80, 90, 120])
 @pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.cu")))
 def test_nvrtc_compiles_every_kernel_without_spills(name, architecture):

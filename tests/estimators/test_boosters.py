@@ -296,6 +296,7 @@ PEERS = {
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_the_defaults_score_as_well_as_xgboosts_and_lightgbms():
     gaps = []
     for name, (peer, splits) in PEERS.items():

@@ -190,6 +190,7 @@ LARGE_TABLES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["letter", "penguins", "titanic", *LARGE_TABLES])
 def test_a_default_forest_scores_as_well_as_sklearns(name):
     X = pd.read_parquet(shared_file(f"real/{name}.parquet"))

@@ -74,6 +74,7 @@ def test_a_tree_of_1500_levels(kind, tmp_path):
     assert arraytree.export_graphviz(tree).count(" -> ") == 3000
 
 
+@pytest.mark.slow
 def test_and_on_a_gpu(gpu):
     gpu.tune()
     X, y = np.arange(1501.0)[:, None], np.arange(1501) % 2
@@ -90,6 +91,7 @@ def test_over_2_to_the_24_rows_in_a_node(kind, tmp_path):
     assert kind in BOOSTERS or tree.weighted_n_node_samples.tolist() == tree.n_node_samples.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(psutil.virtual_memory().available < 8e9, reason="its bins take 4.3 GB")
 def test_over_2_to_the_31_cells():
     rows, columns = 2**21 + 1_000, 1_024

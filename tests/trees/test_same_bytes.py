@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
-from samples import FORESTS, TINY, TREES, mixed, model_bytes, numeric, small, target_for
+from samples import BOOSTERS, FORESTS, TINY, TREES, mixed, model_bytes, numeric, small, target_for
 
 from arraytree import RandomForestClassifier
 from arraytree.data import tables
 from arraytree.kernels.cpu.backend import CpuBackend
+from arraytree.kernels.cpu.records import Tuning
+from arraytree.kernels.cpu.workspace import CpuWorkspace
+from arraytree.kernels.threads import Crew
 
 SETTINGS = [{}, {"max_features": 3, "min_samples_leaf": 2}, {"max_leaf_nodes": 25, "max_features": None}]
 
@@ -43,3 +46,20 @@ def test_the_seed_matters_and_so_does_the_tree():
     one, other = (RandomForestClassifier(2, random_state=seed).fit(X, score > 0) for seed in (0, 1))
     assert model_bytes(one) != model_bytes(other)
     assert model_bytes(one[0]) != model_bytes(one[1])
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [(TREES[0], {}), (TREES[0], {"categorical_split": "multiway"}), (TREES[1], {}), (BOOSTERS[1], {"max_depth": 8})],
+)
+def test_subtrees_that_change_threads_change_no_byte(kind, settings, monkeypatch):
+    """With far more threads than subtrees, some are always idle."""
+    X, score = mixed(2_000)
+    y, handed, add = target_for(kind, score), [], Crew.add
+    settings = settings | {"max_bins": 8}
+    expected = model_bytes(small(kind, 2, n_jobs=1, **settings).fit(X, y))
+    monkeypatch.setattr(Crew, "add", lambda crew, part: (handed.append(part), add(crew, part)))
+    monkeypatch.setattr(CpuBackend, "tuning", Tuning(subtract_rows=3, level_cells=40))
+    monkeypatch.setattr(CpuWorkspace, "_aside_rows", lambda *_: len(y))
+    assert model_bytes(small(kind, 2, n_jobs=6, **settings).fit(X, y)) == expected
+    assert [part for part in handed if part.histogram is not None or "categorical_split" in settings]
