@@ -63,6 +63,10 @@ def from_row(key: int, first_row: int) -> int:
     return (key + first_row * MIX_STEP + 2**63) % 2**64 - 2**63
 
 
+def block_sizes(rows: int, block: int) -> Array:
+    return np.diff(np.r_[0:rows:block, rows])
+
+
 def block_shares(totals: list[int]) -> Array:
     """From each bootstrap block's integer chances, the chance of a draw falling before it."""
     return np.cumsum([0, *totals]) / sum(totals)

@@ -9,7 +9,7 @@ from ..arithmetic import BLOCK_SHARES, FIRST_BLOCK, GRADIENT_BITS, LOW_HALF, ROO
 from ..contract import Array, Entries, Job, Round, Sampling, Targets
 from ..intrinsics import holds_integers, pointers
 from ..jit import inline, kernel
-from ..plan import Scale, block_shares, hessian_bits, unit_exponent
+from ..plan import Scale, block_shares, block_sizes, hessian_bits, unit_exponent
 from ..stretches import extremes
 from .newton import fill_gradients
 from .records import OPEN_NODE
@@ -236,7 +236,7 @@ def fill_roots(
 
 def every_row(urn: Urn, trees: int) -> tuple[Array, Array]:
     """In place of `draw_counts`, without a bootstrap."""
-    return np.empty((0, 0), np.uint32), np.tile(np.diff(np.r_[0 : urn.rows : urn.block, urn.rows]), trees)
+    return np.empty((0, 0), np.uint32), np.tile(block_sizes(urn.rows, urn.block), trees)
 
 
 def make_roots(scale: Scale, seeds: Array, starts: Array) -> Array:

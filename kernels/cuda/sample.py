@@ -7,13 +7,9 @@ import numpy as np
 
 from ..arrays import to_host
 from ..contract import Array, Round, Sampling
-from ..plan import Scale, block_shares, gradient_units, unit_exponent
+from ..plan import Scale, block_shares, block_sizes, gradient_units, unit_exponent
 from .launch import Module, module, upload
 from .source import REDUCE_WORDS, WARP
-
-
-def block_sizes(rows: int, block: int) -> Array:
-    return np.diff(np.r_[0:rows:block, rows])
 
 
 def make_urn(sampling: Sampling) -> dict[str, Any]:
@@ -58,19 +54,8 @@ def sample_roots(
     starts = np.r_[0, np.cumsum(sizes)]
     roots, entries = kernels.records("OpenNode", len(seeds)), new_entries(int(starts[-1]))
     root = scale._asdict() | {"start": 0, "stop": 0, "path": 0, "low": -np.inf, "high": np.inf, "output": 0}
-    kernels.launch(
-        "fill_blocks",
-        len(sizes),
-        targets,
-        urn,
-        root,
-        upload(seeds),
-        counts,
-        upload(starts),
-        entries,
-        roots,
-        shared_words=1,
-    )
+    given = root, upload(seeds), counts, upload(starts)
+    kernels.launch("fill_blocks", len(sizes), targets, urn, *given, entries, roots, shared_words=1)
     if urn["balanced"]:
         slots = targets["slots"]
         drawn = cupy.zeros((len(seeds), slots), np.uint32)

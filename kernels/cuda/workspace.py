@@ -16,7 +16,7 @@ from ..host.heirs import find_heirs
 from ..host.merge import compact_nodes
 from ..plan import branch_counts, hessian_bits, histogram_shape, root_scale, words_in_cell
 from . import memory
-from .launch import blocks_for, module, upload
+from .launch import Module, blocks_for, module, upload
 from .sample import gradient_roots, make_urn, new_entries, sample_roots
 from .scratch import Scratch, Tuning
 from .source import WARP, Variant, type_name
@@ -55,12 +55,8 @@ class CudaFrontier:
 def cut_pieces(nodes: Array, sizes: Array, rows: int) -> tuple[dict[str, Any], int]:
     """The Pieces of records.cuh, and how many there are."""
     firsts = np.r_[0, np.cumsum(-(-sizes[nodes] // rows))]
-    return {
-        "nodes": upload(nodes, np.int32),
-        "firsts": upload(firsts, np.int32),
-        "count": len(nodes),
-        "rows": rows,
-    }, int(firsts[-1])
+    pieces = {"nodes": upload(nodes, np.int32), "firsts": upload(firsts, np.int32), "count": len(nodes), "rows": rows}
+    return pieces, int(firsts[-1])
 
 
 def _carve(buffer: Array, parts: dict[str, tuple[Any, int]], structs: bool) -> dict[str, Array]:
@@ -78,9 +74,8 @@ class CudaWorkspace:
         table, targets = job.table, job.targets
         bins, target, weight = (type_name(array.dtype) for array in (table.by_row, targets.values, targets.weights))
         self.variant = Variant(bins, target, weight, boosted=job.boosted)
-        self.textbook = (job.textbook or Textbook(False, False, False, 0, 0))._asdict() | (
-            job.c45 or C45(0, 0)
-        )._asdict()
+        textbook, c45 = job.textbook or Textbook(False, False, False, 0, 0), job.c45 or C45(0, 0)
+        self.textbook = textbook._asdict() | c45._asdict()
         self.table = table._asdict() | {"widest": self.shape.widest}
         self.table |= {name: upload(self.table[name]) for name in ("offsets", "categorical", "lowest", "highest")}
         self.targets = {
@@ -157,6 +152,20 @@ class CudaWorkspace:
             shared_words=group * (column_words if fitting else 1),
         )
 
+    def _launch_tiers(
+        self, kernels: Module, frontier: CudaFrontier, histograms: Histograms, level: dict[str, Any]
+    ) -> None:
+        targets = self.targets | {"weighted": self.targets["weighted"] and not self.job.c45}  # its rows are fractions
+        problem = self.table, targets, self.rule, self.textbook, frontier.entries
+        small, room = frontier.sizes <= self.tuning.warp_rows, (self.scratch.layout, self._kept(histograms.cells))
+        for tier, chosen in ((self.scratch.large, ~small), (self.scratch.small, small)):
+            members = np.flatnonzero(chosen)
+            own = level | {"tier": upload(members, np.int32), "tier_size": len(members)}
+            blocks = min(len(members), tier.most_blocks)
+            kernels.launch(
+                tier.kernel, blocks, *problem, *room, own, threads=tier.threads, shared_words=tier.shared_words
+            )
+
     def best_splits(self, frontier: CudaFrontier, histograms: Histograms) -> Nodes:
         job, sizes, count = self.job, frontier.sizes, frontier.node_count
         monotone = job.directions is not None
@@ -186,27 +195,7 @@ class CudaWorkspace:
             "value_starts": upload(value_starts, np.uint32),
             "category_starts": upload(category_starts, np.uint32),
         }
-        small = sizes <= self.tuning.warp_rows
-        for tier, members in (
-            (self.scratch.large, np.flatnonzero(~small)),
-            (self.scratch.small, np.flatnonzero(small)),
-        ):
-            kernels.launch(
-                tier.kernel,
-                min(len(members), tier.most_blocks),
-                *(
-                    self.table,
-                    self.targets | {"weighted": self.targets["weighted"] and not job.c45},  # its rows are fractions
-                    self.rule,
-                    self.textbook,
-                    frontier.entries,
-                    self.scratch.layout,
-                    self._kept(histograms.cells),
-                ),
-                level | {"tier": upload(members, np.int32), "tier_size": len(members)},
-                threads=tier.threads,
-                shared_words=tier.shared_words,
-            )
+        self._launch_tiers(kernels, frontier, histograms, level)
         results = _carve(buffer.get(), parts, structs=True)
         frontier.settled = Settled(outputs, results, value_starts, histograms)
         return self._nodes(frontier, np.arange(count), results["records"].view(np.int64).copy().view(NODE))
@@ -251,10 +240,8 @@ class CudaWorkspace:
             kernels.launch("branch_pieces", *common, device["categories"], plan, moved)
         else:
             left_rows = host["outcomes"]["left_rows"][chosen]
-            sizes, spare = (
-                np.column_stack([left_rows, frontier.sizes[chosen] - left_rows]).reshape(-1),
-                frontier.entries,
-            )
+            sizes = np.column_stack([left_rows, frontier.sizes[chosen] - left_rows]).reshape(-1)
+            spare = frontier.entries
             moved, cursors = frontier.spare or new_entries(len(spare["rows"])), cupy.zeros(len(chosen), np.uint64)
             outcomes = device["outcomes"], device["categories"], self.rule["directions"], device["middles"]
             kernels.launch("partition_pieces", *common, *outcomes, cursors, moved, children)
