@@ -55,7 +55,6 @@ class Forest(Prunable):
         "ccp_alpha": (is_amount, "a float of 0 or more: 'cv' is for single trees, so use GridSearchCV"),
     }
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
-    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable."""
@@ -182,6 +181,10 @@ class Forest(Prunable):
         return self.estimators_[index]
 
 
+class ClassificationForest(Classifier, Forest):
+    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
+
+
 class RegressionForest(Regressor, Forest):
     def _lay_out(self, trees: list[Tree], backend: Backend) -> Layout:
         self._packing.span = span = Span.of(trees)
@@ -197,7 +200,7 @@ class RegressionForest(Regressor, Forest):
         return self._walk(X, call)
 
 
-class RandomForestClassifier(Classifier, Forest):
+class RandomForestClassifier(ClassificationForest):
     """A random forest of classification trees.
 
     The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.
@@ -272,7 +275,7 @@ class RandomForestRegressor(RegressionForest):
         self._store(locals())
 
 
-class ExtraTreesClassifier(Classifier, Forest):
+class ExtraTreesClassifier(ClassificationForest):
     """A forest of classification trees that try one random cut a column.
 
     The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.

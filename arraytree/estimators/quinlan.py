@@ -13,16 +13,15 @@ from ..machine import thread_count
 from ..trees.c45 import count_rows, finish_c45, pessimism
 from ..trees.ends import find_ends
 from ..trees.tree import Tree
-from .base import Classifier
 from .parameters import row_count
 from .training import Training, train
-from .tree import SingleTree
+from .tree import ClassificationTree
 
 MANY_VALUED = 0.3  # categories for each unit of weight, from which C4.5 leaves a column out of the average gain
 MOST_WEIGHT = 1e300  # C4.5 works in real weights, and multiplies them by their logarithms
 
 
-class QuinlanTree(Classifier, SingleTree):
+class QuinlanTree(ClassificationTree):
     _criteria: ClassVar = {"gain": "entropy", "gain_ratio": "entropy"}
     _exact_rows, _flags_as_categories = MAX_ROWS, True
     # The parameters of CART that they do not take.

@@ -29,7 +29,6 @@ class SingleTree(Prunable):
     # scikit-learn's trees take `check_input` to skip their checks. Ours are cheap, and always run.
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
-    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
     @property
     def _random_cuts(self) -> bool:
@@ -111,7 +110,11 @@ class SingleTree(Prunable):
         return {"text/plain": repr(self)} | self._notebook_picture()
 
 
-class DecisionTreeClassifier(Classifier, SingleTree):
+class ClassificationTree(Classifier, SingleTree):
+    __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
+
+
+class DecisionTreeClassifier(ClassificationTree):
     """A classification tree.
 
     The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.

@@ -17,7 +17,7 @@ from samples import BOOSTERS, assert_same_as_cpu, mixed, numeric, small
 
 from arraytree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, selfcheck
 from arraytree.cli.main import main
-from arraytree.kernels import boosting, contract
+from arraytree.kernels import boosting, contract, layouts
 from arraytree.kernels.cuda.source import FOLDER, OPTIONS, Variant, source_of
 
 
@@ -123,7 +123,7 @@ def test_a_launch_checks_its_arguments(card, change, error):
 def test_the_kernels_records_are_the_contracts():
     assert source_of("settle", Variant()).dtype("Node").descr == contract.NODE.descr
     assert source_of("margins", Variant()).dtype("BinnedNode").descr == boosting.BINNED_NODE.descr
-    assert source_of("predict", Variant()).dtype("PackedNode").descr == contract.PACKED_NODE.descr
+    assert source_of("predict", Variant()).dtype("PackedNode").descr == layouts.PACKED_NODE.descr
 
 
 def real_cupy():
