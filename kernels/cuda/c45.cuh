@@ -33,9 +33,11 @@ INLINE Verdict judge_column(const BinnedTable& table, int slots, const Textbook&
                             const Scratch& scratch, const Terms& terms, const OpenNode& node, int column, int count) {
     const u16* bins = scratch.occupied;
     int begin = bins[0] == MISSING_BIN;
-    i64 unknown = read_bin(histogram, scratch, terms.present, MISSING_BIN).weight, units = terms.totals.weight - unknown;
+    i64 unknown = read_bin(histogram, scratch, terms.present, MISSING_BIN).weight;
+    i64 units = terms.totals.weight - unknown;
     auto known_of = [&](int p) { return scratch.class_weights[p] - class_weight(histogram, scratch, p, MISSING_BIN); };
-    f64 unit = own_ldexp(1.0, node.weight_exponent), weight = (f64)terms.totals.weight * unit, known = (f64)units * unit;
+    f64 unit = own_ldexp(1.0, node.weight_exponent);
+    f64 weight = (f64)terms.totals.weight * unit, known = (f64)units * unit;
     f64 whole = information(scratch, terms, unit, units, known_of), gain = 0.0, sides = 0.0;
     int after = begin;  // the occupied bin before the best cut
 
@@ -76,7 +78,8 @@ INLINE Verdict judge_column(const BinnedTable& table, int slots, const Textbook&
             // The best gain only rises, so the first lane that beats it is the next that the CPU would take.
             while (u32 votes = __ballot_sync(ALL_LANES, candidate && own - gain > TOLERANCE)) {
                 after = base + __ffs(votes) - 1;
-                gain = __shfl_sync(ALL_LANES, own, after - base), sides = __shfl_sync(ALL_LANES, own_sides, after - base);
+                gain = __shfl_sync(ALL_LANES, own, after - base);
+                sides = __shfl_sync(ALL_LANES, own_sides, after - base);
             }
         }
         gain -= own_log2((f64)greater(candidates, 1)) / weight;

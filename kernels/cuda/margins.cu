@@ -34,7 +34,8 @@ extern "C" __global__ void move_rows(Rows rows, Move move, i64 block, i64 piece,
     f64 factor = own_ldexp(1.0, -move.loss_exponent);
     EACH_ROW(row, start, stop) {
         f64 weight = rows.weighted ? rows.weights[row] : 1.0, taken = is_sampled(move.sample, row) ? weight : 0.0;
-        f64 loss = weight * (move.loss == SOFTMAX ? softmax_loss(rows, move, row, taken) : single_loss(rows, move, row, taken));
+        f64 loss = weight * (move.loss == SOFTMAX ? softmax_loss(rows, move, row, taken)
+                                                  : single_loss(rows, move, row, taken));
         largest_loss = greater(largest_loss, bits_of(size_of(loss))), sampled += taken > 0.0;
         FixedSum losses = halves(greater(-1.0, lesser(loss * factor, 1.0))), weights = halves(weight);
         if (is_sampled(move.scored, row)) {
@@ -110,7 +111,8 @@ extern "C" __global__ void find_leaves(const Bin* bins, i64 row_stride, Rows row
         u32 here = (u32)root;
         for (BinnedNode node = trees.nodes[here]; node.child != here; node = trees.nodes[here]) {
             u32 bin = __ldg(bins + row * row_stride + node.column);
-            here = node.child + (node.span == BY_FLAGS ? trees.flags[node.lowest + bin] : bin - node.lowest > node.span);
+            u32 right = node.span == BY_FLAGS ? trees.flags[node.lowest + bin] : bin - node.lowest > node.span;
+            here = node.child + right;
         }
         i64 at = output * rows.count + row, word = (i64)here * LEAF_WORDS;
         rows.leaves[at] = here;

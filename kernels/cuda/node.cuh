@@ -76,10 +76,13 @@ INLINE Split best_split(const BinnedTable& table, int slots, const SplitRule& ru
                 varied |= count > 1;
                 if (QUINLAN) {
                     Verdict verdict = {UNUSABLE, 0.0, 0, 0};
-                    if (count > 1) verdict = judge_column(table, slots, textbook, histogram, scratch, terms, node, column, count);
+                    if (count > 1) {
+                        verdict = judge_column(table, slots, textbook, histogram, scratch, terms, node, column, count);
+                    }
                     if (lane_number() == 0) scratch.verdicts[column] = verdict;
                 } else if (count > 1 && TEXTBOOK) {
-                    search_textbook(table, rule, textbook, histogram, scratch, terms, node.path, precedence, column, count, best);
+                    search_textbook(table, rule, textbook, histogram, scratch, terms, node.path, precedence, column,
+                                    count, best);
                 } else if (count > 1) {
                     search_column(table, rule, histogram, scratch, terms, node.path, precedence, column, count, best);
                 }

@@ -3,7 +3,7 @@
 #include "arithmetic.cuh"
 #include "tile.cuh"
 
-// PACKED_NODE of contract.py, as one load.
+// PACKED_NODE of layouts.py, as one load.
 struct alignas(16) PackedNode {
     f64 value;
     u32 link;

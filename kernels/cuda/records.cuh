@@ -1,4 +1,4 @@
-// The records that the kernels take. launch.py reads these definitions to lay out and check arguments, and
+// The records that the kernels take. source.py reads these definitions to lay out and check arguments, and
 // defines the constants of contract.py before this file. NVRTC has no <stdint.h>.
 //
 // A module that grows trees is compiled for one layout of histogram cells (see cpu/histogram.py):

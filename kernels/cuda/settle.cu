@@ -82,7 +82,8 @@ INLINE Terms gradient_terms(const SplitRule& rule, const Entries& entries, const
         sums = {(i64)totals[0], (i64)totals[1], (i64)totals[2]};
     } else {
         sums = own_gradients(entries, node);
-        sums = {across_block(sums.hessians, Add()), across_block(sums.gradients, Add()), across_block(sums.squares, Add())};
+        sums = {across_block(sums.hessians, Add()), across_block(sums.gradients, Add()),
+                across_block(sums.squares, Add())};
     }
     return {{node.stop - node.start, sums.hessians, 0, sums.gradients}, 1, 0, newton_of(rule, node, sums)};
 }
@@ -121,9 +122,11 @@ INLINE void settle(const BinnedTable& table, const Targets& targets, const Split
         if (may_split) {
             terms.min_weight = least_weight(rule, node);
             if (MONOTONE) terms.bounds = bounds_of(node);
-            Split split = best_split<SHARED>(table, targets.slots, rule, textbook, entries, scratch, kept, number, node, terms);
+            Split split =
+                best_split<SHARED>(table, targets.slots, rule, textbook, entries, scratch, kept, number, node, terms);
             splits = record_split(rule, scratch, level, n, node, terms, split, [&](const Branches& branches) {
-                if (!TEXTBOOK || !(textbook.multiway || (textbook.one_vs_rest && table.categorical[split.feature]))) return;
+                if (!TEXTBOOK) return;
+                if (!textbook.multiway && !(textbook.one_vs_rest && table.categorical[split.feature])) return;
                 int k = number < 0 ? -1 : drawn_place(table, rule, node.path, split.feature);
                 auto finish = [&](const Histogram& histogram, int count) {
                     finish_split(table, textbook, histogram, scratch, terms, count, split, branches);

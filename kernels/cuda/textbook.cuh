@@ -45,7 +45,8 @@ INLINE f64 multiway_split(const Histogram& histogram, const Scratch& scratch, co
     ROLLED for (int base = 0; base < count; base += WARP) {
         int bin = scratch.occupied[lesser(base + lane_number(), count - 1)];
         Totals cell = read_bin(histogram, scratch, terms.present, bin);
-        if (__ballot_sync(ALL_LANES, cell.rows < rule.min_samples_leaf || cell.weight < terms.min_weight)) return NO_SCORE;
+        bool too_small = cell.rows < rule.min_samples_leaf || cell.weight < terms.min_weight;
+        if (__ballot_sync(ALL_LANES, too_small)) return NO_SCORE;
         total = add_in_order(total, branch_part(histogram, scratch, entropy, terms, bin, cell), count - base);
     }
     return entropy ? greater(node_entropy(scratch, terms) - total, 0.0) : total / (f64)terms.totals.weight;
@@ -61,7 +62,8 @@ INLINE Cut lone_category(const Histogram& histogram, const Scratch& scratch, con
 }
 
 // The rows and weight on the left of a cut among numbers.
-INLINE Totals left_side(const Histogram& histogram, const Scratch& scratch, int present, int count, const Split& split) {
+INLINE Totals left_side(const Histogram& histogram, const Scratch& scratch, int present, int count,
+                        const Split& split) {
     i64 rows = 0, weight = 0;
     ROLLED for (int j = lane_number(); j < count; j += WARP) {
         int bin = scratch.occupied[j];
@@ -123,7 +125,8 @@ struct Branches {
 // List the categories of the winning split in `scratch.chosen`, and write a multiway tree's branches.
 // The split's column has `count` occupied bins.
 INLINE void finish_split(const BinnedTable& table, const Textbook& textbook, const Histogram& histogram,
-                         const Scratch& scratch, const Terms& terms, int count, Split& split, const Branches& branches) {
+                         const Scratch& scratch, const Terms& terms, int count, Split& split,
+                         const Branches& branches) {
     const Totals& all = terms.totals;
     bool missing = scratch.occupied[0] == MISSING_BIN;
     Totals unknown = QUINLAN ? read_bin(histogram, scratch, terms.present, MISSING_BIN) : Totals{0, 0, 0, 0};
@@ -135,7 +138,9 @@ INLINE void finish_split(const BinnedTable& table, const Textbook& textbook, con
     if (!table.categorical[split.feature]) {
         Totals left = left_side(histogram, scratch, terms.present, count, split);
         if (lane_number() == 0) write(0, left.rows, left.weight);
-        if (lane_number() == 1) write(1, all.rows - unknown.rows - left.rows, all.weight - unknown.weight - left.weight);
+        if (lane_number() == 1) {
+            write(1, all.rows - unknown.rows - left.rows, all.weight - unknown.weight - left.weight);
+        }
         return;
     }
     if (textbook.one_vs_rest && split.lower_bin != MISSING_BIN) {
