@@ -27,6 +27,7 @@ def assert_same_booster(model, device, X, y, weights=None):
     return ours, reference
 
 
+@pytest.mark.filterwarnings("ignore:.*together weigh less")
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("loss", LOSSES)
 def test_each_loss_with_random_settings(device, loss, seed):

@@ -240,7 +240,7 @@ AWKWARD += ["7", "None", "nan", "NULL", "?", ",0,", "%", "\u00a0"]
 
 
 @every_runtime
-@pytest.mark.filterwarnings("ignore:y has more classes")
+@pytest.mark.filterwarnings("ignore:y has more classes", "ignore:.*looks like an ID")
 @pytest.mark.parametrize("more", [[], ["\0", "a\0", "a\0b"]], ids=["plain", "with NUL"])
 def test_any_text_stays_text(runtime, more):
     values = AWKWARD + more

@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import numpy as np
@@ -35,6 +36,12 @@ def random_problem(seed, criterion):
     return [list(row) for row in zip(*columns, strict=True)], y.tolist(), weights.tolist()
 
 
+@functools.cache
+def solved(seed, criterion, **rule):
+    """The oracle is slow, and its tree is the same for every tuning."""
+    return Cart(*random_problem(seed, criterion), criterion, **rule)
+
+
 def assert_same_tree(model, cart):
     tree, nodes = model.tree_, cart.nodes()
     assert tree.feature.tolist() == [node.column if node.children else -2 for node in nodes]
@@ -66,7 +73,7 @@ def test_grows_the_oracles_tree(criterion):
         X, y, weights = random_problem(seed, criterion)
         rule = RULES[seed // 3 % len(RULES)]
         model = kind(criterion=criterion, n_jobs=1 + seed % 4, **rule).fit(X, y, weights)
-        assert_same_tree(model, Cart(X, y, weights, criterion, **rule))
+        assert_same_tree(model, solved(seed, criterion, **rule))
 
 
 @pytest.mark.usefixtures("tuning")
@@ -81,7 +88,7 @@ def test_other_splits_and_stopping_rules(criterion, categorical_split):
         X, y, weights = random_problem(seed, criterion)
         rule = rules[seed // 3 % len(rules)] | {"categorical_split": categorical_split}
         model = kind(criterion=criterion, n_jobs=1 + seed % 4, **rule).fit(X, y, weights)
-        assert_same_tree(model, Cart(X, y, weights, criterion, **rule))
+        assert_same_tree(model, solved(seed, criterion, **rule))
 
 
 @pytest.mark.usefixtures("tuning")
@@ -90,7 +97,7 @@ def test_id3_grows_the_oracles_tree(criterion):
     for seed in range(60):
         X, y, weights = random_problem(seed, "entropy")
         rule = [{}, {"min_gain": 0.17}, {"min_samples_leaf": 2}][seed % 3]
-        oracle = Cart(X, y, weights, "entropy", categorical_split="multiway", gain_ratio=criterion != "gain", **rule)
+        oracle = solved(seed, "entropy", categorical_split="multiway", gain_ratio=criterion != "gain", **rule)
         assert_same_tree(ID3Classifier(criterion, n_jobs=1 + seed % 4, **rule).fit(X, y, weights), oracle)
 
 

@@ -12,6 +12,7 @@ def response(model, X):
     return model.predict_proba(X)[:, 1] if hasattr(model, "classes_") else model.predict(X)
 
 
+@pytest.mark.filterwarnings("ignore:.*together weigh less")
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("kind", TREES + FORESTS + BOOSTERS)
 def test_predictions_obey_the_constraints(kind, seed):
