@@ -25,6 +25,6 @@ class Mode(NamedTuple):
 
 MODES = {
     "full": Mode(1_000_000, 10),
-    "quick": Mode(100_000, 2, ("throughput", "stages"), ("tree", "forest", "boost")),
+    "quick": Mode(50_000, 2, ("throughput", "stages"), ("tree", "forest", "boost")),
     "tiny": Mode(2_000, 0, tiny=True),
 }
