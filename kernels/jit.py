@@ -63,7 +63,7 @@ class _CompileNotice(event.Listener):
         if not self.said and started.data["dispatcher"].py_func.__qualname__.endswith(FINGERPRINT):
             self.said = True
             print(
-                "arraytree: compiling kernels for this machine (20 to 40 s); later runs reuse them",
+                "arraytree: compiling kernels for this machine (up to a minute); later runs reuse them",
                 file=sys.stderr,
                 flush=True,
             )

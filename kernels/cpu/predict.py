@@ -14,6 +14,7 @@ from .tile import Tile, describe, read
 LEAST_WALKERS = 256  # with fewer rows than this, several trees walk at once
 TILE_CELLS = 1 << 21  # bounds a tile that has to be converted or made dense
 TASK_WALKS = 8_192  # fewer (tree, row) pairs do not repay waking a thread
+NODE_BITS = 32  # of a walker
 NO_SKIPS = np.empty((0, 0), np.bool_)
 NO_SUMS = np.empty((0, 0), np.float64)
 NO_LEAVES = np.empty((0, 0), np.int64)
@@ -36,12 +37,42 @@ def is_listed(categories: Array, at: int, info: int, value: float) -> bool:
 @inline
 def add_leaf(nodes: Array, root: int, leaf: int, sums: Array, row: int) -> None:
     """Add the values of the PACKED_NODE nodes[leaf] to their slots of sums[row]."""
-    node = nodes[leaf]
+    node = nodes[np.uint64(leaf)]
     while True:
         sums[np.uint64(row), np.uint64(node.info >> INFO_SHIFT)] += node.value
         if node.link == 0:
             break
         node = nodes[np.uint64(root + node.link)]
+
+
+@inline
+def step_down(
+    tile: Tile, nodes: Array, root: int, categories: Array, walkers: Array, first: int, end: int, reached: Array
+) -> int:
+    """Take one tree's walkers[first:end] down a level, and return the end of those that go on.
+
+    A walker is its row above NODE_BITS and its node below. One that stops leaves its leaf in reached[first + row].
+    """
+    still = first
+    for w in range(first, end):
+        walker = walkers[np.uint64(w)]
+        row, at = walker >> NODE_BITS, walker & (1 << NODE_BITS) - 1
+        node = nodes[np.uint64(root + at)]
+        info = node.info + 0
+        if info & IS_LEAF:
+            reached[np.uint64(first + row)] = at
+            continue
+        value = read(tile, row, info >> INFO_SHIFT)
+        right = value > node.value
+        if info & (CATEGORY_BITS | CATEGORY_LIST):
+            right = is_listed(categories, int(node.value), info, value) != (info & MISSING_RIGHT != 0)
+        elif value != value:
+            right = info & MISSING_RIGHT != 0
+        child = node.link + right
+        prefetch(nodes, root + child)
+        walkers[np.uint64(still)] = walker - at + child
+        still += 1
+    return still
 
 
 @kernel
@@ -61,42 +92,32 @@ def walk_tile(
     """
     rows = tile.rows
     together = min(max(1, LEAST_WALKERS // rows), len(roots))
-    reached = np.empty(together * rows, np.uint64)  # each walker's node
-    walker_root, walker_row = np.empty(together * rows, np.uint64), np.empty(together * rows, np.uint32)
-    walking = np.empty(together * rows, np.uint32)
+    walkers, reached = np.empty(together * rows, np.int64), np.empty(together * rows, np.uint32)
+    ends = np.empty(together, np.int64)
     for first_tree in range(0, len(roots), together):
-        last_tree, walkers = min(first_tree + together, len(roots)), 0
-        for tree in range(first_tree, last_tree):
+        trees = min(together, len(roots) - first_tree)
+        for t in range(trees):
+            end = t * rows
             for row in range(rows):
-                w = np.uint64(walkers)
-                reached[w], walker_root[w], walker_row[w], walking[w] = roots[tree], roots[tree], row, walkers
-                walkers += len(skip) == 0 or not skip[tree, first_row + row]
+                walkers[np.uint64(end)] = row << NODE_BITS
+                end += len(skip) == 0 or not skip[first_tree + t, first_row + row]
+            ends[t] = end
 
-        active = walkers
-        while active:
-            still = 0
-            for a in range(active):
-                w = np.uint64(walking[a])
-                node = nodes[reached[w]]
-                info = node.info + 0
-                leaf = info & IS_LEAF
-                value = read(tile, walker_row[w], choose(leaf == 1, 0, info >> INFO_SHIFT))
-                missing_right = info & MISSING_RIGHT != 0
-                if info & (CATEGORY_BITS | CATEGORY_LIST):
-                    right = is_listed(categories, int(node.value), info, value) != missing_right
-                else:
-                    right = (value > node.value) | ((value != value) & missing_right)
-                reached[w] = choose(leaf == 1, np.int64(reached[w]), np.int64(walker_root[w]) + node.link + right)
-                prefetch(nodes, reached[w])
-                walking[np.uint64(still)] = w
-                still += 1 - leaf
-            active = still
+        walking = True
+        while walking:
+            walking = False
+            for t in range(trees):
+                ends[t] = step_down(tile, nodes, roots[first_tree + t], categories, walkers, t * rows, ends[t], reached)
+                walking |= ends[t] > t * rows
 
-        for a in range(walkers):
-            if len(leaves):
-                leaves[walker_row[a], first_tree + a // rows] = reached[a] - walker_root[a]
-                continue
-            add_leaf(nodes, walker_root[a], reached[a], sums, walker_row[a])
+        for t in range(trees):
+            tree = first_tree + t
+            for row in range(rows):
+                leaf = reached[np.uint64(t * rows + row)]
+                if len(leaves):
+                    leaves[row, tree] = leaf
+                elif len(skip) == 0 or not skip[tree, first_row + row]:
+                    add_leaf(nodes, roots[tree], roots[tree] + leaf, sums, row)
 
 
 def by_tiles(
