@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from programs import CATBOOST, ONE_THREAD
+
 SUITES = ("throughput", "stages", "process", "textbook", "shap", "large", "gpu")  # each is a file test_<suite>.py
 
 
@@ -10,6 +12,7 @@ class Mode(NamedTuple):
     seconds: float  # what a program may spend on repeating a fit
     suites: tuple[str, ...] = SUITES
     workloads: tuple[str, ...] = ("*",)
+    without: tuple[str, ...] = ()  # programs
     tiny: bool = False  # few trees, cut tables, one try and one process, so its figures mean nothing
 
     def trees(self, count):
@@ -25,6 +28,6 @@ class Mode(NamedTuple):
 
 MODES = {
     "full": Mode(1_000_000, 10),
-    "quick": Mode(50_000, 2, ("throughput", "stages"), ("tree", "forest", "boost")),
+    "quick": Mode(20_000, 1, ("throughput",), ("tree", "forest", "boost"), without=(ONE_THREAD, CATBOOST)),
     "tiny": Mode(2_000, 0, tiny=True),
 }

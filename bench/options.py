@@ -81,8 +81,10 @@ def plan(options):
         workloads = own_workloads(table)
     cards = [] if options.no_gpu else [card.description for card in list_cards()[0].values() if not card.problem]
 
+    without = mode.without + ((ONE_THREAD,) if threads == 1 else ())
+
     def as_run(workload):
-        names = tuple(name for name in workload.programs if name != ONE_THREAD or threads > 1)
+        names = tuple(name for name in workload.programs if name not in without)
         return workload._replace(
             model=workload.model._replace(trees=mode.trees(workload.model.trees)),
             programs=names + (gpu_modes(names) if cards else ()),
