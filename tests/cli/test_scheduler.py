@@ -27,6 +27,7 @@ def table(run):
 @pytest.mark.parametrize(
     "flags", ["--model tree --max-depth 3", "--n-estimators 4", "--validation t.csv --n-estimators 3"]
 )
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_model_and_scores(run, shrink, cluster, flags):
     shrink(400)
     local = run("fit", "t.csv", *flags.split(), "-o", "m")[1]

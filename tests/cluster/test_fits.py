@@ -25,7 +25,7 @@ from samples import (
 from arraytree import C45Classifier
 from arraytree.cluster import workspace
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*never out of bag", "ignore:.*together weigh less")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*never out of bag", "ignore:.*together weigh less")]
 
 
 @pytest.mark.parametrize("workers", [1, 2, 3])

@@ -15,6 +15,8 @@ from arraytree import C45Classifier
 from arraytree.cluster import backend, partitions, team
 from arraytree.estimators import base
 
+pytestmark = pytest.mark.slow
+
 
 @contextlib.contextmanager
 def with_cards(client, count):

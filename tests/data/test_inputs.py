@@ -91,6 +91,7 @@ def test_a_strided_matrix_is_not_copied():
     assert peak_bytes(lambda: model.fit(X, y).predict(X)) < X.size * 8 * 0.6
 
 
+@pytest.mark.slow
 def test_a_sparse_matrix_is_never_dense_as_floats():
     X = sparse.random_array((20_000, 2_000), density=0.001, format="csr", dtype=np.float32, random_state=0)
     model = DecisionTreeRegressor(max_depth=2, n_jobs=1)

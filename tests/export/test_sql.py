@@ -32,6 +32,7 @@ def test_a_default_forest(database):
 
 @both
 @pytest.mark.parametrize("kind", BOOSTERS[:2])
+@pytest.mark.slow
 def test_more_trees_than_one_sum_or_one_select_can_hold(database, kind):
     X, score = numeric(40)
     rounds = 700 if kind is BOOSTERS[0] else 1_100

@@ -47,6 +47,7 @@ def test_labels_in_parts_on_a_gpu(gpu, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", [*TREES, *CLASSIFIERS[1:3], FORESTS[0], FORESTS[3], *BOOSTERS[1:3]])
+@pytest.mark.slow
 def test_70000_columns(kind, tmp_path):
     X, y = np.zeros((8, 70_000), np.float32), np.arange(8) % 2
     X[:, -1] = y
@@ -82,6 +83,7 @@ def test_and_on_a_gpu(gpu):
 
 
 @pytest.mark.parametrize("kind", [*TREES, *CLASSIFIERS[1:3], FORESTS[2], BOOSTERS[1]])
+@pytest.mark.slow
 def test_over_2_to_the_24_rows_in_a_node(kind, tmp_path):
     x = np.zeros(2**24 + 28, np.float32)
     x[:25] = 1

@@ -91,6 +91,7 @@ def test_a_booster_says_when_its_penalties_drown_the_light_rows(kind):
 
 @pytest.mark.parametrize("kind", TREES)
 @pytest.mark.parametrize("light_rows", [30, 9_999_970])
+@pytest.mark.slow
 def test_light_rows_among_ten_million(kind, light_rows):
     light = np.arange(10_000_000) < light_rows
     x = (np.arange(10_000_000, dtype=np.int32) % 3 + 3 * light).astype(np.float32)
