@@ -6,6 +6,7 @@ X is a list of rows, in which None is missing and text is a category.
 import math
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 
 
 @dataclass
@@ -155,6 +156,7 @@ class Cart:
         best.children = [self.grow(side, depth + 1, total) for side in sides]
         return best
 
+    @cached_property
     def nodes(self):
         """The tree's nodes, breadth first."""
         rows = [r for r in range(len(self.X)) if self.weights[r]]

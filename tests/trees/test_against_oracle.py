@@ -36,30 +36,19 @@ def random_problem(seed, criterion):
     return [list(row) for row in zip(*columns, strict=True)], y.tolist(), weights.tolist()
 
 
-def solve(X, y, weights, criterion, **rule):
-    """The oracle, its nodes, and their weights, values and impurities."""
-    cart = Cart(X, y, weights, criterion, **rule)
-    nodes = cart.nodes()
-    return (
-        cart,
-        nodes,
-        *([measure(node.rows) for node in nodes] for measure in (cart.weight, cart.value, cart.impurity)),
-    )
-
-
 @functools.cache
 def solved(seed, criterion, **rule):
     """The oracle is slow, and its tree is the same for every tuning."""
-    return solve(*random_problem(seed, criterion), criterion, **rule)
+    return Cart(*random_problem(seed, criterion), criterion, **rule)
 
 
-def assert_same_tree(model, solution):
-    tree, (cart, nodes, weights, values, impurities) = model.tree_, solution
+def assert_same_tree(model, cart):
+    tree, nodes = model.tree_, cart.nodes
     assert tree.feature.tolist() == [node.column if node.children else -2 for node in nodes]
     assert tree.n_node_samples.tolist() == [len(node.rows) for node in nodes]
-    assert tree.weighted_n_node_samples.tolist() == weights
-    np.testing.assert_allclose(tree.value[:, 0], values, atol=1e-14)
-    np.testing.assert_allclose(tree.impurity, impurities, atol=1e-13)
+    assert tree.weighted_n_node_samples.tolist() == [cart.weight(node.rows) for node in nodes]
+    np.testing.assert_allclose(tree.value[:, 0], [cart.value(node.rows) for node in nodes], atol=1e-14)
+    np.testing.assert_allclose(tree.impurity, [cart.impurity(node.rows) for node in nodes], atol=1e-13)
     paths = model.decision_path(cart.X).toarray()
     for number, node in enumerate(nodes):
         assert [r for r in np.flatnonzero(paths[:, number]) if cart.weights[r]] == sorted(node.rows)
@@ -118,7 +107,7 @@ def test_two_byte_bins_grow_the_oracles_tree(criterion):
     X = [[float(value), f"c{value % 7}"] for value in rng.permutation(270)]
     y, weights = rng.integers(0, 3, 270).tolist(), [1] * 270
     kind = DecisionTreeRegressor if criterion == "squared_error" else DecisionTreeClassifier
-    assert_same_tree(kind(max_depth=2).fit(X, y), solve(X, y, weights, criterion, max_depth=2))
+    assert_same_tree(kind(max_depth=2).fit(X, y), Cart(X, y, weights, criterion, max_depth=2))
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
