@@ -96,7 +96,7 @@ def _binned_table(model: Any, data: BinnedData, kept: Array | None, recipe: Reci
             f"{data._schema.describe(min(unordered))} was not binned as categories; pass this model to bin_table"
         )
     bins = data.read_by(recipe.old, recipe.owner)
-    return bins if kept is None else bins.take(kept), replace(data._schema, missing_marks=[])
+    return bins if kept is None else bins.take(kept), replace(data._schema, missing_marks=[], formats={})
 
 
 def read_table(model: Any, backend: Backend, source: Source, kept: Array | None, warm: bool) -> tuple[Table, Schema]:

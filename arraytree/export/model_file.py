@@ -24,7 +24,9 @@ from .atomic import replacing
 from .tagged_json import tagged, tagged_labels, untagged, untagged_labels
 from .tensors import from_tensors, to_tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# The keys that version 2 added to the header, with the values that a file of version 1 means.
+_ADDED_IN_VERSION_2: dict[str, Any] = {"formats": [], "scoring": None}
 SAFE_MARGIN = 1e307  # the difference of two such margins is still finite
 MAX_HEADER_BYTES = 99_990_000  # safetensors takes 100 MB, with its list of arrays
 _ESTIMATORS: dict[str, Any] = {
@@ -98,6 +100,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "categories": [tagged(schema.categories[column]) for column in sorted(schema.categories)],
         "missing_marks": schema.missing_marks,
         "incomplete": schema.incomplete,
+        "formats": sorted(schema.formats.items()),
         "classes": tagged_labels(model.classes_) if model._has_classes else None,
         "seeds": [_seed_of(estimator) for estimator in model._members()] if model._ensemble else None,
     }
@@ -110,6 +113,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     if isinstance(model, Boosting):
         rounds = len(model.estimators_)
         header |= {"loss": model._loss_name, "early_stopping": model.do_early_stopping_}
+        header["scoring"] = getattr(model, "_scoring_name", None)
         tensors |= {"baseline": model._baseline, "rates": np.array(model._rates[:rounds])}
         tensors |= {f"scores.{name}": scores[: rounds + 1] for name, scores in model._curves.items()}
     header["checksum"] = _checksum(header, tensors)
@@ -154,7 +158,12 @@ def _read_schema(header: dict[str, Any]) -> Schema:
     incomplete = _list_of(header["incomplete"], (int,), "incomplete columns")
     if not all(0 <= column < len(kinds) for column in incomplete):
         raise ValueError("the header has unknown incomplete columns")
-    return Schema(names, kinds, categories, marks, incomplete)
+    formats = dict(_list_of(header["formats"], (list,), "formats"))
+    for column, entries in formats.items():
+        if type(column) is not int or not 0 <= column < len(kinds):
+            raise ValueError("the header has formats for unknown columns")
+        _list_of(list(entries.values()), (str,), "formats")
+    return Schema(names, kinds, categories, marks, incomplete, formats)
 
 
 def _rebuild_booster(
@@ -181,6 +190,7 @@ def _rebuild_booster(
         raise ValueError("its margins could overflow")
     estimators = [model._tree_estimator(*pair, schema, "cpu") for pair in zip(trees, header["seeds"], strict=True)]
     model.do_early_stopping_ = bool(header["early_stopping"])
+    [model._scoring_name] = _list_of([header["scoring"]], (str, type(None)), "scoring")
     return model._adopt(
         [estimators[first : first + outputs] for first in range(0, len(trees), outputs)],
         *(tensors["rates"].tolist(), tensors["baseline"], header["loss"]),
@@ -192,6 +202,8 @@ def _rebuild_booster(
 def _rebuild(header: dict[str, Any], tensors: dict[str, Array]) -> Any:
     if header["checksum"] != _checksum(header, tensors):
         raise ValueError("its checksum does not match its contents")
+    if header["format_version"] == 1:
+        header = header | _ADDED_IN_VERSION_2
     parameters = {name: untagged(value) for name, value in header["parameters"].items()}
     check_parameters(parameters, header["estimator"])
     model, schema = _ESTIMATORS[header["estimator"]](**parameters), _read_schema(header)
@@ -242,7 +254,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
     except (SafetensorError, LookupError, ValueError, TypeError, AttributeError, RecursionError) as error:
         raise ModelFileError(f"{path} is not an arraytree model, or was cut or altered ({error})") from None
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise ModelFileError(
             f"{path} has format version {version!r}, and this arraytree reads up to {FORMAT_VERSION}; upgrade it"
         )

@@ -65,6 +65,12 @@ def test_an_index_out_of_range_is_refused_despite_its_checksum(saved, name, valu
         arraytree.load(rewritten(saved[0], lambda _, tensors: tensors[name].put(0, value)))
 
 
+@pytest.mark.parametrize("formats", [[[99, {}]], [["0", {}]], [[0, {"decimal": 1}]], [[0, "."]], [[0]], {"0": {}}])
+def test_malformed_column_formats_are_refused(saved, formats):
+    with pytest.raises(arraytree.ModelFileError, match="damaged"):
+        arraytree.load(rewritten(saved[0], lambda header, _: header.update(formats=formats)))
+
+
 JUNK = [
     None,
     -1,

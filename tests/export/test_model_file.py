@@ -109,6 +109,17 @@ def test_files_of_format_version_1_still_predict_the_same(name, tmp_path):
     assert model_bytes(arraytree.load(tmp_path / "m")) == model_bytes(model)
 
 
+def test_column_formats_and_the_name_of_the_scoring_are_saved(tmp_path):
+    model = arraytree.GradientBoostingRegressor(n_estimators=2).fit([[0, 1], [1, 2]], [0, 1])
+    model._schema.formats[1] = {"decimal": ","}
+    model._scoring_name = "r2"
+    model.save(tmp_path / "m")
+    loaded = arraytree.load(tmp_path / "m")
+    assert loaded._schema.formats == {1: {"decimal": ","}}
+    assert loaded._scoring_name == "r2"
+    assert arraytree.load(PINNED / "boosted-mass.arraytree")._scoring_name is None
+
+
 def test_a_failed_save_leaves_the_old_file_alone(tmp_path, monkeypatch):
     arraytree.DecisionTreeClassifier().fit([[0], [1]], [0, 1]).save(path := tmp_path / "m")
     before, model = path.read_bytes(), arraytree.load(path)
