@@ -22,6 +22,7 @@ from ..trees.losses import REGRESSION_LOSSES, Loss, chances, check_targets, make
 from ..trees.tree import Tree
 from .allowed import check_choice
 from .base import Classifier, Regressor, TreeModel, leaf_sums
+from .contribution import note_contributions
 from .limits import check_margins, warn_if_drowned
 from .rounds import Rounds
 from .sources import piecewise
@@ -147,6 +148,7 @@ class Boosting(TreeModel):
         self.estimators_: Array = np.array(rounds, object).reshape(len(rounds), len(baseline))
         self._rates, self._baseline, self._loss_name, self._curves = rates, baseline, loss, curves
         self._linked, self.n_trees_per_iteration_ = make_loss(loss, 0.5, classes).linked, len(baseline)
+        note_contributions(rounds, rates, self._linked, classes)
         self._set_fitted(schema, classes, device)
         self._show_curves()
         return self

@@ -50,6 +50,7 @@ class SingleTree(Prunable):
             tree = prune_by_cost(tree, float(found["ccp_alpha_"] if found else self.ccp_alpha), self.ccp_risk)
             self._adopt(tree, replace(training.schema, incomplete=incomplete), training.classes, backend.name)
             self.__dict__.update(found)
+            self.__dict__.pop("_contribution", None)  # a booster's tree that is fitted anew is no longer part of it
 
         return self._fit_on(X, y, sample_weight, self.class_weight, False, work)
 

@@ -1,6 +1,7 @@
 """What a drawing of a tree holds, whatever draws it: boxes, their text and colours, and the labels of branches."""
 
 import colorsys
+import textwrap
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .reading import Path, Reading, check_count
-from .wording import MISSING, UNNAMED, Condition, number
+from .wording import MISSING, UNNAMED, Condition, counted, number
 
 LINE_LETTERS = 28  # a list is broken into lines of about this length
 MOST_LISTED = 8  # categories on a branch
@@ -46,10 +47,6 @@ def _wrapped(items: list[str], start: str = "", end: str = "") -> list[str]:
     return [*lines[:-1], lines[-1] + end]
 
 
-def _counted(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}"
-
-
 class Drawing:
     def __init__(self, model: Any, feature_names: Any, class_names: Any, precision: int | None, style: Style) -> None:
         if style.label not in ("all", "root", "none"):
@@ -82,8 +79,13 @@ class Drawing:
             return f"{name} = " if style.label == "all" or (style.label == "root" and node == 0) else ""
 
         size = reading.size(node)
-        lines = [named(tree.criterion) + self.words.number(tree.impurity[node])] * bool(style.impurity)
-        lines.append(named("samples") + (f"{size / reading.size(0):.1%}" if style.proportion else number(size, 2)))
+        samples = named("samples") + (f"{size / reading.size(0):.1%}" if style.proportion else number(size, 2))
+        if reading.adds_to:
+            if reading.children(node):  # only leaves add anything
+                return [samples]
+            meaning = textwrap.wrap(f"added to {reading.adds_to}", LINE_LETTERS) if style.label != "none" else []
+            return [samples, named("value") + reading.outcome(node), *meaning]
+        lines = [named(tree.criterion) + self.words.number(tree.impurity[node])] * bool(style.impurity) + [samples]
         if not reading.classes:
             return [*lines, named("value") + reading.outcome(node)]
         values = tree.value[node, 0] if style.proportion else reading.class_weights(node)
@@ -114,7 +116,7 @@ class Drawing:
 
     def _mark(self, parent: Box, nodes: list[int], branch: list[str]) -> Box:
         leaves = int(self.reading.leaves_below[nodes].sum())
-        return Box(None, ["(...)", _counted(leaves, "leaf", "leaves")], branch, parent.depth + 1)
+        return Box(None, ["(...)", counted(leaves, "leaf", "leaves")], branch, parent.depth + 1)
 
     def boxes(self, max_depth: int | None, most_branches: int | None = None, most_ends: int | None = None) -> list[Box]:
         """Breadth first. A split keeps its `most_branches` heaviest, and a level that would give the drawing more than

@@ -9,9 +9,10 @@ import numpy as np
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
+from ..estimators.contribution import Contribution
 from ..kernels.contract import Array
 from ..trees.tree import Tree
-from .wording import UNNAMED, Condition, Wording, plain
+from .wording import UNNAMED, Condition, Wording, number, plain
 
 Path = dict[int, Condition]  # by column: all that the way to a node asks of it
 
@@ -37,6 +38,15 @@ def column_names(model: Any, feature_names: Any = None, unnamed: str = UNNAMED) 
     return given_names(feature_names, model.n_features_in_, "feature_names")
 
 
+def _raw_prediction(contribution: Contribution, class_names: Any) -> str:
+    """In words, what the leaves of a booster's tree add to."""
+    if contribution.classes is None:
+        return "the logarithm of the prediction" if contribution.logarithmic else "the prediction"
+    labels = contribution.classes if class_names is None else class_names
+    names = given_names(labels, len(contribution.classes), "class_names")
+    return f"the log odds of {names[1]}" if len(names) == 2 else f"the logit of {names[contribution.output]}"
+
+
 class Reading:
     def __init__(
         self, model: Any, feature_names: Any, class_names: Any, decimals: int | None, unnamed: str, padded: bool = False
@@ -51,10 +61,14 @@ class Reading:
         self.tree: Tree = model.tree_
         self.words = Wording(model._schema, column_names(model, feature_names, unnamed), decimals, padded)
         self.classes: list[str] = []
+        class_names = None if isinstance(class_names, bool) else class_names
+        contribution: Contribution | None = getattr(model, "_contribution", None)
+        self.rate = contribution.rate if contribution else 1.0
+        # Only a booster's tree has this. Its weights are hessians, and its impurities say nothing of the target.
+        self.adds_to = _raw_prediction(contribution, class_names) if contribution else None
         if self.tree.has_classes:
             # A forest's trees predict the numbers of the classes, but are read by their labels.
-            own = class_names is None or isinstance(class_names, bool)
-            labels = getattr(model, "_labels", model.classes_) if own else class_names
+            labels = getattr(model, "_labels", model.classes_) if class_names is None else class_names
             self.classes = given_names(labels, self.tree.max_n_classes, "class_names")
 
     def children(self, node: int) -> range:
@@ -94,7 +108,8 @@ class Reading:
 
     @cached_property
     def predictions(self) -> Array:
-        return self.tree.predictions()
+        """Each node's class number or mean. In a booster's tree, what it adds with the learning rate."""
+        return self.tree.predictions() if self.classes else self.rate * self.tree.predictions()
 
     @cached_property
     def leaves_below(self) -> Array:
@@ -108,4 +123,6 @@ class Reading:
         return (self.tree.weighted_n_node_samples if self.tree.fractional else self.tree.n_node_samples)[node].item()
 
     def outcome(self, node: int) -> str:
+        if self.adds_to:  # such values are small, and a fixed number of decimals would often show none of their digits
+            return number(self.predictions[node], self.words.decimals)
         return self.classes[self.predictions[node]] if self.classes else self.words.number(self.predictions[node])

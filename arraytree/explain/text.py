@@ -6,7 +6,7 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 
 from .reading import Reading, check_count
-from .wording import number, plain
+from .wording import counted, number, plain
 
 
 def _heights(reading: Reading) -> list[int]:
@@ -18,6 +18,9 @@ def _heights(reading: Reading) -> list[int]:
 
 
 def _leaf(reading: Reading, node: int, show_weights: bool) -> str:
+    if reading.adds_to:
+        rows = counted(reading.size(node), "row", "rows")
+        return f"value: [{reading.outcome(node)}] added to {reading.adds_to} ({rows})"
     if not reading.classes:
         return f"value: [{reading.outcome(node)}]"
     weights = f"weights: [{', '.join(map(reading.words.number, reading.class_weights(node)))}] " if show_weights else ""
@@ -72,11 +75,13 @@ def export_rules(
     """One if-then rule a line, for each leaf, with one condition for each column on the way to it.
 
     A rule's support is the weight of its training rows, and their share of all. Its confidence is the share of those
-    that have its class. A regression rule has their standard deviation instead. `decimals=None` gives seven digits.
+    that have its class. A regression rule has their standard deviation instead. A booster's rule has what it adds to the
+    prediction, and its support is a number of rows. `decimals=None` gives seven digits.
     """
     check_count(decimals, "decimals")
     reading = Reading(decision_tree, feature_names, class_names, decimals, "feature_{}")
     tree, words, lines = reading.tree, reading.words, []
+    supports = tree.n_node_samples if reading.adds_to else tree.weighted_n_node_samples
     deviations = np.zeros(tree.node_count)
     if not reading.classes:
         deviations[tree.leaves()] = tree.arrays.leaf_deviations
@@ -87,11 +92,13 @@ def export_rules(
             f"({words.condition(part)})" if part.missing and not part.takes_no_value else words.condition(part)
             for part in path.values()
         ]
-        weight = tree.weighted_n_node_samples[node]
-        figures = f"support {number(weight, 2)}, {weight / tree.weighted_n_node_samples[0]:.1%}"
-        if not reading.classes:
+        weight, outcome = supports[node], reading.outcome(node)
+        figures = f"support {number(weight, 2)}, {weight / supports[0]:.1%}"
+        if reading.adds_to:
+            outcome = f"add {outcome} to {reading.adds_to}"
+        elif not reading.classes:
             figures += f"; deviation {words.number(deviations[node])}"
         elif weight:
             figures += f"; confidence {tree.value[node, 0, reading.predictions[node]]:.1%}"
-        lines.append(f"if {' and '.join(parts) or 'anything'} then {reading.outcome(node)} ({figures})\n")
+        lines.append(f"if {' and '.join(parts) or 'anything'} then {outcome} ({figures})\n")
     return "".join(lines)

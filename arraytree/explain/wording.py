@@ -27,6 +27,10 @@ def number(value: float, decimals: int | None) -> str:
     return f"{value + 0.0:.{7 if decimals is None else decimals}g}"
 
 
+def counted(count: float, one: str, many: str) -> str:
+    return f"{count:,} {one if count == 1 else many}"
+
+
 def category(value: Any) -> str:
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
