@@ -65,6 +65,10 @@ def run_on(backend: Backend, device: str, work: Callable[[Backend], Result], giv
                 raise DeviceMemoryError(f"{error}; free some, use fewer rows, or pass device='cpu'") from None
             warnings.warn(f"{error}; using the CPU", stacklevel=3)
         return work(CpuBackend(backend.threads))
+    except MemoryError as error:
+        if ";" in str(error):  # one of our own checks, which gives its advice
+            raise
+        raise MemoryError(f"out of memory ({error}); use fewer rows, columns or trees, or allow more") from error
     except KeyboardInterrupt:
         dismiss()
         raise

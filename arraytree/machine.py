@@ -48,7 +48,18 @@ def _container_room() -> Iterator[int]:
                     yield int(most) - int((group / used).read_text()) + int(statistics.get(cache, 0))
 
 
+def _process_room() -> Iterator[int]:
+    """What `ulimit -v` and `ulimit -d` leave."""
+    if hasattr(process := psutil.Process(), "rlimit"):
+        used = process.memory_info()
+        for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                yield max(limit - taken, 0)
+
+
 def require_memory(size: int, what: str, advice: str) -> None:
     """Refuse at once what would end in swapping or in the process being killed."""
-    if size > SMALL_BYTES and size > (free := min([psutil.virtual_memory().available, *_container_room()])):
+    if size <= SMALL_BYTES:
+        return
+    if size > (free := min([psutil.virtual_memory().available, *_container_room(), *_process_room()])):
         raise MemoryError(f"{what} need {size / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free; {advice}")

@@ -24,6 +24,7 @@ MAX_CLASSES = 65_535  # a node record counts its classes in two bytes
 MAX_COLUMNS = 2**24  # their 256 bins each are numbered in 32 bits
 MAX_ROWS = 2**30  # a tree has under two nodes a row, numbered in int32; 32-bit statistics sum within int64
 BOOTSTRAP_BLOCK = 32_768  # rows that draw their share of a bootstrap together
+STRETCH_BINS = 1 << 22
 
 
 class DeviceMemoryError(MemoryError):
@@ -78,6 +79,11 @@ class BinnedTable(NamedTuple):
         """By row alone."""
         by_row = self.by_row.reshape(self.rows, self.row_stride)[rows]
         return self._replace(by_row=by_row.reshape(-1), by_column=self.by_column[:0].copy(), rows=len(by_row))
+
+    def stretches(self) -> list[Array]:
+        """The bins as [rows, row_stride] views of a few megabytes, in order."""
+        bins, step = self.by_row.reshape(self.rows, self.row_stride), max(1, STRETCH_BINS // self.row_stride)
+        return [bins[start : start + step] for start in range(0, self.rows, step)]
 
     @property
     def incomplete(self) -> list[int]:
@@ -137,8 +143,9 @@ class SplitRule(NamedTuple):
 
 
 # A booster orders categories as if each had PRIOR_ROWS more rows at the node's mean. It takes from the gain of a
-# subset of m categories m - 2 times what noise alone gives a cut.
-PRIOR_ROWS = 10.0
+# subset of m categories m - 2 times what noise alone gives a cut. Categories of more than RARE_ROWS rows each fit
+# less noise, and lose less in proportion, down to LEAST_PENALTY of that: the whole would leave them underfitted.
+PRIOR_ROWS, RARE_ROWS, LEAST_PENALTY = 10.0, 5.0, 0.25
 # Rounding alone can give a gain of LEAST_GAIN times the parent's score, and of ROUNDING_GAIN squared units.
 LEAST_GAIN, ROUNDING_GAIN = 2.0**-40, 10.0
 
@@ -328,6 +335,9 @@ class Backend(Protocol):
 
     def take(self, table: BinnedTable, rows: Array) -> BinnedTable:
         """Some of the rows, with the bins of all."""
+
+    def map_bins(self, table: BinnedTable, function: Callable[[Array], Result]) -> list[Result]:
+        """What a host function makes of each stretch of rows, in order, given its [rows, columns] bins."""
 
     def start(self, job: Job) -> Workspace: ...
 

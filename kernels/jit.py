@@ -6,12 +6,13 @@ import hashlib
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 from numba import njit
-from numba.core import event
+from numba.core import config, event
+from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 
@@ -30,6 +31,17 @@ if hasattr(os, "register_at_fork"):  # a child would wait for ever on the lock o
     )
 
 
+@contextlib.contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """People set NUMBA_DISABLE_JIT to debug their own code. Our kernels use intrinsics, and run only when compiled."""
+    with global_compiler_lock:
+        disabled, config.DISABLE_JIT = config.DISABLE_JIT, 0
+        try:
+            yield
+        finally:
+            config.DISABLE_JIT = disabled
+
+
 def _off_the_main_thread(compile_for: Callable[[Any], Any], signature: Any) -> Any:
     """LLVM hears no Ctrl-C for seconds, and swallows one that arrives during its calls back to Python."""
     if threading.current_thread() is not threading.main_thread() or global_compiler_lock.is_locked():
@@ -37,15 +49,31 @@ def _off_the_main_thread(compile_for: Callable[[Any], Any], signature: Any) -> A
     return interruptibly(lambda _: compile_for(signature))
 
 
+class _OptionalCache(FunctionCache):
+    """A folder that is full or forbidden costs a compilation, and never the fit."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with contextlib.suppress(OSError):
+            return super().load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError:
+            with contextlib.suppress(OSError):  # numba writes its index first, which must not name a stale file
+                self.flush()
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and checks no index."""
     # numba names a cache file after the function and watches that function's file alone. With all our
     # sources in the name, a change to a callee or a constant elsewhere is a miss too.
     function.__qualname__ += f"_{FINGERPRINT}"
-    compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with _jit_enabled():
+        compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in each process
-        compiled.enable_caching()
-    compiled.compile = functools.partial(_off_the_main_thread, compiled.compile)
+        compiled._cache = _OptionalCache(function)
+    compiled.compile = functools.partial(_off_the_main_thread, _jit_enabled()(compiled.compile))
     return compiled
 
 

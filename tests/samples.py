@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 from sklearn.base import clone
 
 import arraytree
@@ -81,6 +82,13 @@ def mixed(rows, seed=0, categories=12):
     )
     frame.loc[rng.random(rows) < 0.15, "b"] = np.nan
     return frame, score + codes % 3
+
+
+def drifting(rows, seed=0):
+    """Rows in time order: the columns, and the noise of the target, change little from one to the next."""
+    steps = np.random.default_rng(seed).standard_normal((rows + 500, 5))
+    walks = lfilter([0.14], [1, -0.99], steps, axis=0)[500:]
+    return walks[:, :4], walks[:, 0] + walks[:, 4]
 
 
 def target_for(kind, score, classes=3):

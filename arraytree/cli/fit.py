@@ -9,14 +9,17 @@ from rich import filesize
 
 from ..data.files import Files, files_under
 from ..data.inputs import recognise
+from ..estimators.holdout import RowGroups
+from ..estimators.rounds import measure_of
 from ..export.atomic import check_writable
+from ..trees.losses import make_loss
 from . import options
 from .console import say
 from .models import Model, make_estimator
 from .problem import HeldOut, Task, read_problem
 from .report import show_cross_validation, show_importances
 from .scheduler import connected, fit_on
-from .scoring import score_held_out, score_on, score_out_of_bag
+from .scoring import are_independent, score_held_out, score_on, score_out_of_bag
 from .summary import Summary
 
 
@@ -135,8 +138,15 @@ def fit(
 
     estimator = make_estimator(model, roles.classes, flags)
     estimator.set_params(categorical_features=roles.codes or "from_dtype", verbose=int(prune != "cv"))
-    if out_of_bag := getattr(estimator, "bootstrap", False) and not test_data and not pruning_data:
-        estimator.set_params(oob_score=True)
+    groups: list[RowGroups] = []
+
+    def plan_scores(found: RowGroups) -> None:
+        """The fit calls this once it has binned the rows."""
+        groups.append(found)
+        if getattr(estimator, "bootstrap", False) and not pruning_data:
+            estimator.set_params(oob_score=are_independent(found))
+
+    estimator._report_groups = None if test_data else plan_scores
     watched = {}
     if validation_data:
         rows = validation_data.problem(None)
@@ -162,7 +172,8 @@ def fit(
     if hasattr(estimator, "cv_results_"):
         show_cross_validation(estimator)
     if validation:
-        best = f"validation loss of {estimator.validation_score_[-1]:#.5g}"
+        measure, factor = measure_of(estimator, make_loss(estimator.loss, 0.5, getattr(estimator, "classes_", None)))
+        best = f"validation {measure} of {factor * estimator.validation_score_[-1]:#.5g}"
         say(f"Kept {estimator.n_estimators_:,} rounds, with the least {best} on {validation}")
     elif model == Model.BOOSTING and n_estimators is None:
         say(f"It took {estimator.n_estimators_:,} rounds; --n-estimators sets them, and spares the trial that chooses")
@@ -176,10 +187,10 @@ def fit(
 
     if test_data:
         score_on(f"held-out rows of {test}", estimator, problem, test_data.problem(estimator._schema))
-    elif out_of_bag:
+    elif getattr(estimator, "oob_score", False):
         score_out_of_bag(estimator, problem)
     else:
-        score_held_out(client, estimator, problem, pruning, watched)
+        score_held_out(client, estimator, problem, groups[-1], pruning, watched)
     show_importances(estimator)
     if output:
         estimator._schema.missing_marks.extend(spelling.missing)

@@ -1,5 +1,6 @@
 """The scores that `arraytree fit` shows, on rows that the model has not seen, beside a trivial baseline."""
 
+import math
 import warnings
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from sklearn import metrics
 from sklearn.base import clone
 
+from ..estimators.holdout import RowGroups
 from ..kernels.contract import Array
 from .console import make_table, say
 from .problem import Problem
@@ -14,6 +16,17 @@ from .scheduler import fit_on
 
 HELD_OUT_SHARE = 0.2
 LEAST_SCORED_ROWS = 10
+HARMLESS_COPIES = 0.02  # of the rows: they can flatter an out-of-bag score by no more than this
+COVERAGE = "coverage"  # the share of targets at or under their predictions
+_DEVIANCES = {
+    "poisson": ("Poisson deviance", metrics.mean_poisson_deviance),
+    "gamma": ("gamma deviance", metrics.mean_gamma_deviance),
+}
+
+
+def are_independent(groups: RowGroups) -> bool:
+    """Whether a row that is out of a tree's bag has no copy or neighbour in it."""
+    return groups.series is None and groups.originals >= (1 - HARMLESS_COPIES) * groups.rows
 
 
 def _class_scores(truth: Array, classes: Array, chances: Array, weights: Array | None) -> dict[str, float]:
@@ -24,12 +37,31 @@ def _class_scores(truth: Array, classes: Array, chances: Array, weights: Array |
     return scores
 
 
-def _number_scores(truth: Array, predicted: Array, weights: Array | None) -> dict[str, float]:
-    return {
+def _number_scores(model: Any, truth: Array, predicted: Array, weights: Array | None) -> dict[str, float]:
+    """Those that suit the model's loss."""
+    loss = getattr(model, "loss", None)
+    if loss == "quantile":
+        return {
+            "pinball loss": metrics.mean_pinball_loss(truth, predicted, sample_weight=weights, alpha=model.alpha),
+            COVERAGE: float(np.average(truth <= predicted, weights=weights)),
+        }
+    scores = {}
+    if loss in _DEVIANCES:
+        name, deviance = _DEVIANCES[loss]
+        defined = truth.min() > 0 or (loss == "poisson" and truth.min() == 0)
+        scores[name] = deviance(truth, predicted, sample_weight=weights) if defined else math.nan
+    return scores | {
         "R2": metrics.r2_score(truth, predicted, sample_weight=weights),
         "RMSE": metrics.root_mean_squared_error(truth, predicted, sample_weight=weights),
         "MAE": metrics.mean_absolute_error(truth, predicted, sample_weight=weights),
     }
+
+
+def _best_constant(model: Any, trained: Problem) -> tuple[float, str]:
+    if getattr(model, "loss", None) != "quantile":
+        return float(np.average(trained.y, weights=trained.weights)), "the mean"
+    quantile = np.quantile(trained.y, model.alpha, weights=trained.weights, method="inverted_cdf")
+    return float(quantile), f"the {model.alpha:g} quantile"
 
 
 def _show_scores(title: str, model: Any, trained: Problem, scored: Problem, predicted: Array) -> None:
@@ -40,11 +72,12 @@ def _show_scores(title: str, model: Any, trained: Problem, scored: Problem, pred
         guesses, baseline = np.broadcast_to(prior, predicted.shape), f"always {classes[prior.argmax()]}"
         ours, trivial = (_class_scores(scored.y, classes, p, scored.weights) for p in (predicted, guesses))
     else:
-        guesses, baseline = np.full(len(predicted), np.average(trained.y, weights=trained.weights)), "the mean"
-        ours, trivial = (_number_scores(scored.y, p, scored.weights) for p in (predicted, guesses))
+        constant, baseline = _best_constant(model, trained)
+        guesses = np.full(len(predicted), constant)
+        ours, trivial = (_number_scores(model, scored.y, p, scored.weights) for p in (predicted, guesses))
     table = make_table("score", "model", f"baseline ({baseline})")
     for name, score in ours.items():
-        form = ".6g" if name in ("RMSE", "MAE") else ".4f"
+        form = ".4f" if name in ("accuracy", "AUC", "R2", COVERAGE) else ".6g"
         table.add_row(name, format(score, form), format(trivial[name], form))
     say(f"\nScores on {len(scored.y):,} {title}")
     say(table)
@@ -64,17 +97,33 @@ def score_out_of_bag(estimator: Any, problem: Problem) -> None:
         _show_scores(title, estimator, problem, problem.take(rows), predicted[rows])
 
 
+def _rows_to_score(groups: RowGroups, seed: int) -> tuple[Array, str]:
+    """Among the rows that have weight, and what to call them."""
+    if groups.series is not None:
+        last = "the last of each series" if len(groups.series) > 1 else "the last"
+        return groups.latest(HELD_OUT_SHARE), f"held-out rows ({last}, as the rows are in time order)"
+    held = np.zeros(groups.originals, bool)
+    held[np.random.default_rng(seed).permutation(groups.originals)[: round(HELD_OUT_SHARE * groups.originals)]] = True
+    title = "held-out rows" if are_independent(groups) else "held-out rows (with all their copies)"
+    return np.flatnonzero(groups.of_rows(held)), title
+
+
 def score_held_out(
-    client: Any, estimator: Any, problem: Problem, pruning: Problem | None, validation: dict[str, Any]
+    client: Any,
+    estimator: Any,
+    problem: Problem,
+    groups: RowGroups,
+    pruning: Problem | None,
+    validation: dict[str, Any],
 ) -> None:
     """Fit a second model without some rows, and score it on those."""
     rows = np.arange(len(problem.y)) if problem.weights is None else np.flatnonzero(problem.weights)
-    if len(rows) < LEAST_SCORED_ROWS:
+    places, title = _rows_to_score(groups, estimator.random_state)
+    if groups.originals < LEAST_SCORED_ROWS or not len(places):
         say("\nToo few rows to hold some out; pass --test FILE for scores")
         return
-    rows = np.random.default_rng(estimator.random_state).permutation(rows)
-    held, rest = (problem.take(np.sort(part)) for part in np.split(rows, [round(HELD_OUT_SHARE * len(rows))]))
+    held, rest = problem.take(rows[places]), problem.take(np.delete(rows, places))
     with warnings.catch_warnings(action="ignore"):  # the fit on every row has given them
         second = fit_on(client, clone(estimator), rest, validation)
         second = second.pruned_on(*pruning) if pruning else second
-    score_on("held-out rows, by a second model fitted without them", second, rest, held)
+        score_on(f"{title}, by a second model fitted without them", second, rest, held)

@@ -3,7 +3,7 @@
 Tables that the client has, such as validation rows, stay with the CPU back end that this extends.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -15,7 +15,7 @@ import numpy as np
 
 from ..data.pieces import PiecedTable, place_among
 from ..kernels.boosting import Boosted, Margins
-from ..kernels.contract import Array, BinnedTable, Edges, Job, Table, Workspace
+from ..kernels.contract import Array, BinnedTable, Edges, Job, Result, Table, Workspace
 from ..kernels.cpu.backend import CpuBackend
 from ..kernels.cpu.shard import Scanner
 from ..kernels.jit import FINGERPRINT
@@ -38,6 +38,10 @@ CHUNKS_PER_WORKER = 8  # of a forest's trees, so that a faster worker takes more
 
 def _bin_piece(edges: Edges, table: Table, _: slice) -> Sealed:
     return Sealed(CpuBackend(1).bin(table, edges).some(slice(None)))
+
+
+def _map_piece(piece: Sealed, function: Callable[[Array], Any]) -> Sealed:
+    return Sealed(CpuBackend(1).map_bins(piece.content, function))
 
 
 def _without_bins(table: BinnedTable) -> BinnedTable:
@@ -110,6 +114,10 @@ class ClusterBackend(CpuBackend):
             for future, own in zip(futures, places, strict=True)
         ]
         return self._scatter(table, taken, np.diff(np.searchsorted(rows, ends)).tolist())
+
+    def map_bins(self, table: BinnedTable, function: Callable[[Array], Result]) -> list[Result]:
+        futures = [self.link.submit(_map_piece, [piece], function) for piece in self._pieces_of(table).futures]
+        return [result for sealed in self.link.results(futures) for result in sealed.content]
 
     def _room(self, machine: Machine, table: BinnedTable, row_bytes: int) -> float:
         """The rows that a worker can hold: as they came, in the CPU's two layouts, and with this much beside."""

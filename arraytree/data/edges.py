@@ -21,6 +21,7 @@ from ..kernels.threads import slices
 from .schema import Schema
 
 SAMPLE_ROWS = 100_000
+LEAST_TAIL_ROWS = 12  # in the outermost bin of a light tail, for a booster
 GROUP_COLUMNS = 32  # whose samples are in memory together
 TURNED_ROWS = 4_096  # of a group, which stay in L2 while they are turned into columns
 THREADED_ROWS = 10_000  # a shorter column does not repay a thread's waking
@@ -101,12 +102,13 @@ def _heavy_tails(known: Array, sampled: Array, max_bins: int) -> tuple[bool, boo
     return bool(low - first > high - low), bool(last - high > high - low)
 
 
-def _cuts(known: Array, sampled: Array, seen: Array, max_bins: int, every_tail: bool) -> tuple[Array, bool]:
+def _cuts(known: Array, sampled: Array, seen: Array, rows: int, max_bins: int, every_tail: bool) -> tuple[Array, bool]:
     """The column's cuts, and whether each value has its own bin."""
     if len(known) <= max_bins:
         return known[:-1].copy(), True
     cuts = np.empty(max_bins - 1)
-    tails = (True, True) if every_tail else _heavy_tails(known, sampled, max_bins)
+    heavy = (True, True) if every_tail else _heavy_tails(known, sampled, max_bins)
+    tails = np.array([(1, TAIL) if own else (LEAST_TAIL_ROWS, rows // max_bins) for own in heavy])
     place_cuts(known, sampled, seen, tails, np.zeros(len(known) - 1, np.int64), cuts)
     return cuts, False
 
@@ -145,11 +147,14 @@ class Glance:
 
 def _group_cuts(each: Each, seen: Any, group: slice, max_bins: int, every_tail: bool) -> list[tuple[Array, bool]]:
     """`seen` is a Glance or a Survey."""
-    columns = seen.sample(group, each)
-    if seen.shape[0] <= SAMPLE_ROWS:
-        return each(
-            lambda column: _cuts(*(found := _counted(sort_column(column))), found.counts, max_bins, every_tail), columns
-        )
+    columns, rows = seen.sample(group, each), seen.shape[0]
+
+    def whole_column_cuts(column: Array) -> tuple[Array, bool]:
+        values, counts = _counted(sort_column(column))
+        return _cuts(values, counts, counts, rows, max_bins, every_tail)
+
+    if rows <= SAMPLE_ROWS:
+        return each(whole_column_cuts, columns)
 
     def read(column: Array) -> tuple[Array, Array]:
         values = _counted(ascending := sort_column(column)).values
@@ -161,7 +166,7 @@ def _group_cuts(each: Each, seen: Any, group: slice, max_bins: int, every_tail: 
     rare = seen.rare(group, each, few, bounds)
 
     def column_cuts(c: int) -> tuple[Array, bool]:
-        return _cuts(*_known_values(_counted(ascending[c]), rare(c), bounds[c], max_bins), max_bins, every_tail)
+        return _cuts(*_known_values(_counted(ascending[c]), rare(c), bounds[c], max_bins), rows, max_bins, every_tail)
 
     return each(column_cuts, range(len(ascending)))
 
@@ -172,7 +177,7 @@ def find_edges(
     """Up to `max_bins` bins a numeric column or, for None, one for each value. Every category gets its own.
 
     A column with too many values for one each gets `otherwise` bins or, for None, an error. Without
-    `every_tail`, only heavy tails get bins of their own: a booster would spend its few levels on the others' noise.
+    `every_tail`, a light tail is cut only within what would be its outermost bin, which spares the other bins.
     """
     rows, columns = table.shape
     pieced = hasattr(table, "survey")

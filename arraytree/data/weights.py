@@ -7,7 +7,7 @@ import numpy as np
 
 from ..kernels.arrays import beside, scaled, to_host
 from ..kernels.contract import Array
-from ..kernels.stretches import count_codes, extremes, over_rows, take_from
+from ..kernels.stretches import count_codes, extremes, map_rows, over_rows, take_from
 
 DIGIT_BITS, DIGITS = 22, 3  # 2^30 rows of one digit add up exactly in a float64
 
@@ -33,6 +33,14 @@ def sum_by_class(weights: Array, codes: Array | None, classes: int, threads: int
 
 def total_of(weights: Array, threads: int) -> float:
     return float(sum_by_class(weights, None, 1, threads)[0])
+
+
+def averaging_one(weights: Array, threads: int) -> Array:
+    """Positive weights, scaled to a mean of 1. Equal ones all become exactly 1."""
+    largest = extremes(weights, threads)[1]
+    shares = map_rows(lambda part: part / largest, threads, weights)
+    factor = len(shares) / total_of(shares, threads)
+    return map_rows(lambda part: part * factor, threads, shares)
 
 
 def class_totals(codes: Array, classes: int, weights: Array | None, threads: int) -> Array:

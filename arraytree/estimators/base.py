@@ -1,7 +1,7 @@
 """What every estimator shares: its fitted state, and predicting from its trees."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,6 +24,7 @@ from ..trees.average import Span, r_squared
 from ..trees.router import lay_out
 from ..trees.tree import FRACTION_TIE, Tree
 from .allowed import Rules, check_parameters, read_criterion
+from .holdout import RowGroups
 from .limits import check_shape
 from .parameters import planned_trees
 from .sources import as_stream, is_dask, opened, piecewise
@@ -73,6 +74,8 @@ class TreeModel(BaseEstimator):
     _exact_rows: ClassVar[int]  # up to here, max_bins="auto" gives each value a bin
     _write_file: ClassVar[Callable[[Any, str | os.PathLike[str]], None]]  # set in arraytree/__init__.py
     _flags_as_categories = False
+    _weights_count_rows = False  # whether its limits and penalties take a weight of 1 for one row
+    _report_groups: Callable[[RowGroups], None] | None = None  # the command line's scores go by a fit's groups
     _every_tail = True  # as in `find_edges`
     # For estimators without these parameters.
     categorical_split, min_gain, monotonic_cst = "subset", 0.0, None
@@ -135,6 +138,12 @@ class TreeModel(BaseEstimator):
     def _seeds(self, count: int) -> Array:
         """One for each tree. More trees extend the list, so a warm start gives the model of one fit."""
         return check_random_state(self.random_state).randint(2**31 - 1, size=count).astype(np.int64)
+
+    def _seed_stream(self) -> Iterator[int]:
+        """The same seeds without end, each drawn when it is needed."""
+        random = check_random_state(self.random_state)
+        while True:
+            yield int(random.randint(2**31 - 1))
 
     def _set_fitted(self, schema: Schema, classes: Array | None, device: str) -> None:
         self._schema, self._packing = schema, _Packing()

@@ -27,7 +27,7 @@ def bin_table(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> B
         raise TypeError(f"bin_table takes one of arraytree's estimators first, not a {type(model).__name__}")
     if is_dask(X):
         raise TypeError("bin_table keeps its bins in this process; give it a pyarrow dataset, or X.compute()")
-    check_parameters(model.__dict__, type(model).__name__)
+    check_parameters(model.__dict__, type(model).__name__, model._rules)
     backend = cpu_backend(model.n_jobs)
     with opened(X, y, sample_weight, model.n_jobs, first_reader(model, warm=False)) as (X, y, sample_weight):
         source = recognise(X)

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
+from itertools import tee
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,25 +22,25 @@ from ..kernels.threads import slices
 from ..trees.losses import REGRESSION_LOSSES, Loss, chances, check_targets, make_loss
 from ..trees.tree import Tree
 from .allowed import check_choice
+from .auto_rounds import RoundLimits, Trial, choose_rounds, has_rows_for_trials, warn_if_unfinished
 from .base import Classifier, Regressor, TreeModel, leaf_sums
 from .contribution import note_contributions
-from .limits import check_margins, warn_if_drowned
+from .limits import check_margins, check_tree_count, warn_of_light_rows
+from .parameters import LEAF_ROWS
 from .rounds import Rounds
 from .sources import piecewise
-from .training import Training, bin_rows
+from .training import Training, bin_training
 from .tree import DecisionTreeRegressor
 from .validation import Given, Judges, read_validation
 
 STAGED_CELLS = 1 << 24  # staged predictions find the leaves of this many (row, tree) pairs at a time
-PATIENCE = 30  # rounds, where n_iter_no_change is None
-# n_estimators="auto" counts the rounds that help in a trial fit, and then gives all rows as many more as they are.
-# With too few rows to judge by, it takes PLAIN_ROUNDS.
-LEAST_ROUNDS, PLAIN_ROUNDS, MOST_ROUNDS = 20, 100, 500
-TRIAL_ROWS, TRIAL_SHARE, MOST_TRIAL_ROWS = 100, 0.2, 50_000
+NO_ROWS = np.arange(0)
 
 
 class Boosting(TreeModel):
     _ensemble, _exact_rows, _every_tail = True, 0, False
+    _weights_count_rows = True
+    _rounds_parameter = "n_estimators"
     _criteria: ClassVar = dict.fromkeys(("deprecated", "friedman_mse", "squared_error"), "squared_error")
     _losses: ClassVar[tuple[str, ...]]
     _scores_training_rows: ClassVar[bool]  # whether `train_score_` is by `scoring`, or always the loss
@@ -68,36 +69,47 @@ class Boosting(TreeModel):
             raise ValueError("X_val and y_val must be passed together, and sample_weight_val only with them")
         kept = self._kept_rounds()
         auto = isinstance(self.n_estimators, str)
-        seeds = self._seeds(MOST_ROUNDS if auto else self.n_estimators).tolist()
-        first_seed = self.estimators_[0, 0].random_state if kept else seeds[0]
+        [drawn] = tee(self._seed_stream(), 1)  # each copy of it gives the same seeds
+        first_seed = self.estimators_[0, 0].random_state if kept else next(copy.copy(drawn))
 
         def work(backend: Backend, training: Training) -> None:
             loss, rows = make_loss(self.loss, self._quantile(), training.classes), len(training.values)
+            stopping = self._stops_early(rows, given)
             check_targets(loss, training.values, "y", backend.threads)
-            warn_if_drowned(self, loss, training, backend.threads)
+            warn_of_light_rows(self, training, backend.threads)
             check_margins(backend, rows, loss.outputs)
+            if not (auto or stopping or monitor):
+                check_tree_count((int(self.n_estimators) - kept) * loss.outputs, self._rounds_parameter)
+            limits = RoundLimits.at_rate(float(self.learning_rate))
+            wait = self.n_iter_no_change or limits.patience
 
             # A traceback keeps a closure alive, so what lies on a GPU is passed in.
-            def boost(table: BinnedTable, count: int, judges: Judges, monitor: Any) -> Rounds:
-                rounds, wait = Rounds(self, backend, loss, kept), self.n_iter_no_change or PATIENCE
+            def boost(table: BinnedTable, count: int, wait: int | None, judges: Judges, monitor: Any) -> Rounds:
+                rounds = Rounds(self, backend, loss, kept, wait)
                 try:
-                    rounds.prepare(training, table, judges, first_seed)
-                    rounds.run(seeds[kept:count], wait if judges.stopping else None, monitor)
+                    rounds.prepare(training, table, judges, first_seed, splits=count > 0)
+                    rounds.run(copy.copy(drawn), max(count, 1), monitor)
                 finally:
                     rounds.scorers.clear()  # they refer to `rounds`, and would keep its device memory alive
                 return rounds
 
+            def trial(table: BinnedTable, held: Array) -> Trial:
+                rounds = boost(table, limits.most, wait, Judges(held, X), None)
+                return Trial(rounds.merits, rounds.stopped_early)
+
             reading = nullcontext(()) if given.X is None else read_validation(self, backend, training, given, loss)
             with reading as validation:
-                table = bin_rows(self, backend, training.table, training.schema)
-                count, stopping = len(seeds), self._stops_early(rows, given)
+                table, groups = bin_training(self, backend, training)
+                count, held = limits.most if auto else int(self.n_estimators), NO_ROWS
+                if stopping and not validation and self.validation_fraction is not None:
+                    held = groups().hold_out(self.validation_fraction, first_seed)
                 if auto and not stopping:
-                    count = PLAIN_ROUNDS
-                    if self.early_stopping == "auto" and rows >= max(TRIAL_ROWS, 5 * loss.outputs):
-                        held_out = min(int(TRIAL_SHARE * rows), MOST_TRIAL_ROWS)
-                        best = len(boost(table, MOST_ROUNDS, Judges(True, held_out, X), None).estimators)
-                        count = max(LEAST_ROUNDS, best * rows // (rows - held_out))
-                rounds = boost(table, count, Judges(stopping, self.validation_fraction, X, *validation), monitor)
+                    count = limits.plain
+                    if self.early_stopping == "auto" and has_rows_for_trials(rows, groups, loss):
+                        count = choose_rounds(groups(), first_seed, partial(trial, table), loss)
+                rounds = boost(table, count, wait if stopping else None, Judges(held, X, *validation), monitor)
+            if auto and stopping:
+                warn_if_unfinished(Trial(rounds.merits, rounds.stopped_early), loss)
             self.do_early_stopping_ = stopping
             rounds.adopted_by(self)
 
@@ -110,7 +122,7 @@ class Boosting(TreeModel):
         if not (self.warm_start and self.__sklearn_is_fitted__()):
             return 0
         self._check_trees()
-        kept, name = len(self.estimators_), "max_iter" if hasattr(self, "max_iter") else "n_estimators"
+        kept, name = len(self.estimators_), self._rounds_parameter
         if isinstance(self.n_estimators, str):
             raise ValueError(f"warm_start keeps {kept} rounds; set n_estimators to the number wanted in all")
         if self.n_estimators < kept:
@@ -129,8 +141,9 @@ class Boosting(TreeModel):
         return model
 
     def _tree_estimator(self, tree: Tree, seed: int, schema: Schema, device: str) -> DecisionTreeRegressor:
-        shared = ("max_depth", "max_leaf_nodes", "min_samples_leaf", "device", "n_jobs")
-        estimator = DecisionTreeRegressor(random_state=seed, **{name: getattr(self, name) for name in shared})
+        shared = {name: getattr(self, name) for name in ("max_depth", "max_leaf_nodes", "device", "n_jobs")}
+        least = LEAF_ROWS if isinstance(self.min_samples_leaf, str) else self.min_samples_leaf
+        estimator = DecisionTreeRegressor(random_state=seed, min_samples_leaf=least, **shared)
         return estimator._adopt(tree, schema, None, device)
 
     def _adopt(

@@ -19,11 +19,12 @@ from ..trees.prune import prune_by_cost
 from ..trees.tree import Tree
 from .allowed import Rules, is_amount, is_whole
 from .base import Classifier, Regressor
+from .limits import check_tree_count
 from .out_of_bag import OUT_OF_BAG_ATTRIBUTES, score_out_of_bag
 from .parameters import draw_count
 from .pruning import Prunable
 from .sources import piecewise
-from .training import Training, make_job, train
+from .training import Training, bin_training, make_job, train
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
 
 _TREE_PARAMETERS = (
@@ -66,6 +67,7 @@ class Forest(Prunable):
         balanced = isinstance(class_weight, str) and class_weight == "balanced_subsample"
         if balanced:
             class_weight = None if self.bootstrap else "balanced"
+        check_tree_count(int(self.n_estimators) - len(kept), "n_estimators")
         new_seeds = self._seeds(self.n_estimators)[len(kept) :]
         seeds = [estimator.random_state for estimator in kept] + new_seeds.tolist()
 
@@ -74,7 +76,7 @@ class Forest(Prunable):
             trees, scores = [estimator.tree_ for estimator in kept], {}
             incomplete = set(self._schema.incomplete if kept else ())
             if len(new_seeds):
-                job = make_job(self, backend, training, sampling, criterion)
+                job = make_job(self, backend, training, bin_training(self, backend, training)[0], sampling, criterion)
                 alpha, risk = float(self.ccp_alpha), self.ccp_risk
                 trees += train(
                     self, backend, job, new_seeds, criterion, lambda tree, _: prune_by_cost(tree, alpha, risk)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..kernels.boosting import LOGISTIC, SQUARED
 from ..trees.losses import Loss
-from .allowed import Rules, is_amount
+from .allowed import Rules, is_among, is_amount, is_share, is_whole
 from .booster import Boosting, BoostingClassifier, BoostingRegressor
 from .parameters import feature_count
 from .rounds import OUT_OF_BAG, TRAIN, VALIDATION
@@ -19,7 +19,11 @@ class GradientBoosting(Boosting):
         "ccp_alpha": (
             lambda v: is_amount(v, 0),
             "0: ccp_alpha is not supported in a booster, where min_impurity_decrease stops weak splits",
-        )
+        ),
+        "min_samples_leaf": (
+            lambda v: is_among(v, "auto") or is_whole(v, 1) or (is_share(v) and v < 1),
+            "'auto', an int of 1 or more, or a float in (0, 1)",
+        ),
     }
 
     def fit(
@@ -80,7 +84,7 @@ class GradientBoostingClassifier(BoostingClassifier, GradientBoosting):
         subsample: float = 1.0,
         criterion: str = "deprecated",
         min_samples_split: float = 2,
-        min_samples_leaf: float = 5,
+        min_samples_leaf: float | str = "auto",
         min_weight_fraction_leaf: float = 0.0,
         max_depth: int | None = 6,
         min_impurity_decrease: float = 0.0,
@@ -122,7 +126,7 @@ class GradientBoostingRegressor(BoostingRegressor, GradientBoosting):
         subsample: float = 1.0,
         criterion: str = "deprecated",
         min_samples_split: float = 2,
-        min_samples_leaf: float = 5,
+        min_samples_leaf: float | str = "auto",
         min_weight_fraction_leaf: float = 0.0,
         max_depth: int | None = 6,
         min_impurity_decrease: float = 0.0,

@@ -17,6 +17,7 @@ STOPPING_ROWS = 10_000  # early_stopping="auto" holds rows out of a longer table
 
 class HistGradientBoosting(Boosting):
     _scores_training_rows, _relative_tol = True, 1e-7
+    _rounds_parameter = "max_iter"
     _rules: ClassVar[Rules] = {
         "max_features": (lambda v: is_share(v) or is_whole(v, 1, 1), "a share of the columns, in (0, 1]")
     }

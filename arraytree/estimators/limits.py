@@ -5,13 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.weights import total_of
-from ..kernels.boosting import POISSON
 from ..kernels.contract import MAX_BINS, MAX_COLUMNS, MAX_ROWS, Array, Backend, Job
 from ..kernels.plan import MARGIN_BYTES, scan_bytes
 from ..kernels.stretches import count_rows
 from ..machine import require_memory
-from ..trees.losses import Loss
 from .parameters import bin_limits, feature_count, planned_trees
 
 if TYPE_CHECKING:
@@ -19,9 +16,8 @@ if TYPE_CHECKING:
 
 MANY_CLASSES = 2_000
 MOST_STEPS = 2**36  # a minute or two on one core
-LIGHT_WEIGHT = 0.02  # a lower mean weight is drowned by a booster's penalties
-DROWNED_SHARE = 0.1  # of the rows: fewer may be meant not to count
-LEAF_PENALTIES = 10  # a table with less hessian than this many times the penalty can hardly have two leaves
+LIGHT_SHARE = 0.1  # of the rows: fewer may be meant not to count
+LEAST_TREE_BYTES = 2_000  # a lone leaf's arrays, and the estimator around them
 
 
 def check_shape(rows: int, columns: int) -> None:
@@ -51,20 +47,21 @@ def check_classes(model: Any, classes: Array, rows: int, columns: int) -> None:
         warnings.warn(f"{problem}, so the fit will be slow; if they are amounts, use a regressor", stacklevel=2)
 
 
-def warn_if_drowned(model: Any, loss: Loss, rows: "Training", threads: int) -> None:
+def warn_of_light_rows(model: Any, rows: "Training", threads: int) -> None:
     """The penalties are amounts of hessian, so rows that have next to none get no leaves of their own."""
-    penalty, count = max(model.l2_regularization, model.min_child_weight), len(rows.values)
-    mean, names = rows.total_weight / count, "l2_regularization and min_child_weight"
-    light = 0 if rows.weights is None else count_rows(lambda part: part < penalty / count, threads, rows.weights)
-    if mean < LIGHT_WEIGHT and (model.l2_regularization or model.min_child_weight > mean):
-        problem = f"the weights average {mean:.3g}, so {names} outweigh them; scale them to average 1"
-    elif light > DROWNED_SHARE * count:
-        problem = f"{light:,} rows together weigh less than {names}, and will hardly be fitted; scale the weights up"
-    elif loss.kind == POISSON and 0 < total_of(rows.values, threads) * mean < LEAF_PENALTIES * penalty:
-        problem = f"y adds up to so little that {names} outweigh it; for a Poisson loss, scale y up to counts"
-    else:
+    if rows.weights is None:
         return
-    warnings.warn(problem, stacklevel=2)
+    least = max(model.l2_regularization, model.min_child_weight) / len(rows.weights)
+    if (light := count_rows(lambda part: part < least, threads, rows.weights)) > LIGHT_SHARE * len(rows.weights):
+        warnings.warn(
+            f"{light:,} rows together weigh less than l2_regularization and min_child_weight, "
+            "and will hardly be fitted; scale the weights up",
+            stacklevel=2,
+        )
+
+
+def check_tree_count(trees: int, parameter: str) -> None:
+    require_memory(LEAST_TREE_BYTES * trees, f"{trees:,} trees, however small,", f"lower {parameter}")
 
 
 def check_margins(backend: Backend, rows: int, outputs: int) -> None:

@@ -1,7 +1,6 @@
 """What an estimator's parameters mean for a given table."""
 
 import math
-import warnings
 from numbers import Integral
 from typing import Any
 
@@ -16,6 +15,7 @@ DEFAULT_BINS = 255
 GAIN_SLACK = 1 - 1e-12  # a drop of exactly min_impurity_decrease must pass, however it was rounded
 MERIT_SLACK = 1 - 1e-9  # the same for min_gain and min_impurity_split, which meet logarithms and snapped scores
 USUAL_ROUNDS = 100  # a guess at what n_estimators="auto" will choose
+LEAF_ROWS, LEAST_LEAVES = 5, 16  # min_samples_leaf="auto" is so many rows, or fewer to allow so many leaves
 UNLIMITED = 2**31 - 1
 
 
@@ -69,16 +69,10 @@ def bin_limits(model: Any, rows: int) -> tuple[int | None, int | None]:
 
 
 def draw_count(max_samples: Any, rows: int, total_weight: float) -> int:
-    """The size of a bootstrap. As in scikit-learn, a float is a share of the total weight."""
+    """The size of a bootstrap. A float is a share of the total weight or, if they are more, of the rows."""
     draws = rows if max_samples is None else max_samples
     if not isinstance(draws, Integral):
-        draws = max(int(max_samples * total_weight), 1)
-        if draws < max(10, rows ** (1 / 3)):
-            warnings.warn(
-                f"max_samples={max_samples} of a total weight of {total_weight:g} is only {draws} rows a tree; "
-                "pass max_samples as an int",
-                stacklevel=2,
-            )
+        draws = max(int(max_samples * max(total_weight, rows)), 1)
     if int(draws) > UNLIMITED:
         raise ValueError(f"max_samples={max_samples} means {draws:,} draws a tree; pass an int up to {UNLIMITED:,}")
     return int(draws)
@@ -86,6 +80,13 @@ def draw_count(max_samples: Any, rows: int, total_weight: float) -> int:
 
 def row_count(minimum: Any, rows: int) -> int:
     return min(int(minimum) if isinstance(minimum, Integral) else math.ceil(minimum * rows), UNLIMITED)
+
+
+def least_leaf_rows(min_samples_leaf: Any, rows: int) -> int:
+    """A booster's "auto" asks less of a tiny table, which could otherwise hardly be split."""
+    if isinstance(min_samples_leaf, str):
+        return min(LEAF_ROWS, max(1, rows // LEAST_LEAVES))
+    return row_count(min_samples_leaf, rows)
 
 
 def textbook_rule(model: Any, criterion: str, has_categories: bool) -> Textbook | None:
@@ -132,7 +133,8 @@ def boosting_rule(model: Any, loss: Loss, units: Units, rows: int, total_weight:
     """In the kernels' units."""
     # Where a hessian is not the row's weight, no histogram has that, so its share is one of the rows.
     share, sampled = float(getattr(model, "min_weight_fraction_leaf", 0)), float(model.subsample)
-    min_samples_leaf = max(row_count(model.min_samples_leaf, rows), row_count(share * sampled * loss.linked, rows))
+    min_samples_leaf = least_leaf_rows(model.min_samples_leaf, rows)
+    min_samples_leaf = max(min_samples_leaf, row_count(share * sampled * loss.linked, rows))
     least_weight = max(model.min_child_weight, 0 if loss.linked else share * sampled * total_weight)
     with np.errstate(over="ignore"):
         amounts = [
@@ -141,8 +143,9 @@ def boosting_rule(model: Any, loss: Loss, units: Units, rows: int, total_weight:
             model.l1_regularization,
             model.min_impurity_decrease * sampled * total_weight,
         ]
+        in_units = np.array(amounts, np.float64) * units.count
         exponents = units.weight + units.gradient * np.array([0, 0, 1, 2])
-        min_weight, l2, l1, min_gain = np.minimum(np.ldexp(np.array(amounts, np.float64), -exponents), 1e300).tolist()
+        min_weight, l2, l1, min_gain = np.minimum(np.ldexp(in_units, -exponents), 1e300).tolist()
     return SplitRule(
         entropy=False,
         random_cuts=False,

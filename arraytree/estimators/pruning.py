@@ -22,11 +22,14 @@ from ..trees.prune import losses_by_alpha, prune_by_cost, prune_by_errors, pruni
 from ..trees.tree import Tree
 from .allowed import check_parameters
 from .base import TreeModel
+from .holdout import RowGroups
 from .training import Training
 
 CV_ATTRIBUTES = ("ccp_alpha_", "cv_results_")
 CV_COLUMNS = ("ccp_alpha", "n_leaves", "train_risk", "cv_error", "cv_error_se")
 EQUAL_ERRORS = 1e-12  # of the largest: errors are differences of sums, so one of 0 may not come out as that
+
+Folds = Iterator[tuple[Array, Array]]  # the rows to grow on, and those held out
 
 
 def _read_held_out(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Array, Array]:
@@ -82,17 +85,16 @@ class Prunable(TreeModel):
         return copy.copy(self)._adopt_pruned(trees)
 
 
-def _folds(training: Training, cv: Any, seed: int) -> Iterator[tuple[Array, Array]]:
-    """The rows to grow on, and those held out."""
+def plan_folds(training: Training, cv: Any, groups: Callable[[], RowGroups], seed: int) -> Folds:
+    if not isinstance(cv, Integral):
+        return _given_folds(training, cv)
+    folds = groups().folds(int(cv), seed)
+    return ((np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(folds.max() + 1))
+
+
+def _given_folds(training: Training, cv: Any) -> Folds:
     rows, values = len(training.values), to_host(training.values)
-    if isinstance(cv, Integral):  # shuffle, then deal class by class, so that folds share each evenly
-        order = np.random.RandomState(seed).permutation(rows)
-        if training.classes is not None:
-            order = order[np.argsort(values[order], kind="stable")]
-        folds = np.argsort(order) % min(int(cv), rows)
-        for fold in range(folds.max() + 1):
-            yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-    elif hasattr(cv, "split"):
+    if hasattr(cv, "split"):
         yield from cv.split(np.empty((rows, 0)), values)
     else:  # these count the rows of weight zero too
         numbers = np.full(training.given_rows, -1)
@@ -103,7 +105,7 @@ def _folds(training: Training, cv: Any, seed: int) -> Iterator[tuple[Array, Arra
 
 
 def cross_validate(
-    model: Any, tree: Tree, training: Training, grow: Callable[[Training], Tree], seed: int
+    model: Any, tree: Tree, training: Training, grow: Callable[[Training], Tree], folds: Folds
 ) -> dict[str, Any]:
     """The CV_ATTRIBUTES. It chooses the smallest subtree whose error is within a standard error of the least."""
     rows, truth = len(training.values), to_host(training.values)
@@ -119,7 +121,7 @@ def cross_validate(
 
     sums, judged = np.zeros((2, len(middles))), np.zeros(rows, bool)
     total = 0.0
-    for grown, held in _folds(training, model.cv, seed):
+    for grown, held in folds:
         if len(grown) and len(held):
             other = grow(training.part(grown, thread_count(model.n_jobs)))
             ends = find_ends(other, take_rows(training.table, held), thread_count(model.n_jobs))

@@ -1,6 +1,5 @@
 """Quinlan's trees: ID3 and C4.5. docs/textbook.md states their rules."""
 
-import warnings
 from functools import partial
 from typing import Any, ClassVar
 
@@ -68,6 +67,7 @@ class C45Classifier(QuinlanTree):
     """
 
     criterion, min_samples_split = "gain_ratio", 2
+    _weights_count_rows = True
 
     def __init__(
         self,
@@ -95,12 +95,6 @@ class C45Classifier(QuinlanTree):
         if total > MOST_WEIGHT:
             raise ValueError(f"C4.5 counts weights as rows, and these add up to over {MOST_WEIGHT:g}; scale them down")
         least = row_count(self.min_samples_leaf, rows)
-        if total < 2 * least <= rows:
-            warnings.warn(
-                f"C4.5 counts weights as rows, and these add up to {total:g}, too little for a split; "
-                "scale them to a mean of 1",
-                stacklevel=2,
-            )
         schema, many = training.schema, MANY_VALUED * total - TOLERANCE
         every_column = sum(len(values) >= many for values in schema.categories.values()) == len(schema.kinds)
         return C45(float(least), np.inf if every_column else many)

@@ -1,9 +1,10 @@
 """One fit of a booster, from its training rows to its rounds and their scores. It changes nothing on the estimator."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,30 +12,51 @@ from sklearn.metrics import check_scoring
 
 from ..data.pieces import over_pieces
 from ..kernels.arrays import scaled, to_host
-from ..kernels.boosting import HUBER
+from ..kernels.boosting import GAMMA, HUBER, SQUARED
 from ..kernels.contract import Array, Backend, BinnedTable, Job, Sampling
 from ..kernels.host.binned import threshold_edges
 from ..trees.boost import Booster, Grown, Pace
 from ..trees.descent import EVERY, Descent
 from ..trees.losses import Loss, mean_baseline, units_of
-from .parameters import boosting_rule, feature_count, read_directions
+from .parameters import UNLIMITED, boosting_rule, feature_count, read_directions
 from .training import Training, progress_bar
-from .validation import SCORED_ROWS, Judges, Patience, hold_out, rows_of, scorer_of
+from .validation import SCORED_ROWS, Judges, Patience, rows_of, scorer_of
 
 CURVES = TRAIN, VALIDATION, OUT_OF_BAG = "train", "validation", "out_of_bag"
 NO_SUMS = np.empty((0, 2), np.int32)
 
 
+def _name_of(scoring: Any, loss: Loss) -> str:
+    """It differs between two fits if their scores are in different units."""
+    if scoring == "loss":
+        return f"{loss.name} {loss.parameter}" if loss.robust else loss.name
+    return getattr(scoring, "__qualname__", str(scoring))
+
+
+def measure_of(model: Any, loss: Loss) -> tuple[str, float]:
+    """The usual name of the loss, and the factor that turns the model's `train_score_` into that."""
+    name = {"squared_error": "mean squared error", "log_loss": "log loss", "quantile": "pinball loss"}
+    name["absolute_error"] = "mean absolute error"
+    return name.get(loss.name, f"{loss.name} loss"), (2.0 if loss.kind == SQUARED else 1.0) / model._loss_factor(loss)
+
+
 class Rounds:
     """`model` is the estimator as it was, which has the rounds `kept` if it is fitted and starts warm."""
 
-    def __init__(self, model: Any, backend: Backend, loss: Loss, kept: int) -> None:
+    def __init__(self, model: Any, backend: Backend, loss: Loss, kept: int, wait: int | None) -> None:
+        """With `wait`, it stops after so many rounds that do not improve, and keeps the best."""
+        self.wait, self.stopped_early = wait, False
+        self.merits: list[float] = []  # of the model as it came, and after each round
         self.model, self.backend, self.loss, self.kept = model, backend, loss, kept
         self.estimators: list[list[Any]] = model.estimators_.tolist() if kept else []
         self.rates: list[float] = model._rates[:kept] if kept else []
         self.curves: dict[str, list[float]] = {name: [] for name in CURVES}
         self.scorers: dict[str, Callable[[], float]] = {}
         self.validation: Descent | None = None
+        self.scoring_name = _name_of(model.scoring, loss)
+        # Scores in another unit would not compare with the new ones, so the kept rounds then have NaN.
+        comparable = kept and getattr(model, "_scoring_name", None) in (None, self.scoring_name)
+        self.earlier_curves: dict[str, Array] = model._curves if comparable else {}
 
     def _descent(self, part: Training, table: BinnedTable, warm: bool) -> Descent:
         margins = None
@@ -64,25 +86,29 @@ class Rounds:
                 descent.baseline, descent.parameter = found
         self.descent = descent
 
-    def _start_booster(self, table: BinnedTable, training: Training, rows: int) -> None:
+    def _start_booster(self, table: BinnedTable, training: Training, rows: int, splits: bool) -> None:
         model, sampling = self.model, Sampling(table.rows, 0, np.empty(0), False)
         directions = read_directions(model.monotonic_cst, training.schema, training.classes)
         leaves = min(int(model.max_leaf_nodes or 0), rows + 1)
         rule = boosting_rule(model, self.loss, self.units, rows, training.total_weight, table.columns)
+        if not splits:
+            rule = rule._replace(min_samples_split=UNLIMITED)
         job = Job(table, self.descent.rows.gradients, sampling, rule, leaves > 0)
         job = job._replace(directions=directions, max_leaves=leaves, outputs=self.loss.outputs)
         columns = feature_count(float(model.colsample_bytree), table.columns)
-        self.booster = Booster(
-            self.backend, job, self.descent, Pace(float(model.learning_rate), float(model.subsample), columns)
-        )
+        line_search = self.loss.kind == GAMMA and isinstance(model.n_estimators, str)
+        pace = Pace(float(model.learning_rate), float(model.subsample), columns, line_search)
+        self.booster = Booster(self.backend, job, self.descent, pace)
 
-    def prepare(self, whole: Training, table: BinnedTable, judges: Judges, seed: int) -> None:
-        """Rows that are held out stay in the table with no weight, so that all fits share its bins."""
-        model, backend, training, validation, held = self.model, self.backend, whole, judges.given, np.arange(0)
+    def prepare(self, whole: Training, table: BinnedTable, judges: Judges, seed: int, splits: bool) -> None:
+        """Rows that are held out stay in the table with no weight, so that all fits share its bins.
+
+        Without `splits`, each tree is one leaf.
+        """
+        model, backend, training, validation, held = self.model, self.backend, whole, judges.given, judges.held
         if validation:
             bins = backend.bin(validation.table, threshold_edges(table))
-        elif judges.stopping and judges.held_out is not None:
-            held = hold_out(whole, judges.held_out, seed)
+        elif len(held):
             training, validation = whole.without(held, backend.threads), whole.part(held, backend.threads)
             bins = backend.take(table, held)
         incomplete = {*table.incomplete, *(model._schema.incomplete if self.kept else ())}
@@ -93,8 +119,8 @@ class Rounds:
             # Huber's limit stays as it was at the baseline, or the rounds' losses would not compare.
             self.validation = self._descent(validation, bins, bool(self.kept))
             self.validation.baseline, self.validation.parameter = self.descent.baseline, self.descent.parameter
-        self._start_booster(table, training, table.rows - len(held))
-        if model.scoring != "loss" and (judges.stopping or validation):
+        self._start_booster(table, training, table.rows - len(held), splits)
+        if model.scoring != "loss" and (self.wait or validation):
             self._start_scorers(whole, validation, held, judges, seed)
 
     def _start_scorers(
@@ -128,8 +154,9 @@ class Rounds:
         count, curves = len(self.estimators), {}
         for name, scores in self.curves.items():
             if scores:  # the first is that of the model as it came
-                earlier = self.model._curves.get(name, [math.nan] * self.kept + scores) if self.kept else scores
+                earlier = self.earlier_curves.get(name, [math.nan] * self.kept + scores[:1])
                 curves[name] = np.concatenate([earlier[: self.kept + 1], scores[1:]])[: count + 1]
+        model._scoring_name = self.scoring_name
         fitted = self.estimators, self.rates[:count], self.baseline, self.loss.name, curves
         return model._adopt(*fitted, self.schema, self.classes, self.backend.name)
 
@@ -168,13 +195,11 @@ class Rounds:
             yield lambda: None
             return
         name, curve = "validation" if self.validation else "training", self.judged
-        measure, sign = (
-            ("score", 1.0) if curve in self.scorers else ("loss", math.copysign(1, self.model._loss_factor(self.loss)))
-        )
+        measure, factor = ("score", 1.0) if curve in self.scorers else measure_of(self.model, self.loss)
         with progress_bar() as bar:
             task = bar.add_task("Boosting", total=count)
             yield lambda: bar.update(
-                task, advance=1, description=f"Boosting, {name} {measure} {sign * self.curves[curve][-1]:#.5g}"
+                task, advance=1, description=f"Boosting, {name} {measure} {factor * self.curves[curve][-1]:#.5g}"
             )
 
     def _tolerance(self, first_merit: float) -> float:
@@ -183,25 +208,29 @@ class Rounds:
         if self.judged in self.scorers:
             return tol
         most = tol * abs(first_merit) if tol == self.model._relative_tol and not self.loss.linked else math.inf
-        return float(min(scaled(tol, -self.units.loss), most))
+        return float(min(scaled(tol * self.units.count, -self.units.loss), most))
 
-    def run(self, seeds: list[int], wait: int | None, monitor: Any) -> None:
-        """A round for each seed, until the monitor ends them. With `wait`, it stops early and keeps the best."""
-        first = self.booster.pace.sample(seeds[0] if seeds else 0)
-        self.descent.move(sample=first, scored=first)
+    def run(self, seeds: Iterable[int], count: int, monitor: Any) -> None:
+        """Add rounds until there are `count`, or until the monitor or early stopping ends them."""
+        pairs = pairwise(chain(islice(seeds, self.kept, count), [0]))  # each round's seed, and the next one's
+        first = next(pairs, None)
+        sample = self.booster.pace.sample(first[0] if first else 0)
+        self.descent.move(sample=sample, scored=sample)
         if self.validation:
             self.validation.move()
-        merit = self._judge()
-        patience = Patience(wait, self._tolerance(merit)) if wait else None
+        self.merits.append(self._judge())
+        patience = Patience(self.wait, self._tolerance(self.merits[0])) if self.wait else None
         if patience:
-            patience.has_run_out(self.kept, merit)
-        with self._progress(len(seeds)) as advance:
-            for seed, following in zip(seeds, [*seeds[1:], 0], strict=False):
+            patience.has_run_out(self.kept, self.merits[0])
+        with self._progress(count - self.kept) as advance:
+            for seed, following in chain([first] if first else [], pairs):
                 self._take(self.booster.grow_round(seed, following), seed)
-                merit, count = self._judge(), len(self.estimators)
+                self.merits.append(self._judge())
                 advance()
-                ran_out = patience and patience.has_run_out(count, merit)
-                if (monitor and monitor(count - 1, self.preview(), {})) or ran_out:
+                done = len(self.estimators)
+                ran_out = patience and patience.has_run_out(done, self.merits[-1])
+                if (monitor and monitor(done - 1, self.preview(), {})) or ran_out:
+                    self.stopped_early = True
                     break
         if patience:
             del self.estimators[patience.best :]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +16,14 @@ from ..data.pieces import Reader, pieced_table, take_rows
 from ..data.schema import Schema
 from ..data.tables import readable_by
 from ..data.targets import read_labels, read_numbers, read_weights
-from ..data.weights import class_factors, total_of
+from ..data.weights import averaging_one, class_factors, total_of
 from ..kernels.arrays import adopt, beside, on_device, to_host
 from ..kernels.contract import MAX_BINS, MAX_ROWS, Array, Backend, BinnedTable, Job, Sampling, Table, Targets
 from ..kernels.stretches import count_rows, map_rows, nonzero_rows, take_from
 from ..machine import require_memory
 from ..trees.grow import Finish, grow_trees
 from ..trees.tree import Tree
+from .holdout import RowGroups, group_rows
 from .limits import check_classes, check_histograms
 from .parameters import bin_limits, read_directions, split_rule, textbook_rule
 
@@ -155,6 +156,9 @@ def read_training(
             positive = nonzero_rows(weights, threads)
             values, weights = take_from(values, positive, threads), take_from(weights, positive, threads)
             kept = to_host(positive)
+        if model._weights_count_rows and total_weight < len(weights):
+            weights = averaging_one(weights, threads)
+            total_weight = total_of(weights, threads)
         if not count_rows(lambda part: part != 1, threads, weights):
             weights = None
     table, schema = read_table(model, backend, source, kept, warm)
@@ -198,9 +202,19 @@ def bin_rows(model: Any, backend: Backend, table: Table, schema: Schema) -> Binn
     return backend.bin(table, edges)
 
 
-def make_job(model: Any, backend: Backend, training: Training, sampling: Sampling, criterion: str) -> Job:
-    directions = read_directions(model.monotonic_cst, training.schema, training.classes)
+def bin_training(model: Any, backend: Backend, training: Training) -> tuple[BinnedTable, Callable[[], RowGroups]]:
+    """The bins, and a function that finds their copies and time series once, for the fits that hold rows out."""
     table = bin_rows(model, backend, training.table, training.schema)
+    groups = cache(partial(group_rows, backend, table, training.schema, training.values, model._has_classes))
+    if model._report_groups:
+        model._report_groups(groups())
+    return table, groups
+
+
+def make_job(
+    model: Any, backend: Backend, training: Training, table: BinnedTable, sampling: Sampling, criterion: str
+) -> Job:
+    directions = read_directions(model.monotonic_cst, training.schema, training.classes)
     targets = _targets(training, sampling, backend.threads)
     rule = split_rule(model, criterion, targets, table.columns, sampling.draws or training.total_weight)
     textbook = textbook_rule(model, criterion, bool(training.schema.categories))

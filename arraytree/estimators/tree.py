@@ -12,15 +12,15 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from ..data.schema import Schema
 from ..kernels.arrays import to_host
-from ..kernels.contract import Array, Backend, Job, Sampling
+from ..kernels.contract import Array, Backend, BinnedTable, Job, Sampling
 from ..trees.prune import prune_by_cost, pruning_path
 from ..trees.tree import Tree
 from .allowed import check_parameters
 from .base import Classifier, Regressor
 from .parameters import EXACT_ROWS, feature_count
-from .pruning import CV_ATTRIBUTES, Prunable, cross_validate
+from .pruning import CV_ATTRIBUTES, Prunable, cross_validate, plan_folds
 from .sources import piecewise
-from .training import Training, make_job, train
+from .training import Training, bin_rows, bin_training, make_job, train
 
 
 class SingleTree(Prunable):
@@ -39,14 +39,20 @@ class SingleTree(Prunable):
         criterion, seeds = self._check_parameters(), self._seeds(1)
 
         def work(backend: Backend, training: Training) -> None:
-            def grow(rows: Training) -> tuple[Tree, list[int]]:
-                job = make_job(self, backend, rows, Sampling(len(rows.values), 0, np.empty(0), False), criterion)
-                return self._grow(backend, rows, job, seeds, criterion), job.table.incomplete
+            def grow(rows: Training, table: BinnedTable) -> Tree:
+                job = make_job(self, backend, rows, table, Sampling(table.rows, 0, np.empty(0), False), criterion)
+                return self._grow(backend, rows, job, seeds, criterion)
 
-            (tree, incomplete), found = grow(training), {}
+            def grow_fold(rows: Training) -> Tree:
+                return grow(rows, bin_rows(self, backend, rows.table, rows.schema))
+
+            table, groups = bin_training(self, backend, training)
+            folds = None
             if isinstance(self.ccp_alpha, str):
-                seed = 0 if self.random_state is None else seeds[0]
-                found = cross_validate(self, tree, training, lambda rows: grow(rows)[0], seed)
+                folds = plan_folds(training, self.cv, groups, 0 if self.random_state is None else seeds[0])
+            tree, incomplete = grow(training, table), table.incomplete
+            del table, groups  # each fold has bins of its own
+            found = {} if folds is None else cross_validate(self, tree, training, grow_fold, folds)
             tree = prune_by_cost(tree, float(found["ccp_alpha_"] if found else self.ccp_alpha), self.ccp_risk)
             self._adopt(tree, replace(training.schema, incomplete=incomplete), training.classes, backend.name)
             self.__dict__.update(found)

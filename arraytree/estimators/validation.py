@@ -3,10 +3,8 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from numbers import Integral
 from typing import Any, NamedTuple
 
-import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
@@ -35,8 +33,7 @@ class Given(NamedTuple):
 class Judges(NamedTuple):
     """The rows that score a fit's rounds: those `given`, or else some that are held out, or else its own."""
 
-    stopping: bool  # early; only then are rows held out
-    held_out: float | None  # a share or a number
+    held: Array  # the numbers of the rows that are held out, if any
     X: Any  # as a scorer gets the training rows
     given: Training | None = None
     X_val: Any = None
@@ -80,29 +77,6 @@ def _read_rows(model: Any, backend: Backend, training: Training, given: Given) -
         raise ValueError("every weight of the validation rows is zero")
     table = Sparse(table.values.tocsc()) if isinstance(table, Sparse) else readable_by(backend, table)
     return Training(table, training.schema, training.classes, values, weights, math.nan, None, rows)
-
-
-def hold_out(training: Training, size: float, seed: int) -> Array:
-    """The rows to judge by: a share or a number of all, in step with the classes.
-
-    Every class keeps a row to train on.
-    """
-    rows = len(training.values)
-    count = int(size) if isinstance(size, Integral) else math.ceil(size * rows)
-    order, first = np.random.RandomState(seed).permutation(rows), np.arange(rows) == 0
-    if training.classes is not None:
-        codes = to_host(training.values).astype(np.uint16)
-        order = order[np.argsort(codes[order], kind="stable")]
-        first[1:] = np.diff(codes[order]) != 0
-    held = np.zeros(rows, bool)
-    held[order] = (np.diff(np.arange(rows + 1) * count // rows) > 0) & ~first
-    if count >= rows or not held.any():
-        use = "train" if count >= rows else "validate"
-        raise ValueError(
-            f"validation_fraction={size} of {rows:,} samples leaves none to {use} on; "
-            "change it, or pass early_stopping=False"
-        )
-    return np.flatnonzero(held)
 
 
 def rows_of(X: Any, training: Training, rows: Array) -> Any:

@@ -75,8 +75,8 @@ def export_rules(
     """One if-then rule a line, for each leaf, with one condition for each column on the way to it.
 
     A rule's support is the weight of its training rows, and their share of all. Its confidence is the share of those
-    that have its class. A regression rule has their standard deviation instead. A booster's rule has what it adds to the
-    prediction, and its support is a number of rows. `decimals=None` gives seven digits.
+    that have its class. A regression rule has their standard deviation instead. A booster's rule has what it adds to
+    the prediction, and its support is a number of rows. `decimals=None` gives seven digits.
     """
     check_count(decimals, "decimals")
     reading = Reading(decision_tree, feature_names, class_names, decimals, "feature_{}")

@@ -76,7 +76,7 @@ def _saved_parameters(model: Any, kind: Any) -> dict[str, Any]:
     for name in ("categorical_features", "monotonic_cst"):
         if np.iterable(value := parameters.get(name)) and not isinstance(value, str | tuple | dict):
             parameters[name] = list(value)
-    check_parameters(parameters, kind.__name__)
+    check_parameters(parameters, kind.__name__, kind._rules)
     return {name: tagged(value) for name, value in parameters.items()}
 
 
@@ -205,8 +205,9 @@ def _rebuild(header: dict[str, Any], tensors: dict[str, Array]) -> Any:
     if header["format_version"] == 1:
         header = header | _ADDED_IN_VERSION_2
     parameters = {name: untagged(value) for name, value in header["parameters"].items()}
-    check_parameters(parameters, header["estimator"])
-    model, schema = _ESTIMATORS[header["estimator"]](**parameters), _read_schema(header)
+    kind = _ESTIMATORS[header["estimator"]]
+    check_parameters(parameters, header["estimator"], kind._rules)
+    model, schema = kind(**parameters), _read_schema(header)
     classes, class_count = None, 0
     if model._has_classes:
         classes = untagged_labels(header["classes"])

@@ -16,6 +16,7 @@ from ..kernels.host.walk import sum_up
 from ..kernels.threads import slices
 from .descent import Descent, joined
 from .grow import ENTRY_BYTES, BestFirst, grow_nodes
+from .losses import LEAST_SHARE, log
 from .monotone import clipped
 from .tree import Tree
 
@@ -30,6 +31,7 @@ class Pace(NamedTuple):
     rate: float
     subsample: float
     columns: int  # that each tree may split
+    line_search: bool  # a leaf takes the step of least gamma loss, and not Newton's
 
     def sample(self, seed: int) -> Sample:
         return Sample(~seed, int(self.subsample * EVERY_ROW))
@@ -87,6 +89,8 @@ class Booster:
     def _newton_steps(self, gradients: Array, hessians: Array) -> Array:
         rule = self.job.rule
         steps = (np.clip(gradients, -rule.l1, rule.l1) - gradients) / (hessians + rule.l2)
+        if self.pace.line_search:  # Newton's step is 1 - 1 / r, for a mean ratio r of target to prediction
+            steps = -np.array([log(max(1 - step, LEAST_SHARE)) for step in steps.tolist()])
         most = MOST_STEP / self.pace.rate if self.descent.loss.linked and self.pace.rate else np.inf
         return np.maximum(np.minimum(steps, most), -most)
 

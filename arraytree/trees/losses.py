@@ -11,7 +11,7 @@ from ..kernels.arithmetic import exp_of_array
 from ..kernels.arrays import beside
 from ..kernels.boosting import GAMMA, HUBER, LOGISTIC, POISSON, QUANTILE, SOFTMAX, SQUARED
 from ..kernels.contract import Array
-from ..kernels.stretches import extremes, map_rows
+from ..kernels.stretches import count_rows, extremes, map_rows
 
 _KINDS = {
     "squared_error": SQUARED,
@@ -50,6 +50,8 @@ class Units(NamedTuple):
     weight: int
     gradient: int  # of a row of weight 1
     loss: int
+    # Penalties and tolerances are meant for counts. This is what one count is worth, where a Poisson target is a rate.
+    count: float = 1.0
 
 
 def make_loss(name: str, alpha: float, classes: Array | None) -> Loss:
@@ -73,6 +75,8 @@ def check_targets(loss: Loss, targets: Array, name: str, threads: int) -> None:
 
 def units_of(loss: Loss, targets: Array, weights: Array | None, threads: int) -> Units:
     weight = 0 if weights is None else math.frexp(extremes(weights, threads)[1])[1]
+    if loss.kind == POISSON and (events := count_rows(lambda part: part > 0, threads, targets)):
+        return Units(0, weight, 0, 0, min(total_of(targets, threads) / events, 1.0))
     if loss.linked:
         return Units(0, weight, 0, 0)
     low, high = extremes(targets, threads)
@@ -83,7 +87,7 @@ def units_of(loss: Loss, targets: Array, weights: Array | None, threads: int) ->
     return Units(target, weight, target, 2 * target)
 
 
-def _log(x: float) -> float:
+def log(x: float) -> float:
     """Rounded alike on every machine, which the C library's is not."""
     exact = Context(prec=24)
     return float(exact.ln(exact.create_decimal_from_float(x)))
@@ -94,7 +98,7 @@ def mean_baseline(loss: Loss, targets: Array, weights: Array | None, threads: in
     if loss.kind in (LOGISTIC, SOFTMAX):
         codes = map_rows(lambda part: part.astype(np.int32), threads, targets)
         totals = class_totals(codes, max(loss.outputs, 2), weights, threads)
-        logs = np.array([_log(max(share, LEAST_SHARE)) for share in (totals / math.fsum(totals)).tolist()])
+        logs = np.array([log(max(share, LEAST_SHARE)) for share in (totals / math.fsum(totals)).tolist()])
         own = logs[: loss.outputs]
         return logs[1:] - logs[0] if loss.kind == LOGISTIC else own - math.fsum(own) / loss.outputs
     low = extremes(targets, threads)[0]
@@ -105,7 +109,7 @@ def mean_baseline(loss: Loss, targets: Array, weights: Array | None, threads: in
         mean = low + total_of(map_rows(np.multiply, threads, above, weights), threads) / total_of(weights, threads)
     if loss.linked and mean == 0:
         raise ValueError(f"loss={loss.name!r} requires y to have a positive sum, but it is all 0")
-    return np.array([_log(mean) if loss.linked else mean])
+    return np.array([log(mean) if loss.linked else mean])
 
 
 def chances(margins: Array, classes: int) -> Array:

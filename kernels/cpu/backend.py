@@ -45,6 +45,9 @@ class CpuBackend:
     def take(self, table: BinnedTable, rows: Array) -> BinnedTable:
         return self.hold(table.some(rows))
 
+    def map_bins(self, table: BinnedTable, function: Callable[[Array], Result]) -> list[Result]:
+        return self.map(lambda bins: function(bins[:, : table.columns]), table.stretches())
+
     def shard(self, job: Job) -> CpuShard:
         return CpuShard(job, self.threads, self.tuning)
 

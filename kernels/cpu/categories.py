@@ -1,7 +1,7 @@
 """Ordering a node's categories, so that a subset of them is a cut like any other."""
 
 from ..arithmetic import mix, sort_key
-from ..contract import MISSING_BIN, MOST_SUBSET_ROWS, PRIOR_ROWS, SUBSET_ROWS, Array, Targets
+from ..contract import LEAST_PENALTY, MISSING_BIN, MOST_SUBSET_ROWS, PRIOR_ROWS, RARE_ROWS, SUBSET_ROWS, Array, Targets
 from ..intrinsics import bits_of, keep_scalar
 from ..jit import inline
 from .gain import FIRST_TARGET, WEIGHT, Terms, first_scored, has_high_half, sum_between
@@ -41,6 +41,12 @@ def key_by_gradient(scratch: Scratch, terms: Terms, count: int) -> None:
 @inline
 def subset_discount(rows: int, count: int) -> float:
     return float(rows) / float(rows + (count - 2) * min(SUBSET_ROWS * (count - 2), MOST_SUBSET_ROWS))
+
+
+@inline
+def subset_penalty(terms: Terms, count: int) -> float:
+    share = min(1.0, max(LEAST_PENALTY, RARE_ROWS * float(count) / float(terms.rows)))
+    return float(count - 2) * terms.newton.noise * share
 
 
 @inline

@@ -15,6 +15,7 @@ from .categories import (
     key_by_response,
     rank_bins,
     subset_discount,
+    subset_penalty,
     sum_ranked,
 )
 from .columns import bin_count, constant_bit, draw_columns, is_passed_over, undo_draws, varies
@@ -125,7 +126,7 @@ def search_column(
             score = enforce_bounds(targets, scratch, terms, node, column, cuts)
         merit = score * discount
         if holds_gradients(targets) and categorical:
-            merit = score - float(count - 2) * terms.newton.noise
+            merit = score - subset_penalty(terms, count)
         if merit < best.merit or score == NO_SCORE:
             continue
 

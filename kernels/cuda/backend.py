@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import cupy
 
 from .. import threads
-from ..arrays import on_device
+from ..arrays import on_device, to_host
 from ..boosting import Boosted
 from ..contract import Array, BinnedTable, DeviceMemoryError, Edges, Item, Job, Result, Sampling, Table
 from ..cpu import binning as host_binning
@@ -71,6 +71,9 @@ class CudaBackend:
 
     def take(self, table: BinnedTable, rows: Array) -> BinnedTable:
         return table.some(rows)
+
+    def map_bins(self, table: BinnedTable, function: Callable[[Array], Result]) -> list[Result]:
+        return self.map(lambda bins: function(to_host(bins)[:, : table.columns]), table.stretches())
 
     def shard(self, job: Job) -> CudaShard:
         return CudaShard(job, self.tuning)

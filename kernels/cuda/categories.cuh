@@ -24,6 +24,11 @@ INLINE f64 subset_discount(i64 rows, i64 count) {
     return (f64)rows / (f64)(rows + (count - 2) * lesser<i64>(SUBSET_ROWS * (count - 2), MOST_SUBSET_ROWS));
 }
 
+INLINE f64 subset_penalty(const Terms& terms, int count) {
+    f64 share = lesser(1.0, greater(LEAST_PENALTY, RARE_ROWS * (f64)count / (f64)terms.totals.rows));
+    return (f64)(count - 2) * terms.newton.noise * share;
+}
+
 // Fill `scratch.keys` and sort them, by a bitonic network.
 INLINE void rank_bins(const Histogram& histogram, const Scratch& scratch, const Terms& terms, const Keying& keying,
                       int count) {

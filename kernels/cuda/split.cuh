@@ -56,7 +56,7 @@ INLINE void search_column(const BinnedTable& table, const SplitRule& rule, const
         }
 
         Cut cut = score_cuts<false>(histogram, scratch, rule, terms, cuts);
-        f64 merit = BOOSTED && categorical ? cut.score - (f64)(count - 2) * terms.newton.noise : cut.score * discount;
+        f64 merit = BOOSTED && categorical ? cut.score - subset_penalty(terms, count) : cut.score * discount;
         if (merit < best.merit || cut.score == NO_SCORE) continue;
         bool lower_cut = column == best.feature && !categorical && bins[cut.at] < best.lower_bin;
         if (merit == best.merit && precedence >= best.precedence && !lower_cut) continue;

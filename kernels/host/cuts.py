@@ -83,14 +83,14 @@ def _mark(marks: Array, gap: int, kind: int, left: int) -> int:
 
 
 @kernel
-def place_cuts(known: Array, sampled: Array, seen: Array, tails: tuple[bool, bool], marks: Array, cuts: Array) -> None:
+def place_cuts(known: Array, sampled: Array, seen: Array, tails: Array, marks: Array, cuts: Array) -> None:
     """Fill `cuts`, which are fewer than the gaps between the `known` values (ascending, distinct).
 
     sampled: how often the sample has each value. seen: how often the table does, exact within TAIL values
     of either end. marks: zeros, one for each gap. Plain quantiles would starve a heavy tail and waste bins
     on a dominant value, so cuts go, while they last, (1) beside infinities, (2) at growing ranks from each
-    end that `tails` names, (3) on both sides of values that fill two bins, (4) at equal counts of the
-    others, and (5) evenly over the gaps that remain.
+    end, (3) on both sides of values that fill two bins, (4) at equal counts of the others, and (5) evenly
+    over the gaps that remain. tails: [2, 2], the least and the greatest such rank at the low and the high end.
     """
     size, left = len(known), len(cuts)
     first, last = int(known[0] == -np.inf), size - 1 - int(known[size - 1] == np.inf)
@@ -100,8 +100,11 @@ def place_cuts(known: Array, sampled: Array, seen: Array, tails: tuple[bool, boo
     ranks = min(len(TAIL_RANKS), len(cuts) // 12)
     for step, end in ((1, first), (-1, last)):
         at, count = end, seen[end]
-        for r in range(1, ranks * tails[int(step < 0)] + 1):
-            while count < TAIL_RANKS[r * len(TAIL_RANKS) // ranks - 1] and first <= at + step <= last:
+        for r in range(1, ranks + 1):
+            rank = TAIL_RANKS[r * len(TAIL_RANKS) // ranks - 1]
+            if not tails[int(step < 0), 0] <= rank <= tails[int(step < 0), 1]:
+                continue
+            while count < rank and first <= at + step <= last:
                 at += step
                 count += seen[at]
             left = _mark(marks, at if step == 1 else at - 1, _CUT_LOW, left)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from samples import ROOT, mixed, model_bytes
+from sklearn.metrics import log_loss
 
 import arraytree
 
@@ -22,7 +23,8 @@ def test_a_validation_file_chooses_the_round_and_shows_in_the_progress_bar(run, 
     expected = arraytree.GradientBoostingClassifier(random_state=0).fit(X, y, X_val=X_val, y_val=y_val)
     assert (status, model_bytes(arraytree.load("m"))) == (0, model_bytes(expected))
     assert f"Kept {expected.n_estimators_} rounds" in output
-    assert "validation loss" in errors
+    assert "validation log loss" in errors
+    assert f"validation log loss of {log_loss(y_val, expected.predict_proba(X_val)):#.5g}" in output
     assert run("predict", "m", "held.parquet")[1].split()[1:] == expected.predict(X_val).tolist()
     assert run("show", "m", "--tree", "1")[1].split()[1] == X.columns[expected.estimators_[1, 0].tree_.feature[0]]
     assert run("show", "m", "--tree", "0", "-o", "tree.png")[0] == 0

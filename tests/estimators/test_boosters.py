@@ -317,11 +317,6 @@ def test_early_stopping_is_the_same_where_the_loss_is_no_float64(exponent):
     assert scaled.n_estimators_ == plain.n_estimators_ > 10
 
 
-def test_weights_that_the_penalties_outweigh_get_a_warning():
-    with pytest.warns(UserWarning, match="scale them to average 1"):
-        small(BOOSTERS[1], np.int8(100)).fit(*numeric(200), np.full(200, 1 / 200))
-
-
 @pytest.mark.parametrize("size", [1e-135, 1e135])
 def test_targets_past_the_range_of_exp_are_refused(size):
     with pytest.raises(ValueError, match="scale it"):

@@ -1,14 +1,17 @@
 """Living in a process: Ctrl-C, other threads, forks, joblib, and the share of the machine."""
 
+import errno
 import gc
 import multiprocessing
 import os
+import re
 import signal
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
 import joblib
 import numpy as np
@@ -16,6 +19,7 @@ import pandas as pd
 import pytest
 from cuda_emulator import stand_in
 from numba.core import event
+from numba.core.caching import IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
 from samples import BOOSTERS, EVERY, FORESTS, QUINLAN, TREES, mixed, model_bytes, numeric, small, target_for
 from sklearn.model_selection import GridSearchCV
@@ -187,3 +191,49 @@ def test_the_default_threads_keep_to_a_containers_cores(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(999), raising=False)
     monkeypatch.setattr(joblib, "cpu_count", lambda: 5)  # it reads the quota
     assert [thread_count(n_jobs) for n_jobs in (None, -1, -2, 7)] == [5, 5, 4, 7]
+
+
+def run_python(code, **variables):
+    done = subprocess.run([sys.executable, "-c", code], env=os.environ | variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("step", ["save", "load"])
+@pytest.mark.parametrize("number", [errno.ENOSPC, errno.EACCES, errno.EROFS])
+def test_a_cache_that_is_full_or_forbidden_fails_no_kernel(monkeypatch, tmp_path, step, number):
+    refused = []
+
+    def refuse(*_):
+        refused.append(step)
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(IndexDataCacheFile, step, refuse)
+    (path := tmp_path / "increment.py").write_text("def increment(x):\n    return x + 1\n")
+    monkeypatch.syspath_prepend(path.parent)
+    monkeypatch.delitem(sys.modules, "increment", raising=False)
+    assert (jit.kernel(import_module("increment").increment)(1), refused) == (2, [step])
+
+
+def test_numba_disable_jit_leaves_our_kernels_compiled_and_the_users_own_not():
+    code = """
+import numba, arraytree
+from arraytree.kernels import jit
+print(jit.kernel(eval("lambda x: max(x, 1) + 1"))(1), type(numba.njit(lambda: 0)).__name__)
+print(arraytree.DecisionTreeClassifier().fit([[0], [1]], [3, 4]).predict([[1]])[0])
+"""
+    assert run_python(code, NUMBA_DISABLE_JIT="1").split() == ["2", "function", "4"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
+def test_the_memory_checks_know_the_limit_on_address_space():
+    code = """
+import resource, numpy, psutil, arraytree
+X, y = numpy.broadcast_to(numpy.float32(0), (1_000_000, 500)), numpy.arange(1_000_000) % 2
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 600_000_000, resource.RLIM_INFINITY))
+try:
+    arraytree.RandomForestClassifier(n_jobs=1).fit(X, y)
+except MemoryError as error:
+    print(error)
+"""
+    assert re.search(r"need 1.0 GB, but 0.\d GB is free; use fewer rows", run_python(code))

@@ -1,0 +1,153 @@
+"""Telling rows in time order from rows that are shuffled, or merely sorted by the target or by some columns.
+
+In a time series, neighbouring rows are alike in their target and in their features, so a model scores far better on
+rows held out at random than on later ones. In a sorted table, neighbours share only what the sort columns say of
+them. All tests are rank correlations in whole numbers, so that every machine decides alike.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ..kernels.contract import Array, Backend, BinnedTable
+from .schema import DATE, NUMBER, TIME, Schema
+
+LEAST_ROWS = 50
+CYCLES = 5  # a lone series has this many held-out runs, and each of several shorter ones has one
+SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 1 << 22
+WINDOW_ROWS, LONGEST_STRIDE = 4_096, 1_024  # for finding how many series are interleaved
+LEAST_CORRELATION = 0.1  # of neighbours' targets
+# Neighbours are alike if 1 - their correlation is under this share of that of rows half a run apart.
+ALIKE_TARGETS, ALIKE_FEATURES = 0.85, 0.4
+MOST_KEYS = 8  # sort columns that are read whole, to find where series start
+LEAST_TIMES = 20  # a sort column of whole numbers with fewer values is no clock
+
+
+def _ranks(values: Array) -> Array:
+    """Twice each value's rank, less their mean."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (2 * np.cumsum(counts) - counts - len(values))[places]
+
+
+def _correlation(first: Array, second: Array) -> float:
+    """Spearman's, or 0 where either is constant."""
+    first, second = _ranks(first), _ranks(second)
+    return int(first @ second) / (math.sqrt(int(first @ first) * int(second @ second)) or 1.0)
+
+
+def _evenly(values: Array, most: int) -> Array:
+    return values[np.arange(most) * len(values) // most] if len(values) > most else values
+
+
+def _stride(targets: Array) -> int:
+    """The distance to a row's most similar neighbour: 1, or 30 where each day has a row for each of 30 stores."""
+    longest = max(1, min(LONGEST_STRIDE, len(targets) // 50))
+    size = min(WINDOW_ROWS, len(targets) - longest)
+    ranks = _ranks(targets[(len(targets) - size - longest) // 2 :][: size + longest])
+    products = np.correlate(ranks[1:], ranks[:size])
+    return 1 + int(np.argmax(4 * products >= 3 * products.max()))
+
+
+def _one_way(before: Array, after: Array, odds: int) -> Array:
+    """By column: whether so many more steps rise than fall, or the reverse."""
+    rises, falls = (np.count_nonzero(step, axis=0) for step in (after > before, after < before))
+    return np.maximum(rises, falls) > odds * np.minimum(rises, falls)
+
+
+def _grouped(values: Array) -> bool:
+    """Whether equal values mostly stand together."""
+    return 0 < np.count_nonzero(values[1:] != values[:-1]) < 1.5 * len(np.unique(values))
+
+
+def _breaks(bins: Array, grouped: bool) -> Array:
+    """The rows at which a grouped column changes, or at which one that counts through each group starts again."""
+    rises, falls = (1 + np.flatnonzero(step) for step in (bins[1:] > bins[:-1], bins[1:] < bins[:-1]))
+    return np.union1d(rises, falls) if grouped else min(rises, falls, key=len)
+
+
+def _counts_steps(table: BinnedTable, schema: Schema, column: int) -> bool:
+    """Whether a sort column could number days or ticks."""
+    values = table.lowest[table.offsets[column] + 1 : table.offsets[column + 1]]
+    return schema.kinds[column] == NUMBER and len(values) >= LEAST_TIMES and (values == np.floor(values)).all()
+
+
+def _column(column: int, bins: Array) -> Array:
+    return bins[:, column].copy()
+
+
+def _reader(backend: Backend, table: BinnedTable, rows: Array) -> Callable[[Array], Array]:
+    """A function that gives the [places, columns] bins of rows[places]."""
+
+    def read(places: Array) -> Array:
+        wanted, back = np.unique(rows[places], return_inverse=True)
+        return np.concatenate(backend.map_bins(backend.take(table, wanted), np.copy))[back]
+
+    return read
+
+
+def cycles(starts: Array, rows: int) -> tuple[Array, Array, Array]:
+    """For each row: the number of its series, its place there, and the rows from one held-out run to the next."""
+    lengths = np.diff(starts, append=rows)
+    series = np.repeat(np.arange(len(starts)), lengths)
+    return series, np.arange(rows) - starts[series], np.minimum(lengths, -(-rows // CYCLES))[series]
+
+
+def _half_a_run_on(here: Array, stride: int, starts: Array, rows: int) -> tuple[Array, Array]:
+    """Which of these rows have a row of their own series about half a run later, and those later rows."""
+    series, _, cycle = cycles(starts, rows)
+    percent = 50 + np.arange(len(here)) % 101  # distances vary, so that no season is in step with them
+    later = here + stride * np.maximum(cycle[here] * percent // (1_000 * stride), 2)
+    within = (later < rows) & (series[np.minimum(later, rows - 1)] == series[here])
+    return within, later[within]
+
+
+def _alike(own: Array, near: Array, far: Array, share: float) -> bool:
+    return 1 - _correlation(own, near) < share * (1 - _correlation(own, far))
+
+
+def find_series(
+    backend: Backend, table: BinnedTable, schema: Schema, rows: Array, targets: Array, classes: bool
+) -> Array | None:
+    """Where each time series starts among these `rows`, which have these targets. None if they are in no time order."""
+    count = len(rows)
+    if count < LEAST_ROWS:
+        return None
+    stride = _stride(targets)
+    here = _evenly(np.arange(count - stride), min(SAMPLE_ROWS, max(SAMPLE_CELLS // table.columns, 1_000)))
+    likeness = _correlation(targets[here], targets[here + stride])
+    if likeness < max(LEAST_CORRELATION, 4 / math.sqrt(len(here))):
+        return None
+    if not classes and _one_way(targets[:-1], targets[1:], 50):  # sorted by the target, perhaps within groups
+        return None
+
+    read = _reader(backend, table, rows)
+    bins, following = read(here), read(here + stride)
+    grouped = np.array([_grouped(column) for column in bins.T])
+    keys = grouped | _one_way(bins, following, 4)
+    by_class = classes and _grouped(targets)  # each class is then a series of its own
+    starts, clocks = [np.zeros(1, np.intp), *([_breaks(targets, True)] if by_class else [])], []
+    for column in sorted(np.flatnonzero(keys).tolist(), key=lambda c: -len(np.unique(bins[:, c])))[:MOST_KEYS]:
+        breaks = _breaks(np.concatenate(backend.map_bins(table, partial(_column, column)))[rows], grouped[column])
+        some = _evenly(breaks[breaks >= stride], SAMPLE_ROWS)
+        # The target goes on from one day to the next, and starts afresh from one store to the next.
+        afresh = _correlation(targets[some - stride], targets[some]) < likeness / 2
+        if afresh or (grouped[column] and table.categorical[column]):
+            starts.append(breaks)
+        if not (afresh and grouped[column]) and not by_class:
+            clocks.append(column)
+    series = np.unique(np.concatenate(starts))
+    if any(schema.kinds[column] in (DATE, TIME) for column in clocks):
+        return series
+
+    within, apart = _half_a_run_on(here, stride, series, count)
+    here = here[within]
+    if len(here) < LEAST_ROWS:
+        return None
+    if not by_class and not _alike(targets[here], targets[here + stride], targets[apart], ALIKE_TARGETS):
+        return None
+    if any(_counts_steps(table, schema, column) for column in clocks):
+        return series
+    features = zip(bins[within].T[~keys], following[within].T[~keys], read(apart).T[~keys], strict=True)
+    return series if any(_alike(*feature, ALIKE_FEATURES) for feature in features) else None
