@@ -111,7 +111,7 @@ def explain(
     categorical: options.Categorical = None,
     encoding: options.Encoding = "utf-8",
     delimiter: options.Delimiter = None,
-    decimal: options.Decimal = ".",
+    decimal: options.Decimal = None,
     missing: options.Missing = None,
     date_format: options.DateFormat = None,
     skip_rows: options.SkipRows = 0,

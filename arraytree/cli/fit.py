@@ -16,7 +16,7 @@ from ..trees.losses import make_loss
 from . import options
 from .console import say
 from .models import Model, make_estimator
-from .problem import HeldOut, Task, read_problem
+from .problem import HeldOut, Task, formats_by_column, read_problem
 from .report import show_cross_validation, show_importances
 from .scheduler import connected, fit_on
 from .scoring import are_independent, score_held_out, score_on, score_out_of_bag
@@ -105,7 +105,7 @@ def fit(
     ] = None,
     encoding: options.Encoding = "utf-8",
     delimiter: options.Delimiter = None,
-    decimal: options.Decimal = ".",
+    decimal: options.Decimal = None,
     missing: options.Missing = None,
     date_format: options.DateFormat = None,
     skip_rows: options.SkipRows = 0,
@@ -194,6 +194,7 @@ def fit(
     show_importances(estimator)
     if output:
         estimator._schema.missing_marks.extend(spelling.missing)
+        estimator._schema.formats.update(formats_by_column(problem.X.names, roles))
         estimator.save(output)
         say(f"\nSaved the model, fitted on every row, to {output} ({filesize.decimal(output.stat().st_size)})")
     else:

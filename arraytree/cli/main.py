@@ -1,5 +1,6 @@
 """The entry point: the commands, and a mistake as one line."""
 
+import io
 import os
 import sys
 import warnings
@@ -61,6 +62,8 @@ def _run(arguments: list[str] | None) -> int:
 
 def main(arguments: list[str] | None = None) -> int:
     """Run the command. Returns its exit status. Without arguments it is the process's own, which Ctrl-C ends."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may have characters that the terminal lacks
     status = _run(arguments)
     if status == INTERRUPTED and arguments is None:
         for stream in (sys.stdout, sys.stderr):

@@ -25,16 +25,16 @@ Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Jobs = Annotated[int | None, typer.Option("--n-jobs", help="Threads.", show_default="every core")]
 Encoding = Annotated[str, _csv("The text's encoding.")]
 Delimiter = Annotated[str | None, _csv("The character between cells.", show_default="detected")]
-Decimal = Annotated[str, _csv("The decimal mark: . or ,")]
+Decimal = Annotated[str | None, _csv("The decimal mark: . or ,", show_default="detected")]
 Missing = Annotated[list[str] | None, _csv("A further mark of a missing value. May be repeated.")]
-DateFormat = Annotated[str | None, _csv("For dates not in ISO form, such as %d/%m/%Y.")]
+DateFormat = Annotated[str | None, _csv("For dates that can be read in two ways, such as %d/%m/%Y.")]
 SkipRows = Annotated[int, _csv("Lines above the column names.", min=0)]
 
 
 def spelling(
     encoding: str,
     delimiter: str | None,
-    decimal: str,
+    decimal: str | None,
     missing: list[str] | None,
     date_format: str | None,
     skip_rows: int,
@@ -46,6 +46,6 @@ def spelling(
     delimiter = "\t" if delimiter in ("tab", r"\t") else delimiter
     if delimiter is not None and len(delimiter.encode()) != 1:
         raise ValueError(f"--delimiter must be one character or 'tab', not {delimiter!r}")
-    if decimal not in (".", ","):
+    if decimal not in (None, ".", ","):
         raise ValueError(f"--decimal must be . or , and not {decimal!r}")
     return Spelling(encoding, delimiter, decimal, tuple(missing or ()), date_format, skip_rows)

@@ -1,5 +1,6 @@
 """`arraytree predict`: write a saved model's prediction for each row of a file, and its chances or reasons."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -67,7 +68,7 @@ def predict(
     n_jobs: options.Jobs = None,
     encoding: options.Encoding = "utf-8",
     delimiter: options.Delimiter = None,
-    decimal: options.Decimal = ".",
+    decimal: options.Decimal = None,
     missing: options.Missing = None,
     date_format: options.DateFormat = None,
     skip_rows: options.SkipRows = 0,
@@ -97,4 +98,5 @@ def predict(
                 columns += _shap_columns(estimator, X) if shap else []
                 yield pa.table(columns, kept + added)
 
+    warnings.filterwarnings("ignore", "X has feature names")  # `model_names` has matched them by their order
     write_tables(tables(), output)

@@ -1,6 +1,8 @@
 """From files and their flags to the X, y and weights of a fit or a prediction. X is a stream."""
 
+import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -8,11 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from ..data.batch import Batch, concatenated
-from ..data.cells import fit_column, predict_column
+from ..data.categories import Tally
+from ..data.cells import fit_column, new_census, predict_column
 from ..data.census import Census
-from ..data.columns import kind_of
+from ..data.columns import cast_text, kind_of
 from ..data.files import Files
-from ..data.schema import CATEGORY, Schema
+from ..data.identifiers import UNNAMED, are_row_numbers, is_index_name
+from ..data.schema import CATEGORY, NUMBER, UNUSED, Schema
 from ..data.stream import Stream
 from ..kernels.contract import Array
 from .targets import labels_like, means_classes, read_labels, read_numbers
@@ -31,6 +35,7 @@ class Roles(NamedTuple):
     weight: str | None
     codes: list[str]  # the columns of X that --categorical named
     classes: bool
+    formats: dict[str, dict[str, str]]  # of the CSV columns that have one
 
 
 class Problem(NamedTuple):
@@ -68,13 +73,31 @@ def _stream(files: Files, read: Callable[[list[str]], Iterator[Any]], names: lis
 
 def _first_pass(files: Files, names: list[str], gathered: list[str]) -> tuple[dict[str, Census], Batch]:
     """The census of each of these columns that needs one, and all of the `gathered` columns."""
-    censuses = {} if files.typed else {name: Census(files.spelling) for name in names}
+    censuses = {} if files.typed else {name: new_census(files.spelling, name) for name in names}
     parts = []
     for batch in files.batches([*censuses, *gathered]):
         for name, census in censuses.items():
             census.add(batch.table[name])
         parts.append(batch.copied(gathered))
     return censuses, concatenated(parts)
+
+
+def _settle_formats(censuses: dict[str, Census]) -> dict[str, dict[str, str]]:
+    """Where the other columns all have decimal commas, 1,234 has one too, and 1.234 is over a thousand."""
+    numeric = [census for census in censuses.values() if census.kind() == NUMBER]
+    if {census.proven_mark() for census in numeric} - {None} == {","}:
+        for census in numeric:
+            census.known = {"decimal": ",", "thousands": "."}
+    return {name: found for name, census in censuses.items() if (found := census.format())}
+
+
+def formats_by_column(names: list[str], roles: Roles) -> dict[int, dict[str, str]]:
+    return {number: roles.formats[name] for number, name in enumerate(names) if name in roles.formats}
+
+
+def _numbers_rows(whole: Batch, name: str) -> bool:
+    column = cast_text(whole.table[name], pa.int64())
+    return pa.types.is_integer(column.type) and are_row_numbers(Tally.of(column, name), len(column))
 
 
 def read_problem(
@@ -95,7 +118,18 @@ def read_problem(
         raise ValueError(
             f"{files.path} has no column to learn from beside the target {target!r}; check --ignore and --delimiter"
         )
-    censuses, whole = _first_pass(files, names, [target, weight] if weight else [target])
+    gathered = [target, weight] if weight else [target]
+    index = names[0] if names[0] in UNNAMED and names[0] == files.names[0] and names[0] not in codes else None
+    censuses, whole = _first_pass(files, names + gathered, gathered + [index] * bool(index))
+    formats = _settle_formats(censuses)
+    files.expect(formats)
+    whole = replace(whole, spelling=files.spelling)
+    for name in [name for name in names if is_index_name(name) or (name == index and _numbers_rows(whole, name))]:
+        if len(names) > 1:
+            names.remove(name)
+            warnings.warn(
+                f"column {name!r} is a saved index, and is left out; rename it to learn from it", stacklevel=2
+            )
 
     def read(wanted: list[str]) -> Iterator[Any]:
         for batch in files.batches(wanted):
@@ -107,13 +141,14 @@ def read_problem(
         read_labels(whole, target, target in codes) if classes else read_numbers(whole, target, "target"),
         read_numbers(whole, weight, "weight") if weight else None,
     )
-    return problem, Roles(target, weight, [name for name in codes if name in names], classes)
+    return problem, Roles(target, weight, [name for name in codes if name in names], classes, formats)
 
 
 def model_names(schema: Schema, files: Files, others: list[str]) -> list[str]:
     """The files' names for the model's columns. One without names takes, in order, all but `others`."""
     if schema.names:
-        return [files.find(name, "the model needs it") for name in schema.names]
+        pairs = zip(schema.names, schema.kinds, strict=True)
+        return [name if kind == UNUSED else files.find(name, "the model needs it") for name, kind in pairs]
     if len(files.names) == len(schema.kinds):
         return files.names
     if len(names := [name for name in files.names if name not in others]) != len(schema.kinds):
@@ -127,11 +162,13 @@ def model_names(schema: Schema, files: Files, others: list[str]) -> list[str]:
 def model_batches(schema: Schema, files: Files, others: list[str]) -> Iterator[tuple[Any, Any]]:
     """For each batch, X as the model reads it, and the `others` as they are."""
     names = model_names(schema, files, others)
-    censuses = [Census(files.spelling) for _ in names]
-    for batch in files.batches(names + others):
+    used = {number: name for number, name in enumerate(names) if schema.kinds[number] != UNUSED}
+    files.expect({names[number]: own for number, own in schema.formats.items()})
+    censuses = {number: new_census(files.spelling, name) for number, name in used.items()}
+    for batch in files.batches([*used.values(), *others] or files.names[:1]):
         columns = [
-            predict_column(batch, name, schema.kinds[n], schema.categories.get(n), censuses[n])
-            for n, name in enumerate(names)
+            predict_column(batch, used[n], schema, n, censuses[n]) if n in used else pa.nulls(len(batch.table))
+            for n in range(len(names))
         ]
         yield pa.table(columns, schema.names or names), batch.table.select(others)
 
@@ -154,6 +191,7 @@ class HeldOut:
     def __init__(self, files: Files, trained: Problem, roles: Roles) -> None:
         *_, target = (files.find(name, "the training file has it") for name in [*trained.X.names, roles.target])
         weight = roles.weight if roles.weight in files.names else None
+        files.expect({files.find(name, ""): own for name, own in roles.formats.items() if files.has(name)})
         whole = _first_pass(files, [], [target, weight] if weight else [target])[1]
         if roles.classes:
             self._y = labels_like(np.array(sorted(set(trained.y.tolist())), object), whole, target)

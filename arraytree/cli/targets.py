@@ -2,6 +2,8 @@
 
 import contextlib
 import re
+import warnings
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,10 @@ import pyarrow.compute as pc
 
 from ..data.batch import Batch
 from ..data.cells import fit_column, read_as
-from ..data.census import MISSING, WHOLE, without_missing
-from ..data.columns import compact, kind_of
+from ..data.census import WHOLE, without_missing
+from ..data.columns import MISSING, compact, kind_of
 from ..data.schema import BOOLEAN, CATEGORY, NUMBER
+from ..data.spellings import folded, warn_of_twins
 from ..data.targets import MOST_WHOLE_CLASSES
 from ..kernels.contract import Array
 
@@ -85,6 +88,7 @@ def read_labels(batch: Batch, name: str, verbatim: bool) -> Array:
     if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in spellings):
         return labels.astype(np.int64)
     first = {_meaning(text): text for text in reversed(spellings)}
+    warn_of_twins(sorted(first.values()), f"the target {name!r}")
     return labels if len(first) == len(spellings) else _respelt(labels, first)
 
 
@@ -96,4 +100,20 @@ def _respelt(labels: Array, spellings: dict[Any, Any]) -> Array:
 def labels_like(classes: Array, batch: Batch, name: str) -> Array:
     """A test file's labels, as the training file spelt them."""
     verbatim = any(str(label).lower() in MISSING for label in classes)
-    return _respelt(_written_labels(batch, name, verbatim), {_meaning(label): label for label in classes.tolist()})
+    labels = _respelt(_written_labels(batch, name, verbatim), {_meaning(label): label for label in classes.tolist()})
+    _check_known(labels, classes.tolist(), batch)
+    return labels
+
+
+def _check_known(labels: Array, classes: list[Any], batch: Batch) -> None:
+    """A rare new class only costs its rows. A label that is spelt otherwise would make every score wrong."""
+    if not (new := Counter(labels.tolist()) - Counter(dict.fromkeys(classes, len(labels)))):
+        return
+    loosely = {folded(str(label)).strip(".'\"") for label in classes}
+    misspelt = [label for label in new if folded(str(label)).strip(".'\"") in loosely]
+    label = (misspelt or list(new))[0]
+    place = _place(batch, labels.tolist().index(label))
+    problem = f"{place} has the label {label!r}, which the model never saw; its classes are {classes[:12]}"
+    if misspelt or 2 * new.total() > len(labels):
+        raise ValueError(f"{problem}; write the labels as in the training file")
+    warnings.warn(f"{problem}. The {new.total():,} such rows count as errors", stacklevel=2)

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TextIO
 
 import pyarrow as pa
@@ -26,7 +27,8 @@ def _inert(cell: Any) -> Any:
 
 
 def _write_csv(schema: Any, tables: Iterable[Any], stream: TextIO) -> None:
-    writer = csv.writer(stream, lineterminator="\n")
+    # The writer quotes a cell for the characters of its line end, so it is given both, and the return is dropped here.
+    writer = csv.writer(SimpleNamespace(write=lambda line: stream.write(line[:-2] + "\n")), lineterminator="\r\n")
     writer.writerow(map(_inert, schema.names))
     for table in tables:
         for batch in table.to_batches(max(1, BATCH_CELLS // table.num_columns)):
@@ -42,6 +44,8 @@ def write_tables(tables: Iterable[Any], output: Path | None) -> None:
     first = next(rest := iter(tables))
     schema, tables = first.schema, itertools.chain([first], rest)
     if output is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # as in a file: data must not lose characters
         _write_csv(schema, tables, sys.stdout)
         return
     with replacing(output) as partial:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,14 +11,15 @@ import pyarrow as pa
 
 @dataclass(frozen=True)
 class Spelling:
-    """How a CSV file is written. Each field is a flag of the command line."""
+    """How a CSV file is written. Each field but the last is a flag of the command line."""
 
     encoding: str = "utf-8"
     delimiter: str | None = None
-    decimal: str = "."
+    decimal: str | None = None
     missing: tuple[str, ...] = ()
     date_format: str | None = None
     skip_rows: int = 0
+    formats: dict[str, dict[str, str]] = field(default_factory=dict)  # by column, as `Census.format` gave them at fit
 
 
 class Origin(NamedTuple):

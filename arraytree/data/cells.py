@@ -1,97 +1,136 @@
 """Giving a batch's column its type: by the whole column's census at fit, by the model's schema at predict."""
 
-import contextlib
+from bisect import bisect_left
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from .batch import Batch, Spelling
-from .census import ISO_DATE, TRUTHS, Census, Look, number_pattern, without_missing
-from .schema import BOOLEAN, CATEGORY, DATE, NUMBER, TIME, UNUSED
+from .census import NUMBERS, PLAIN_NUMBER, SPACERS, TRUTHS, Census, Look, without_missing
+from .columns import without_marked
+from .csv_dates import ISO_DATE, as_iso, by_pattern
+from .schema import BOOLEAN, CATEGORY, DATE, NUMBER, TIME, UNUSED, Schema
 
 
-def _without_marked(column: Any, spelling: Spelling) -> Any:
-    """A typed column, missing where it equals a mark of `--missing`: -999 also marks -999.0."""
-    for mark in spelling.missing:
-        with contextlib.suppress(pa.ArrowException):  # the mark is no value of this type
-            column = pc.if_else(pc.equal(column, pa.scalar(mark).cast(column.type)), None, column)
-    return column
+class _MisfitError(Exception):
+    """Its arguments: the row of a cell that is not of its column's kind, and advice."""
 
 
-def _refuse_unless(sound: Any, batch: Batch, name: str, holds: str, advice: str) -> None:
-    row = pc.index(sound, False).as_py()
-    if row >= 0:
-        value, (path, number) = batch.table[name][row].as_py(), batch.locate(row)
-        if number == 1 and len(sound) > row + 1 and pc.all(sound[row + 1 :]).as_py():
-            advice = f"pass --skip-rows if that row has the column names, or {advice}"
-        raise ValueError(
-            f"column {name!r} of {path} should hold {holds}, but row {number} has {value!r}; "
-            f"{advice}--missing {value!r} if that means no value"
+def _refuse_unless(sound: Any, advice: str) -> None:
+    if (row := pc.index(sound, False).as_py()) >= 0:
+        lone = row == 0 and len(sound) > 2 and pc.all(sound[1:]).as_py()
+        raise _MisfitError(row, "pass --skip-rows if that row has the column names, or " * bool(lone) + advice)
+
+
+def _cast(cells: Any, kind: Any, advice: str) -> Any:
+    def fails(row: int) -> bool:
+        try:
+            cells[: row + 1].cast(kind)
+        except pa.ArrowInvalid:
+            return True
+        return False
+
+    try:
+        return cells.cast(kind)
+    except pa.ArrowInvalid:
+        raise _MisfitError(bisect_left(range(len(cells)), True, key=fails), advice) from None
+
+
+def _dates(cells: Any, census: Census) -> Any:
+    advice = "mend it, or if it is ambiguous, say how it is written with --date-format (such as %d/%m/%Y)"
+    if pattern := census.date_pattern():
+        dates = by_pattern(cells, pattern)
+    elif pc.all(pc.match_substring_regex(cells, ISO_DATE), min_count=0).as_py():
+        dates = cells
+    else:
+        coded = pc.dictionary_encode(cells).combine_chunks()
+        dates = as_iso(coded.dictionary, census.date_order()).take(coded.indices)
+    _refuse_unless(pc.or_(dates.is_valid(), cells.is_null()), advice)
+    unit, zone = "ns" if census.count(Look.NANOSECONDS) else "us", "UTC" if census.count(Look.ZONE) else None
+    return dates if pattern else _cast(dates, pa.timestamp(unit, zone), "mend it, and give all times a zone or none")
+
+
+def _numbers(cells: Any, census: Census, seen: bool) -> Any:
+    """With `seen`, the census has had these cells."""
+    if (mark := census.decimal_mark()) is None:
+        advice = "it can be read in two ways; pass --decimal , if the comma is a decimal mark, else --decimal ."
+        _refuse_unless(pc.invert(pc.match_substring(cells, ",")), advice)
+    if not (seen and census.all(Look.WITH_POINT if mark == "." else Look.WITH_COMMA)):
+        _refuse_unless(
+            pc.match_substring_regex(cells, NUMBERS[mark or "."]), "write plain numbers, with one decimal mark"
         )
+    if mark == "," or not pc.all(pc.match_substring_regex(cells, PLAIN_NUMBER)).as_py():
+        cells = pc.replace_substring_regex(cells, f"[{'.' if mark == ',' else ','}{SPACERS}]", "")
+        cells = pc.replace_substring(cells, ",", ".")
+    return without_marked(cells.cast(pa.float64()), census.spelling.missing)
 
 
-def _converted(batch: Batch, name: str, kind: str, census: Census, fitting: bool) -> Any:
-    spelling, cells = batch.spelling, without_missing(batch.table[name], batch.spelling)
-    as_text = f"--categorical {name!r} if they are codes, or " if fitting else ""
+def _converted(cells: Any, name: str, kind: str, census: Census, seen: bool) -> Any:
     if kind == CATEGORY:
-        return cells
+        return without_missing(cells, census.spelling)
+    cells = without_missing(pc.utf8_trim_whitespace(cells), census.spelling)
     if kind == DATE:
-        advice = f"mend it, or pass a --date-format that fits (such as %d/%m/%Y), {as_text or 'or '}"
-        if spelling.date_format and not census.all(Look.ISO_DATE):
-            dates = pc.strptime(cells, spelling.date_format, "us", error_is_null=True)
-            whole_year = pc.fill_null(pc.greater(pc.year(dates), 99), False)  # %Y would take 24 for the year 24
-            _refuse_unless(pc.or_(whole_year, cells.is_null()), batch, name, "dates", advice)
-            return dates
-        _refuse_unless(pc.match_substring_regex(cells, ISO_DATE), batch, name, "dates", advice)
-        unit, zone = "ns" if census.any(Look.NANOSECONDS) else "us", "UTC" if census.any(Look.ZONE) else None
-        return cells.cast(pa.timestamp(unit, zone))
+        return _dates(cells, census)
     if kind == TIME:
-        return pc.binary_join_element_wise("1970-01-01T", cells, "").cast(pa.timestamp("ns")).cast(pa.time64("ns"))
+        moments = pc.binary_join_element_wise("1970-01-01T", cells, "")
+        return _cast(moments, pa.timestamp("ns"), "write it as 13:45:00").cast(pa.time64("ns"))
     if kind == BOOLEAN or census.all(Look.TRUTH):
-        _refuse_unless(pc.match_substring_regex(cells, f"{TRUTHS}|^[01]$"), batch, name, "booleans", "pass ")
+        _refuse_unless(pc.match_substring_regex(cells, f"{TRUTHS}|^[01]$"), "write true or false")
         return pc.utf8_lower(cells).cast(pa.bool_())
     if kind != NUMBER:
         raise ValueError(f"column {name!r} holds a {kind}, which CSV has no spelling for; use a Parquet file")
-    if not (fitting and census.all(Look.NUMBER)):  # a fit's census has seen every cell
-        advice = f"write plain numbers, or pass --decimal , for decimal commas, {as_text or 'or '}"
-        _refuse_unless(pc.match_substring_regex(cells, number_pattern(spelling)), batch, name, "numbers", advice)
-    cells = pc.replace_substring(cells, ",", ".") if spelling.decimal == "," else cells
-    return _without_marked(cells.cast(pa.float64()), spelling)
+    return _numbers(cells, census, seen)
 
 
-def _census_of(batch: Batch, name: str) -> Census:
-    return Census(batch.spelling).add(batch.table[name])
+def new_census(spelling: Spelling, name: str) -> Census:
+    known = spelling.formats.get(name, {})
+    return Census(replace(spelling, date_format=spelling.date_format or known.get("pattern")), known)
 
 
 def read_as(batch: Batch, name: str, kind: str, census: Census | None = None, fitting: bool = False) -> Any:
     """A CSV column as this kind. Without a census, the batch is the whole column."""
+    cells = batch.table[name]
     try:
-        return _converted(batch, name, kind, census or _census_of(batch, name), fitting)
-    except pa.ArrowInvalid as error:
-        paths = " or ".join(list(dict.fromkeys(str(origin.path) for origin in batch.origins))[:3])
-        raise ValueError(f"column {name!r} of {paths} cannot be read as a {kind}: {error}") from None
+        return _converted(
+            cells, name, kind, census or new_census(batch.spelling, name).add(cells), fitting or not census
+        )
+    except _MisfitError as error:
+        row, advice = error.args
+        value, (path, number) = cells[row].as_py(), batch.locate(row)
+        codes = f"--categorical {name!r} if they are codes, or " * fitting
+        raise ValueError(
+            f"column {name!r} of {path} should hold {kind}s, but row {number} has {value!r}; {advice}, "
+            f"or pass {codes}--missing {value!r} if that means no value"
+        ) from None
 
 
 def fit_column(batch: Batch, name: str, categorical: bool = False, census: Census | None = None) -> Any:
     """Without a census, the batch is the whole column."""
     if batch.typed:
-        return _without_marked(batch.table[name], batch.spelling)
-    census = census or _census_of(batch, name)
+        return without_marked(batch.table[name], batch.spelling.missing)
+    census = census or new_census(batch.spelling, name).add(batch.table[name])
     if not categorical:
         return read_as(batch, name, census.kind(), census, fitting=True)
     # Codes that are plain whole numbers match by value, so that 1 and 1.0 are one category. 007 stays text.
     return read_as(batch, name, NUMBER if census.all(Look.WHOLE) else CATEGORY, census)
 
 
-def predict_column(batch: Batch, name: str, kind: str, categories: list[Any] | None, so_far: Census) -> Any:
+def predict_column(batch: Batch, name: str, schema: Schema, column: int, so_far: Census) -> Any:
     """The column as the model had it. No type is guessed. `so_far` follows its spelling from batch to batch."""
-    if batch.typed or kind == UNUSED:
-        return _without_marked(batch.table[name], batch.spelling)
+    cells, kind, categories = batch.table[name], schema.kinds[column], schema.categories.get(column)
+    if batch.typed or kind == UNUSED or column in schema.blank:
+        return without_marked(cells, batch.spelling.missing)
     if categories is not None:
         if not categories or isinstance(categories[0], str):
-            return batch.table[name]  # a mark of a missing value is no category, and so counts as missing
-        kind = NUMBER
-    if kind == DATE or so_far.blank or so_far.all(Look.TRUTH):  # otherwise no further cell can change the reading
-        so_far.add(batch.table[name])
+            marked = without_missing(cells, batch.spelling)  # but a model of a frame may have the category NA
+            return pc.if_else(pc.is_in(cells, value_set=pa.array(categories, pa.string())), cells, marked)
+        kind = DATE if column in schema.zoned else NUMBER
+    # The first cells that have a decimal mark settle it, so that no later ones change what earlier ones meant.
+    settled = so_far.count(Look.POINT | Look.COMMA) or not pc.any(pc.match_substring_regex(cells, "[.,]")).as_py()
+    if kind == DATE or so_far.blank or so_far.all(Look.TRUTH) or not settled:
+        so_far.add(cells)
+    if kind == DATE and (order := so_far.date_order()):
+        so_far.known = so_far.known | {"order": order}
     return read_as(batch, name, kind, so_far)

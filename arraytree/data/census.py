@@ -1,4 +1,4 @@
-"""What the cells of a CSV column look like, counted batch by batch, and the kind that follows."""
+"""What the cells of a CSV column look like, counted batch by batch, and the kind and the format that follow."""
 
 from collections import Counter, defaultdict
 from enum import IntFlag, auto
@@ -10,39 +10,35 @@ import pyarrow.compute as pc
 
 from . import distinct
 from .batch import Spelling
+from .columns import MISSING
+from .csv_dates import ISO_DATE, ORDERS, by_pattern, looks_of_dates
 from .schema import BOOLEAN, CATEGORY, DATE, NUMBER
 
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "?")  # in any letter case
 WHOLE = r"^(0|-?[1-9]\d{0,14})(\.0*)?$"
 TRUTHS = r"(?i)^(true|false)$"
-ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
-_ZONE = r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$"
-_MONTHS = "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|oct(ober)?|(sept?|nov|dec)(ember)?"
-_MONTH = rf"({_MONTHS})\.?"
-_DAY, _YEAR, _MONTH_NUMBER = r"\d{1,2}(st|nd|rd|th|\.)?", r"(\d\d|\d{4})", "(0?[1-9]|1[0-2])"
-_DATE_SPELLINGS = (
-    rf"\d{{1,2}}[/.-] ?\d{{1,2}}[/.-] ?{_YEAR}",
-    r"\d{4}[/.-]\d{1,2}[/.-]\d{1,2}",
-    rf"(19|20)\d\d[/-]{_MONTH_NUMBER}|{_MONTH_NUMBER}[/-](19|20)\d\d",
-    rf"({_DAY}[ /-]?(of )?)?{_MONTH},?[ /-]?{_YEAR}",
-    rf"{_MONTH}[ /-]+{_DAY},?[ /-]{_YEAR}",
-    rf"\d{{4}}[ /-]{_MONTH}([ /-]{_DAY})?",
-    r"\d{4}[年년] ?\d{1,2}[月월]( ?\d{1,2}[日일])?",
-    r"\d{8}T\d{4,6}Z?",
-)
-_OTHER_DATE = rf"(?i)^((mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?({'|'.join(_DATE_SPELLINGS)})(,?[T :]+\d{{1,2}}:.*)?$"
-# Numbers as a spreadsheet or an instrument shows them: other separators, a currency, a per cent sign, a bound.
+PLAIN_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)$"
+SPACERS = r"' \x{a0}\x{202f}"  # between thousands, with either decimal mark
+_NUMBER = r"(?i)^[+-]?((([1-9]\d?\d?([GROUP]\d{3})+|\d+)([MARK]\d*)?|[MARK]\d+)(e[+-]?\d+)?|inf(inity)?)$"
+NUMBERS = {
+    mark: _NUMBER.replace("MARK", mark).replace("GROUP", other + SPACERS) for mark, other in ((".", ","), (",", "."))
+}
+# Numbers as a spreadsheet or an instrument shows them: a currency, a per cent sign, a bound.
 _FORMATTED = r"^[(\p{Sc}+\x{2212}<>=≤≥~-]*\s?[.,]?\d[\d.,' \x{a0}\x{202f}]*([eE][+-]\d+)?[\s\x{a0}]?[\p{Sc}%)-]*$"
 _WITH_UNIT = r"^([A-Z]{3} -?[\d.,]+[.,]\d+|-?[\d.,]+[.,]\d+ ?[\pL°/²³]{1,5})$"
 FEW_AMOUNTS = 20  # up to here, amounts with a unit may be meant as categories
 
 
 class Look(IntFlag):
-    NUMBER = auto()
+    WITH_POINT = auto()  # a number, if the decimal mark is a point
+    WITH_COMMA = auto()
+    POINT = auto()  # the cell has one
+    COMMA = auto()
     WHOLE = auto()
     GIVEN_DATE = auto()  # by --date-format
-    ISO_DATE = auto()
-    OTHER_DATE = auto()
+    DATE = auto()
+    NOT_DAY_FIRST = auto()  # in the sequence of ORDERS
+    NOT_MONTH_FIRST = auto()
+    NOT_YEAR_FIRST = auto()
     ZONE = auto()
     NANOSECONDS = auto()
     TRUTH = auto()
@@ -50,20 +46,17 @@ class Look(IntFlag):
     WITH_UNIT = auto()
 
 
+NUMBER_LOOKS = Look.WITH_POINT | Look.WITH_COMMA
+_AGAINST = dict(zip(ORDERS, (Look.NOT_DAY_FIRST, Look.NOT_MONTH_FIRST, Look.NOT_YEAR_FIRST), strict=True))
+_ANY_LOOKS = {Look.WITH_POINT: NUMBERS["."], Look.WITH_COMMA: NUMBERS[","], Look.WHOLE: WHOLE}
 _TEXT_LOOKS = {
-    Look.ISO_DATE: ISO_DATE,
-    Look.OTHER_DATE: _OTHER_DATE,
-    Look.ZONE: _ZONE,
+    Look.DATE: ISO_DATE,
+    Look.ZONE: r"(?i)(:\d\d(\.\d+)?|T\d{4,6}) ?([ap]m ?)?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$",
     Look.NANOSECONDS: r"\.\d{7}",
     Look.TRUTH: TRUTHS,
     Look.FORMATTED: _FORMATTED,
     Look.WITH_UNIT: _WITH_UNIT,
 }
-
-
-def number_pattern(spelling: Spelling) -> str:
-    point = "," if spelling.decimal == "," else r"\."
-    return rf"(?i)^[+-]?((\d+{point}?\d*|{point}\d+)(e[+-]?\d+)?|inf(inity)?)$"
 
 
 def without_missing(cells: Any, spelling: Spelling) -> Any:
@@ -72,32 +65,40 @@ def without_missing(cells: Any, spelling: Spelling) -> Any:
 
 
 def _looks(values: Any, spelling: Spelling) -> Any:
-    """The sum of each value's looks."""
+    """Each value's looks, as one integer."""
+    looks = np.zeros(len(values), np.int64)
 
-    def looking(look: Look, mask: Any) -> Any:
-        return int(look) * mask.to_numpy(zero_copy_only=False)
+    def note(look: Look, rows: Any, mask: Any) -> None:
+        looks[rows] |= int(look) * np.array(mask)
 
-    numbers = pc.match_substring_regex(values, number_pattern(spelling))
-    looks = looking(Look.NUMBER, numbers) + looking(Look.WHOLE, pc.match_substring_regex(values, WHOLE))
+    for look, pattern in _ANY_LOOKS.items():
+        note(look, ..., pc.match_substring_regex(values, pattern))
+    for look, mark in ((Look.POINT, "."), (Look.COMMA, ",")):
+        note(look, ..., pc.match_substring(values, mark))
     if spelling.date_format:
-        dates = pc.strptime(values, spelling.date_format, "us", error_is_null=True)
-        looks += looking(Look.GIVEN_DATE, dates.is_valid())
-    if len(rows := np.flatnonzero(pc.invert(numbers))):
-        text = values.take(rows)
-        looks[rows] += sum(looking(look, pc.match_substring_regex(text, own)) for look, own in _TEXT_LOOKS.items())
+        note(Look.GIVEN_DATE, ..., by_pattern(values, spelling.date_format).is_valid())
+    if len(rows := np.flatnonzero(looks & NUMBER_LOOKS == 0)):
+        for look, pattern in _TEXT_LOOKS.items():
+            note(look, rows, pc.match_substring_regex(values.take(rows), pattern))
+    rows = rows[(looks[rows] & Look.DATE == 0) & np.array(pc.match_substring_regex(values.take(rows), r"\d\d"))]
+    if len(rows):
+        dates, against = looks_of_dates(values.take(rows))
+        for look, mask in ((Look.DATE, dates), *((_AGAINST[order], own) for order, own in against.items())):
+            note(look, rows, mask)
     return looks
 
 
 class Census:
     """A column's cells and distinct values, by their looks. Its answers are the same for any batches."""
 
-    def __init__(self, spelling: Spelling) -> None:
-        self.spelling = spelling
+    def __init__(self, spelling: Spelling, known: dict[str, str] | None = None) -> None:
+        """`known` is the format that the column had at fit, which settles what its cells leave open."""
+        self.spelling, self.known = spelling, known or {}
         self._cells: Counter[int] = Counter()
         self._values: defaultdict[int, distinct.Distinct] = defaultdict(distinct.Distinct)
 
     def add(self, cells: Any) -> "Census":
-        counted = pc.value_counts(cells)
+        counted = pc.value_counts(pc.utf8_trim_whitespace(cells))
         counted = counted.filter(without_missing(counted.field("values"), self.spelling).is_valid())
         values, counts = counted.field("values"), counted.field("counts").to_numpy()
         looks = _looks(values, self.spelling)
@@ -113,11 +114,8 @@ class Census:
     def all(self, look: Look) -> bool:
         return not self.blank and all(own & look for own in self._cells)
 
-    def any(self, look: Look) -> bool:
-        return any(own & look for own in self._cells)
-
-    def _most_cells(self, look: Look) -> bool:
-        return 2 * sum(count for own, count in self._cells.items() if own & look) > self._cells.total()
+    def count(self, look: Look) -> int:
+        return sum(count for own, count in self._cells.items() if own & look)
 
     def _most_values(self, look: Look) -> bool:
         """Where both sides have too many to count, the cells decide."""
@@ -125,23 +123,57 @@ class Census:
             sum(values.count() for own, values in self._values.items() if bool(own & look) == side)
             for side in (True, False)
         )
-        return self._most_cells(look) if min(alike, others) > distinct.MOST_COUNTED else alike > others
+        return (
+            2 * self.count(look) > self._cells.total() if min(alike, others) > distinct.MOST_COUNTED else alike > others
+        )
 
     def _mostly(self, look: Look) -> bool:
         """Whether most cells have one of these looks; or most values do, beside a mark that fills many."""
-        return self._most_cells(look) or self._most_values(look)
+        return 2 * self.count(look) > self._cells.total() or self._most_values(look)
 
     def kind(self) -> str:
         """What most cells are. `cells.py` then refuses the rest, rather than misread all."""
-        if self.any(Look.GIVEN_DATE) and self._most_values(Look.GIVEN_DATE):
+        if self.count(Look.GIVEN_DATE) and self._most_values(Look.GIVEN_DATE):
             return DATE
-        if self.blank or self._mostly(Look.NUMBER):
+        if self.blank or self._mostly(NUMBER_LOOKS):
             return NUMBER
-        if self._mostly(Look.ISO_DATE | Look.OTHER_DATE):
+        if self._mostly(Look.DATE):
             return DATE
         if self.all(Look.TRUTH):
             return BOOLEAN
-        amounts = Look.NUMBER | Look.FORMATTED
+        amounts = NUMBER_LOOKS | Look.FORMATTED
         if sum(values.count() for values in self._values.values()) > FEW_AMOUNTS:
             amounts |= Look.WITH_UNIT
         return NUMBER if self._mostly(amounts) else CATEGORY
+
+    def proven_mark(self) -> str | None:
+        """The decimal mark that more cells can be read with than with the other."""
+        points, commas = self.count(Look.WITH_POINT), self.count(Look.WITH_COMMA)
+        return None if points == commas else "." if points > commas else ","
+
+    def decimal_mark(self) -> str | None:
+        """None if the cells are ambiguous, as 1,234 is. 1.234 has a decimal point, unless `known` says not."""
+        if mark := self.spelling.decimal or self.proven_mark():
+            return mark
+        if self.count(Look.COMMA):
+            return self.known.get("decimal")
+        return "," if self.known.get("thousands") == "." else "."
+
+    def date_order(self) -> str | None:
+        """Of dates such as 03/04/2024: the one that the fewest cells contradict. None if they leave it open."""
+        (least, order), (next_least, _), _ = sorted((self.count(look), order) for order, look in _AGAINST.items())
+        return self.known.get("order") or (order if least < next_least else None)
+
+    def date_pattern(self) -> str | None:
+        """--date-format, for a column that it fits, or that can be read in no other way."""
+        return self.spelling.date_format if self.count(Look.GIVEN_DATE) or not self.all(Look.DATE) else None
+
+    def format(self) -> dict[str, str]:
+        """What a later file of a few ambiguous cells needs to know."""
+        found: dict[str, str | None] = {}
+        if (kind := self.kind()) == DATE:
+            found = {"pattern": pattern} if (pattern := self.date_pattern()) else {"order": self.date_order()}
+        elif kind == NUMBER and (mark := self.decimal_mark()):
+            other, grouped = (".", self.count(Look.POINT)) if mark == "," else (",", self.count(Look.COMMA))
+            found = {"decimal": mark if self.count(Look.COMMA) else None, "thousands": other if grouped else None}
+        return {key: value for key, value in found.items() if value}

@@ -1,6 +1,8 @@
-"""One column of a frame as numbers: its kind, its categories, and its encoding. All goes through Arrow."""
+"""One column of a frame as numbers: its kind, and its values. All goes through Arrow."""
 
 import contextlib
+import datetime
+from collections.abc import Iterable
 from numbers import Number
 from typing import Any
 
@@ -9,10 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..kernels.contract import Array
-from .schema import BOOLEAN, CATEGORY, DATE, DURATION, NUMBER, TIME, UNUSED
+from .schema import BOOLEAN, CATEGORY, DATE, DURATION, NUMBER, TIME
 
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "?")  # in any letter case
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0}
-_PLURALS = {
+PLURALS = {
     NUMBER: "numbers",
     BOOLEAN: "booleans",
     DATE: "dates",
@@ -37,10 +40,39 @@ def _plain(values: Any) -> Any:
     return values if dtype.isnative else values.astype(dtype.newbyteorder())
 
 
+def _is_value(cell: Any) -> bool:
+    return (
+        cell is not None
+        and type(cell).__name__ not in ("NAType", "NaTType")
+        and not (isinstance(cell, float) and cell != cell)
+    )
+
+
+def _moments(values: Any, label: str) -> Any:
+    """Date objects. Arrow goes by the first, and would drop the others' times or ignore their zones."""
+    times = [value for value in values if isinstance(value, datetime.datetime) and value == value]
+    days = [type(value) is datetime.date for value in values]
+    if len({time.tzinfo is None for time in times} | ({True} if any(days) else set())) > 1:
+        raise ValueError(f"{label} has times with a zone and times without; give all one, or none")
+    if not (times and any(days)):
+        return values
+    midnight = datetime.time()
+    return [
+        datetime.datetime.combine(value, midnight) if day else value for value, day in zip(values, days, strict=True)
+    ]
+
+
 def to_arrow(values: Any, label: str) -> Any:
     """A column of numpy, pandas or narwhals as an Arrow column. NaN among text is missing."""
+    if isinstance(values, pa.ChunkedArray):
+        return values.cast(widened(values.type)).combine_chunks()
+    if hasattr(values, "to_arrow"):
+        return values.to_arrow()
+    values = _plain(values)
+    if values.dtype == object and isinstance(next(filter(_is_value, values), None), datetime.date):
+        values = _moments(values, label)
     try:
-        return values.to_arrow() if hasattr(values, "to_arrow") else pa.array(_plain(values), from_pandas=True)
+        return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError) as error:
         if all(value is None or (isinstance(value, Number) and not isinstance(value, complex)) for value in values):
             return pa.array([None if value is None else float(value) for value in values], from_pandas=True)
@@ -51,23 +83,34 @@ def to_arrow(values: Any, label: str) -> Any:
         ) from error
 
 
-def parsed(column: Any, kind: str) -> Any:
-    """Text as numbers or as dates, if all of it is that. Any other column is returned as it is."""
-    if _is_text(column.type) and kind in (NUMBER, DATE):
+def cast_text(column: Any, *kinds: Any) -> Any:
+    """Text as the first of these Arrow types that takes all of it. Any other column is returned as it is."""
+    for kind in kinds if is_text(column.type) else ():
         with contextlib.suppress(pa.ArrowInvalid):
-            return column.cast(pa.float64() if kind == NUMBER else pa.timestamp("us"))
+            return column.cast(kind)
     return column
 
 
-def _decoded(column: Any) -> Any:
+def as_numbers(text: Any) -> Any:
+    """Text as float64, with the usual marks of missing values as null. None if any other cell is no number."""
+    with contextlib.suppress(pa.ArrowInvalid):
+        for cells in (text[:16], text):  # most text shows at once
+            cells = pc.utf8_trim_whitespace(cells)
+            marked = pc.is_in(pc.utf8_lower(cells), value_set=pa.array([*MISSING, "none"], cells.type))
+            numbers = pc.if_else(marked, None, cells).cast(pa.float64())
+        return numbers
+    return None
+
+
+def decoded(column: Any) -> Any:
     if pa.types.is_dictionary(column.type):
         column = pa.chunked_array([column]) if isinstance(column, pa.Array) else column
-        value_type = _decoded(pa.array([], column.type.value_type)).type
+        value_type = decoded(pa.array([], column.type.value_type)).type
         return pa.chunked_array([c.dictionary.cast(value_type).take(c.indices) for c in column.chunks], value_type)
-    return column.cast(pa.large_string()) if _is_text(column.type) else column
+    return column.cast(pa.large_string()) if is_text(column.type) else column
 
 
-def _is_text(kind: Any) -> bool:
+def is_text(kind: Any) -> bool:
     checks = (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view)
     binary = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_binary_view)
     return any(check(kind) for check in checks + binary)
@@ -75,7 +118,7 @@ def _is_text(kind: Any) -> bool:
 
 def kind_of(column: Any, label: str) -> str:
     kind = column.type
-    if pa.types.is_dictionary(kind) or _is_text(kind):
+    if pa.types.is_dictionary(kind) or is_text(kind):
         return CATEGORY
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
         return NUMBER
@@ -90,13 +133,15 @@ def kind_of(column: Any, label: str) -> str:
     raise TypeError(f"{label} has type {kind}; use numbers, text, categories, booleans or dates, or drop it")
 
 
-def _floats(column: Any) -> Array:
+def as_floats(column: Any) -> Array:
+    if pa.types.is_decimal(column.type):  # Arrow's direct cast may give the nearest float's neighbour
+        column = column.cast(pa.string())
     if column.type != pa.float32():
         column = column.cast(pa.float64(), safe=False)
     return column.to_numpy(zero_copy_only=False)
 
 
-def _microseconds(column: Any, kind: str) -> Array:
+def microseconds(column: Any, kind: str) -> Array:
     """Since 1970 in UTC, since midnight, or in all: the same instant is the same number in any unit."""
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
@@ -104,25 +149,9 @@ def _microseconds(column: Any, kind: str) -> Array:
         column = column.cast(pa.time64("ns"))
     unit, ticks = column.type.unit, column.cast(pa.int64())
     if unit != "ns":
-        return _floats(ticks) * _MICROSECONDS[unit]
+        return as_floats(ticks) * _MICROSECONDS[unit]
     whole = pc.divide(ticks, 1000)
-    return _floats(whole) + _floats(pc.subtract(ticks, pc.multiply(whole, 1000))) / 1000
-
-
-def _category_values(column: Any, label: str) -> Any:
-    """The column as text, booleans, int64 or float64, which a model file can hold."""
-    if pa.types.is_dictionary(column.type) and isinstance(column.type.value_type, pa.BaseExtensionType):
-        # pandas intervals and periods
-        return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.large_string())
-    column = _decoded(column)
-    kind = kind_of(column, label)
-    if kind in (DATE, TIME, DURATION):
-        return pa.array(_microseconds(column, kind), from_pandas=True)
-    if kind != NUMBER:
-        return column
-    if pa.types.is_integer(column.type):
-        return column.cast(pa.int64(), safe=False)
-    return pa.array(_floats(column).astype(np.float64) + 0.0, from_pandas=True)
+    return as_floats(whole) + as_floats(pc.subtract(ticks, pc.multiply(whole, 1000))) / 1000
 
 
 def compact(column: Any) -> Any:
@@ -130,46 +159,35 @@ def compact(column: Any) -> Any:
     value_type = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if not (pa.types.is_string(value_type) or pa.types.is_large_string(value_type)):
         return column
-    column = pc.dictionary_encode(column)
+    column = column.cast(widened(column.type)) if pa.types.is_dictionary(column.type) else pc.dictionary_encode(column)
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
-def _is_compact(column: Any) -> bool:
-    return isinstance(column, pa.DictionaryArray) and _is_text(column.type.value_type)
+def widened(kind: Any) -> Any:
+    """pandas numbers a few categories in one byte, which those of several chunks together may not fit."""
+    narrow = pa.types.is_dictionary(kind) and kind.index_type != pa.int32()
+    return pa.dictionary(pa.int32(), kind.value_type, kind.ordered) if narrow else kind
 
 
-def find_categories(column: Any, label: str, most: int | None = None) -> list[Any]:
-    """The values present, ascending, so that no container's own codes or order can change a model."""
-    if _is_compact(column):
-        column = column.dictionary.take(pc.unique(column.indices))
-    values = pc.unique(_category_values(column, label)).drop_null()
-    return values.take(pc.sort_indices(values)[:most]).to_pylist()
+def is_compact(column: Any) -> bool:
+    return isinstance(column, pa.DictionaryArray) and is_text(column.type.value_type)
 
 
-def _codes(column: Any, categories: list[Any], label: str) -> Array:
-    if _is_compact(column):
-        return (
-            pa.array(_codes(column.dictionary, categories, label)).take(column.indices).to_numpy(zero_copy_only=False)
-        )
-    values, known = _category_values(column, label), _decoded(pa.array(categories))
-    if values.type != known.type:
-        if _is_text(values.type) or _is_text(known.type):
-            held, given = (_PLURALS[kind_of(side, label)] for side in (known, values))
-            raise ValueError(f"{label} had {held} as its categories at fit, but now holds {given}")
-        values, known = values.cast(pa.float64(), safe=False), known.cast(pa.float64(), safe=False)
-    return pc.index_in(values, value_set=known).cast(pa.float32()).to_numpy(zero_copy_only=False)
+def is_blank(column: Any) -> bool:
+    if pa.types.is_floating(column.type) and pc.is_null(column[0], nan_is_null=True).as_py():
+        return bool(pc.all(pc.is_null(column, nan_is_null=True)).as_py())
+    return bool(column.null_count == len(column))
 
 
-def encode(column: Any, kind: str, categories: list[Any] | None, label: str) -> Array:
-    """The column as floats, as a model with this kind of column reads it. An unseen category is missing."""
-    if kind == UNUSED or categories == [] or column.null_count == len(column):
-        return np.broadcast_to(np.float32(np.nan), len(column))
-    if categories is not None:
-        return _codes(column, categories, label)
-    column = parsed(_decoded(column), kind)
-    given = kind_of(column, label)
-    if given in (NUMBER, BOOLEAN) and kind in (NUMBER, BOOLEAN):
-        return _floats(column)
-    if given != kind:
-        raise ValueError(f"{label} held {_PLURALS[kind]} at fit, but now holds {_PLURALS[given]}")
-    return _microseconds(column, kind)
+def has_zone(column: Any) -> bool | None:
+    """None for a column that holds no dates."""
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    return getattr(kind, "tz", None) is not None if pa.types.is_timestamp(kind) or pa.types.is_date(kind) else None
+
+
+def without_marked(column: Any, marks: Iterable[str]) -> Any:
+    """Missing where it equals one of the marks: -999 also marks -999.0."""
+    for mark in marks:
+        with contextlib.suppress(pa.ArrowException):  # the mark is no value of this type
+            column = pc.if_else(pc.equal(column, pa.scalar(mark).cast(column.type)), None, column)
+    return column

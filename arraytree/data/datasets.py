@@ -5,11 +5,12 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
 from . import stream
-from .columns import kind_of
-from .parquet_file import index_columns
+from .columns import kind_of, widened
+from .parquet_file import INT96_UNIT, index_columns
 from .schema import CATEGORY
 
 
@@ -69,8 +70,47 @@ def _read(dataset: Any, names: list[str]) -> Iterator[Any]:
             raise ValueError(f"cannot read {what}: {error}") from None
 
 
+def _int96_columns(dataset: Any) -> set[str]:
+    if (
+        not isinstance(getattr(dataset, "format", None), ds.ParquetFileFormat)
+        or pa.timestamp("ns") not in dataset.schema.types
+    ):
+        return set()
+    schemas = (dataset.format.make_fragment(path, dataset.filesystem).metadata.schema for path in dataset.files)
+    return {column.path for schema in schemas for column in schema if column.physical_type == "INT96"}
+
+
+def _in_safe_types(dataset: Any) -> Any:
+    """The dataset with types that hold the values of all its files."""
+    int96 = _int96_columns(dataset)
+    types = [pa.timestamp(INT96_UNIT) if field.name in int96 else widened(field.type) for field in dataset.schema]
+    if types == dataset.schema.types or not isinstance(dataset, ds.FileSystemDataset):
+        return dataset
+    schema = pa.schema(map(pa.Field.with_type, dataset.schema, types), dataset.schema.metadata)
+    form = dataset.format
+    if int96:
+        form = ds.ParquetFileFormat(
+            dictionary_columns=form.read_options.dictionary_columns, coerce_int96_timestamp_unit=INT96_UNIT
+        )
+    if files := _files(dataset):
+        own = [form.make_fragment(file.path, file.filesystem, file.partition_expression) for file in files]
+        return ds.FileSystemDataset(own if int96 else files, schema, form, dataset.filesystem)
+    # Arrow does not give a dataset's filter back, so one that has a filter is read as it is.
+    for batch in (
+        ds.dataset(dataset.files, format=form, filesystem=dataset.filesystem).to_batches(sorted(int96)) if int96 else ()
+    ):
+        for name in int96:
+            if pc.any(pc.greater(pc.abs(batch[name].cast(pa.int64())), 2**63 // 1_000)).as_py():
+                raise ValueError(
+                    f"column {name!r} has INT96 times outside the years 1677 to 2262, which Arrow would misread; open "
+                    "the dataset with format=ParquetFileFormat(coerce_int96_timestamp_unit='us')"
+                )
+    return dataset
+
+
 def stream_of(dataset: Any) -> stream.Stream:
     """As in a frame, the columns in which pandas keeps its index are left out."""
+    dataset = _in_safe_types(dataset)
     names = [name for name in dataset.schema.names if name not in index_columns(dataset.schema)]
     _check_files(dataset, names)
     return stream.Stream(partial(_read, dataset), names)

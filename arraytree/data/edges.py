@@ -18,7 +18,7 @@ from ..kernels.host.radix import sort_column
 from ..kernels.host.skim import hashes_of
 from ..kernels.stretches import STRETCH_CELLS
 from ..kernels.threads import slices
-from .schema import Schema
+from .schema import UNUSED, Schema
 
 SAMPLE_ROWS = 100_000
 LEAST_TAIL_ROWS = 12  # in the outermost bin of a light tail, for a booster
@@ -191,7 +191,7 @@ def find_edges(
     cuts = []
     for number, (found, exact) in enumerate(pair for group in found_cuts for pair in group):
         categories = schema.categories.get(number)
-        if categories is None and max_bins is None and not exact:
+        if categories is None and max_bins is None and not exact and schema.kinds[number] != UNUSED:
             problem = f"{schema.describe(number)} has more than {MAX_BINS:,} distinct values"
             if otherwise is None:
                 raise ValueError(
@@ -199,5 +199,8 @@ def find_edges(
                 )
             warnings.warn(f"{problem}, and is cut into {otherwise} bins; max_bins sets another number", stacklevel=2)
             [(found, _)] = _group_cuts(within, seen, slice(number, number + 1), otherwise, every_tail)
+        if schema.kinds[number] == UNUSED:  # a survey has seen its values
+            found = np.empty(0)
         cuts.append(found if categories is None else np.arange(len(categories) - 1.0))
-    return _joined(cuts, np.isin(np.arange(columns), list(schema.categories)).astype(np.uint8))
+    unordered = list(schema.categories.keys() - set(schema.ordinal))
+    return _joined(cuts, np.isin(np.arange(columns), unordered).astype(np.uint8))

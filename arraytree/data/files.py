@@ -13,7 +13,7 @@ import pyarrow.fs
 
 from . import stream
 from .batch import Batch, Origin, Spelling, concatenated
-from .columns import kind_of
+from .columns import kind_of, widened
 from .csv_file import CsvFile
 from .parquet_file import ParquetFile, is_parquet
 from .schema import CATEGORY
@@ -76,7 +76,7 @@ def _common_type(ours: Any, theirs: Any) -> Any:
 def _common_types(parts: list[Part], unused: set[str]) -> dict[str, Any]:
     """Each column's type, in the order of the first file."""
     first = parts[0]
-    types = {name: first.schema.field(name).type for name in first.names if name not in unused}
+    types = {name: widened(first.schema.field(name).type) for name in first.names if name not in unused}
     sources = dict.fromkeys(types, first)
     for part in parts[1:]:
         if odd := types.keys() ^ (set(part.names) - unused):
@@ -85,7 +85,7 @@ def _common_types(parts: list[Part], unused: set[str]) -> dict[str, Any]:
                 f"{lacking.path} lacks the column {min(odd)!r}, which {having.path} has; give all the same columns"
             )
         for name, ours in types.items():
-            if (theirs := part.schema.field(name).type) == ours:
+            if (theirs := widened(part.schema.field(name).type)) == ours:
                 continue
             if (common := _common_type(ours, theirs)) is None:
                 raise ValueError(
@@ -160,6 +160,14 @@ class Files:
         if self.held:
             return iter([self.held.select(names)])
         return (self._unified(batch, names) for batch in self._read(names))
+
+    def expect(self, formats: dict[str, dict[str, str]]) -> None:
+        """From now on, read ambiguous cells of these columns in these formats."""
+        self.spelling = replace(self.spelling, formats=self.spelling.formats | formats)
+        self.held = self.held and replace(self.held, spelling=self.spelling)
+
+    def has(self, name: str) -> bool:
+        return any(own.casefold() == name.strip().casefold() for own in self.names)
 
     def load(self) -> Batch:
         """Every row, which is from now on one batch."""

@@ -1,64 +1,183 @@
 """What was found in a table's columns, whole or piece by piece, and the schema that follows."""
 
 import warnings
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
-from ..kernels.contract import MAX_BINS
-from .schema import CATEGORY, NUMBER, UNUSED, Schema, describe_column
+import numpy as np
 
-ID_ROWS = 20  # in a smaller table, text that never repeats is no sign of an identifier
-MOST_LISTED = 2 * MAX_BINS  # of a column's lowest categories, which are all that a warm start can use
+from ..kernels.contract import MAX_BINS, Array
+from . import categories, identifiers
+from .categories import Tally, declared_order, places_among
+from .columns import has_zone, is_blank, kind_of
+from .identifiers import Revisit
+from .schema import BOOLEAN, CATEGORY, NUMBER, UNUSED, Heading, Recipe, Schema
+from .spellings import warn_of_twins
 
-
-class Recipe(NamedTuple):
-    """How a fit reads X."""
-
-    categorical_features: Any
-    flags: bool  # the booleans of a dense table are categories
-    old: Schema | None  # on a warm start, the schema to extend
-    owner: str
+LIKE_AN_ID = "looks like an ID: nearly every row has its own value"
 
 
 class Finding(NamedTuple):
     kind: str
-    categories: list[Any]  # ascending
-    filled: int  # the rows of the fit that have a value
-    blank: bool = False  # no row at all has one, so its kind says little
+    blank: bool = False  # no row at all has a value, so its kind says little
+    zoned: bool | None = None  # for dates
+    tally: Tally | None = None  # of the fit's rows, for categories and for what may be row numbers
+    filled: int = 0  # the rows that it counts
+    declared: bool = False  # its dtype is categorical
+    order: list[Any] | None = None  # of an ordered categorical that has a monotonic constraint
+
+
+def _may_be_saved_index(heading: Heading, number: int) -> bool:
+    return number == 0 and heading.names is not None and heading.names[0] in identifiers.UNNAMED
+
+
+def find(column: Any, declared: bool, number: int, heading: Heading, recipe: Recipe, rows: Array | None) -> Finding:
+    label, old = heading.describe(number), recipe.old
+    kind = old.kinds[number] if old else CATEGORY if number in heading.forced else kind_of(column, label)
+    kind = CATEGORY if recipe.flags and kind == BOOLEAN else kind
+    finding = Finding(kind, is_blank(column), has_zone(column), declared=declared)
+    if old and number in old.blank and kind_of(column, label) != kind:  # it takes anything, and is still not used
+        return Finding(kind, blank=True)
+    if kind != CATEGORY and (old or kind != NUMBER or not _may_be_saved_index(heading, number)):
+        return finding
+    order = declared_order(column, label) if number in heading.constrained else None
+    tally = Tally.of(column := column if rows is None else column.take(rows), label)
+    return finding._replace(tally=tally, filled=len(column) - column.null_count, order=order)
+
+
+def _longer_order(one: list[Any] | None, other: list[Any] | None, label: str) -> list[Any] | None:
+    if one is None or other is None:
+        return None
+    shorter, longer = sorted((one, other), key=len)
+    if [value for value in longer if value in shorter] != shorter:
+        raise ValueError(f"{label} orders its categories differently in two pieces of X; give all one ordered dtype")
+    return longer
 
 
 def _both(one: Finding, other: Finding, label: str) -> Finding:
     if one.blank or other.blank:
         return max(one, other, key=lambda finding: (not finding.blank, finding.kind != NUMBER))
-    text = {isinstance(finding.categories[0], str) for finding in (one, other) if finding.categories}
-    if one.kind != other.kind or len(text) > 1:
-        kinds = (
-            f"a {one.kind} in one piece of X and a {other.kind}" if len(text) < 2 else "text in one piece of X and not"
-        )
-        raise ValueError(f"{label} is {kinds} in another; give it one type")
-    categories = one.categories + other.categories
-    if any(isinstance(finding.categories[0], float) for finding in (one, other) if finding.categories):
-        categories = list(map(float, categories))
-    return Finding(one.kind, sorted(dict.fromkeys(categories))[:MOST_LISTED], one.filled + other.filled)
+    if one.kind != other.kind:
+        raise ValueError(f"{label} is a {one.kind} in one piece of X and a {other.kind} in another; give it one type")
+    if one.zoned != other.zoned:
+        raise ValueError(f"{label} has a time zone in one piece of X and none in another; give it one type")
+    return one._replace(
+        tally=one.tally and other.tally and one.tally.plus(other.tally, label),
+        filled=one.filled + other.filled,
+        declared=one.declared or other.declared,
+        order=_longer_order(one.order, other.order, label),
+    )
 
 
-def merged(earlier: list[Finding], findings: list[Finding], names: list[str] | None) -> list[Finding]:
+def merged(earlier: list[Finding], findings: list[Finding], heading: Heading) -> list[Finding]:
     pairs = enumerate(zip(earlier, findings, strict=True))
-    return [_both(*pair, describe_column(names, number)) for number, pair in pairs] if earlier else findings
+    return [_both(*pair, heading.describe(number)) for number, pair in pairs] if earlier else findings
 
 
-def make_schema(findings: list[Finding], names: list[str] | None, old: Schema | None) -> Schema:
-    kinds, categories = [finding.kind for finding in findings], {}
-    for number, (kind, found, filled, _) in enumerate(findings):
-        if kind != CATEGORY:
-            continue
-        if old:  # earlier trees keep their codes
-            found = list(dict.fromkeys(old.categories[number] + found))[:MAX_BINS]
-        label = describe_column(names, number)
-        if len(found) > MAX_BINS:
-            kinds[number] = UNUSED
-            warnings.warn(f"{label} has over {MAX_BINS:,} categories, as an ID would, and is left out", stacklevel=2)
-            continue
-        categories[number] = found
-        if len(found) >= max(ID_ROWS, 0.95 * filled):
-            warnings.warn(f"{label} looks like an ID: nearly every row has its own value; drop it", stacklevel=2)
-    return Schema(names, kinds, categories)
+def _count(number: int, values: Any, columns: list[Any]) -> Array:
+    return np.bincount(places_among(columns[number], values, "") + 1, minlength=len(values) + 1)[1:]
+
+
+def _most_frequent(number: int, finding: Finding, revisit: Revisit) -> list[Any]:
+    """Of a column with more categories than bins. A value that occurs once says nothing of any other row."""
+    assert finding.tally is not None
+    tally, least = finding.tally.ascending(), 1
+    if not tally.exact and len(tally.values):  # which of the rarer values it has depends on the pieces
+        tally = tally._replace(counts=np.sum(list(revisit(partial(_count, number, tally.values))), axis=0))
+        least = max(1, finding.filled // categories.MOST_TALLIED)
+    kept = np.argsort(-tally.counts, kind="stable")[:MAX_BINS]
+    return tally.values.take(np.sort(kept[tally.counts[kept] > least])).to_pylist()
+
+
+def holds_amounts(finding: Finding) -> bool:
+    """Whole numbers as text are how people mark codes."""
+    tally = finding.tally
+    if tally is None or finding.declared or not (tally.numbers and tally.fractions):
+        return False
+    return not tally.exact or tally.spells_numbers_once()
+
+
+def _is_saved_index(heading: Heading, number: int, finding: Finding) -> bool:
+    if heading.names and identifiers.is_index_name(heading.names[number]):
+        return True
+    if finding.kind != NUMBER or finding.tally is None:
+        return False
+    return identifiers.are_row_numbers(finding.tally, finding.filled)
+
+
+def _is_identifier(number: int, finding: Finding, rows: int, revisit: Revisit) -> bool:
+    tally = finding.tally
+    if tally is None or not (tally.text and tally.exact) or rows < identifiers.LEAST_ROWS:
+        return False
+    return identifiers.hardly_repeats(tally, finding.filled) or identifiers.identifies_copies(
+        number, tally.ascending(), rows, revisit
+    )
+
+
+def _leave_out(schema: Schema, number: int, reason: str) -> None:
+    schema.kinds[number] = UNUSED
+    warnings.warn(f"{schema.describe(number)} {reason}", stacklevel=2)
+
+
+def _add_categories(schema: Schema, number: int, finding: Finding, named: bool, rows: int, revisit: Revisit) -> None:
+    """Of a fit that starts anew. Without `rows`, no identifier is left out."""
+    tally, label = finding.tally, schema.describe(number)
+    assert tally is not None
+    too_many = not tally.exact or len(tally.values) > MAX_BINS
+    found = _most_frequent(number, finding, revisit) if too_many else tally.ascending().values.to_pylist()
+    if (too_many and not found) or (not named and _is_identifier(number, finding, rows, revisit)):
+        advice = "name it in categorical_features (--categorical) to keep it" if found else "drop it"
+        if tally.text and tally.numbers:
+            advice += ", or if it is an amount, convert it to a number, as with astype(float)"
+        sign = f"has over {MAX_BINS:,} categories, as an ID would" if too_many else LIKE_AN_ID
+        _leave_out(schema, number, f"{sign}. It is left out; {advice}")
+        return
+    if too_many:
+        schema.capped.append(number)
+        warnings.warn(
+            f"{label} has over {MAX_BINS:,} categories; the {len(found):,} most frequent are kept, "
+            "and the others count as missing",
+            stacklevel=2,
+        )
+    elif not named and identifiers.hardly_repeats(tally, finding.filled):
+        warnings.warn(f"{label} {LIKE_AN_ID}; drop it", stacklevel=2)
+    if tally.text:
+        warn_of_twins(found, label)
+    if finding.order is not None and len(finding.order) <= MAX_BINS:
+        found = finding.order  # a category that no row has still lies between its neighbours
+        schema.ordinal.append(number)
+    schema.categories[number] = found
+
+
+def _extended(old: Schema, findings: list[Finding], revisit: Revisit) -> Schema:
+    """For a warm start, whose earlier trees keep their codes."""
+    known = dict(old.categories)
+    for number in known.keys() - {*old.ordinal, *old.capped}:
+        tally = findings[number].tally
+        assert tally is not None
+        found = tally.ascending().values.to_pylist()
+        if not tally.exact or len(found) > MAX_BINS:
+            found = _most_frequent(number, findings[number], revisit)
+        known[number] = list(dict.fromkeys(known[number] + found))[:MAX_BINS]
+    blank = [n for n in old.blank if findings[n].blank]
+    return replace(old, categories=known, blank=blank)
+
+
+def make_schema(findings: list[Finding], heading: Heading, recipe: Recipe, rows: int, revisit: Revisit) -> Schema:
+    if recipe.old:
+        return _extended(recipe.old, findings, revisit)
+    schema = Schema(heading.names, [finding.kind for finding in findings], labels=heading.labels)
+    for number, finding in enumerate(findings):
+        named = number in heading.forced
+        if not named and _is_saved_index(heading, number, finding):
+            _leave_out(schema, number, "is a saved index, and is left out; rename it to learn from it")
+        elif finding.kind == CATEGORY and not named and holds_amounts(finding):
+            schema.kinds[number] = NUMBER
+        elif finding.kind == CATEGORY:
+            _add_categories(schema, number, finding, named, 0 if recipe.identifiers else rows, revisit)
+        elif finding.blank:
+            schema.blank.append(number)
+        if finding.zoned is not None and not finding.blank:
+            schema.zoned[number] = finding.zoned
+    return schema

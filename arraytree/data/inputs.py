@@ -1,9 +1,11 @@
 """From whatever is passed as X to a Table: learning a schema at fit, and following it at predict."""
 
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -13,11 +15,15 @@ from ..kernels.arrays import adopt, as_float64, on_device, to_host
 from ..kernels.contract import MAX_BINS, Array, Result, Table
 from ..kernels.threads import run
 from .binned import BinnedData
-from .findings import MOST_LISTED, Finding, Recipe, make_schema
-from .schema import BOOLEAN, CATEGORY, DATE, DURATION, NUMBER, TIME, UNUSED, Schema, describe_column
-from .tables import Coded, Columns, Matrix, Rows, Sparse
+from .schema import CATEGORY, DATE, DURATION, NUMBER, TIME, UNUSED, Heading, Recipe, Schema, describe_column
+from .tables import Coded, Columns, Marked, Matrix, Rows, Sparse
+
+if TYPE_CHECKING:
+    from .findings import Finding
 
 THREADED_ROWS = 20_000  # shorter columns do not repay a thread's waking
+
+Order = Sequence[int | None]  # for each of a model's columns: its number in X, or None if it is not read
 
 
 class Pieces:
@@ -52,6 +58,7 @@ class Source(NamedTuple):
 
     values: Any
     names: list[str] | None
+    labels: list[int] | None = None  # of a frame whose columns are labelled by integers
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -61,16 +68,19 @@ class Source(NamedTuple):
     def numeric(self) -> bool:
         return not isinstance(self.values, nw.DataFrame) and self.values.dtype.kind in "fiub"
 
-    def column(self, number: int, as_text: bool) -> Any:
-        """As Arrow."""
-        from .columns import compact, parsed, to_arrow  # pyarrow is imported only for input that needs it
+    def column(self, number: int, as_text: bool) -> tuple[Any, bool]:
+        """As Arrow, and whether its dtype is categorical."""
+        import pyarrow as pa  # only for input that needs it
+
+        from .columns import cast_text, compact, to_arrow
 
         values = self.values[:, number]
-        if isinstance(values, nw.Series) and values.implementation.is_pandas_like():
+        if isinstance(values, nw.Series) and not values.implementation.is_polars():
             values = values.to_native()
         column = to_arrow(values, describe_column(self.names, number))
         # An array has one type for all its columns, so there, as in scikit-learn, text may stand for numbers.
-        return compact(column if isinstance(self.values, nw.DataFrame) or as_text else parsed(column, NUMBER))
+        own = column if isinstance(self.values, nw.DataFrame) or as_text else cast_text(column, pa.float64())
+        return compact(own), pa.types.is_dictionary(column.type)
 
 
 def _as_array(X: Any) -> Array:
@@ -87,7 +97,7 @@ def recognise(X: Any) -> Source:
         if not X.shape[0]:
             raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
         return Source(X, X.names)
-    names, X = None, adopt(X)
+    names, labels, X = None, None, adopt(X)
     if type(X) is np.ndarray or on_device(X) or sparse.issparse(X):
         values = X
     elif isinstance(values := nw.from_native(X, pass_through=True), nw.LazyFrame):
@@ -97,6 +107,8 @@ def recognise(X: Any) -> Source:
         if len(named) > 1:
             raise TypeError("some of X's column names are strings and some are not; use X.rename(columns=str)")
         names = values.columns if named == {True} else None
+        if all(isinstance(name, Integral) for name in values.columns):
+            labels = list(map(int, values.columns))
     elif hasattr(X, "get_fragments"):
         raise TypeError(f"this call needs X in memory, not a {type(X).__name__}; read it, or a part of it, first")
     elif hasattr(X, "__arrow_c_stream__") and hasattr(X, "num_columns"):
@@ -115,11 +127,11 @@ def recognise(X: Any) -> Source:
         raise ValueError(f"X has 0 {what} (shape={shape}) while a minimum of 1 is required.")
     if not isinstance(values, nw.DataFrame) and values.dtype.kind == "c":
         raise ValueError("Complex data not supported: X holds complex numbers")
-    return Source(values, names)
+    return Source(values, names, labels)
 
 
 def named_categories(choice: Any, source: Source) -> set[int]:
-    """The columns that `categorical_features` names. Text is categories whatever it says."""
+    """The columns that `categorical_features` names. Text may be categories without that."""
     if choice is None or (isinstance(choice, str) and choice == "from_dtype"):
         return set()
     count, is_list = source.shape[1], np.iterable(choice) and not isinstance(choice, str)
@@ -145,21 +157,6 @@ def _by_column(function: Callable[[int], Result], count: int, rows: int, threads
     return [function(number) for number in range(count)]
 
 
-def _findings(columns: list[Any], plan: "_Plan", recipe: Recipe, rows: Array | None, threads: int) -> list[Finding]:
-    from .columns import find_categories, kind_of
-
-    def find(number: int) -> Finding:
-        column, label = columns[number], describe_column(plan.names, number)
-        blank = column.null_count == len(column)
-        kind = recipe.old.kinds[number] if recipe.old else CATEGORY if number in plan.forced else kind_of(column, label)
-        if kind != CATEGORY and not (recipe.flags and kind == BOOLEAN):
-            return Finding(kind, [], 0, blank)
-        column = column if rows is None else column.take(rows)
-        return Finding(CATEGORY, find_categories(column, label, MOST_LISTED), len(column) - column.null_count, blank)
-
-    return _by_column(find, len(columns), len(columns[0]), threads)
-
-
 def _device_categories(source: Source, columns: Iterable[int], rows: Array | None, old: Schema | None) -> Schema:
     """The schema of a matrix on a GPU. Only each categorical column's distinct values come to the host."""
     kinds, categories = list(old.kinds) if old else [NUMBER] * source.shape[1], {}
@@ -172,7 +169,11 @@ def _device_categories(source: Source, columns: Iterable[int], rows: Array | Non
         if len(categories[number]) > MAX_BINS:
             raise ValueError(f"column {number} has over {MAX_BINS:,} values; take it out of categorical_features")
         kinds[number] = CATEGORY
-    return Schema(old.names if old else None, kinds, categories)
+    return replace(old, categories=categories) if old else Schema(None, kinds, categories)
+
+
+def _without_marked(table: Table, schema: Schema | None) -> Table:
+    return Marked(table, marks) if schema and schema.missing_marks and (marks := schema.marked_numbers) else table
 
 
 def _device_table(source: Source, schema: Schema) -> Table:
@@ -180,43 +181,68 @@ def _device_table(source: Source, schema: Schema) -> Table:
         text = any(isinstance(value, str) for value in schema.categories.get(number, [])[:1])
         if text or kind in (DATE, TIME, DURATION):
             raise ValueError(f"{schema.describe(number)} did not hold numbers at fit, so X cannot be an array on a GPU")
-    return Coded(Matrix(source.values), schema.categories) if schema.categories else Matrix(source.values)
+    matrix = _without_marked(Matrix(source.values), schema)
+    return Coded(matrix, source.values, schema.categories) if schema.categories else matrix
 
 
-def _as_arrow(source: Source, order: list[int] | range, as_text: Callable[[int], bool], threads: int) -> list[Any]:
+def _as_arrow(
+    source: Source, order: Order, as_text: Callable[[int], bool], threads: int
+) -> tuple[list[Any], list[bool]]:
+    """The columns, and which have a categorical dtype. One that is not to be read is all null."""
+    import pyarrow as pa
+
     if sparse.issparse(source.values):
         raise ValueError("a sparse X cannot have categories, dates or unused columns; pass a dense table")
-    return _by_column(lambda place: source.column(order[place], as_text(place)), len(order), source.shape[0], threads)
+
+    def read(place: int) -> tuple[Any, bool]:
+        own = order[place]
+        return (pa.nulls(source.shape[0]), False) if own is None else source.column(own, as_text(place))
+
+    columns, declared = zip(*_by_column(read, len(order), source.shape[0], threads), strict=True)
+    return list(columns), list(declared)
 
 
-def _encoded(schema: Schema, columns: list[Any], threads: int) -> Table:
-    from .columns import encode
+def _encoded(schema: Schema, columns: list[Any], threads: int, checked: bool = False) -> Table:
+    from .encoding import encode_column
 
-    def as_floats(number: int) -> Array:
-        return encode(columns[number], schema.kinds[number], schema.categories.get(number), schema.describe(number))
+    return Columns(
+        _by_column(lambda n: encode_column(columns[n], schema, n, checked), len(columns), len(columns[0]), threads)
+    )
 
-    return Columns(_by_column(as_floats, len(columns), len(columns[0]), threads))
 
-
-def _column_order(source: Source, schema: Schema, owner: str) -> list[int] | range:
-    """Where the source has each of the schema's columns: by name if both have names."""
+def _column_order(source: Source, schema: Schema, owner: str) -> Order:
+    """Where the source has each of the schema's columns: by name or by label, if both have them."""
+    order: Order = range(len(schema.kinds))
     if source.names and schema.names:
         places = {name: number for number, name in enumerate(source.names)}
-        if absent := [name for name in schema.names if name not in places]:
+        needed = (name for name, kind in zip(schema.names, schema.kinds, strict=True) if kind != UNUSED)
+        if absent := [name for name in needed if name not in places]:
             listed = ", ".join(map(repr, absent[:5])) + (", ..." if len(absent) > 5 else "")
             raise ValueError(f"X lacks {len(absent)} of the columns that {owner} was fitted with: {listed}")
-        return [places[name] for name in schema.names]
-    if source.shape[1] != len(schema.kinds):
+        order = [places.get(name) for name in schema.names]
+    elif source.shape[1] != len(schema.kinds):
         raise ValueError(
             f"X has {source.shape[1]} features, but {owner} is expecting {len(schema.kinds)} features as input."
         )
-    return range(len(schema.kinds))
+    elif source.labels and schema.labels and set(source.labels) == set(schema.labels):
+        numbers = {label: number for number, label in enumerate(source.labels)}
+        order = [numbers[label] for label in schema.labels]
+    if UNUSED in schema.kinds:
+        return [None if kind == UNUSED else own for own, kind in zip(order, schema.kinds, strict=True)]
+    return order
+
+
+def _constrained(monotonic_cst: Any, names: list[str] | None) -> set[int]:
+    """Its mistakes are named later, by `read_directions`."""
+    if isinstance(monotonic_cst, dict):
+        return {number for number, name in enumerate(names or []) if monotonic_cst.get(name) in (-1, 1)}
+    listed = monotonic_cst if np.iterable(monotonic_cst) else []
+    return {number for number, direction in enumerate(listed) if np.isscalar(direction) and direction in (-1, 1)}
 
 
 class _Plan(NamedTuple):
-    forced: set[int]  # the columns that are categories whatever they hold
-    order: list[int] | range
-    names: list[str] | None
+    heading: Heading
+    order: Order
     numbers: Table | None  # the table, if it needs no encoding
 
     @classmethod
@@ -227,45 +253,88 @@ class _Plan(NamedTuple):
             forced = set(range(source.shape[1]))
         order, numbers = _column_order(source, old, recipe.owner) if old else range(source.shape[1]), None
         if source.numeric and not forced and (old is None or old.all_numbers):
-            numbers = Sparse(values.tocsc()) if sparse.issparse(values) else Matrix(values)
-        return cls(forced, order, old.names if old else source.names, numbers)
+            numbers = _without_marked(Sparse(values.tocsc()) if sparse.issparse(values) else Matrix(values), old)
+        names = old.names if old else source.names
+        return cls(Heading(names, source.labels, forced, _constrained(recipe.monotonic_cst, names)), order, numbers)
 
-    def columns(self, source: Source, threads: int) -> list[Any]:
-        return _as_arrow(source, self.order, self.forced.__contains__, threads)
+    def columns(self, source: Source, threads: int) -> tuple[list[Any], list[bool]]:
+        return _as_arrow(source, self.order, self.heading.forced.__contains__, threads)
+
+    def read(
+        self, source: Source, recipe: Recipe, rows: Array | None, threads: int
+    ) -> tuple[list[Any], list["Finding"]]:
+        from .findings import find
+
+        columns, declared = self.columns(source, threads)
+        return columns, _by_column(
+            lambda n: find(columns[n], declared[n], n, self.heading, recipe, rows),
+            len(columns),
+            source.shape[0],
+            threads,
+        )
+
+
+def _taken(columns: list[Any], rows: Array | None) -> list[Any]:
+    return columns if rows is None else [column.take(rows) for column in columns]
 
 
 def fit_table(source: Source, recipe: Recipe, rows: Array | None = None, threads: int = 1) -> tuple[Table, Schema]:
     """The table of these `rows` (None for all), and its schema."""
     plan = _Plan.of(source, recipe)
     if plan.numbers:
-        table, schema = plan.numbers, recipe.old or Schema(None, [NUMBER] * source.shape[1])
+        table = plan.numbers
+        schema = replace(recipe.old, blank=[]) if recipe.old else Schema(None, [NUMBER] * source.shape[1])
     elif on_device(source.values):
-        schema = _device_categories(source, sorted(plan.forced), rows, recipe.old)
+        schema = _device_categories(source, sorted(plan.heading.forced), rows, recipe.old)
         table = _device_table(source, schema)
     else:
-        columns = plan.columns(source, threads)
-        schema = make_schema(_findings(columns, plan, recipe, rows, threads), plan.names, recipe.old)
+        from .findings import make_schema
+
+        columns, findings = plan.read(source, recipe, rows, threads)
+        count = source.shape[0] if rows is None else len(rows)
+        schema = make_schema(findings, plan.heading, recipe, count, lambda visit: [visit(_taken(columns, rows))])
         table = _encoded(schema, columns, threads)
     return table if rows is None else Rows(table, rows), schema
 
 
-def read_piece(source: Source, recipe: Recipe, rows: Array | None) -> tuple[list[Finding], list[str] | None, Table]:
-    """A piece's findings, its columns' names, and its table, in which categories have no codes yet."""
+def read_piece(source: Source, recipe: Recipe, rows: Array | None) -> tuple[list["Finding"], Heading, Table]:
+    """A piece's findings, its heading, and its table, in which categories have no codes yet."""
+    from .findings import Finding
+
     plan = _Plan.of(source, recipe)
     if table := plan.numbers:
-        findings = [Finding(kind, [], 0) for kind in (recipe.old.kinds if recipe.old else [NUMBER] * source.shape[1])]
+        findings = [Finding(kind) for kind in (recipe.old.kinds if recipe.old else [NUMBER] * source.shape[1])]
     else:
-        findings = _findings(columns := plan.columns(source, 1), plan, recipe, rows, 1)
-        table = _encoded(Schema(plan.names, [UNUSED if f.kind == CATEGORY else f.kind for f in findings]), columns, 1)
-    return findings, plan.names, table if rows is None else Rows(table, rows)
+        columns, findings = plan.read(source, recipe, rows, 1)
+        kinds = [UNUSED if finding.kind == CATEGORY or finding.blank else finding.kind for finding in findings]
+        marks = recipe.old.missing_marks if recipe.old else []
+        table = _encoded(Schema(plan.heading.names, kinds, missing_marks=marks), columns, 1)
+    return findings, plan.heading, table if rows is None else Rows(table, rows)
 
 
-def predict_table(source: Source, schema: Schema, owner: str, threads: int = 1) -> Table:
+def piece_columns(source: Source, recipe: Recipe, rows: Array | None) -> list[Any]:
+    """As Arrow, and as `read_piece` saw them."""
+    return _taken(_Plan.of(source, recipe).columns(source, 1)[0], rows)
+
+
+def warn_of_names(source: Source, schema: Schema, owner: str) -> None:
+    """In scikit-learn's words, which people's warning filters match."""
+    if schema.names and not source.names:
+        warnings.warn(f"X does not have valid feature names, but {owner} was fitted with feature names", stacklevel=3)
+    elif source.names and not schema.names:
+        warnings.warn(f"X has feature names, but {owner} was fitted without feature names", stacklevel=3)
+
+
+def predict_table(source: Source, schema: Schema, owner: str, threads: int = 1, checked: bool = True) -> Table:
+    """Without `checked`, unseen categories are not looked into: these are the rows of the fit."""
     if isinstance(source.values, BinnedData):
         return source.values.read_by(schema, owner)
     order = _column_order(source, schema, owner)
     if source.numeric and schema.all_numbers:
-        return Sparse(source.values.tocsr()) if sparse.issparse(source.values) else Matrix(source.values)
+        table = Sparse(source.values.tocsr()) if sparse.issparse(source.values) else Matrix(source.values)
+        return _without_marked(table, schema)
     if on_device(source.values):
         return _device_table(source, schema)
-    return _encoded(schema, _as_arrow(source, order, lambda _: True, threads), threads)
+    if schema.blank:
+        order = [None if number in schema.blank else own for number, own in enumerate(order)]
+    return _encoded(schema, _as_arrow(source, order, lambda _: True, threads)[0], threads, checked)

@@ -8,7 +8,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet
 
+from .identifiers import DASK_INDEX, is_index_name
+
 PARQUET_SUFFIXES = (".parquet", ".pq")
+INT96_UNIT = "us"  # Arrow's default, nanoseconds, wraps around outside the years 1677 to 2262
 BUFFER_BYTES = 1 << 16  # for each column. Without a buffer, Arrow holds a whole row group
 
 
@@ -29,13 +32,16 @@ class ParquetFile:
             self.schema = file.schema_arrow
         # pandas stores its index last, where it would pass for the target.
         index = index_columns(self.schema)
-        named = [name for name in index if not name.startswith("__index_level_")]
+        named = [name for name in index if not is_index_name(name)]
+        index += filter(is_index_name, self.schema.names)
+        named += [name for name in self.schema.names if name == DASK_INDEX]  # so that it is said to be left out
         self.names = named + [name for name in self.schema.names if name not in index]
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
         try:
-            with pa.parquet.ParquetFile(self.path, pre_buffer=False, buffer_size=BUFFER_BYTES) as file:
+            options = {"pre_buffer": False, "buffer_size": BUFFER_BYTES, "coerce_int96_timestamp_unit": INT96_UNIT}
+            with pa.parquet.ParquetFile(self.path, **options) as file:
                 yield file
         except (pa.ArrowException, OSError) as error:
             raise ValueError(f"cannot read {self.path}: {error}") from None

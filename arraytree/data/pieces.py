@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..kernels.contract import Array, Backend, Result, Table
 from ..kernels.cpu.backend import CpuBackend
-from .findings import Finding, Recipe, make_schema, merged
-from .inputs import Pieces, predict_table, read_piece, recognise
-from .schema import Schema
+from .inputs import Pieces, piece_columns, predict_table, read_piece, recognise
+from .schema import CATEGORY, NUMBER, Heading, Recipe, Schema
 from .survey import Survey
 from .tables import Rows, by_rows
+
+if TYPE_CHECKING:
+    from .findings import Finding
 
 
 class Place(NamedTuple):
@@ -38,20 +40,22 @@ class Reader:
         self.findings: list[Finding] = []
         self.survey: Survey
 
-    def _take_in(self, findings: list[Finding], names: list[str] | None) -> None:
+    def _take_in(self, findings: list["Finding"], heading: Heading) -> None:
+        from .findings import merged  # it needs pyarrow, which only pieces do
+
         if not self.findings:
             self.survey = Survey(len(findings), self.max_bins)
-        self.findings, self.names = merged(self.findings, findings, names), names
+        self.findings, self.heading = merged(self.findings, findings, heading), heading
 
     def add(self, backend: Backend, piece: Any, place: Place) -> "Reader":
-        findings, names, table = read_piece(recognise(piece), self.recipe, place.rows)
-        self._take_in(findings, names)
+        findings, heading, table = read_piece(recognise(piece), self.recipe, place.rows)
+        self._take_in(findings, heading)
         if table.shape[0]:
             self.survey.add(table, place.first, self.least_rows, backend)
         return self
 
     def merge(self, other: "Reader") -> None:
-        self._take_in(other.findings, other.names)
+        self._take_in(other.findings, other.heading)
         self.survey.merge(other.survey)
 
 
@@ -60,10 +64,7 @@ def _read_alone(settings: tuple[Recipe, int, int], piece: Any, place: Place) -> 
 
 
 def read_pieces(backend: Backend, pieces: Pieces, kept: Array | None, recipe: Recipe, max_bins: int) -> Reader:
-    """One pass, unless that was made as the pieces were opened."""
     rows = pieces.shape[0] if kept is None else len(kept)
-    if (reader := pieces.first_reading) and reader.survey.rows == rows:  # later steps only drop more rows
-        return reader
     reader, places = Reader(recipe, max_bins, rows), partial(place_among, kept)
     if pieces.remote:
         for other in pieces.map(partial(_read_alone, (recipe, max_bins, rows)), places):
@@ -78,7 +79,7 @@ def _on_table(function: Callable[..., Result], schema: Schema, piece: Any, detai
     (_, rows), more = details
     if rows is not None and not len(rows):
         return None
-    table = predict_table(recognise(piece), schema, "the model")
+    table = predict_table(recognise(piece), schema, "the model", checked=False)
     return function(table if rows is None else Rows(table, rows), more)
 
 
@@ -117,12 +118,26 @@ class PiecedTable:
         return filter(None, self.pieces.map(*self.calls(lambda table, rows: (rows.start, table), lambda rows: rows)))
 
 
+def _visit(visit: Callable[[list[Any]], Result], recipe: Recipe, piece: Any, place: Place) -> Result:
+    return visit(piece_columns(recognise(piece), recipe, place.rows))
+
+
 def pieced_table(
     backend: Backend, pieces: Pieces, kept: Array | None, recipe: Recipe, max_bins: int
 ) -> tuple[Any, Schema]:
-    """As `fit_table`."""
-    reader = read_pieces(backend, pieces, kept, recipe, max_bins)
-    schema = make_schema(reader.findings, reader.names, recipe.old)
+    """As `fit_table`. The first pass may have been made as the pieces were opened."""
+    from .findings import make_schema
+
+    def revisit(visit: Callable[[list[Any]], Result]) -> Iterator[Result]:
+        return pieces.map(partial(_visit, visit, recipe), partial(place_among, kept))
+
+    rows, reader = pieces.shape[0] if kept is None else len(kept), pieces.first_reading
+    if not reader or reader.survey.rows != rows:  # later steps only drop more rows
+        reader = read_pieces(backend, pieces, kept, recipe, max_bins)
+    schema = make_schema(reader.findings, reader.heading, recipe, rows, revisit)
+    kinds = zip(reader.findings, schema.kinds, strict=True)
+    if any((finding.kind, kind) == (CATEGORY, NUMBER) for finding, kind in kinds):  # text that proved to be numbers
+        return PiecedTable(pieces, schema, kept), schema
     return PiecedTable(pieces, schema, kept, reader.survey), schema
 
 

@@ -22,7 +22,7 @@ LEAST_CORRELATION = 0.1  # of neighbours' targets
 # Neighbours are alike if 1 - their correlation is under this share of that of rows half a run apart.
 ALIKE_TARGETS, ALIKE_FEATURES = 0.85, 0.4
 MOST_KEYS = 8  # sort columns that are read whole, to find where series start
-LEAST_TIMES = 20  # a sort column of whole numbers with fewer values is no clock
+MANY_VALUES = 20  # a column of fewer stands in runs in many a table that was merely sorted
 
 
 def _ranks(values: Array) -> Array:
@@ -70,7 +70,7 @@ def _breaks(bins: Array, grouped: bool) -> Array:
 def _counts_steps(table: BinnedTable, schema: Schema, column: int) -> bool:
     """Whether a sort column could number days or ticks."""
     values = table.lowest[table.offsets[column] + 1 : table.offsets[column + 1]]
-    return schema.kinds[column] == NUMBER and len(values) >= LEAST_TIMES and (values == np.floor(values)).all()
+    return schema.kinds[column] == NUMBER and len(values) >= MANY_VALUES and (values == np.floor(values)).all()
 
 
 def _column(column: int, bins: Array) -> Array:
@@ -149,5 +149,6 @@ def find_series(
         return None
     if any(_counts_steps(table, schema, column) for column in clocks):
         return series
-    features = zip(bins[within].T[~keys], following[within].T[~keys], read(apart).T[~keys], strict=True)
+    measured = ~keys & np.array([len(np.unique(column)) >= MANY_VALUES for column in bins.T])
+    features = zip(*(own.T[measured] for own in (bins[within], following[within], read(apart))), strict=True)
     return series if any(_alike(*feature, ALIKE_FEATURES) for feature in features) else None

@@ -1,8 +1,9 @@
 """What a model knows of its columns."""
 
+import re
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 NUMBER, BOOLEAN, DATE, TIME, DURATION, CATEGORY, UNUSED = KINDS = (
     "number",
@@ -20,9 +21,14 @@ class Schema:
     names: list[str] | None
     kinds: list[str]
     categories: dict[int, list[Any]] = field(default_factory=dict)  # by column; a value's place is its code
-    missing_marks: list[str] = field(default_factory=list)  # what `--missing` named, for `arraytree predict`
+    missing_marks: list[str] = field(default_factory=list)  # what `--missing` named
     incomplete: list[int] = field(default_factory=list)  # the columns that had a missing value, for explanations
     formats: dict[int, dict[str, str]] = field(default_factory=dict)  # by column; how a CSV file wrote its values
+    labels: list[int] | None = None  # of a frame whose columns were labelled by integers
+    zoned: dict[int, bool] = field(default_factory=dict)  # by column of dates; whether they had a time zone
+    blank: list[int] = field(default_factory=list)  # the columns that had no value at all, and so take anything
+    capped: list[int] = field(default_factory=list)  # the columns that keep only their most frequent categories
+    ordinal: list[int] = field(default_factory=list)  # the columns whose categories are split only in their order
 
     def __getstate__(self) -> dict[str, Any]:
         """Cached properties stay out of a pickle, so that predicting does not change it."""
@@ -43,6 +49,46 @@ class Schema:
     def all_numbers(self) -> bool:
         """Whether a numeric matrix needs no encoding."""
         return all(kind in (NUMBER, BOOLEAN) for kind in self.kinds)
+
+    @cached_property
+    def warned(self) -> set[int]:
+        """The columns of which a prediction has reported a misspelt category."""
+        return set()
+
+    @cached_property
+    def spellings(self) -> dict[int, dict[str, str]]:
+        """By column, once it has had an unseen value: its categories, by their folded text."""
+        return {}
+
+    @property
+    def marked_numbers(self) -> list[float]:
+        """The marks of missing values that are numbers."""
+        return [
+            float(mark) for mark in self.missing_marks if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", mark)
+        ]
+
+    def describe(self, column: int) -> str:
+        return describe_column(self.names, column)
+
+
+class Recipe(NamedTuple):
+    """How a fit reads X."""
+
+    categorical_features: Any
+    flags: bool  # the booleans of a dense table are categories
+    old: Schema | None  # on a warm start, the schema to extend
+    owner: str
+    monotonic_cst: Any = None
+    identifiers: bool = False  # keep the columns that look like one
+
+
+class Heading(NamedTuple):
+    """What a fit knows of X's columns before it reads a value."""
+
+    names: list[str] | None
+    labels: list[int] | None
+    forced: set[int]  # categories, whatever they hold
+    constrained: set[int]  # by monotonic_cst
 
     def describe(self, column: int) -> str:
         return describe_column(self.names, column)

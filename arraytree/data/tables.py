@@ -6,6 +6,7 @@ import numpy as np
 
 from ..kernels.arrays import as_float64, beside, on_device, to_host
 from ..kernels.contract import Array, Backend, Table
+from .float_keys import float_keys
 
 TILE_CELLS = 1 << 20  # large enough to repay a call, small enough that a converted tile is no burden
 
@@ -78,14 +79,14 @@ class Coded:
 
     on_device = True
 
-    def __init__(self, matrix: Matrix, categories: dict[int, list[Any]]) -> None:
+    def __init__(self, matrix: Table, values: Array, categories: dict[int, list[Any]]) -> None:
         self.matrix, self.shape, self.tile_shape = matrix, matrix.shape, matrix.tile_shape
         self.lookups = {}
-        for column, values in categories.items():
+        for column, own in categories.items():
             # A last value that no cell equals takes all that lie past the others.
-            known = np.array([*values, np.nan], np.float64)
-            codes = np.argsort(known)
-            self.lookups[column] = beside(known[codes], matrix.values), beside(codes, matrix.values)
+            keys, codes = (np.append(part, np.nan) for part in float_keys(own))
+            order = np.argsort(keys)
+            self.lookups[column] = beside(keys[order], values), beside(codes[order], values)
 
     def tile(self, rows: slice | Array, columns: slice) -> Array:
         tile = as_float64(self.matrix.tile(rows, columns))
@@ -94,6 +95,20 @@ class Coded:
                 (known, codes), values = self.lookups[column], tile[:, place].copy()
                 at = np.searchsorted(known[:-1], values)
                 tile[:, place] = np.where(known[at] == values, codes[at], np.nan)
+        return tile
+
+
+class Marked:
+    """A table of numbers, some of which stand for a missing value."""
+
+    def __init__(self, table: Table, marks: list[float]) -> None:
+        self.table, self.marks = table, marks
+        self.shape, self.tile_shape, self.on_device = table.shape, table.tile_shape, table.on_device
+
+    def tile(self, rows: slice | Array, columns: slice) -> Array:
+        tile = self.table.tile(rows, columns)
+        for mark in self.marks:
+            tile = np.where(tile == mark, np.nan, tile)
         return tile
 
 
@@ -115,6 +130,8 @@ def readable_by(backend: Backend, table: Table) -> Table:
 
 def by_rows(table: Table) -> Table:
     """The table in a form whose rows are cheap to read."""
+    if isinstance(table, Marked):
+        return Marked(by_rows(table.table), table.marks)
     if isinstance(table, Rows):
         return Rows(by_rows(table.table), table.rows)
     return Sparse(table.values.tocsr()) if isinstance(table, Sparse) else table

@@ -1,7 +1,8 @@
 """What every estimator shares: its fitted state, and predicting from its trees."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 
-from ..data.inputs import Pieces, Source, predict_table, recognise
+from ..data.inputs import Pieces, Source, predict_table, recognise, warn_of_names
 from ..data.schema import Schema
 from ..data.tables import Rows, readable_by
 from ..data.targets import read_vector
@@ -139,13 +140,8 @@ class TreeModel(BaseEstimator):
         """One for each tree. More trees extend the list, so a warm start gives the model of one fit."""
         return check_random_state(self.random_state).randint(2**31 - 1, size=count).astype(np.int64)
 
-    def _seed_stream(self) -> Iterator[int]:
-        """The same seeds without end, each drawn when it is needed."""
-        random = check_random_state(self.random_state)
-        while True:
-            yield int(random.randint(2**31 - 1))
-
     def _set_fitted(self, schema: Schema, classes: Array | None, device: str) -> None:
+        self.__dict__.pop("_given_names", None)
         self._schema, self._packing = schema, _Packing()
         self.n_features_in_, self.n_outputs_, self.device_ = len(schema.kinds), 1, device
         if classes is not None:
@@ -159,11 +155,39 @@ class TreeModel(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
 
     @property
+    def _is_member(self) -> bool:
+        """Whether it is a tree of an ensemble. scikit-learn's have no column names, so people give them arrays."""
+        return "_labels" in self.__dict__ or "_contribution" in self.__dict__
+
+    @property
     def feature_names_in_(self) -> Array:
+        if "_given_names" in self.__dict__:
+            return self.__dict__["_given_names"]
         self._require_fitted()
         if self._schema.names is None:
             raise AttributeError("feature_names_in_ is defined only where X's columns were all named by strings")
         return np.array(self._schema.names, object)
+
+    @feature_names_in_.setter
+    def feature_names_in_(self, names: Any) -> None:
+        """Libraries that wrap an estimator name its columns. Before a fit, the names are only kept until it."""
+        if not self.__sklearn_is_fitted__():
+            self.__dict__["_given_names"] = names
+            return
+        if names is not None:
+            names = [str(name) for name in names]
+            if not len(set(names)) == len(names) == self.n_features_in_:
+                raise ValueError(f"feature_names_in_ takes {self.n_features_in_} different names, not {names[:12]}")
+        models = {self, *self._members()}
+        schemas = {id(model._schema): model._schema for model in models}
+        renamed = {key: replace(schema, names=names) for key, schema in schemas.items()}
+        for model in models:
+            model._schema = renamed[id(model._schema)]
+
+    @feature_names_in_.deleter
+    def feature_names_in_(self) -> None:
+        if self.__dict__.pop("_given_names", None) is None and self.__sklearn_is_fitted__():
+            self.feature_names_in_ = None
 
     @property
     def categories_(self) -> list[list[Any] | None]:
@@ -182,6 +206,8 @@ class TreeModel(BaseEstimator):
     def _on_table(self, X: Any, trees: int, call: Callable[[Backend, Table], Array]) -> Array:
         """What `call` makes of X, where X lies. It runs on the back end that suits so many trees."""
         source = recognise(X)
+        if not self._is_member:
+            warn_of_names(source, self._schema, type(self).__name__)
 
         def work(backend: Backend) -> Array:
             table = predict_table(source, self._schema, type(self).__name__, backend.threads)

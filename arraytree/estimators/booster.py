@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
-from itertools import tee
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -27,7 +26,7 @@ from .base import Classifier, Regressor, TreeModel, leaf_sums
 from .contribution import note_contributions
 from .limits import check_margins, check_tree_count, warn_of_light_rows
 from .parameters import LEAF_ROWS
-from .rounds import Rounds
+from .rounds import Rounds, RoundSeeds
 from .sources import piecewise
 from .training import Training, bin_training
 from .tree import DecisionTreeRegressor
@@ -69,8 +68,8 @@ class Boosting(TreeModel):
             raise ValueError("X_val and y_val must be passed together, and sample_weight_val only with them")
         kept = self._kept_rounds()
         auto = isinstance(self.n_estimators, str)
-        [drawn] = tee(self._seed_stream(), 1)  # each copy of it gives the same seeds
-        first_seed = self.estimators_[0, 0].random_state if kept else next(copy.copy(drawn))
+        seeds = RoundSeeds(self.random_state)
+        first_seed = self.estimators_[0, 0].random_state if kept else next(iter(seeds))
 
         def work(backend: Backend, training: Training) -> None:
             loss, rows = make_loss(self.loss, self._quantile(), training.classes), len(training.values)
@@ -88,7 +87,7 @@ class Boosting(TreeModel):
                 rounds = Rounds(self, backend, loss, kept, wait)
                 try:
                     rounds.prepare(training, table, judges, first_seed, splits=count > 0)
-                    rounds.run(copy.copy(drawn), max(count, 1), monitor)
+                    rounds.run(seeds, max(count, 1), monitor)
                 finally:
                     rounds.scorers.clear()  # they refer to `rounds`, and would keep its device memory alive
                 return rounds

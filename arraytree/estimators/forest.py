@@ -79,7 +79,13 @@ class Forest(Prunable):
                 job = make_job(self, backend, training, bin_training(self, backend, training)[0], sampling, criterion)
                 alpha, risk = float(self.ccp_alpha), self.ccp_risk
                 trees += train(
-                    self, backend, job, new_seeds, criterion, lambda tree, _: prune_by_cost(tree, alpha, risk)
+                    self,
+                    backend,
+                    job,
+                    training.schema,
+                    new_seeds,
+                    criterion,
+                    lambda tree, _: prune_by_cost(tree, alpha, risk),
                 )
                 incomplete.update(job.table.incomplete)
                 del job  # its bins

@@ -107,7 +107,7 @@ class C45Classifier(QuinlanTree):
             c45=self._rule(training),
         )
         pruning = pessimism(self.confidence, self.subtree_raising) if self.prune else None
-        [tree] = train(self, backend, job, seeds, criterion, partial(finish_c45, pruning=pruning))
+        [tree] = train(self, backend, job, training.schema, seeds, criterion, partial(finish_c45, pruning=pruning))
         return count_rows(tree, backend, training.table)
 
     def apply(self, X: Any, check_input: bool = True) -> Array:

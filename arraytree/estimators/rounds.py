@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.metrics import check_scoring
+from sklearn.utils import check_random_state
 
 from ..data.pieces import over_pieces
 from ..kernels.arrays import scaled, to_host
@@ -18,12 +19,27 @@ from ..kernels.host.binned import threshold_edges
 from ..trees.boost import Booster, Grown, Pace
 from ..trees.descent import EVERY, Descent
 from ..trees.losses import Loss, mean_baseline, units_of
+from ..trees.ordinal import with_ordinal_subsets
 from .parameters import UNLIMITED, boosting_rule, feature_count, read_directions
 from .training import Training, progress_bar
 from .validation import SCORED_ROWS, Judges, Patience, rows_of, scorer_of
 
 CURVES = TRAIN, VALIDATION, OUT_OF_BAG = "train", "validation", "out_of_bag"
 NO_SUMS = np.empty((0, 2), np.int32)
+
+
+class RoundSeeds:
+    """A seed for each round, drawn when it is first needed. The trials and the final fit get the same ones."""
+
+    def __init__(self, random_state: Any) -> None:
+        self._random = check_random_state(random_state)
+        self._drawn: list[int] = []
+
+    def __iter__(self) -> Iterator[int]:
+        yield from self._drawn
+        while True:
+            self._drawn.append(int(self._random.randint(2**31 - 1)))
+            yield self._drawn[-1]
 
 
 def _name_of(scoring: Any, loss: Loss) -> str:
@@ -181,8 +197,9 @@ class Rounds:
         return VALIDATION if self.validation else TRAIN
 
     def _take(self, grown: Grown, seed: int) -> None:
+        trees = [with_ordinal_subsets(tree, self.schema) for tree in grown.trees]
         self.estimators.append(
-            [self.model._tree_estimator(tree, seed, self.schema, self.backend.name) for tree in grown.trees]
+            [self.model._tree_estimator(tree, seed, self.schema, self.backend.name) for tree in trees]
         )
         self.rates.append(self.booster.pace.rate)
         if self.validation:

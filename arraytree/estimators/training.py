@@ -10,10 +10,9 @@ import numpy as np
 
 from ..data.binned import BinnedData, Binning, Bins
 from ..data.edges import find_edges
-from ..data.findings import Recipe
 from ..data.inputs import Pieces, Source, fit_table, named_categories
 from ..data.pieces import Reader, pieced_table, take_rows
-from ..data.schema import Schema
+from ..data.schema import Recipe, Schema
 from ..data.tables import readable_by
 from ..data.targets import read_labels, read_numbers, read_weights
 from ..data.weights import averaging_one, class_factors, total_of
@@ -22,6 +21,7 @@ from ..kernels.contract import MAX_BINS, MAX_ROWS, Array, Backend, BinnedTable, 
 from ..kernels.stretches import count_rows, map_rows, nonzero_rows, take_from
 from ..machine import require_memory
 from ..trees.grow import Finish, grow_trees
+from ..trees.ordinal import with_ordinal_subsets
 from ..trees.tree import Tree
 from .holdout import RowGroups, group_rows
 from .limits import check_classes, check_histograms
@@ -69,9 +69,8 @@ def recode(classes: Array, codes: Array, earlier: Array, problem: str) -> Array:
 
 def _recipe(model: Any, warm: bool) -> tuple[Recipe, int]:
     """And the most bins that a column of a long table may get."""
-    recipe = Recipe(
-        model.categorical_features, model._flags_as_categories, model._schema if warm else None, type(model).__name__
-    )
+    old, owner = model._schema if warm else None, type(model).__name__
+    recipe = Recipe(model.categorical_features, model._flags_as_categories, old, owner, model.monotonic_cst)
     return recipe, bin_limits(model, MAX_ROWS)[0] or MAX_BINS
 
 
@@ -96,6 +95,8 @@ def _binned_table(model: Any, data: BinnedData, kept: Array | None, recipe: Reci
         raise ValueError(
             f"{data._schema.describe(min(unordered))} was not binned as categories; pass this model to bin_table"
         )
+    if data._schema.ordinal and model.monotonic_cst is None:
+        raise ValueError("this table was binned for a model with monotonic_cst; pass this model to bin_table")
     bins = data.read_by(recipe.old, recipe.owner)
     return bins if kept is None else bins.take(kept), replace(data._schema, missing_marks=[], formats={})
 
@@ -199,7 +200,11 @@ def bin_rows(model: Any, backend: Backend, table: Table, schema: Schema) -> Binn
     if np.diff(edges.offsets).max() >= 255:
         what = f"the two-byte bins of {rows:,} x {columns:,} cells"
         require_memory(4 * host_cells, what, "keep to 255 bins and 255 categories a column")
-    return backend.bin(table, edges)
+    binned = backend.bin(table, edges)
+    for column in schema.ordinal:  # thresholds lie between the bins' values, which a category without rows lacks
+        own = slice(binned.offsets[column] + 1, binned.offsets[column + 1])
+        binned.lowest[own] = binned.highest[own] = np.arange(own.stop - own.start)
+    return binned
 
 
 def bin_training(model: Any, backend: Backend, training: Training) -> tuple[BinnedTable, Callable[[], RowGroups]]:
@@ -226,7 +231,13 @@ def make_job(
 
 
 def train(
-    model: Any, backend: Backend, job: Job, seeds: Array, criterion: str, prune: Callable[[Tree, Job], Tree]
+    model: Any,
+    backend: Backend,
+    job: Job,
+    schema: Schema,
+    seeds: Array,
+    criterion: str,
+    prune: Callable[[Tree, Job], Tree],
 ) -> list[Tree]:
     finish = Finish(criterion, model.max_leaf_nodes and min(int(model.max_leaf_nodes), job.table.rows + 1), prune)
     # A cluster has more ways than one to share out the work.
@@ -234,7 +245,7 @@ def train(
     trees: list[Tree] = []
     size = 0
     for batch in _with_progress(batches, len(seeds)) if model.verbose else batches:
-        trees += batch
+        trees += [with_ordinal_subsets(tree, schema) for tree in batch]
         size += sum(tree.nbytes for tree in batch)
         left = len(seeds) - len(trees)
         what = f"going by the first {len(trees):,}, the other {left:,} trees"

@@ -62,7 +62,7 @@ class SingleTree(Prunable):
 
     def _grow(self, backend: Backend, training: Training, job: Job, seeds: Array, criterion: str) -> Tree:
         """The tree before `ccp_alpha` prunes it."""
-        return train(self, backend, job, seeds, criterion, lambda tree, _: tree)[0]
+        return train(self, backend, job, training.schema, seeds, criterion, lambda tree, _: tree)[0]
 
     def _adopt(self, tree: Tree, schema: Schema, classes: Array | None, device: str) -> Self:
         for name in CV_ATTRIBUTES:

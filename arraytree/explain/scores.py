@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import xlogy
 from sklearn.utils import Bunch
 
-from ..data.findings import Recipe
 from ..data.inputs import fit_table, recognise
+from ..data.schema import Recipe
 from ..data.targets import MOST_WHOLE_CLASSES, read_labels, read_numbers, read_vector
 from ..kernels.arrays import adopt, to_host
 from ..kernels.contract import Array
@@ -136,7 +136,7 @@ def split_scores(
         raise ValueError(f"base must be a number above 1, such as 2 or math.e, not {base!r}")
     if task not in ("auto", "classification", "regression"):
         raise ValueError(f"task must be 'auto', 'classification' or 'regression', not {task!r}")
-    table, schema = fit_table(recognise(X), Recipe(categorical_features, True, None, "split_scores"))
+    table, schema = fit_table(recognise(X), Recipe(categorical_features, True, None, "split_scores", identifiers=True))
     (rows, columns), y = table.shape, read_vector(to_host(adopt(y)), "y", table.shape[0])
     words = Wording(schema, [plain(name) for name in schema.names or map(UNNAMED.format, range(columns))], None)
 

@@ -26,7 +26,8 @@ from .tensors import from_tensors, to_tensors
 
 FORMAT_VERSION = 2
 # The keys that version 2 added to the header, with the values that a file of version 1 means.
-_ADDED_IN_VERSION_2: dict[str, Any] = {"formats": [], "scoring": None}
+_ADDED_IN_VERSION_2: dict[str, Any] = {"formats": [], "scoring": None, "labels": None, "zoned": []}
+_ADDED_IN_VERSION_2 |= {key: [] for key in ("blank", "capped", "ordinal")}
 SAFE_MARGIN = 1e307  # the difference of two such margins is still finite
 MAX_HEADER_BYTES = 99_990_000  # safetensors takes 100 MB, with its list of arrays
 _ESTIMATORS: dict[str, Any] = {
@@ -101,6 +102,11 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "missing_marks": schema.missing_marks,
         "incomplete": schema.incomplete,
         "formats": sorted(schema.formats.items()),
+        "labels": schema.labels,
+        "zoned": sorted(schema.zoned.items()),
+        "blank": schema.blank,
+        "capped": schema.capped,
+        "ordinal": schema.ordinal,
         "classes": tagged_labels(model.classes_) if model._has_classes else None,
         "seeds": [_seed_of(estimator) for estimator in model._members()] if model._ensemble else None,
     }
@@ -155,15 +161,19 @@ def _read_schema(header: dict[str, Any]) -> Schema:
         if any(value != value or (type(value) is int and not -(2**63) <= value < 2**64) for value in values):
             raise ValueError("a column has a category that no table can hold")
     marks = _list_of(header["missing_marks"], (str,), "missing marks")
-    incomplete = _list_of(header["incomplete"], (int,), "incomplete columns")
-    if not all(0 <= column < len(kinds) for column in incomplete):
-        raise ValueError("the header has unknown incomplete columns")
-    formats = dict(_list_of(header["formats"], (list,), "formats"))
-    for column, entries in formats.items():
-        if type(column) is not int or not 0 <= column < len(kinds):
-            raise ValueError("the header has formats for unknown columns")
-        _list_of(list(entries.values()), (str,), "formats")
-    return Schema(names, kinds, categories, marks, incomplete, formats)
+    labels = header["labels"]
+    if labels is not None and not len(set(_list_of(labels, (int,), "labels"))) == len(labels) == len(kinds):
+        raise ValueError("the header does not label each column once")
+    lists = {key: header[key] for key in ("incomplete", "blank", "capped", "ordinal")}
+    formats, zoned = (dict(_list_of(header[key], (list,), key)) for key in ("formats", "zoned"))
+    for key, columns in (lists | {"formats": list(formats), "zoned": list(zoned)}).items():
+        if not all(0 <= column < len(kinds) for column in _list_of(columns, (int,), f"{key} columns")):
+            raise ValueError(f"the header has unknown {key} columns")
+    if not categories.keys() >= set(lists["ordinal"]):
+        raise ValueError("the header has ordinal columns without categories")
+    _list_of([text for entries in formats.values() for text in entries.values()], (str,), "formats")
+    _list_of(list(zoned.values()), (bool,), "zones")
+    return Schema(names, kinds, categories, marks, formats=formats, labels=labels, zoned=zoned, **lists)
 
 
 def _rebuild_booster(

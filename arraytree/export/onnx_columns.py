@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.schema import Schema
+from ..data.float_keys import float_keys
+from ..data.schema import BOOLEAN, NUMBER, Schema
 from ..kernels.contract import Array
 from .encoding import encode, value_type
 from .ensemble import fitted_schema
@@ -51,14 +52,21 @@ def read_columns(graph: Graph, schema: Schema) -> str:
     for column, name in enumerate(input_names(schema)):
         value = graph.input(name, _DTYPES[value_type(schema, column)])
         if (keys := _keys(schema, column)) is not None:
+            codes = np.r_[np.arange(len(keys) - 1), np.nan]
+            if keys.dtype == np.float64:
+                keys, codes = (np.r_[own, np.nan] for own in float_keys(schema.categories[column]))
             value = graph.apply(
                 "LabelEncoder",
                 value,
                 domain=ML,
                 keys_tensor=graph.tensor(keys),
-                values_tensor=graph.tensor(np.r_[FIRST_CODE + np.arange(len(keys) - 1), np.nan]),
+                values_tensor=graph.tensor(FIRST_CODE + codes),
                 default_tensor=graph.tensor([np.nan]),
             )
+        elif schema.kinds[column] in (NUMBER, BOOLEAN):
+            for mark in schema.marked_numbers:
+                marked = graph.apply("Equal", value, graph.constant(mark))
+                value = graph.apply("Where", marked, graph.constant(np.nan), value)
         columns.append(graph.apply("Unsqueeze", value, second_axis))
     return graph.apply("Concat", *columns, axis=1)
 

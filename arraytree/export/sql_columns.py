@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import numpy as np
+
+from ..data.float_keys import float_keys
 from ..data.schema import BOOLEAN, CATEGORY, DATE, DURATION, NUMBER, TIME, Schema
 from .encoding import value_type
 from .sql_literals import DUCKDB, INFINITY, SQLITE, double, needs_dialect, text
@@ -25,7 +28,14 @@ def _number(cell: str) -> str:
 
 def _from_iso(cell: str) -> str:
     """SQLite's functions round to milliseconds, so they get the text without its fraction of a second."""
-    seconds = f"strftime('%s', substr({cell}, 1, 19) || ltrim(substr({cell}, 20), '.0123456789'))"
+    whole = f"substr({cell}, 1, 19) || ltrim(substr({cell}, 20), '.0123456789')"
+    # They also take a zone only as +01:00.
+    by_hours, unpunctuated = (f"{cell} GLOB '*:*[+-]{'[0-9]' * digits}'" for digits in (2, 4))
+    zoned = (
+        f"CASE WHEN {by_hours} THEN {whole} || ':00' WHEN {unpunctuated} "
+        f"THEN substr({whole}, -2, -99) || ':' || substr({cell}, -2) ELSE {whole} END"
+    )
+    seconds = f"strftime('%s', {zoned})"
     nanoseconds = f"CAST(round((substr({cell}, 20, 1) = '.') * CAST(substr({cell}, 20) AS DOUBLE) * 1e9) AS INTEGER)"
     return f"{seconds} * 1000000 + {nanoseconds} / 1000 + {nanoseconds} % 1000 / 1e3"
 
@@ -63,7 +73,11 @@ def _token(cell: str, schema: Schema, column: int, codes: list[int], dialect: st
     if kind is int:
         keys = list(map(str, values))
     elif kind is float:
-        keys = [double(float(value)) for value in values]
+        wanted = set(codes)
+        pairs = [
+            (key, code) for key, code in zip(*map(np.ndarray.tolist, float_keys(known)), strict=True) if code in wanted
+        ]
+        keys, codes = [double(key) for key, _ in pairs], [code for _, code in pairs]
         if dialect is None and _may_be_microseconds(known):
             raise needs_dialect(f"the categories of {schema.describe(column)} may be dates, times or durations")
         cell = _number_or_microseconds(cell, dialect) if dialect and isinstance(known[0], float) else _number(cell)
@@ -81,7 +95,10 @@ def read_column(cell: str, schema: Schema, column: int, codes: list[int], dialec
     if kind == CATEGORY:
         return _token(cell, schema, column, codes, dialect)
     if kind in (NUMBER, BOOLEAN):
-        return _number(cell)
+        number = _number(cell)
+        for mark in schema.marked_numbers:
+            number = f"nullif({number}, {double(mark)})"
+        return number
     if dialect is None:
         raise needs_dialect(f"{schema.describe(column)} holds {kind}s")
     return _microseconds(cell, kind, dialect)

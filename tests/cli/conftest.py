@@ -22,7 +22,6 @@ def shrink(monkeypatch):
 
     def shrink(cells):
         monkeypatch.setattr(stream, "PIECE_CELLS", cells)
-        monkeypatch.setattr(csv_file, "PADDED_CELLS", cells)
         monkeypatch.setattr(csv_file, "BLOCK_CHARACTERS", 64)
         monkeypatch.setattr(csv_file, "LONGEST_ROW", 500)
 

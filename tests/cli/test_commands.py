@@ -1,5 +1,6 @@
 import gzip
 import itertools
+import re
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,7 @@ ROWS = [
     for n in range(24)
 ]
 CLEAN = "size,colour,day,bought\n" + "".join(",".join(row) + "\n" for row in ROWS)
-OTHER_DATES = [
-    *("03-02-24", "3.2.24", "Feb-24", "2024-02", "Sat, 3 February 2024", "Feb. 3rd, 2024", "03Feb2024"),
-    *("2024年2月3日", "20240203T1200", "03/02/2024, 12:00"),
-]
+OTHER_DATES = ["03-02-24", "3.2.24", "Feb-24", "2024-02", "03/02/2024, 12:00", "29/10/24", "31/02/2024", "2024-02-31"]
 
 
 def spelt(join):
@@ -201,8 +199,18 @@ def test_predict_guesses_no_type(run):
         ),
         (CLEAN.replace(",,", ",?,").replace(",", "\xa0,").encode(), []),
         (CLEAN.replace("2024-03-", "2024 March ").encode(), ["--date-format", "%Y %B %d"]),
+        (CLEAN.replace(",", ";").replace(".", ",").encode(), []),
+        (("sep=;\r\n" + CLEAN.replace(",", ";")).encode("utf-8-sig"), []),
+        *[
+            (re.sub(r"2024-03-(\d\d)", date, CLEAN).encode(), [])
+            for date in (
+                *(r"2024/3/\1", r"\1 Mar 2024", r"\1.03.2024", r"\1.03.24", r"3/\1/2024 12:00 AM", r"\1-Mar-24"),
+                *(r'"Sat, March \1th, 2024"', r"\1Mar2024", r"2024年3月\1日", r"202403\1T0000"),
+            )
+        ],
+        (re.sub(r"2024-03-(\d\d)", r"\1 03 24 0.000", CLEAN).encode(), ["--date-format", "%d %m %y %S.%f"]),
     ],
-    ids=range(20),
+    ids=itertools.count(),
 )
 def test_a_file_as_people_save_it_gives_the_clean_files_model(run, content, flags):
     name = Path("other.csv.gz" if content.startswith(b"\x1f") else "other.csv")
@@ -228,8 +236,6 @@ def test_a_file_as_people_save_it_gives_the_clean_files_model(run, content, flag
         (CLEAN, "predict t.csv t.csv", "not an arraytree model"),
         (CLEAN, "predict absent t.csv", "absent: No such file"),
         (CLEAN.replace("4.5", "four"), "fit t.csv", "'size' of t.csv should hold numbers, but row 4 has 'four'"),
-        (CLEAN.replace(",", ";").replace(".", ","), "fit t.csv", "--decimal ,"),
-        (CLEAN.replace("2024-03-", "2024/3/"), "fit t.csv", "--date-format"),
         (CLEAN + "1,red,2024-01-01,\n", "fit t.csv", "no value in row 25"),
         (CLEAN + "1,red\n", "fit t.csv", "Expected 4 columns"),
         (CLEAN.replace("colour", "size"), "fit t.csv", "two columns named 'size'"),
@@ -243,7 +249,13 @@ def test_a_file_as_people_save_it_gives_the_clean_files_model(run, content, flag
         ("a,b\n", "fit t.csv", "no rows"),
         ("", "fit t.csv", "empty"),
         (column_of([1, 2, 3, *"-" * 9]), "fit t.csv", "'x' of t.csv should hold numbers, but row 4 has '-'"),
-        (column_of(["1,5E-3", "-2,5E-3"]), "fit t.csv", "--decimal ,"),
+        (column_of(["1,234", "12"]), "fit t.csv", "row 1 has '1,234'; it can be read in two ways; pass --decimal ,"),
+        (column_of(["1.5", "2.5", "3,5"]), "fit t.csv", "row 3 has '3,5'"),
+        (column_of(["29/10/2024", "30/10/2024", "10/31/2024"]), "fit t.csv", "row 3 has '10/31/2024'"),
+        (column_of(["28/02/2024", "31/02/2024"]), "fit t.csv --date-format %d/%m/%Y", "row 2 has '31/02/2024'"),
+        ("% Iris\n@RELATION iris\n@ATTRIBUTE a REAL\n@DATA\n1\n", "fit t.csv", "an ARFF file"),
+        ('{"x": 1, "y": 2}\n{"x": 2, "y": 3}\n', "fit t.csv", "is JSON"),
+        ("sunny,hot,no\nrain,hot,yes\nsunny,mild,no\n", "fit t.csv", "such as 'sunny'; add a line of column names"),
         (column_of(["<1", "<1", "<5", 7]), "fit t.csv", "row 1 has '<1'"),
         (column_of(f"{n}.5 kg" for n in range(30)), "fit t.csv", "row 1 has '0.5 kg'"),
         *[(column_of([date] * 2), "fit t.csv", "should hold dates") for date in OTHER_DATES],

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from results import words
+from cli.results import words
 from samples import drifting, numeric
 from sklearn import metrics
 

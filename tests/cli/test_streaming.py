@@ -15,7 +15,7 @@ from cli.results import refusal, words
 from samples import mixed, model_bytes
 
 import arraytree
-from arraytree.data import csv_file, distinct, stream
+from arraytree.data import categories, csv_file, distinct, stream
 from arraytree.data.parquet_file import ParquetFile
 
 ROWS = 120
@@ -96,7 +96,7 @@ def test_batches_change_nothing_in_the_report(run, frame, shrink, name, flags):
 
 
 @pytest.mark.parametrize(
-    ("cells", "categories"),
+    ("cells", "expected"),
     [
         ([""] * 30 + ["a", "b"], ["a", "b"]),
         ([""] * 30 + ["true", "False"], None),
@@ -106,16 +106,17 @@ def test_batches_change_nothing_in_the_report(run, frame, shrink, name, flags):
         (["a"] * 60 + [' "b"', "c"], ["a", "b", "c"]),
     ],
 )
-def test_the_whole_column_decides_its_type(run, shrink, cells, categories):
+def test_the_whole_column_decides_its_type(run, shrink, cells, expected):
     shrink(8)
     Path("t.csv").write_text("x,y,\n" + "".join(f"{cell},{'pq'[row % 2]},\n" for row, cell in enumerate(cells)))
     assert f"Read {len(cells)} rows and 2 columns" in run("fit", "t.csv", "--model", "tree", "-o", "m")[1]
-    assert arraytree.load("m").categories_ == [categories]
+    assert arraytree.load("m").categories_ == [expected]
 
 
 def test_values_are_counted_only_so_far(run, shrink, monkeypatch):
     shrink(8)
     monkeypatch.setattr(distinct, "MOST_COUNTED", 5)
+    monkeypatch.setattr(categories, "MOST_TALLIED", 5)
     write("t.csv", x=[f"k{n}" for n in range(30)] * 2 + list(range(40)), y=["p", "q"] * 50)
     assert "x category (over 5 values)" in words(run("fit", "t.csv", "--model", "tree"))
 

@@ -26,7 +26,6 @@ from sklearn.model_selection import train_test_split
 
 import arraytree
 from arraytree import GradientBoostingRegressor
-from arraytree.estimators.booster import PLAIN_ROUNDS
 
 HIST = BOOSTERS[2:]
 
@@ -267,7 +266,7 @@ def test_a_trial_chooses_the_same_rounds_on_every_device(device, kind):
     X, score = numeric(120, 3)
     model = small(kind, "auto", learning_rate=0.25, max_depth=1, max_bins=8)
     ours, _ = assert_same_as_cpu(model, device, X, target_for(kind, score, 2))
-    assert ours.n_estimators_ != PLAIN_ROUNDS
+    assert ours.n_estimators_ != 100
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "huber", "poisson", "many classes"])

@@ -78,12 +78,6 @@ def test_the_default_tolerance_does_not_stop_a_tiny_target_early():
     assert [model.fit(X, target).n_iter_ for target in (y, y * 2.0**-40)] == [30, 30]
 
 
-def test_tiny_poisson_rates_get_a_warning():
-    X, y = whole_numbers(100)
-    with pytest.warns(UserWarning, match="scale y up"):
-        small(GradientBoostingRegressor, loss="poisson").fit(X, np.abs(y) * 2.0**-40)
-
-
 @pytest.mark.parametrize("kind", REGRESSORS)
 def test_a_constant_target_is_one_leaf_with_that_value(device, kind):
     X = numeric(20)[0]

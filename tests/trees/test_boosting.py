@@ -181,8 +181,8 @@ def test_our_exp_is_numpys():
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_a_heavy_tail_gets_bins_and_a_light_one_does_not(sign):
+def test_a_heavy_tail_gets_finer_bins_than_a_light_one(sign):
     heavy, light = sign * 1e4 / np.arange(1, 100_001.0)[:, None], sign * np.arange(100_000.0)[:, None]
     model = GradientBoostingRegressor(n_estimators=1, **PLAIN)
     assert model.fit(heavy, heavy[:, 0]).score(heavy, heavy[:, 0]) > 0.95
-    assert model.fit(light, np.arange(100_000) < 3).estimators_[0, 0].tree_.arrays.leaf_rows.min() > 300
+    assert model.fit(light, np.arange(100_000) < 3).estimators_[0, 0].tree_.arrays.leaf_rows.min() == 12

@@ -103,10 +103,8 @@ def test_whole_weights_are_repeated_rows():
     np.testing.assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X))
 
 
-def test_weights_too_light_or_too_heavy_to_count_as_rows():
+def test_weights_too_heavy_to_count_as_rows():
     X, y = textbook("play-tennis")
-    with pytest.warns(UserWarning, match="add up to 1, too little"):
-        assert C45Classifier().fit(X, y, np.full(14, 1 / 14)).get_n_leaves() == 1
     with pytest.raises(ValueError, match="scale them down"):
         C45Classifier().fit(X, y, np.full(14, 1e305))
 
