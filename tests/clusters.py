@@ -75,3 +75,7 @@ def unplug():
     """Returns the kernels that were launched, and the memory that the card still holds."""
     _cards.close()
     return set(_cards.card.amounts("launch")), _cards.card.reserved
+
+
+def fail(error, _):
+    raise error

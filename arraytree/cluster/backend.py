@@ -5,7 +5,7 @@ Tables that the client has, such as validation rows, stay with the CPU back end 
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import pairwise
 from queue import SimpleQueue
@@ -25,9 +25,9 @@ from ..machine import thread_count
 from ..trees.grow import ENTRY_BYTES, Finish, grow_trees
 from ..trees.tree import Tree
 from .holder import Machine, describe_worker
-from .link import Sealed
+from .link import Derived, Sealed, WorkerLostError
 from .margins import ClusterMargins
-from .team import Member, Scattered, Team
+from .team import Member, Scattered, Team, dismiss
 from .workspace import ClusterWorkspace
 
 MOST_LEAVES = 4_096  # of a tree whose rows are sharded: past it, histograms outweigh the rows that they sum
@@ -44,22 +44,37 @@ def _map_piece(piece: Sealed, function: Callable[[Array], Any]) -> Sealed:
     return Sealed(CpuBackend(1).map_bins(piece.content, function))
 
 
-def _without_bins(table: BinnedTable) -> BinnedTable:
-    return table._replace(by_row=table.by_row[:0].copy())
+def _ranges(piece: Sealed | None) -> Sealed | None:
+    """The piece without its bins."""
+    return piece and Sealed(piece.content._replace(by_row=piece.content.by_row[:0].copy()))
+
+
+def _some_rows(piece: Sealed, rows: Array | None) -> Sealed:
+    return Sealed(piece.content.some(slice(None) if rows is None else rows))
 
 
 class ClusterBackend(CpuBackend):
     def __init__(self, partitions: Any, device: str, n_jobs: int | None, large: bool) -> None:
         super().__init__(thread_count(n_jobs))
-        self.link = link = partitions.link
-        asked = [link.submit(describe_worker, [], device, n_jobs, large, workers=[worker]) for worker in link.workers]
-        self.machines: list[Machine] = [sealed.content for sealed in link.results(asked)]
+        self.link, self._asking = partitions.link, (device, n_jobs, large)
+        self._meet_workers()
+        self.name, self.batch_multiple = "dask: " + ", ".join(sorted({machine.device for machine in self.machines})), 1
+        self._scattered: list[Scattered] = []
+
+    def _meet_workers(self) -> None:
+        """Those that the cluster has now."""
+        link = self.link
+        self.machines: list[Machine] = []
+        while not self.machines:
+            asked = {own: link.submit(describe_worker, [], *self._asking, workers=[own]) for own in link.enlist()}
+            for worker, future in asked.items():
+                with suppress(WorkerLostError):
+                    self.machines.append(link.fetch(future, worker).content)
+                future.release()
         if other := [machine.address for machine in self.machines if machine.kernels != FINGERPRINT]:
             raise ValueError(
                 f"the Dask worker {other[0]} has another version of arraytree; install the client's on all"
             )
-        self.name, self.batch_multiple = "dask: " + ", ".join(sorted({machine.device for machine in self.machines})), 1
-        self._scattered: list[Scattered] = []
 
     @contextmanager
     def session(self, give_back: bool) -> Iterator[None]:
@@ -71,15 +86,15 @@ class ClusterBackend(CpuBackend):
     def _dismiss(self) -> None:
         for scattered in self._scattered:
             if scattered.team:
-                scattered.team.dismiss()
+                dismiss(scattered.team.members)
         self._scattered.clear()
 
     def batch_bytes(self) -> int:
         return sum(machine.batch_bytes for machine in self.machines)
 
-    def _scatter(self, table: BinnedTable, futures: list[Any], sizes: list[int]) -> BinnedTable:
+    def _scatter(self, table: BinnedTable, pieces: Derived, sizes: list[int]) -> BinnedTable:
         """Note that these pieces are a table's bins. Returns what stands for them: a plain record, for the kernels."""
-        self._scattered.append(Scattered(self.link, table, futures, sizes))
+        self._scattered.append(Scattered(self.link, table, sizes, pieces))
         return self._scattered[-1].table
 
     def _pieces_of(self, table: BinnedTable) -> Scattered:
@@ -89,10 +104,12 @@ class ClusterBackend(CpuBackend):
     def bin(self, table: Table, edges: Edges) -> BinnedTable:
         if not (isinstance(table, PiecedTable) and table.pieces.remote):
             return super().bin(table, edges)
-        futures = table.pieces.submit(*table.calls(partial(_bin_piece, edges), lambda rows: rows))  # type: ignore[attr-defined]
-        ranges = [self.link.submit(lambda own: own and Sealed(_without_bins(own.content)), [f]) for f in futures]
+        partitions: Any = table.pieces
+        pieces = Derived(
+            self.link, lambda: partitions.submit(*table.calls(partial(_bin_piece, edges), lambda rows: rows))
+        )
         whole, sizes = None, []
-        for sealed in self.link.results(ranges):
+        for sealed in self.link.results(lambda: [self.link.submit(_ranges, [piece]) for piece in pieces.futures()]):
             sizes.append(sealed.content.rows if sealed else 0)
             if own := sealed and sealed.content:
                 whole = whole or own
@@ -101,23 +118,23 @@ class ClusterBackend(CpuBackend):
                 )
         if whole is None or sum(sizes) != table.shape[0]:
             raise ValueError("X's partitions changed when Dask computed them again; persist X, and fit again")
-        return self._scatter(whole, futures, sizes)
+        return self._scatter(whole, pieces, sizes)
 
     def take(self, table: BinnedTable, rows: Array) -> BinnedTable:
         scattered = self._pieces_of(table)
-        futures, ends = scattered.futures, scattered.ends
-        places = [place_among(rows, start, stop).rows for start, stop in pairwise(ends)]
-        taken = [
-            self.link.submit(
-                lambda own, rows: Sealed(own.content.some(rows)), [future], slice(None) if own is None else own
-            )
-            for future, own in zip(futures, places, strict=True)
-        ]
-        return self._scatter(table, taken, np.diff(np.searchsorted(rows, ends)).tolist())
+        places = [place_among(rows, start, stop).rows for start, stop in pairwise(scattered.ends)]
+
+        def submit() -> list[Any]:
+            pairs = zip(scattered.futures, places, strict=True)
+            return [self.link.submit(_some_rows, [piece], own) for piece, own in pairs]
+
+        return self._scatter(table, Derived(self.link, submit), np.diff(np.searchsorted(rows, scattered.ends)).tolist())
 
     def map_bins(self, table: BinnedTable, function: Callable[[Array], Result]) -> list[Result]:
-        futures = [self.link.submit(_map_piece, [piece], function) for piece in self._pieces_of(table).futures]
-        return [result for sealed in self.link.results(futures) for result in sealed.content]
+        def submit() -> list[Any]:
+            return [self.link.submit(_map_piece, [piece], function) for piece in self._pieces_of(table).futures]
+
+        return [result for sealed in self.link.results(submit) for result in sealed.content]
 
     def _room(self, machine: Machine, table: BinnedTable, row_bytes: int) -> float:
         """The rows that a worker can hold: as they came, in the CPU's two layouts, and with this much beside."""
@@ -130,10 +147,15 @@ class ClusterBackend(CpuBackend):
         return [m for m in self.machines if table.rows <= self._room(m, table, ROW_BYTES + ENTRY_BYTES * m.threads)]
 
     def _shards(self, table: BinnedTable, row_bytes: int) -> Team:
-        """Each worker has a run of rows, in proportion to its threads."""
         scattered = self._pieces_of(table)
-        if scattered.team:
-            return scattered.team
+        scattered.team = scattered.team or Team(self.link, partial(self._deal, scattered, row_bytes))
+        return scattered.team
+
+    def _deal(self, scattered: Scattered, row_bytes: int, anew: bool) -> list[Member]:
+        """Each worker gets a run of rows, in proportion to its threads."""
+        if anew:
+            self._meet_workers()
+        table = scattered.table
         threads = np.cumsum([0, *(machine.threads for machine in self.machines)])
         runs = [slice(*pair) for pair in pairwise((table.rows * threads // threads[-1]).tolist())]
         shares = [(machine, run) for machine, run in zip(self.machines, runs, strict=True) if run.stop > run.start]
@@ -143,7 +165,7 @@ class ClusterBackend(CpuBackend):
                     f"{run.stop - run.start:,} rows of {table.columns:,} columns are too many for the "
                     f"{machine.memory / 1e9:.3g} GB of {machine.address}; add workers, or limit the rows or columns"
                 )
-        return scattered.hire(shares)
+        return [scattered.hold(machine, run) for machine, run in shares]
 
     def start(self, job: Job) -> Workspace:
         team = self._shards(job.table, ROW_BYTES + ENTRY_BYTES)
@@ -156,10 +178,10 @@ class ClusterBackend(CpuBackend):
 
     def _by_trees(self, job: Job, machines: list[Machine], seeds: Array, finish: Finish) -> Iterator[list[Tree]]:
         """Each of these workers has every row, and grows the next few trees whenever it is idle."""
-        team = self._pieces_of(job.table).hire([(machine, slice(0, job.table.rows)) for machine in machines])
-        team.later("take_job", job)
+        members = [self._pieces_of(job.table).hold(machine, slice(0, job.table.rows)) for machine in machines]
         idle: SimpleQueue[Member] = SimpleQueue()
-        for member in team.members:
+        for member in members:
+            member.later("take_job", job)
             idle.put(member)
 
         def grow(chunk: slice) -> list[Tree]:
@@ -176,8 +198,22 @@ class ClusterBackend(CpuBackend):
             yield from pool.map(grow, slices(len(seeds), min(size, -(-len(seeds) // len(machines)))))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+            dismiss(members)
 
     def grow_trees(self, job: Job, seeds: Array, finish: Finish) -> Iterator[list[Tree]]:
+        """After a loss, the workers that are left grow the trees that are lacking."""
+        losses = 0
+        while len(seeds):
+            try:
+                for trees in self._grow(job, seeds, finish):
+                    seeds, losses = seeds[len(trees) :], 0
+                    yield trees
+            except WorkerLostError as error:
+                self.link.recover(error, losses := losses + 1)
+                self._meet_workers()
+        self._dismiss()  # cross-validation bins each fold anew
+
+    def _grow(self, job: Job, seeds: Array, finish: Finish) -> Iterator[list[Tree]]:
         """By trees for a forest whose bins fit on a worker, since nothing then travels. Else by rows, if it can be."""
         rows, rule = job.table.rows, job.rule
         roomy = self._roomy(job.table)
@@ -195,4 +231,3 @@ class ClusterBackend(CpuBackend):
                 f"the bins of {rows:,} x {job.table.columns:,} cells fit on no single worker, and these trees cannot "
                 f"be grown from shards; {limits}, or give a worker more memory"
             )
-        self._dismiss()  # cross-validation bins each fold anew

@@ -13,7 +13,7 @@ from ..kernels.jit import FINGERPRINT
 from ..kernels.plan import from_row
 from ..trees.grow import Finish, grow_trees
 from ..trees.tree import Tree
-from .link import Sealed, distributed
+from .link import Sealed, WorkerLostError, distributed
 from .share import Share
 
 
@@ -46,11 +46,14 @@ class Holder:
         self.margins: Margins
         self.share: Share
 
-    def run(self, trip: int, calls: Sealed) -> Sealed:
-        """Make the calls, each on this object or on one of its attributes, and return the last one's result."""
+    def run(self, trip: int, calls: Sealed) -> Sealed | Exception:
+        """Make the calls, each on this object or on one of its attributes, and return the last one's result.
+
+        An error that the client could take for one of the connection is returned too.
+        """
         self.trips += 1
         if trip != self.trips:  # Dask made this actor anew
-            raise ConnectionError(f"the Dask worker {self.machine.address} lost its share of the fit")
+            return WorkerLostError(f"the Dask worker {self.machine.address} lost its share of the fit")
         try:
             with self.backend.session(give_back=calls.content[-1][0] == "close"):
                 if trip == 1:
@@ -58,6 +61,8 @@ class Holder:
                 return Sealed([attrgetter(method)(self)(*arguments) for method, arguments in calls.content][-1])
         except DeviceMemoryError as error:
             raise MemoryError(f"on {self.machine.address}, {error}; add workers, or pass device='cpu'") from None
+        except (OSError, KeyError) as error:
+            return error
 
     def close(self) -> None:
         self.__dict__ = {name: self.__dict__[name] for name in ("machine", "backend", "trips")}

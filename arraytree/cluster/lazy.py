@@ -1,12 +1,14 @@
 """Predictions for a Dask collection, as another. They need no client."""
 
 import copy
+import warnings
 from typing import Any
 
 import numpy as np
 
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array
+from .objects import with_objects_kept
 
 
 class _Call:
@@ -16,7 +18,9 @@ class _Call:
         texts = method == "predict" and all(isinstance(label, str) for label in getattr(model, "classes_", [0]))
         self.text_type = "string" if texts else object  # Dask cannot write a column of objects to Parquet
         unknown = np.full((1, model.n_features_in_), np.nan)
-        self.empty = getattr(copy.copy(self.model).set_params(device="cpu"), method)(unknown)[:0]
+        on_cpu = copy.copy(self.model).set_params(device="cpu")
+        with warnings.catch_warnings(action="ignore"):  # that the array has no names
+            self.empty = getattr(on_cpu, method)(unknown)[:0]
 
     def on_array(self, part: Any) -> Array:
         return to_host(getattr(self.model, self.method)(part)) if part.shape[0] else self.empty
@@ -46,6 +50,7 @@ def lazily(model: Any, method: str, X: Any) -> Any:
     call = _Call(model, method)
     shared = dask.delayed(call, pure=False)  # one copy for all partitions
     if hasattr(X, "columns"):
+        [X] = with_objects_kept(X)
         return X.map_partitions(_on_frame, shared, meta=call.on_frame(X._meta))
     if X.ndim != 2:
         raise ValueError(f"X must be a table of rows and columns, but it has {X.ndim} dimensions")

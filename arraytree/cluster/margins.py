@@ -11,12 +11,14 @@ from .team import Team
 class ClusterMargins:
     def __init__(self, team: Team, boosted: Boosted) -> None:
         self.team, self.gradients = team, Gradients(np.empty(0), np.empty(0), 1, count_shift(boosted.table.rows))
-        for member in team.members:
-            margins = None if boosted.margins is None else boosted.margins[member.rows]
-            own = boosted._replace(
-                targets=boosted.targets[member.rows], weights=boosted.weights[member.rows], margins=margins
-            )
-            member.later("start_margins", own, member.rows.start)
+
+        def share(rows: slice) -> tuple[Boosted, int]:
+            margins = None if boosted.margins is None else boosted.margins[rows]
+            return boosted._replace(
+                targets=boosted.targets[rows], weights=boosted.weights[rows], margins=margins
+            ), rows.start
+
+        team.later_by_rows("start_margins", share)
 
     def move(self, move: Move) -> Slopes:
         largest, losses, sums, sampled = zip(*self.team.now("move", move), strict=True)

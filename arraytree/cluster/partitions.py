@@ -9,7 +9,8 @@ import numpy as np
 from ..data.inputs import Pieces, feature_names
 from ..kernels.arrays import adopt, to_host
 from ..kernels.contract import Array, Result
-from .link import Link, Sealed, linked
+from .link import DataLostError, Link, Sealed, linked
+from .objects import with_objects_kept
 
 
 def filled_pieces(futures: list[Any], sizes: list[int]) -> tuple[list[Any], list[int]]:
@@ -22,16 +23,20 @@ class Partitions(Pieces):
     remote = True
 
     def __init__(self, link: Link, futures: list[Any], sizes: list[int], names: list[str] | None, columns: int) -> None:
-        self.link, self.names, self.shape = link, names, (sum(sizes), columns)
+        self.link, self.names, self.columns = link, names, columns
+        self.hold(futures, sizes)
+
+    def hold(self, futures: list[Any], sizes: list[int]) -> None:
+        self.shape = sum(sizes), self.columns
         self.futures, self.ends = filled_pieces(futures, sizes)
 
     def submit(self, function: Callable[[Any, Any], Any], details: Callable[[int, int], Any]) -> list[Any]:
         """As `map`, but the results stay on the workers."""
-        sent = self.link.send(Sealed(function))
+        sent = self.link.share(function)
         return [self.link.submit(sent, [piece], details(*self.ends[n : n + 2])) for n, piece in enumerate(self.futures)]
 
     def map(self, function: Callable[[Any, Any], Result], details: Callable[[int, int], Any]) -> Iterator[Result]:
-        return self.link.results(self.submit(function, details))
+        return self.link.results(lambda: self.submit(function, details))
 
 
 class _Head(NamedTuple):
@@ -84,6 +89,7 @@ def from_dask(X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Partitions, 
 
     if X.ndim != 2:
         raise ValueError(f"X must be a table of rows and columns, but it has {X.ndim} dimensions")
+    X, y, sample_weight = with_objects_kept(X, y, sample_weight)
     given = {"y": y, "sample_weight": sample_weight}
     named = {role: value for role, value in given.items() if isinstance(value, str)}
     if named and not hasattr(X, "columns"):
@@ -99,7 +105,8 @@ def from_dask(X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Partitions, 
         computed = iter([*map(link.own, link.client.compute([task for own in tasks.values() for task in own]))])
         futures = {role: [next(computed) for _ in own] for role, own in tasks.items()}
         pieces = futures.pop("pieces")
-        heads = {role: [sealed.content for sealed in link.results(own)] for role, own in futures.items()}
+        heads = {role: [sealed.content for sealed in link.results(own.copy)] for role, own in futures.items()}
+        del futures
         ours = heads.pop("X")
         given |= {role: _whole(ours, place) for place, role in enumerate(named)}
         for role, own in heads.items():
@@ -114,10 +121,19 @@ def from_dask(X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Partitions, 
 def spread(stream: Any) -> Iterator[Partitions]:
     """A Stream's pieces, which this process reads and deals out to the current client's workers."""
     with linked() as link:
-        futures: list[Any] = []
-        sizes, workers = [], link.workers
-        for piece in stream:
-            link.check_workers(None)
-            futures.append(link.send(piece, workers[len(futures) % len(workers)]))
-            sizes.append(len(piece))
-        yield Partitions(link, futures, sizes, stream.names, len(stream.names))
+        partitions = Partitions(link, [], [], stream.names, len(stream.names))
+
+        def send() -> None:
+            futures: list[Any] = []
+            sizes, workers, partitions.futures = [], link.enlist(), []
+            for piece in stream:
+                futures.append(link.send(piece, workers[len(futures) % len(workers)]))
+                sizes.append(len(piece))
+            partitions.hold(futures, sizes)
+
+        link.send_again = send
+        try:
+            send()
+        except DataLostError as error:
+            link.recover(error, 1)
+        yield partitions

@@ -1,15 +1,23 @@
-"""The actors that hold a table's bins, one a worker, and calling them all at once."""
+"""The actors that hold a table's bins, one a worker: calling them all at once, and replacing them if one is lost."""
 
+import copy
 from bisect import bisect_left, bisect_right
+from collections.abc import Callable
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any
 
 from ..kernels.contract import BinnedTable
 from .holder import Holder, Machine
-from .link import Link, Sealed
+from .link import PATIENCE_SECONDS, Derived, Link, Sealed, WorkerLostError
 from .partitions import filled_pieces
 
 CLOSING_SECONDS = 0.2
+# These calls make earlier ones needless for a replay: each, those whose names start with one of its prefixes.
+_SUPERSEDES = {"start_margins": ("",), "start_round": ("start_round", "share."), "share.draw": ("share.",)}
+_ONLY_READING = ("margins.count_digits", "margins.fetch")
+
+Call = tuple[str, Callable[[slice], tuple[Any, ...]]]  # a Holder's method, and its arguments for some rows
 
 
 class Member:
@@ -24,62 +32,117 @@ class Member:
         """It goes with the next trip."""
         self.waiting.append((method, arguments))
 
+    def _lost(self) -> WorkerLostError:
+        return WorkerLostError(f"the Dask worker {self.machine.address} lost its share of the fit")
+
     def start_trip(self) -> Any:
-        actor = self.actor = self.actor or self.link.fetch(self.future)
+        actor = self.actor = self.actor or self.link.fetch(self.future, self.machine.address)
         calls, self.waiting, self.trips = self.waiting, [], self.trips + 1
-        if self.future.status != "finished":
-            raise ConnectionError(f"the Dask worker {self.machine.address} lost its share of the fit; fit again")
-        return actor.run(self.trips, Sealed(calls))
+        with suppress(RuntimeError):  # Dask's word for a lost actor
+            if self.future.status == "finished":
+                return actor.run(self.trips, Sealed(calls))
+        raise self._lost()
 
     def end_trip(self, trip: Any) -> Any:
         """The last call's result."""
-        return self.link.result(trip.result, self.future).content
+        while True:
+            try:
+                reply = trip.result(PATIENCE_SECONDS)
+                break
+            except TimeoutError:  # Dask would wait for ever for a lost actor
+                self.link.check_worker(self.machine.address)
+                if self.future.status != "finished":
+                    raise self._lost() from None
+            except (OSError, CancelledError, KeyError) as error:  # the last, from a worker that has dropped the actor
+                raise self._lost() from error
+        if isinstance(reply, Exception):
+            raise reply
+        return reply.content
+
+    def dismiss(self) -> None:
+        """A GPU's memory is given back only when its actor is told. One that is busy or lost is not waited for."""
+        self.waiting = [("close", ())]
+        with suppress(OSError, RuntimeError, CancelledError, KeyError):
+            if self.actor:
+                self.start_trip().result(CLOSING_SECONDS)
+        with suppress(OSError, RuntimeError):  # releasing would not do: the Actor has a future of its own
+            self.future.cancel()
 
 
 class Team:
-    def __init__(self, members: list[Member]) -> None:
-        self.members = members
+    """Members that each have a run of the rows.
+
+    It keeps the calls that have made their state: a booster's finished rounds as their trees and steps alone, and the
+    levels of the current round or batch. After a loss, the rows are dealt out anew and those calls are made again.
+    Results are sums of integers, so the new runs do not show.
+    """
+
+    def __init__(self, link: Link, hire: Callable[[bool], list[Member]]) -> None:
+        """`hire` is told whether the workers may have changed."""
+        self.link, self.hire, self.hired = link, hire, False
+        self.members: list[Member] = []
+        self.made: list[Call] = []
+
+    def later_by_rows(self, method: str, arguments: Callable[[slice], tuple[Any, ...]]) -> None:
+        if prefixes := _SUPERSEDES.get(method):
+            self.made = [call for call in self.made if not call[0].startswith(prefixes)]
+        if self.made and self.made[-1][0] in _ONLY_READING:
+            self.made.pop()
+        self.made.append((method, arguments))
+        for member in self.members:
+            member.later(method, *arguments(member.rows))
 
     def later(self, method: str, *arguments: Any) -> None:
-        for member in self.members:
-            member.later(method, *arguments)
+        kept = copy.deepcopy(arguments)  # the caller reuses its arrays
+        self.later_by_rows(method, lambda _: kept)
 
     def trip(self) -> list[Any]:
-        trips = [member.start_trip() for member in self.members]
-        return [member.end_trip(trip) for member, trip in zip(self.members, trips, strict=True)]
+        losses = 0
+        while True:
+            try:
+                if losses or not self.hired:
+                    self._replace_members()
+                trips = [member.start_trip() for member in self.members]
+                return [member.end_trip(trip) for member, trip in zip(self.members, trips, strict=True)]
+            except WorkerLostError as error:
+                self.link.recover(error, losses := losses + 1)
+
+    def _replace_members(self) -> None:
+        dismiss(self.members)
+        anew, self.hired = self.hired, True
+        self.members += self.hire(anew)
+        for member in self.members:
+            for method, arguments in self.made:
+                member.later(method, *arguments(member.rows))
 
     def now(self, method: str, *arguments: Any) -> list[Any]:
         self.later(method, *arguments)
         return self.trip()
 
-    def dismiss(self) -> None:
-        """A GPU's memory is given back only when its actor is told. One that is busy or lost is not waited for."""
-        for member in self.members:
-            member.waiting = [("close", ())]
-            with suppress(OSError, RuntimeError):
-                if member.actor:
-                    member.start_trip().result(CLOSING_SECONDS)
-            with suppress(OSError, RuntimeError):  # releasing would not do: the Actor has a future of its own
-                member.future.cancel()
+
+def dismiss(members: list[Member]) -> None:
+    while members:
+        members.pop().dismiss()
 
 
 class Scattered:
     """The bins of a table, in pieces on the workers, and the team that holds them once one is hired."""
 
-    def __init__(self, link: Link, table: BinnedTable, futures: list[Any], sizes: list[int]) -> None:
-        """`table` has no bins, and stands for these on the client. The futures are BinnedTables, by row alone."""
-        self.link, self.table = link, table._replace(rows=sum(sizes))
-        self.futures, self.ends = filled_pieces(futures, sizes)
+    def __init__(self, link: Link, table: BinnedTable, sizes: list[int], pieces: Derived) -> None:
+        """`table` has no bins, and stands for these on the client. The pieces are BinnedTables, by row alone."""
+        self.link, self.table, self.sizes, self.pieces = link, table._replace(rows=sum(sizes)), sizes, pieces
+        self.ends = filled_pieces(sizes, sizes)[1]
         self.team: Team | None = None
+
+    @property
+    def futures(self) -> list[Any]:
+        """Of the pieces that have rows."""
+        return filled_pieces(self.pieces.futures(), self.sizes)[0]
 
     def hold(self, machine: Machine, rows: slice) -> Member:
         """Dask brings the worker the pieces that have these rows."""
         first, last = bisect_right(self.ends, rows.start) - 1, bisect_left(self.ends, rows.stop)
         own = Sealed((machine, self.table, slice(rows.start - self.ends[first], rows.stop - self.ends[first])))
         options = {"actor": True, "workers": [machine.address], "pure": False}
-        future = self.link.client.submit(Holder, own, *self.futures[first:last], **options)
+        future = self.link.start(Holder, own, *self.futures[first:last], **options)
         return Member(self.link, machine, rows, future)
-
-    def hire(self, shares: list[tuple[Machine, slice]]) -> Team:
-        self.team = Team([self.hold(machine, rows) for machine, rows in shares])
-        return self.team

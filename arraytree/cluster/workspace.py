@@ -6,6 +6,7 @@ whose drawn columns are all constant, takes another.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -47,12 +48,14 @@ class ClusterWorkspace:
         self.cells = self.spare = np.empty((0, self.size), np.int64)  # this level's and the last's
         self.scale = None if job.boosted else root_scale(job.targets, scanner.threads)
         urn, sampling = sample.make_urn(job.sampling, scanner.threads), job.sampling._replace(chances=np.empty(0))
-        for member in team.members:
-            values, weights = (array[member.rows] for array in job.targets[:2])
+        scale = self.scale
+
+        def share(rows: slice) -> tuple[Any, ...]:
+            values, weights = (array[rows] for array in job.targets[:2])
             own = job._replace(targets=job.targets._replace(values=values, weights=weights), sampling=sampling)
-            member.later(
-                "start_share", own, member.rows.start, urn.around(member.rows) if urn.draws else None, self.scale
-            )
+            return own, rows.start, urn.around(rows) if urn.draws else None, scale
+
+        team.later_by_rows("start_share", share)
 
     def _begin(self, scale: Scale, seeds: Array) -> ClusterFrontier:
         self.leaves: list[Array] = []

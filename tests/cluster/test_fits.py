@@ -1,6 +1,8 @@
 """A fit on a cluster gives the bytes of one in memory."""
 
 import copy
+from datetime import date
+from decimal import Decimal
 
 import dask
 import dask.dataframe as dd
@@ -15,6 +17,7 @@ from samples import (
     LOSSES,
     TREES,
     boosting_problem,
+    drifting,
     mixed,
     model_bytes,
     numeric,
@@ -184,3 +187,35 @@ def test_lazy_text_labels_can_be_written_to_parquet(tmp_path):
     with dask.config.set(scheduler="synchronous"):
         C45Classifier().fit(X, labels).predict(dd.from_pandas(X, 2)).to_frame().to_parquet(tmp_path)
     assert pd.read_parquet(tmp_path)["predict"].tolist() == labels
+
+
+def test_columns_of_objects_mean_what_they_do_in_memory(client):
+    rng = np.random.default_rng(0)
+    days, cents, flags = rng.integers(1, 29, 200), rng.integers(0, 9, 200), rng.choice([True, False, None], 200)
+    X = pd.DataFrame(
+        {"day": [date(2024, 2, day) for day in days], "price": map(Decimal, cents.tolist()), "flag": flags}
+    )
+    y = days + cents + (flags == True)  # noqa: E712 (among objects)
+    frame, expected = dd.from_pandas(X.assign(y=y), 3), TREES[1]().fit(X, y)
+    for table, target in ((frame, "y"), (frame.drop(columns="y"), frame.y), (cut(X), y)):
+        assert model_bytes(TREES[1]().fit(table, target)) == model_bytes(expected)
+    assert expected.predict(frame).compute().tolist() == expected.predict(X).tolist()
+    as_text = TREES[1]().fit(frame[frame.flag == "True"], "y")
+    assert as_text.tree_.n_node_samples[0] == np.count_nonzero(flags)
+
+
+def test_runs_copies_and_identifiers_go_by_the_whole_table(same):
+    X, y = drifting(300)
+    X = pd.DataFrame(X).add_prefix("x").assign(key=[f"k{n}" for n in range(300)], text=lambda X: X.x0.map(repr))
+    X, y = pd.concat([X] * 2, ignore_index=True), np.tile(y, 2)
+    for model in (small(BOOSTERS[1], 9, n_iter_no_change=2, max_depth=2), small(TREES[1], ccp_alpha="cv", cv=2)):
+        with pytest.warns(UserWarning, match="'key' looks like an ID"):
+            assert same(model, X, y).categories_ == [None] * 6
+
+
+def test_an_ordered_categorical_keeps_its_order(same):
+    X, y = mixed(200)
+    X["few"] = pd.Categorical.from_codes(X.few, list("zxwyv"), ordered=True)
+    assert same(small(BOOSTERS[1], monotonic_cst={"few": 1}), X, y + X.few.cat.codes.to_numpy()).categories_[4] == list(
+        "zxwyv"
+    )

@@ -1,18 +1,24 @@
 """Workers that have a GPU, too little memory or another version, or that die."""
 
 import contextlib
+import functools
 import os
 import signal
 import subprocess
 import sys
 import time
 
+import dask
+import dask.array as da
+import pyarrow as pa
 import pytest
-from clusters import assert_nothing_is_left, connected, cut, plug_in_a_card, sorted_problem, unplug
+from clusters import assert_nothing_is_left, connected, cut, fail, plug_in_a_card, sorted_problem, unplug
 from samples import BOOSTERS, FORESTS, TREES, model_bytes, numeric, small
+from sklearn.base import clone
 
 from arraytree import C45Classifier
 from arraytree.cluster import backend, partitions, team
+from arraytree.data import stream
 from arraytree.estimators import base
 
 pytestmark = pytest.mark.slow
@@ -131,36 +137,97 @@ def own_client():
         yield client
 
 
+@pytest.fixture
+def kill_at(own_client, monkeypatch):
+    """Kills a worker's process at the given call of a method. Returns the list of the calls' arguments."""
+
+    def kill_at(owner, step, calls, workers=1):
+        original, made = getattr(owner, step), []
+        victims = [pid for _, pid in sorted(own_client.run(os.getpid).items())[:workers]]
+
+        def killing(*arguments):
+            made.append(arguments)
+            for victim in victims if len(made) == calls else ():
+                os.kill(victim, signal.SIGKILL)
+            return original(*arguments)
+
+        monkeypatch.setattr(owner, step, killing)
+        return made
+
+    return kill_at
+
+
 @pytest.mark.parametrize(
-    ("model", "owner", "step", "calls"),
+    ("model", "owner", "step", "calls", "workers"),
     [
-        (small(BOOSTERS[1], 3), team.Member, "start_trip", 14),
-        (small(FORESTS[1], 12), team.Member, "start_trip", 2),
-        (small(TREES[1], max_depth=3, max_bins=9), team.Scattered, "hold", 1),
-        (small(TREES[1], max_depth=3, max_bins=9), partitions.Partitions, "submit", 2),
+        (small(BOOSTERS[1], 6, max_depth=3, subsample=0.7), team.Member, "start_trip", 46, 1),
+        (small(BOOSTERS[3], 3, loss="huber", max_leaf_nodes=4, early_stopping=True), team.Member, "start_trip", 151, 2),
+        (small(FORESTS[1], 12), team.Member, "start_trip", 5, 1),
+        (small(FORESTS[1], 1, max_depth=4, oob_score=True), team.Member, "start_trip", 7, 1),
+        (small(TREES[1], max_depth=3, max_bins=9), team.Scattered, "hold", 1, 1),
+        (small(TREES[1], max_depth=3, max_bins=9), partitions.Partitions, "submit", 2, 1),
     ],
-    ids=["in a level", "among trees", "before its shard", "before the bins"],
+    ids=["in a round", "every worker", "among trees", "in a level", "before its shard", "before the bins"],
 )
-def test_after_a_worker_is_killed_the_fit_ends_right_or_says_why(own_client, monkeypatch, model, owner, step, calls):
-    (X, y), original, count = numeric(600), getattr(owner, step), []
-    client, expected = own_client, model_bytes(model.fit(X, y))
-    (address, victim), *others = sorted(client.run(os.getpid).items())
+@pytest.mark.filterwarnings("ignore:.*never out of bag")
+def test_a_fit_goes_on_after_a_worker_is_killed(own_client, kill_at, model, owner, step, calls, workers):
+    X, y = numeric(600)
+    expected, made = model_bytes(model.fit(X, y)), kill_at(owner, step, calls, workers)
+    assert model_bytes(clone(model).fit(cut(X), y)) == expected
+    assert len(made) > calls - (step == "submit")
+    own_client.wait_for_workers(2, timeout=60)
+    assert_nothing_is_left(own_client)
 
-    def killing(*arguments):
-        count.append(1)
-        if len(count) == calls:
-            os.kill(victim, signal.SIGKILL)
-        return original(*arguments)
 
-    monkeypatch.setattr(owner, step, killing)
-    try:
-        model.fit(cut(X), y)
-    except ConnectionError as error:
-        assert "fit again" in str(error)  # noqa: PT017 (either end is right)
-    assert (len(count) >= calls, model_bytes(model)) == (True, expected)
-    for _ in range(6_000):  # the fit may hear of the death before the scheduler does
-        if address not in client.nthreads():
-            break
-        time.sleep(0.01)
-    assert_nothing_is_left(client, [other for other, _ in others])
-    assert model_bytes(model.fit(cut(X), y)) == expected
+def test_finished_rounds_are_not_grown_again(kill_at, methods):
+    kill_at(team.Member, "start_trip", 150)
+    watched = []
+    small(BOOSTERS[1], 20, max_depth=3).fit(*map(cut, numeric(600)), monitor=lambda n, *_: watched.append(n))
+    assert watched == list(range(20))
+    assert methods.count("start_round") <= 2 * 21
+
+
+def test_rows_that_this_process_dealt_out_are_sent_again(kill_at, monkeypatch):
+    monkeypatch.setattr(stream, "PIECE_CELLS", 500)
+    X, y = numeric(600)
+    table, model = pa.table(list(X.T), list("abcde")), small(BOOSTERS[1], 6, max_depth=3)
+    expected, made = model_bytes(model.fit(table, y)), kill_at(team.Member, "start_trip", 30)
+    with partitions.spread(stream.Stream(lambda _: table.to_batches(100), table.column_names)) as spread:
+        assert model_bytes(clone(model).fit(spread, y)) == expected
+        assert (spread.link.sendings > 0, len(made) > 30) == (True, True)
+
+
+def test_data_that_is_gone_is_named(own_client, kill_at):
+    X, y = numeric(600)
+    futures = own_client.scatter([X[:300], X[300:]], workers=sorted(own_client.nthreads())[:1])
+    X = da.concatenate([da.from_delayed(dask.delayed(future), (300, 5), X.dtype) for future in futures])
+    kill_at(team.Member, "start_trip", 9, workers=2)
+    with pytest.raises(ConnectionError, match="cannot be computed again; make X anew"):
+        small(BOOSTERS[1]).fit(X, y)
+
+
+@pytest.mark.parametrize("kind", [TimeoutError, OSError, ConnectionResetError])
+def test_a_tasks_own_error_is_raised_as_it_is(client, kind):
+    X, y = numeric(50)
+    with pytest.raises(kind, match=r"^the source is slow$"):
+        TREES[1]().fit(cut(X).map_blocks(functools.partial(fail, kind("the source is slow")), meta=X[:0]), y)
+
+
+@pytest.mark.parametrize("least", [0, 1])
+def test_an_adaptive_or_idle_cluster_keeps_its_workers_until_the_fit_ends(least):
+    (X, y), model, seen = numeric(600), small(BOOSTERS[1], 3, max_depth=2), []
+    with connected(2 * least) as client:
+        scheduler = client.cluster.scheduler
+
+        def dawdle(*_):
+            seen.append(set(client.nthreads()))
+            client.cluster.adapt(minimum=least, maximum=2, interval="50ms", wait_count=1)
+            scheduler.idle_timeout = 0.2
+            time.sleep(0.7)
+
+        if not least:
+            client.cluster.adapt(minimum=0, maximum=1, interval="50ms")
+        found = clone(model).fit(cut(X), y, monitor=dawdle)
+        scheduler.idle_timeout = None
+    assert seen[0] == seen[-1]
+    assert model_bytes(found) == model_bytes(model.fit(X, y))
