@@ -120,7 +120,7 @@ def read_problem(
         )
     gathered = [target, weight] if weight else [target]
     index = names[0] if names[0] in UNNAMED and names[0] == files.names[0] and names[0] not in codes else None
-    censuses, whole = _first_pass(files, names + gathered, gathered + [index] * bool(index))
+    censuses, whole = _first_pass(files, names + gathered, [*gathered, index] if index else gathered)
     formats = _settle_formats(censuses)
     files.expect(formats)
     whole = replace(whole, spelling=files.spelling)

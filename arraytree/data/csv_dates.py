@@ -72,7 +72,7 @@ def looks_of_dates(cells: Any) -> tuple[Array, dict[str, Array]]:
 
 
 def _says_its_order(lengths: Array) -> Array:
-    return (lengths[:2] >= 3).any(axis=0)
+    return (lengths[0] >= 3) | (lengths[1] >= 3)
 
 
 def as_iso(cells: Any, order: str | None) -> Any:

@@ -58,7 +58,7 @@ def _one_way(before: Array, after: Array, odds: int) -> Array:
 
 def _grouped(values: Array) -> bool:
     """Whether equal values mostly stand together."""
-    return 0 < np.count_nonzero(values[1:] != values[:-1]) < 1.5 * len(np.unique(values))
+    return bool(0 < np.count_nonzero(values[1:] != values[:-1]) < 1.5 * len(np.unique(values)))
 
 
 def _breaks(bins: Array, grouped: bool) -> Array:
@@ -151,4 +151,4 @@ def find_series(
         return series
     measured = ~keys & np.array([len(np.unique(column)) >= MANY_VALUES for column in bins.T])
     features = zip(*(own.T[measured] for own in (bins[within], following[within], read(apart))), strict=True)
-    return series if any(_alike(*feature, ALIKE_FEATURES) for feature in features) else None
+    return series if any(_alike(own, near, far, ALIKE_FEATURES) for own, near, far in features) else None

@@ -146,7 +146,7 @@ def boosting_rule(model: Any, loss: Loss, units: Units, rows: int, total_weight:
             model.l1_regularization,
             model.min_impurity_decrease * sampled * total_weight,
         ]
-        in_units = np.array(amounts, np.float64) * units.count
+        in_units = np.array(amounts, np.float64) * units.event
         exponents = units.weight + units.gradient * np.array([0, 0, 1, 2])
         min_weight, l2, l1, min_gain = np.minimum(np.ldexp(in_units, -exponents), 1e300).tolist()
     return SplitRule(

@@ -225,7 +225,7 @@ class Rounds:
         if self.judged in self.scorers:
             return tol
         most = tol * abs(first_merit) if tol == self.model._relative_tol and not self.loss.linked else math.inf
-        return float(min(scaled(tol * self.units.count, -self.units.loss), most))
+        return float(min(scaled(tol * self.units.event, -self.units.loss), most))
 
     def run(self, seeds: Iterable[int], count: int, monitor: Any) -> None:
         """Add rounds until there are `count`, or until the monitor or early stopping ends them."""

@@ -10,6 +10,9 @@ from .onnx_columns import input_names, read_columns
 from .onnx_graph import Graph
 from .onnx_trees import add_trees
 
+# onnxruntime loads a tree by recursion, at about 700 bytes a level, on a stack that usually has 8 MB.
+MOST_DEPTH = 10_000
+
 
 def _predict_number(graph: Graph, scores: str, link: str) -> None:
     if link == EXP:
@@ -38,6 +41,11 @@ def to_onnx(model: Any, *, assume_known: bool = False) -> Any:
     It gives `label` and `probabilities`, or `prediction`. `assume_known` exports C4.5 for rows without unknown values.
     """
     ensemble = Ensemble(model, assume_known)
+    if (depth := max(tree.max_depth for tree in model._trees())) > MOST_DEPTH:
+        raise ValueError(
+            f"this model has a tree of depth {depth:,}, and onnxruntime crashes on one far over {MOST_DEPTH:,}; "
+            "set max_depth, or export it to Treelite, SQL or JSON"
+        )
     graph = Graph(Names(input_names(ensemble.schema)))
     scores = add_trees(graph, read_columns(graph, ensemble.schema), ensemble)
     if ensemble.boosted:

@@ -50,8 +50,8 @@ class Units(NamedTuple):
     weight: int
     gradient: int  # of a row of weight 1
     loss: int
-    # Penalties and tolerances are meant for counts. This is what one count is worth, where a Poisson target is a rate.
-    count: float = 1.0
+    # Penalties and tolerances are meant for counts. This is what one event adds, where a Poisson target is a rate.
+    event: float = 1.0
 
 
 def make_loss(name: str, alpha: float, classes: Array | None) -> Loss:

@@ -111,3 +111,13 @@ def test_grid_search(gpu, kind, y_on_gpu):
 def test_a_bad_target_is_named(gpu):
     with pytest.raises(ValueError, match=r"missing value \(NaN\) in row 1"):
         DecisionTreeRegressor().fit(gpu.cupy.zeros((2, 1)), gpu.cupy.asarray(np.array([0, np.nan])))
+
+
+def test_marks_and_float32_categories_hold_on_the_gpu(gpu):
+    import cupy
+
+    X = np.array([[1, 0.1], [np.nan, 0.1], [1, 0.2], [np.nan, 0.2]])
+    model = DecisionTreeRegressor(categorical_features=[1]).fit(X, np.arange(4))
+    model._schema.missing_marks.append("-999")
+    written = cupy.asarray(np.nan_to_num(X, nan=-999).astype(np.float32))
+    assert model.predict(written).get().tolist() == [0, 1, 2, 3]

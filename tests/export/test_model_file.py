@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from export.old_columns import old_columns
 from samples import BOOSTERS, FORESTS, ROOT, TREES, mixed, model_bytes, small, target_for
 
 import arraytree
@@ -107,6 +108,18 @@ def test_files_of_format_version_1_still_predict_the_same(name, tmp_path):
     assert model.predict(penguins[::8]).tolist() == json.loads((PINNED / "predictions.json").read_text())[name]
     model.save(tmp_path / "m")
     assert model_bytes(arraytree.load(tmp_path / "m")) == model_bytes(model)
+
+
+def test_a_file_of_version_1_keeps_its_columns_kinds_and_skips_new_checks():
+    model, (X, _) = arraytree.load(PINNED / "columns.arraytree"), old_columns()
+    expected = json.loads((PINNED / "predictions.json").read_text())["columns"]
+    assert model._schema.kinds == ["category"] * 4 + ["date", "number"]
+    naive, float_edges = (
+        X.when.dt.tz_convert(None),
+        X.band.cat.rename_categories(X.band.cat.categories.astype("interval[float64, left]")),
+    )
+    for own in (X, X.assign(when=naive, band=float_edges)):
+        assert model.predict(own[::4]).tolist() == expected
 
 
 def test_column_formats_and_the_name_of_the_scoring_are_saved(tmp_path):

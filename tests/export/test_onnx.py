@@ -82,3 +82,17 @@ def test_a_model_over_the_size_limit_is_refused(monkeypatch):
     monkeypatch.setattr(onnx_graph, "MOST_BYTES", int(0.97 * size))
     with pytest.raises(ValueError, match="limit of 2 GiB; export it to Treelite"):
         to_onnx(model)
+
+
+def test_a_tree_too_deep_for_onnxruntime_is_refused():
+    X, y = np.arange(10_002.0)[:, None], np.arange(10_002) % 2
+    with pytest.raises(ValueError, match=r"depth 10,001.*Treelite"):
+        to_onnx(DecisionTreeClassifier(max_bins=None).fit(X, y))
+
+
+def test_the_graph_itself_reads_marked_numbers_and_float32_categories():
+    X = pd.DataFrame({"v": [1, 2, 8, np.nan] * 2, "rate": pd.Categorical([0.1] * 4 + [0.2] * 4)})
+    model = DecisionTreeRegressor().fit(X, np.arange(8.0))
+    model._schema.missing_marks.append("-999")
+    inputs = {"v": X.v.fillna(-999).to_numpy(), "rate": X.rate.to_numpy(np.float32).astype(float)}
+    assert session_of(to_onnx(model)).run(None, inputs)[0].tolist() == list(range(8))

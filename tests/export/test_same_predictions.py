@@ -300,3 +300,23 @@ def test_any_small_table(problem):
         X = X.fillna({"u": 0.0, "v": 0.0, "text": "a"})
     for runtime in RUNTIMES:
         check(runtime, model, X)
+
+
+@every_runtime
+def test_marked_numbers_and_float32_categories(runtime):
+    X = pd.DataFrame({"v": [1, 2, 8, np.nan] * 2, "rate": pd.Categorical([0.1] * 4 + [0.2] * 4)})
+    model = DecisionTreeRegressor().fit(X, np.arange(8.0))
+    model._schema.missing_marks.append("-999")
+    written = X.assign(v=X.v.fillna(-999), rate=X.rate.astype(np.float32))
+    assert model.predict(written).tolist() == list(range(8))
+    assert_predicts_alike(runtime, model, written)
+
+
+@every_runtime
+@pytest.mark.parametrize("kind", [FORESTS[1], BOOSTERS[1]])
+def test_constrained_ordered_categories(runtime, kind):
+    X, score = mixed(150)
+    X["few"] = pd.Categorical.from_codes(X.few - 1, list("zxy"), ordered=True)
+    model = small(kind, monotonic_cst={"few": 1}, max_depth=4).fit(X, score + 2 * X.few.cat.codes)
+    assert model.feature_importances_[4] > 0.1
+    assert_predicts_alike(runtime, model, X)

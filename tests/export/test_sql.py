@@ -123,8 +123,10 @@ def test_sqlite_reads_dates_in_each_iso_form():
     model = stump(values=pd.to_datetime(["2024-05-01 09:59:59.9998", "2024-05-01 10:00:00.0000"]))
     before = ["2024-05-01", "2024-05-01 09:59:59.99985", "2024-05-01T11:59+02:00", "2024-05-01T09:59:59.9999Z"]
     after = ["2024-05-02", "2024-05-01 10:00", "2024-05-01T04:59:59.99995-05:00"]
+    before += ["2024-05-01 10:59:59+01", "2024-05-01T10:59:59.5+0100", "2024-05-01 15:29+0530"]
+    after += ["2024-05-01 09:00-01", "2024-05-01T11:00:00.25+01", "2024-05-01 08:30:00-0130"]
     with connect("sqlite", pa.table({"x": before + after})) as connection:
-        assert connection.execute(to_sql(model, "data", dialect="sqlite")).fetchall() == [(10,)] * 4 + [(20,)] * 3
+        assert connection.execute(to_sql(model, "data", dialect="sqlite")).fetchall() == [(10,)] * 7 + [(20,)] * 6
 
 
 @both
