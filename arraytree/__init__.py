@@ -40,7 +40,7 @@ from .trees.tree import Tree
 estimators.base.TreeModel._write_file = export.model_file.save
 estimators.tree.SingleTree._notebook_picture = explain.plot.notebook_picture
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BinnedData",
