@@ -15,7 +15,7 @@ from ..data.cells import fit_column, new_census, predict_column
 from ..data.census import Census
 from ..data.columns import cast_text, kind_of
 from ..data.files import Files
-from ..data.identifiers import UNNAMED, are_row_numbers, is_index_name
+from ..data.identifiers import are_row_numbers, is_index_name, is_unnamed
 from ..data.schema import CATEGORY, NUMBER, UNUSED, Schema
 from ..data.stream import Stream
 from ..kernels.contract import Array
@@ -82,13 +82,14 @@ def _first_pass(files: Files, names: list[str], gathered: list[str]) -> tuple[di
     return censuses, concatenated(parts)
 
 
-def _settle_formats(censuses: dict[str, Census]) -> dict[str, dict[str, str]]:
-    """Where the other columns all have decimal commas, 1,234 has one too, and 1.234 is over a thousand."""
+def _settle_formats(censuses: dict[str, Census], semicolons: bool) -> dict[str, dict[str, str]]:
+    """Beside columns of decimal commas, 1,234 has one too. Between semicolons, 1.234 may be over a thousand."""
     numeric = [census for census in censuses.values() if census.kind() == NUMBER]
-    if {census.proven_mark() for census in numeric} - {None} == {","}:
-        for census in numeric:
-            census.known = {"decimal": ",", "thousands": "."}
-    return {name: found for name, census in censuses.items() if (found := census.format())}
+    marks = {census.proven_mark() for census in numeric} - {None}
+    for census in numeric if "." not in marks else ():
+        census.known = ({"decimal": ","} if marks else {}) | ({"thousands": "."} if semicolons else {})
+    formats = {name: census.format() for name, census in censuses.items()}
+    return {name: own for name, own in formats.items() if own}
 
 
 def formats_by_column(names: list[str], roles: Roles) -> dict[int, dict[str, str]]:
@@ -109,6 +110,8 @@ def read_problem(
     task: Task,
 ) -> tuple[Problem, Roles]:
     """From the flags of these names, in one pass."""
+    if target is None:
+        files.require_names("name the target with --target")
     target = files.names[-1] if target is None else files.find(target, "named by --target")
     weight = weight and files.find(weight, "named by --weight")
     if weight == target:
@@ -119,12 +122,12 @@ def read_problem(
             f"{files.path} has no column to learn from beside the target {target!r}; check --ignore and --delimiter"
         )
     gathered = [target, weight] if weight else [target]
-    index = names[0] if names[0] in UNNAMED and names[0] == files.names[0] and names[0] not in codes else None
-    censuses, whole = _first_pass(files, names + gathered, [*gathered, index] if index else gathered)
-    formats = _settle_formats(censuses)
+    unnamed = [name for name in names if is_unnamed(name, int(name != files.names[0])) and name not in codes]
+    censuses, whole = _first_pass(files, names + gathered, gathered + unnamed)
+    formats = _settle_formats({name: own for name, own in censuses.items() if name not in codes}, files.semicolons)
     files.expect(formats)
     whole = replace(whole, spelling=files.spelling)
-    for name in [name for name in names if is_index_name(name) or (name == index and _numbers_rows(whole, name))]:
+    for name in [name for name in names if is_index_name(name) or (name in unnamed and _numbers_rows(whole, name))]:
         if len(names) > 1:
             names.remove(name)
             warnings.warn(
@@ -149,6 +152,8 @@ def model_names(schema: Schema, files: Files, others: list[str]) -> list[str]:
     if schema.names:
         pairs = zip(schema.names, schema.kinds, strict=True)
         return [name if kind == UNUSED else files.find(name, "the model needs it") for name, kind in pairs]
+    if not others:
+        files.require_names("rename them")
     if len(files.names) == len(schema.kinds):
         return files.names
     if len(names := [name for name in files.names if name not in others]) != len(schema.kinds):
@@ -159,11 +164,17 @@ def model_names(schema: Schema, files: Files, others: list[str]) -> list[str]:
     return names
 
 
+def _expect(files: Files, formats: dict[str, dict[str, str]]) -> None:
+    """Between semicolons, a point in a column of decimal commas parts thousands, even if the fit saw none."""
+    grouped = {"thousands": "."} if files.semicolons else {}
+    files.expect({name: own | grouped if own.get("decimal") == "," else own for name, own in formats.items()})
+
+
 def model_batches(schema: Schema, files: Files, others: list[str]) -> Iterator[tuple[Any, Any]]:
     """For each batch, X as the model reads it, and the `others` as they are."""
     names = model_names(schema, files, others)
     used = {number: name for number, name in enumerate(names) if schema.kinds[number] != UNUSED}
-    files.expect({names[number]: own for number, own in schema.formats.items()})
+    _expect(files, {names[number]: own for number, own in schema.formats.items()})
     censuses = {number: new_census(files.spelling, name) for number, name in used.items()}
     for batch in files.batches([*used.values(), *others] or files.names[:1]):
         columns = [
@@ -191,7 +202,7 @@ class HeldOut:
     def __init__(self, files: Files, trained: Problem, roles: Roles) -> None:
         *_, target = (files.find(name, "the training file has it") for name in [*trained.X.names, roles.target])
         weight = roles.weight if roles.weight in files.names else None
-        files.expect({files.find(name, ""): own for name, own in roles.formats.items() if files.has(name)})
+        _expect(files, {files.find(name, ""): own for name, own in roles.formats.items() if files.has(name)})
         whole = _first_pass(files, [], [target, weight] if weight else [target])[1]
         if roles.classes:
             self._y = labels_like(np.array(sorted(set(trained.y.tolist())), object), whole, target)

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from ..data.batch import Batch
 from ..data.cells import fit_column, read_as
 from ..data.census import WHOLE, without_missing
-from ..data.columns import MISSING, compact, kind_of
-from ..data.schema import BOOLEAN, CATEGORY, NUMBER
+from ..data.columns import compact, kind_of
+from ..data.schema import BOOLEAN, CATEGORY, MISSING, NUMBER
 from ..data.spellings import folded, warn_of_twins
 from ..data.targets import MOST_WHOLE_CLASSES
 from ..kernels.contract import Array
@@ -52,6 +52,7 @@ def _written_labels(batch: Batch, name: str, verbatim: bool) -> Array:
     if batch.typed:
         kind_of(cells, f"the target {name!r}")
     else:
+        cells = pc.utf8_trim_whitespace(cells)
         cells = pc.if_else(pc.equal(cells, ""), None, cells) if verbatim else without_missing(cells, batch.spelling)
     return _complete(cells, batch, name, "target")
 
@@ -84,7 +85,7 @@ def read_labels(batch: Batch, name: str, verbatim: bool) -> Array:
     labels = _written_labels(batch, name, verbatim)
     if batch.typed:
         return labels.astype(str) if labels.dtype.kind == "f" and (labels % 1).any() else labels
-    spellings = pc.unique(batch.table[name]).to_pylist()
+    spellings = pc.unique(pc.utf8_trim_whitespace(batch.table[name])).to_pylist()
     if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in spellings):
         return labels.astype(np.int64)
     first = {_meaning(text): text for text in reversed(spellings)}

@@ -14,6 +14,7 @@ from .schema import DATE, DURATION, NUMBER, TIME
 
 MOST_TALLIED = 1 << 20  # distinct values: it bounds the memory that an identifier takes in a table of any length
 _BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
+_INTERVAL = re.compile(r"[(\[]\S+, \S+[)\]]")
 _VERSION_1_INTERVAL = "{'left': "  # how such a model file's intervals start. They lack their closed side
 
 
@@ -115,7 +116,7 @@ class Tally(NamedTuple):
         """Whether no two of its texts, such as 1.1 and 1.10, are one number."""
         numbers = as_floats(as_numbers(self.values))
         numbers = numbers[~np.isnan(numbers)]
-        return len(np.unique(numbers)) == len(numbers)
+        return len(np.unique(numbers.view(np.int64))) == len(numbers)  # rounding gives both 0.0 and -0.0
 
 
 def places_among(column: Any, values: Any, label: str) -> Array:
@@ -138,6 +139,8 @@ def codes_of(column: Any, categories: list[Any], label: str) -> Array:
         column = _texts(column, lambda ends: _without_point_zero(str(ends)))
         categories = list(map(_without_point_zero, categories))
     values, known = category_values(column, label), decoded(pa.array(categories))
+    if is_text(values.type) and is_text(known.type) and _INTERVAL.fullmatch(categories[0]):  # as pandas writes them
+        values, known = (pc.replace_substring_regex(own, r"(\d)\.0\b", r"\1") for own in (values, known))
     if is_text(values.type) != is_text(known.type):
         held, given = (PLURALS[kind_of(side, label)] for side in (known, values))
         raise ValueError(f"{label} had {held} as its categories at fit, but now holds {given}")

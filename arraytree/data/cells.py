@@ -55,8 +55,8 @@ def _dates(cells: Any, census: Census) -> Any:
 def _numbers(cells: Any, census: Census, seen: bool) -> Any:
     """With `seen`, the census has had these cells."""
     if (mark := census.decimal_mark()) is None:
-        advice = "it can be read in two ways; pass --decimal , if the comma is a decimal mark, else --decimal ."
-        _refuse_unless(pc.invert(pc.match_substring(cells, ",")), advice)
+        advice = "it can be read in two ways; pass --decimal , or --decimal . to say which is the decimal mark"
+        _refuse_unless(pc.invert(pc.match_substring_regex(cells, "[.,]")), advice)
     if not (seen and census.all(Look.WITH_POINT if mark == "." else Look.WITH_COMMA)):
         _refuse_unless(
             pc.match_substring_regex(cells, NUMBERS[mark or "."]), "write plain numbers, with one decimal mark"
@@ -117,6 +117,15 @@ def fit_column(batch: Batch, name: str, categorical: bool = False, census: Censu
     return read_as(batch, name, NUMBER if census.all(Look.WHOLE) else CATEGORY, census)
 
 
+def _as_categories(cells: Any, categories: list[str], spelling: Spelling) -> Any:
+    """A cell that is no category as it stands may be one but for its padding. A category may be a mark, such as NA."""
+    known = pa.array(categories, pa.string())
+    if (places := pc.index_in(cells, value_set=known)).null_count:
+        padded = pc.index_in(pc.utf8_trim_whitespace(cells), value_set=pc.utf8_trim_whitespace(known))
+        return pc.coalesce(known.take(pc.coalesce(places, padded)), without_missing(cells, spelling))
+    return cells
+
+
 def predict_column(batch: Batch, name: str, schema: Schema, column: int, so_far: Census) -> Any:
     """The column as the model had it. No type is guessed. `so_far` follows its spelling from batch to batch."""
     cells, kind, categories = batch.table[name], schema.kinds[column], schema.categories.get(column)
@@ -124,8 +133,7 @@ def predict_column(batch: Batch, name: str, schema: Schema, column: int, so_far:
         return without_marked(cells, batch.spelling.missing)
     if categories is not None:
         if not categories or isinstance(categories[0], str):
-            marked = without_missing(cells, batch.spelling)  # but a model of a frame may have the category NA
-            return pc.if_else(pc.is_in(cells, value_set=pa.array(categories, pa.string())), cells, marked)
+            return _as_categories(cells, categories, batch.spelling)
         kind = DATE if column in schema.zoned else NUMBER
     # The first cells that have a decimal mark settle it, so that no later ones change what earlier ones meant.
     settled = so_far.count(Look.POINT | Look.COMMA) or not pc.any(pc.match_substring_regex(cells, "[.,]")).as_py()

@@ -10,9 +10,8 @@ import pyarrow.compute as pc
 
 from . import distinct
 from .batch import Spelling
-from .columns import MISSING
 from .csv_dates import ISO_DATE, ORDERS, by_pattern, looks_of_dates
-from .schema import BOOLEAN, CATEGORY, DATE, NUMBER
+from .schema import BOOLEAN, CATEGORY, DATE, MISSING, NUMBER
 
 WHOLE = r"^(0|-?[1-9]\d{0,14})(\.0*)?$"
 TRUTHS = r"(?i)^(true|false)$"
@@ -49,6 +48,8 @@ class Look(IntFlag):
 NUMBER_LOOKS = Look.WITH_POINT | Look.WITH_COMMA
 _AGAINST = dict(zip(ORDERS, (Look.NOT_DAY_FIRST, Look.NOT_MONTH_FIRST, Look.NOT_YEAR_FIRST), strict=True))
 _ANY_LOOKS = {Look.WITH_POINT: NUMBERS["."], Look.WITH_COMMA: NUMBERS[","], Look.WHOLE: WHOLE}
+_ANY_LOOKS |= {Look.POINT: r"\.", Look.COMMA: ","}
+_PLAIN_FRACTION = r"^-?\d+\.(\d?|\d{3,})[1-9]$"
 _TEXT_LOOKS = {
     Look.DATE: ISO_DATE,
     Look.ZONE: r"(?i)(:\d\d(\.\d+)?|T\d{4,6}) ?([ap]m ?)?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$",
@@ -61,7 +62,7 @@ _TEXT_LOOKS = {
 
 def without_missing(cells: Any, spelling: Spelling) -> Any:
     marks = pa.array([*MISSING, *(mark.lower() for mark in spelling.missing)])
-    return pc.if_else(pc.is_in(pc.utf8_lower(cells), value_set=marks), None, cells)
+    return pc.if_else(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), value_set=marks), None, cells)
 
 
 def _looks(values: Any, spelling: Spelling) -> Any:
@@ -71,10 +72,12 @@ def _looks(values: Any, spelling: Spelling) -> Any:
     def note(look: Look, rows: Any, mask: Any) -> None:
         looks[rows] |= int(look) * np.array(mask)
 
+    # Most distinct values of most files are plain fractions, of which one test says all.
+    fractions = np.array(pc.match_substring_regex(values, _PLAIN_FRACTION))
+    note(Look.WITH_POINT | Look.POINT, ..., fractions)
+    others = values.take(rows := np.flatnonzero(~fractions))
     for look, pattern in _ANY_LOOKS.items():
-        note(look, ..., pc.match_substring_regex(values, pattern))
-    for look, mark in ((Look.POINT, "."), (Look.COMMA, ",")):
-        note(look, ..., pc.match_substring(values, mark))
+        note(look, rows, pc.match_substring_regex(others, pattern))
     if spelling.date_format:
         note(Look.GIVEN_DATE, ..., by_pattern(values, spelling.date_format).is_valid())
     if len(rows := np.flatnonzero(looks & NUMBER_LOOKS == 0)):
@@ -157,7 +160,9 @@ class Census:
             return mark
         if self.count(Look.COMMA):
             return self.known.get("decimal")
-        return "," if self.known.get("thousands") == "." else "."
+        if self.known.get("thousands") == "." and self.count(Look.POINT):
+            return self.known.get("decimal")
+        return "."
 
     def date_order(self) -> str | None:
         """Of dates such as 03/04/2024: the one that the fewest cells contradict. None if they leave it open."""
@@ -175,5 +180,7 @@ class Census:
             found = {"pattern": pattern} if (pattern := self.date_pattern()) else {"order": self.date_order()}
         elif kind == NUMBER and (mark := self.decimal_mark()):
             other, grouped = (".", self.count(Look.POINT)) if mark == "," else (",", self.count(Look.COMMA))
-            found = {"decimal": mark if self.count(Look.COMMA) else None, "thousands": other if grouped else None}
+            found = {"decimal": mark if grouped or self.count(Look.COMMA) else None, "thousands": other if grouped else None}
+        elif kind == NUMBER:  # it stays ambiguous, and is refused
+            return self.known
         return {key: value for key, value in found.items() if value}

@@ -2,7 +2,7 @@
 
 import contextlib
 import datetime
-from collections.abc import Iterable
+from collections.abc import Sequence
 from numbers import Number
 from typing import Any
 
@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..kernels.contract import Array
-from .schema import BOOLEAN, CATEGORY, DATE, DURATION, NUMBER, TIME
+from .schema import BOOLEAN, CATEGORY, DATE, DURATION, MISSING_TEXTS, NUMBER, TIME, numbers_among
 
-MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "?")  # in any letter case
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0}
 PLURALS = {
     NUMBER: "numbers",
@@ -64,11 +63,15 @@ def _moments(values: Any, label: str) -> Any:
 
 def to_arrow(values: Any, label: str) -> Any:
     """A column of numpy, pandas or narwhals as an Arrow column. NaN among text is missing."""
+    if hasattr(getattr(values, "dtype", None), "pyarrow_dtype"):
+        values = values.array.__arrow_array__()
     if isinstance(values, pa.ChunkedArray):
         return values.cast(widened(values.type)).combine_chunks()
     if hasattr(values, "to_arrow"):
         return values.to_arrow()
     values = _plain(values)
+    if hasattr(values, "cat") and values.cat.categories.inferred_type in ("date", "mixed"):
+        return pc.dictionary_encode(to_arrow(values.astype(object), label))
     if values.dtype == object and isinstance(next(filter(_is_value, values), None), datetime.date):
         values = _moments(values, label)
     try:
@@ -96,7 +99,7 @@ def as_numbers(text: Any) -> Any:
     with contextlib.suppress(pa.ArrowInvalid):
         for cells in (text[:16], text):  # most text shows at once
             cells = pc.utf8_trim_whitespace(cells)
-            marked = pc.is_in(pc.utf8_lower(cells), value_set=pa.array([*MISSING, "none"], cells.type))
+            marked = pc.is_in(pc.utf8_lower(cells), value_set=pa.array(MISSING_TEXTS, cells.type))
             numbers = pc.if_else(marked, None, cells).cast(pa.float64())
         return numbers
     return None
@@ -185,9 +188,16 @@ def has_zone(column: Any) -> bool | None:
     return getattr(kind, "tz", None) is not None if pa.types.is_timestamp(kind) or pa.types.is_date(kind) else None
 
 
-def without_marked(column: Any, marks: Iterable[str]) -> Any:
-    """Missing where it equals one of the marks: -999 also marks -999.0."""
-    for mark in marks:
+def without_marked(column: Any, marks: Sequence[str]) -> Any:
+    """Missing where it equals one of the marks: -999 also marks -999.0, and text has any letter case."""
+    if marks and is_text(column.type):
+        text = column.cast(pa.large_string())
+        lowered = pa.array([mark.lower() for mark in marks], pa.large_string())
+        return pc.if_else(pc.is_in(pc.utf8_lower(text), value_set=lowered), None, text)
+    for mark in [
+        *marks,
+        *(numbers_among(marks) if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) else ()),
+    ]:
         with contextlib.suppress(pa.ArrowException):  # the mark is no value of this type
             column = pc.if_else(pc.equal(column, pa.scalar(mark).cast(column.type)), None, column)
     return column

@@ -12,6 +12,7 @@ from ..kernels.contract import Array
 
 ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
 ORDERS = {"day first": (2, 1, 0), "month first": (2, 0, 1), "year first": (0, 1, 2)}  # the places of y, m and d
+OPEN_YEARS = 40, 68  # of two digits: a birth in the last century, or a date that is due in this one
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|oct(?:ober)?"
 _MONTH += "|(?:sept?|nov|dec)(?:ember)?)"
@@ -22,10 +23,11 @@ _DATE = (
     r"(?:,?[t :]+(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:\.\d{1,9})?)?) ?(?P<half>[ap]m)? ?"
     r"(?P<zone>z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?$"
 )
-# These lack a day, and may mean something else; they are refused, and not taken for categories.
-_MONTH_ONLY = (
+# These lack a day, or have a time that is not read. They are refused, and not taken for categories.
+_UNREAD_DATE = (
     r"^((19|20)\d\d[/-](0?[1-9]|1[0-2])|(0?[1-9]|1[0-2])[/-](19|20)\d\d"
     rf"|{_MONTH}[ ,./-]*\d\d(\d\d)?|\d{{4}}[ /-]{_MONTH}|\d{{4}}[年년] ?\d\d?[月월])$"
+    rf"|^{_WEEKDAY}(\d+[/.-]\d\d?[/.-]\d+|{_MONTH} +\d\d?(,? \d{{4}})?|\d\d? {_MONTH} \d{{4}})[t ,:]+\d\d?:\d\d"
 )
 
 
@@ -67,7 +69,7 @@ def looks_of_dates(cells: Any) -> tuple[Array, dict[str, Array]]:
     open_ended = np.any(list(possible.values()), axis=0) & ~_says_its_order(lengths)
     spaced = np.array(pc.match_substring_regex(cells, r"^\d+[ ,]"))  # 1 2 24 and 1,2,24 are more likely lists
     dates = np.array(parts.is_valid()) & ((lengths[2] >= 2) | (lengths[0] == 4)) & ~(spaced & (lengths[1] < 3))
-    dates |= np.array(pc.match_substring_regex(cells, _MONTH_ONLY, ignore_case=True))
+    dates |= np.array(pc.match_substring_regex(cells, _UNREAD_DATE, ignore_case=True))
     return dates, {order: open_ended & ~own for order, own in possible.items()}
 
 
@@ -82,15 +84,16 @@ def as_iso(cells: Any, order: str | None) -> Any:
         own & (_says_its_order(lengths) | (name == order)) for name, own in _possible(cells, numbers, lengths).items()
     ]
     year, month, day = np.select(chosen, [numbers[list(places)] for places in ORDERS.values()])
-    year = np.where(year > 99, year, year + np.where(year < 69, 2000, 1900))  # as POSIX has it
+    short = ~(lengths == 4).any(axis=0)
+    readable = np.any(chosen, axis=0) & ~(short & (year >= OPEN_YEARS[0]) & (year <= OPEN_YEARS[1]))
+    year = year + short * np.where(year < OPEN_YEARS[0], 2000, 1900)
     hour, rest, half, zone = (pc.struct_field(parts, name).fill_null("") for name in ("hour", "rest", "half", "zone"))
     hours, halves = np.array(pc.utf8_lpad(hour, 1, "0").cast(pa.int32())), np.array(half)
     hours = np.where(halves == "", hours, hours % 12 + 12 * (halves == "pm"))
-    y, m, d, h = (pc.utf8_lpad(pa.array(own).cast(pa.string()), 2, "0") for own in (year, month, day, hours))
+    widths = ((year, 4), (month, 2), (day, 2), (hours, 2))
+    y, m, d, h = (pc.utf8_lpad(pa.array(own).cast(pa.string()), width, "0") for own, width in widths)
     rest, zone = pc.if_else(pc.equal(rest, ""), ":00", rest), pc.replace_substring_regex(zone, "^[a-z]+$", "Z")
-    return pc.if_else(
-        np.any(chosen, axis=0), pc.binary_join_element_wise(y, "-", m, "-", d, "T", h, rest, zone, ""), None
-    )
+    return pc.if_else(readable, pc.binary_join_element_wise(y, "-", m, "-", d, "T", h, rest, zone, ""), None)
 
 
 def _strictly(text: str, pattern: str) -> datetime | None:
@@ -109,8 +112,10 @@ def by_pattern(cells: Any, pattern: str) -> Any:
     for short, full in (("%F", "%Y-%m-%d"), ("%T", "%H:%M:%S"), ("%R", "%H:%M"), ("%D", "%m/%d/%y"), ("%e", "%d")):
         pattern = pattern.replace(short, full)
     dates = pc.strptime(cells, pattern, "us", error_is_null=True)
-    sound = pc.and_(pc.greater(pc.day(dates), 4), pc.less(pc.day(dates), 28 if "%z" in pattern else 32))
-    sound = pc.and_(sound, pc.greater(pc.year(dates), 999)).fill_null(False)
-    doubtful = pc.unique(cells.filter(pc.and_(pc.invert(sound), pc.match_substring_regex(cells, r"\d"))))
-    reread = pa.array([_strictly(text, pattern) for text in doubtful.to_pylist()], dates.type)
-    return pc.if_else(sound, dates, reread.take(pc.index_in(cells, value_set=doubtful)))
+    day = pc.day(dates)
+    early = pc.or_(pc.less(day, 5), pc.greater(day, 27 if "%z" in pattern else 31))  # a zone may shift the day
+    doubtful = pc.or_(pc.and_(early, pc.match_substring_regex(cells, "29|3[01]")), pc.less(pc.year(dates), 1_000))
+    doubtful = pc.and_kleene(doubtful.fill_null("%f" in pattern), cells.is_valid())
+    texts = pc.unique(cells.filter(doubtful))
+    reread = pa.array([_strictly(text, pattern) for text in texts.to_pylist()], dates.type)
+    return pc.if_else(doubtful, reread.take(pc.index_in(cells, value_set=texts)), dates)

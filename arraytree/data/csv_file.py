@@ -15,21 +15,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .batch import Spelling
-from .csv_layout import NO_DELIMITER, dialect_of, find_delimiter, find_names, refuse_other_formats
+from .csv_layout import NO_DELIMITER, dialect_of, find_delimiter, find_names, recurring_name, refuse_other_formats
 
 HEAD_LINES = 100  # read to find the delimiter and the header
 BLOCK_CHARACTERS = 1 << 22  # parsed at a time
 LONGEST_ROW = 1 << 25  # in characters: a quote that is open for longer counts as never closed
+_SPACED_QUOTE = re.compile(r'"(?:[^\S\r\n]|(?<=[^\S\r\n]"))')
 _END = "\x1aend of the block"
 
 
 def _without_marks(text: str) -> str:
     """Of byte order. Files that were joined have one at the start of each."""
     return text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
-
-
-def _is_padded(cells: Any) -> bool:
-    return not cells.equals(pc.utf8_trim_whitespace(cells))
 
 
 class CsvFile:
@@ -48,7 +45,9 @@ class CsvFile:
                 skipped, delimiter, head = skipped + 1, delimiter or stated[1], head[stated.end() :]
             lone = lone_name and head.strip().partition("\n")[0].strip().casefold() == lone_name.casefold()
             self.dialect = dialect_of(head, delimiter or (NO_DELIMITER if lone else find_delimiter(head)))
-            self.line, self.header = find_names(path, self.dialect.rows(head), skipped)
+            rows = self.dialect.rows(head)
+        self.line, self.header = find_names(path, rows, skipped)
+        self.recurring_name = recurring_name(self.header, rows)
         self.names = [name or f"unnamed {place + 1}" for place, name in enumerate(self.header)]
         self.unnamed = {name for name, given in zip(self.names, self.header, strict=True) if not given}
         self.schema = pa.schema([(name, pa.string()) for name in self.names])
@@ -70,9 +69,10 @@ class CsvFile:
         """Its rows, and apart from them those of another width, of which the last is an added one."""
         text = f"{text}\n{self.dialect.delimiter.join([_END] * (len(self.names) + 1))}"
         table, odd = self.dialect.parse(text, len(self.names))
-        if self.dialect.aligned or len(odd) > 1 or any(map(_is_padded, table.columns)):
+        trimmed = pa.table([pc.utf8_trim_whitespace(cells) for cells in table.columns], table.column_names)
+        if self.dialect.aligned or ((len(odd) > 1 or trimmed != table) and _SPACED_QUOTE.search(text)):
             return self.dialect.parse(self.dialect.unpadded(text), len(self.names))
-        return table, odd
+        return trimmed, odd
 
     def _blocks(self) -> Iterator[Any]:
         """Arrow's own reader of blocks is 32 ahead, on a thread that can hang the exit after an error."""

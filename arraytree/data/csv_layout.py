@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .csv_text import Dialect
 
-DELIMITERS = ",;\t| "
+DELIMITERS = "\t;,| "  # where several fit, the commas are more likely within the cells
 NO_DELIMITER = "\x1f"  # for a file of one column
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _OTHER_FORMATS = {
@@ -41,7 +41,7 @@ def find_delimiter(head: str) -> str:
         if own[0] > 1 and alone and len(set(own[: None if delimiter == " " else -1])) <= 1:
             return delimiter
     usual = {d: Counter(widths[d]).most_common(1)[0] for d in DELIMITERS}
-    if steady := [d for d in DELIMITERS[:-1] if usual[d][0] > 1 and widths[d][0] > 1]:
+    if steady := [d for d in sorted(DELIMITERS[:-1], key=lambda d: d != ",") if usual[d][0] > 1 and widths[d][0] > 1]:
         return max(steady, key=lambda d: usual[d][1])
     return next((d for d in DELIMITERS if usual[d][0] > 1 and (d != " " or widths[d][0] > 1)), ",")
 
@@ -57,14 +57,17 @@ def _holds_numbers(first: list[str], second: list[str]) -> bool:
     return not ascending or (len(above) < 5 and "." in "".join(above))
 
 
-def _recurring_name(names: list[str], rows: Rows) -> str | None:
-    """One of the names, if most of them are values of their own columns too."""
-    columns = zip(*(row for _, row in rows if row != names and len(row) == len(names)), strict=True)
+def recurring_name(names: list[str], rows: Rows) -> str | None:
+    """One of the names, if they seem to be a row of values: many recur in their columns, and none heads numbers."""
+    table = zip(*(row for _, row in rows if row != names and len(row) == len(names)), strict=True)
+    columns = [(name, set(cells) - {""}) for name, cells in zip(names, table, strict=False)]
+    if any(
+        name and cells and all(map(_NUMBER.fullmatch, cells)) and not _NUMBER.fullmatch(name) for name, cells in columns
+    ):
+        return None
     # A column that holds its name or nothing is a check box.
-    recurring = [name for name, cells in zip(names, columns, strict=False) if name in cells and set(cells) - {name, ""}]
-    recurring = [name for name in recurring if name and not _NUMBER.fullmatch(name)]
-    enough = 2 * len(recurring) > len(names) or (2 * len(recurring) == len(names) and len(recurring[0]) > 1)
-    return recurring[0] if enough else None
+    recurring = [name for name, cells in columns if name in cells and len(cells) > 1 and not _NUMBER.fullmatch(name)]
+    return recurring[0] if len(recurring) >= max(2, len(names) / 2) else None
 
 
 def _line_below_title(rows: Rows) -> int | None:
@@ -83,7 +86,7 @@ def find_names(path: Path, rows: Rows, skipped: int) -> tuple[int, list[str]]:
     """The column names, after the number of their line."""
     if not rows:
         raise ValueError(f"{path} is empty" + (f" after the {skipped} lines of --skip-rows" if skipped else ""))
-    line, names = skipped + rows[0][0], rows[0][1]
+    line, names = skipped + rows[0][0], [name.strip() for name in rows[0][1]]
     if below := _line_below_title(rows):
         raise ValueError(
             f"line {line} of {path} looks like a title, not column names; "
@@ -91,6 +94,4 @@ def find_names(path: Path, rows: Rows, skipped: int) -> tuple[int, list[str]]:
         )
     if len(rows) > 1 and _holds_numbers(names, rows[1][1]):
         raise ValueError(f"line {line} of {path} holds numbers; add a first line of column names")
-    if name := _recurring_name(names, rows):
-        raise ValueError(f"line {line} of {path} holds values that recur, such as {name!r}; add a line of column names")
     return line, names

@@ -166,6 +166,20 @@ class Files:
         self.spelling = replace(self.spelling, formats=self.spelling.formats | formats)
         self.held = self.held and replace(self.held, spelling=self.spelling)
 
+    @property
+    def semicolons(self) -> bool:
+        """Whether they part the cells, as in a spreadsheet's export where the decimal mark is a comma."""
+        return any(isinstance(part, CsvFile) and part.dialect.delimiter == ";" for part in self._parts)
+
+    def require_names(self, advice: str) -> None:
+        """For a command that has not named any column."""
+        for part in self._parts:
+            if isinstance(part, CsvFile) and part.recurring_name:
+                raise ValueError(
+                    f"line {part.line} of {part.path} holds values that recur, such as {part.recurring_name!r}; "
+                    f"add a line of column names, or if these are names, {advice}"
+                )
+
     def has(self, name: str) -> bool:
         return any(own.casefold() == name.strip().casefold() for own in self.names)
 

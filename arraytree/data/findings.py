@@ -11,7 +11,7 @@ from ..kernels.contract import MAX_BINS, Array
 from . import categories, identifiers
 from .categories import Tally, declared_order, places_among
 from .columns import has_zone, is_blank, kind_of
-from .identifiers import Revisit
+from .identifiers import Rereading
 from .schema import BOOLEAN, CATEGORY, NUMBER, UNUSED, Heading, Recipe, Schema
 from .spellings import warn_of_twins
 
@@ -29,7 +29,7 @@ class Finding(NamedTuple):
 
 
 def _may_be_saved_index(heading: Heading, number: int) -> bool:
-    return number == 0 and heading.names is not None and heading.names[0] in identifiers.UNNAMED
+    return heading.names is not None and identifiers.is_unnamed(heading.names[number], number)
 
 
 def find(column: Any, declared: bool, number: int, heading: Heading, recipe: Recipe, rows: Array | None) -> Finding:
@@ -75,16 +75,16 @@ def merged(earlier: list[Finding], findings: list[Finding], heading: Heading) ->
     return [_both(*pair, heading.describe(number)) for number, pair in pairs] if earlier else findings
 
 
-def _count(number: int, values: Any, columns: list[Any]) -> Array:
+def _count(number: int, values: Any, columns: list[Any], _: int) -> Array:
     return np.bincount(places_among(columns[number], values, "") + 1, minlength=len(values) + 1)[1:]
 
 
-def _most_frequent(number: int, finding: Finding, revisit: Revisit) -> list[Any]:
+def _most_frequent(number: int, finding: Finding, again: Rereading) -> list[Any]:
     """Of a column with more categories than bins. A value that occurs once says nothing of any other row."""
     assert finding.tally is not None
     tally, least = finding.tally.ascending(), 1
     if not tally.exact and len(tally.values):  # which of the rarer values it has depends on the pieces
-        tally = tally._replace(counts=np.sum(list(revisit(partial(_count, number, tally.values))), axis=0))
+        tally = tally._replace(counts=np.sum(list(again.visit(partial(_count, number, tally.values))), axis=0))
         least = max(1, finding.filled // categories.MOST_TALLIED)
     kept = np.argsort(-tally.counts, kind="stable")[:MAX_BINS]
     return tally.values.take(np.sort(kept[tally.counts[kept] > least])).to_pylist()
@@ -106,13 +106,8 @@ def _is_saved_index(heading: Heading, number: int, finding: Finding) -> bool:
     return identifiers.are_row_numbers(finding.tally, finding.filled)
 
 
-def _is_identifier(number: int, finding: Finding, rows: int, revisit: Revisit) -> bool:
-    tally = finding.tally
-    if tally is None or not (tally.text and tally.exact) or rows < identifiers.LEAST_ROWS:
-        return False
-    return identifiers.hardly_repeats(tally, finding.filled) or identifiers.identifies_copies(
-        number, tally.ascending(), rows, revisit
-    )
+def _is_identifier(number: int, tally: Tally, filled: int, again: Rereading) -> bool:
+    return identifiers.hardly_repeats(tally, filled) or identifiers.identifies_copies(number, tally.ascending(), again)
 
 
 def _leave_out(schema: Schema, number: int, reason: str) -> None:
@@ -120,25 +115,28 @@ def _leave_out(schema: Schema, number: int, reason: str) -> None:
     warnings.warn(f"{schema.describe(number)} {reason}", stacklevel=2)
 
 
-def _add_categories(schema: Schema, number: int, finding: Finding, named: bool, rows: int, revisit: Revisit) -> None:
-    """Of a fit that starts anew. Without `rows`, no identifier is left out."""
+def _add_categories(
+    schema: Schema, number: int, finding: Finding, named: bool, may_drop: bool, again: Rereading
+) -> None:
+    """Of a fit that starts anew."""
     tally, label = finding.tally, schema.describe(number)
     assert tally is not None
     too_many = not tally.exact or len(tally.values) > MAX_BINS
-    found = _most_frequent(number, finding, revisit) if too_many else tally.ascending().values.to_pylist()
-    if (too_many and not found) or (not named and _is_identifier(number, finding, rows, revisit)):
-        advice = "name it in categorical_features (--categorical) to keep it" if found else "drop it"
+    may_drop = may_drop and not named and tally.text and tally.exact and again.rows >= identifiers.LEAST_ROWS
+    thinned = too_many or (may_drop and identifiers.has_few_that_repeat(tally, finding.filled))
+    found = _most_frequent(number, finding, again) if thinned else tally.ascending().values.to_pylist()
+    if (thinned and not found) or (may_drop and _is_identifier(number, tally, finding.filled, again)):
+        advice = "name it in categorical_features (--categorical) to keep it" if not too_many else "drop it"
         if tally.text and tally.numbers:
             advice += ", or if it is an amount, convert it to a number, as with astype(float)"
         sign = f"has over {MAX_BINS:,} categories, as an ID would" if too_many else LIKE_AN_ID
         _leave_out(schema, number, f"{sign}. It is left out; {advice}")
         return
-    if too_many:
+    if thinned:
         schema.capped.append(number)
+        sign = f"has over {MAX_BINS:,} categories" if too_many else "has its own value in most rows"
         warnings.warn(
-            f"{label} has over {MAX_BINS:,} categories; the {len(found):,} most frequent are kept, "
-            "and the others count as missing",
-            stacklevel=2,
+            f"{label} {sign}; the {len(found):,} most frequent are kept, and the others count as missing", stacklevel=2
         )
     elif not named and identifiers.hardly_repeats(tally, finding.filled):
         warnings.warn(f"{label} {LIKE_AN_ID}; drop it", stacklevel=2)
@@ -150,7 +148,7 @@ def _add_categories(schema: Schema, number: int, finding: Finding, named: bool, 
     schema.categories[number] = found
 
 
-def _extended(old: Schema, findings: list[Finding], revisit: Revisit) -> Schema:
+def _extended(old: Schema, findings: list[Finding], again: Rereading) -> Schema:
     """For a warm start, whose earlier trees keep their codes."""
     known = dict(old.categories)
     for number in known.keys() - {*old.ordinal, *old.capped}:
@@ -158,24 +156,26 @@ def _extended(old: Schema, findings: list[Finding], revisit: Revisit) -> Schema:
         assert tally is not None
         found = tally.ascending().values.to_pylist()
         if not tally.exact or len(found) > MAX_BINS:
-            found = _most_frequent(number, findings[number], revisit)
+            found = _most_frequent(number, findings[number], again)
         known[number] = list(dict.fromkeys(known[number] + found))[:MAX_BINS]
+        if tally.text and len(known[number]) > len(old.categories[number]):
+            warn_of_twins(known[number], old.describe(number))
     blank = [n for n in old.blank if findings[n].blank]
     return replace(old, categories=known, blank=blank)
 
 
-def make_schema(findings: list[Finding], heading: Heading, recipe: Recipe, rows: int, revisit: Revisit) -> Schema:
+def make_schema(findings: list[Finding], heading: Heading, recipe: Recipe, again: Rereading) -> Schema:
     if recipe.old:
-        return _extended(recipe.old, findings, revisit)
+        return _extended(recipe.old, findings, again)
     schema = Schema(heading.names, [finding.kind for finding in findings], labels=heading.labels)
     for number, finding in enumerate(findings):
         named = number in heading.forced
         if not named and _is_saved_index(heading, number, finding):
             _leave_out(schema, number, "is a saved index, and is left out; rename it to learn from it")
         elif finding.kind == CATEGORY and not named and holds_amounts(finding):
-            schema.kinds[number] = NUMBER
+            schema.kinds[number], schema.formats[number] = NUMBER, {"stored": "text"}
         elif finding.kind == CATEGORY:
-            _add_categories(schema, number, finding, named, 0 if recipe.identifiers else rows, revisit)
+            _add_categories(schema, number, finding, named, not recipe.identifiers, again)
         elif finding.blank:
             schema.blank.append(number)
         if finding.zoned is not None and not finding.blank:

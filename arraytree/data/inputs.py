@@ -278,8 +278,10 @@ def _taken(columns: list[Any], rows: Array | None) -> list[Any]:
     return columns if rows is None else [column.take(rows) for column in columns]
 
 
-def fit_table(source: Source, recipe: Recipe, rows: Array | None = None, threads: int = 1) -> tuple[Table, Schema]:
-    """The table of these `rows` (None for all), and its schema."""
+def fit_table(
+    source: Source, recipe: Recipe, rows: Array | None = None, threads: int = 1, targets: Array | None = None
+) -> tuple[Table, Schema]:
+    """The table of these `rows` (None for all), and its schema. Their targets help to tell an identifier."""
     plan = _Plan.of(source, recipe)
     if plan.numbers:
         table = plan.numbers
@@ -289,10 +291,12 @@ def fit_table(source: Source, recipe: Recipe, rows: Array | None = None, threads
         table = _device_table(source, schema)
     else:
         from .findings import make_schema
+        from .identifiers import Rereading
 
         columns, findings = plan.read(source, recipe, rows, threads)
         count = source.shape[0] if rows is None else len(rows)
-        schema = make_schema(findings, plan.heading, recipe, count, lambda visit: [visit(_taken(columns, rows))])
+        again = Rereading(lambda visit: [visit(_taken(columns, rows), 0)], count, targets)
+        schema = make_schema(findings, plan.heading, recipe, again)
         table = _encoded(schema, columns, threads)
     return table if rows is None else Rows(table, rows), schema
 

@@ -118,23 +118,24 @@ class PiecedTable:
         return filter(None, self.pieces.map(*self.calls(lambda table, rows: (rows.start, table), lambda rows: rows)))
 
 
-def _visit(visit: Callable[[list[Any]], Result], recipe: Recipe, piece: Any, place: Place) -> Result:
-    return visit(piece_columns(recognise(piece), recipe, place.rows))
+def _visit(visit: Callable[[list[Any], int], Result], recipe: Recipe, piece: Any, place: Place) -> Result:
+    return visit(piece_columns(recognise(piece), recipe, place.rows), place.first)
 
 
 def pieced_table(
-    backend: Backend, pieces: Pieces, kept: Array | None, recipe: Recipe, max_bins: int
+    backend: Backend, pieces: Pieces, kept: Array | None, recipe: Recipe, max_bins: int, targets: Array | None
 ) -> tuple[Any, Schema]:
     """As `fit_table`. The first pass may have been made as the pieces were opened."""
     from .findings import make_schema
+    from .identifiers import Rereading
 
-    def revisit(visit: Callable[[list[Any]], Result]) -> Iterator[Result]:
+    def revisit(visit: Callable[[list[Any], int], Result]) -> Iterator[Result]:
         return pieces.map(partial(_visit, visit, recipe), partial(place_among, kept))
 
     rows, reader = pieces.shape[0] if kept is None else len(kept), pieces.first_reading
     if not reader or reader.survey.rows != rows:  # later steps only drop more rows
         reader = read_pieces(backend, pieces, kept, recipe, max_bins)
-    schema = make_schema(reader.findings, reader.heading, recipe, rows, revisit)
+    schema = make_schema(reader.findings, reader.heading, recipe, Rereading(revisit, rows, targets))
     kinds = zip(reader.findings, schema.kinds, strict=True)
     if any((finding.kind, kind) == (CATEGORY, NUMBER) for finding, kind in kinds):  # text that proved to be numbers
         return PiecedTable(pieces, schema, kept), schema

@@ -1,6 +1,7 @@
 """What a model knows of its columns."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,6 +15,9 @@ NUMBER, BOOLEAN, DATE, TIME, DURATION, CATEGORY, UNUSED = KINDS = (
     "category",
     "unused",
 )
+
+MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "?")  # the usual marks in CSV, in any letter case
+MISSING_TEXTS = (*MISSING, "none")  # among numbers that Python has made into text
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,8 @@ class Schema:
         if other is self:  # as for each of an ensemble's own trees
             return True
         prefixes = (self.categories.get(c, [])[: len(own)] == own for c, own in other.categories.items())
-        return (self.names, self.kinds) == (other.names, other.kinds) and all(prefixes)
+        zones = (self.zoned.get(column, zoned) == zoned for column, zoned in other.zoned.items())
+        return (self.names, self.kinds) == (other.names, other.kinds) and all(prefixes) and all(zones)
 
     @cached_property
     def all_numbers(self) -> bool:
@@ -62,10 +67,7 @@ class Schema:
 
     @property
     def marked_numbers(self) -> list[float]:
-        """The marks of missing values that are numbers."""
-        return [
-            float(mark) for mark in self.missing_marks if re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", mark)
-        ]
+        return numbers_among(self.missing_marks)
 
     def describe(self, column: int) -> str:
         return describe_column(self.names, column)
@@ -96,3 +98,9 @@ class Heading(NamedTuple):
 
 def describe_column(names: list[str] | None, column: int) -> str:
     return f"column {names[column]!r}" if names else f"column {column}"
+
+
+def numbers_among(marks: Iterable[str]) -> list[float]:
+    """The marks of missing values that are numbers, with either decimal mark."""
+    numeric = (mark for mark in marks if re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", mark))
+    return [float(mark.replace(",", ".")) for mark in numeric]

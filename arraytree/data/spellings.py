@@ -34,7 +34,7 @@ def warn_of_twins(texts: list[str], label: str) -> None:
 def check_unseen(column: Any, codes: Array, schema: Schema, number: int) -> None:
     """`codes` are the column's, with NaN for a value that is missing or unseen."""
     unknown = np.isnan(codes)
-    if np.count_nonzero(unknown) == column.null_count or number in schema.capped:
+    if np.count_nonzero(unknown) == column.null_count:
         return
     label, long = schema.describe(number), len(column) >= LEAST_ROWS
     if not long and number in schema.warned:
@@ -56,7 +56,7 @@ def check_unseen(column: Any, codes: Array, schema: Schema, number: int) -> None
             if number not in schema.warned:
                 schema.warned.add(number)
                 warnings.warn(f"{label} has {example}; it counts as missing, so write it as at fit", stacklevel=2)
-    if long and 2 * unseen.counts.sum() > filled:
+    if long and 2 * unseen.counts.sum() > filled and number not in schema.capped:
         warnings.warn(
             f"most values of {label} were not seen at fit, such as {values[unseen.counts.argmax()]!r}, "
             "and count as missing",

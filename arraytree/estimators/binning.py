@@ -38,7 +38,7 @@ def bin_table(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> B
             if not len(kept := np.flatnonzero(weights)):
                 raise ValueError("every sample weight is zero; at least one must be a non-zero number")
             y, weights = None if y is None else y[kept], weights[kept]
-        table, schema = read_table(model, backend, source, kept, warm=False)
+        table, schema = read_table(model, backend, source, kept, y, warm=False)
         bins = bin_rows(model, backend, table, schema)
     rows = X._given_rows if isinstance(X, BinnedData) else bins.rows
     return BinnedData(

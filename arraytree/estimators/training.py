@@ -98,16 +98,20 @@ def _binned_table(model: Any, data: BinnedData, kept: Array | None, recipe: Reci
     if data._schema.ordinal and model.monotonic_cst is None:
         raise ValueError("this table was binned for a model with monotonic_cst; pass this model to bin_table")
     bins = data.read_by(recipe.old, recipe.owner)
-    return bins if kept is None else bins.take(kept), replace(data._schema, missing_marks=[], formats={})
+    return bins if kept is None else bins.take(kept), replace(
+        data._schema, missing_marks=[], formats=dict(data._schema.formats)
+    )
 
 
-def read_table(model: Any, backend: Backend, source: Source, kept: Array | None, warm: bool) -> tuple[Table, Schema]:
+def read_table(
+    model: Any, backend: Backend, source: Source, kept: Array | None, targets: Array | None, warm: bool
+) -> tuple[Table, Schema]:
     recipe, max_bins = _recipe(model, warm)
     if isinstance(source.values, BinnedData):
         return _binned_table(model, source.values, kept, recipe)
     if isinstance(source.values, Pieces):
-        return pieced_table(backend, source.values, kept, recipe, max_bins)
-    table, schema = fit_table(source, recipe, kept, backend.threads)
+        return pieced_table(backend, source.values, kept, recipe, max_bins, targets)
+    table, schema = fit_table(source, recipe, kept, backend.threads, targets)
     return readable_by(backend, table), schema
 
 
@@ -162,7 +166,7 @@ def read_training(
             total_weight = total_of(weights, threads)
         if not count_rows(lambda part: part != 1, threads, weights):
             weights = None
-    table, schema = read_table(model, backend, source, kept, warm)
+    table, schema = read_table(model, backend, source, kept, values, warm)
     return Training(table, schema, classes, values, weights, total_weight, kept, rows)
 
 

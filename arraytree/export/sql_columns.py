@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..data.float_keys import float_keys
-from ..data.schema import BOOLEAN, CATEGORY, DATE, DURATION, NUMBER, TIME, Schema
+from ..data.schema import BOOLEAN, CATEGORY, DATE, DURATION, MISSING_TEXTS, NUMBER, TIME, Schema
 from .encoding import value_type
 from .sql_literals import DUCKDB, INFINITY, SQLITE, double, needs_dialect, text
 
@@ -28,14 +28,12 @@ def _number(cell: str) -> str:
 
 def _from_iso(cell: str) -> str:
     """SQLite's functions round to milliseconds, so they get the text without its fraction of a second."""
-    whole = f"substr({cell}, 1, 19) || ltrim(substr({cell}, 20), '.0123456789')"
-    # They also take a zone only as +01:00.
     by_hours, unpunctuated = (f"{cell} GLOB '*:*[+-]{'[0-9]' * digits}'" for digits in (2, 4))
-    zoned = (
-        f"CASE WHEN {by_hours} THEN {whole} || ':00' WHEN {unpunctuated} "
-        f"THEN substr({whole}, -2, -99) || ':' || substr({cell}, -2) ELSE {whole} END"
+    iso = (  # they take an offset only as +01:00
+        f"CASE WHEN {by_hours} THEN {cell} || ':00' "
+        f"WHEN {unpunctuated} THEN substr({cell}, -2, -99) || ':' || substr({cell}, -2) ELSE {cell} END"
     )
-    seconds = f"strftime('%s', {zoned})"
+    seconds = f"strftime('%s', substr({iso}, 1, 19) || ltrim(substr({iso}, 20), '.0123456789'))"
     nanoseconds = f"CAST(round((substr({cell}, 20, 1) = '.') * CAST(substr({cell}, 20) AS DOUBLE) * 1e9) AS INTEGER)"
     return f"{seconds} * 1000000 + {nanoseconds} / 1000 + {nanoseconds} % 1000 / 1e3"
 
@@ -96,6 +94,9 @@ def read_column(cell: str, schema: Schema, column: int, codes: list[int], dialec
         return _token(cell, schema, column, codes, dialect)
     if kind in (NUMBER, BOOLEAN):
         number = _number(cell)
+        if "stored" in schema.formats.get(column, {}):  # DuckDB refuses to cast the marks among numbers held as text
+            marks = ", ".join(text(mark.lower(), dialect) for mark in (*MISSING_TEXTS, *schema.missing_marks))
+            number = f"CASE WHEN lower(trim(CAST({cell} AS TEXT))) NOT IN ({marks}) THEN {number} END"
         for mark in schema.marked_numbers:
             number = f"nullif({number}, {double(mark)})"
         return number

@@ -17,7 +17,19 @@ ROWS = [
     for n in range(24)
 ]
 CLEAN = "size,colour,day,bought\n" + "".join(",".join(row) + "\n" for row in ROWS)
-OTHER_DATES = ["03-02-24", "3.2.24", "Feb-24", "2024-02", "03/02/2024, 12:00", "29/10/24", "31/02/2024", "2024-02-31"]
+OTHER_DATES = [
+    "03-02-24",
+    "3.2.24",
+    "Feb-24",
+    "2024-02",
+    "03/02/2024, 12:00",
+    "29/10/24",
+    "31/02/2024",
+    "2024-02-31",
+    "13.01.45",
+    "2023-01-01 00:00:00 EST",
+    "Sun Jan 01 00:00:00 2023",
+]
 
 
 def spelt(join):
@@ -250,6 +262,7 @@ def test_a_file_as_people_save_it_gives_the_clean_files_model(run, content, flag
         ("", "fit t.csv", "empty"),
         (column_of([1, 2, 3, *"-" * 9]), "fit t.csv", "'x' of t.csv should hold numbers, but row 4 has '-'"),
         (column_of(["1,234", "12"]), "fit t.csv", "row 1 has '1,234'; it can be read in two ways; pass --decimal ,"),
+        ("x;y\n986;a\n1.003;b\n", "fit t.csv", "row 2 has '1.003'; it can be read in two ways"),
         (column_of(["1.5", "2.5", "3,5"]), "fit t.csv", "row 3 has '3,5'"),
         (column_of(["29/10/2024", "30/10/2024", "10/31/2024"]), "fit t.csv", "row 3 has '10/31/2024'"),
         (column_of(["28/02/2024", "31/02/2024"]), "fit t.csv --date-format %d/%m/%Y", "row 2 has '31/02/2024'"),

@@ -148,3 +148,44 @@ def test_an_accent_survives_an_ascii_terminal(run):
     for command, expected in (("show m", rb"caf\xe9"), ("predict m t.csv", "caf\u00e9".encode())):
         arguments = [sys.executable, "-m", "arraytree", *command.split()]
         assert expected in subprocess.check_output(arguments, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "expected"),
+    [
+        ('x,options,y\n1,"1,2",1.007\n2,1,1.693\n', [], [1.007, 1.693]),
+        ("Preis, netto;Gewicht, kg;y\n1,5;2,25;1\n2,5;3,25;2\n", [], [1, 2]),
+        ("x;y\n1,5;986\n2,5;1.003\n", [], [986, 1_003]),
+        ("x,y\n201111,1\n201119,2\n", ["--date-format", "%Y%m%d"], [1, 2]),
+        ("x,y\n0001/01/01,1\n2001/01/01,2\n", [], [1, 2]),
+    ],
+)
+def test_numbers_and_dates_keep_their_values(run, content, flags, expected):
+    Path("t.csv").write_text(content)
+    words(run(*FIT, "--task", "regression", *flags))
+    assert list(map(float, predictions(run, content))) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        ("text,spam\nhello,ham\nbuy,spam\n", []),
+        ("age,smoker,married\n30,smoker,single\n40,never,married\n", []),
+        ("smoker,married\nsmoker,single\nnever,married\n", ["--target", "married"]),
+    ],
+)
+def test_a_name_may_be_a_value_too(run, content, flags):
+    Path("t.csv").write_text(content)
+    assert "Read 2 rows" in words(run(*FIT, *flags))
+
+
+def test_padding_on_one_side_only_is_passed_over(run):
+    arraytree.DecisionTreeClassifier().fit(pd.DataFrame({"c": ["Rome", "Oslo ", None]}), ["r", "o", "none"]).save("m")
+    assert predictions(run, '"c ",k\n"Rome    ",1\nOslo ,1\n"NA ",1\n') == ["r", "o", "none"]
+
+
+def test_marks_hold_in_python_however_they_were_written(run):
+    Path("t.csv").write_text("v;y\n1,5;lo\n8,5;hi\n-99,9;gone\nUnknown;gone\n-999;gone\n")
+    run(*FIT, "--missing", "-99,9", "--missing", "unknown", "--missing", "-999.0")
+    for cells in ([-99.9], [-999], ["Unknown"]):
+        assert arraytree.load("m").predict(pd.DataFrame({"v": cells})).tolist() == ["gone"]

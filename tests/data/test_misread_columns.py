@@ -71,7 +71,29 @@ def test_levels_of_a_few_different_rows_are_no_identifier(source):
     assert len(DecisionTreeRegressor().fit(source(X), y).categories_[3]) == 200
 
 
-@pytest.mark.parametrize("name", ["Unnamed: 0", "", "__null_dask_index__"])
+@pytest.mark.parametrize("noise", [0, 1])
+def test_a_code_and_its_name_are_no_identifiers(source, noise):
+    level = np.arange(600) % 200
+    X = pd.DataFrame({"code": [f"p{n}" for n in level], "name": [f"product {n}" for n in level]})
+    X, y = X.assign(price=level * noise), level % 7 + noise * np.random.default_rng(0).random(600)
+    assert [len(own or ()) for own in DecisionTreeRegressor().fit(source(X), y).categories_] == [200, 200, 0]
+
+
+def test_an_identifier_with_a_placeholder_keeps_only_that(source):
+    X, y = frame(200, key=["guest" if n % 5 == 0 else f"k{n}" for n in range(200)])
+    with pytest.warns(UserWarning, match="its own value in most rows"):
+        model = DecisionTreeRegressor().fit(source(X), y)
+    assert (model.categories_[3], model.score(X, y)) == (["guest"], 1)
+    with pytest.raises(ValueError, match="'GUEST' where"):
+        model.predict(X.assign(key="GUEST"))
+
+
+def test_rounded_numbers_may_have_both_zeros():
+    X = pd.DataFrame({"x": ["-0.0", "0.0", "0.5"]})
+    assert DecisionTreeRegressor().fit(X, [0, 0, 1]).categories_ == [None]
+
+
+@pytest.mark.parametrize("name", ["Unnamed: 0", "Unnamed: 0.1", "", "__null_dask_index__"])
 @pytest.mark.parametrize("index", [np.arange(150), np.arange(450)[::-3], np.arange(150) % 60])
 def test_a_saved_index_is_left_out(source, name, index):
     X = pd.DataFrame({name: index, "flag": np.arange(150) % 2})
@@ -143,6 +165,7 @@ def test_categories_that_differ_only_in_case_or_form_are_named(one, other):
     ("one", "other"),
     [
         (pd.cut([1, 7], [0, 5, 10]), pd.cut([1, 7], [0.0, 5.0, 10.0])),
+        (pd.cut([1, 7], [0, 5.5, 10]), ["(0.0, 5.5]", "(5.5, 10.0]"]),
         (pd.Categorical([0.1, 0.2]), pd.Categorical(np.float32([0.1, 0.2]))),
         (pd.Categorical([0.35, 0.7]), [decimal.Decimal("0.35"), decimal.Decimal("0.7")]),
     ],
@@ -165,9 +188,10 @@ def test_a_decimal_is_its_nearest_float():
 
 
 @pytest.mark.parametrize("step", [1, -1])
-def test_dates_beside_datetimes_keep_their_times(step):
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_dates_beside_datetimes_keep_their_times(step, dtype):
     cells = [datetime.date(2024, 1, 1), None, datetime.datetime(2024, 1, 1, 9), datetime.datetime(2024, 1, 1, 10)]
-    X = pd.DataFrame({"t": pd.Series(cells[::step], dtype=object)})
+    X = pd.DataFrame({"t": pd.Series(cells[::step], dtype=object).astype(dtype)})
     assert DecisionTreeClassifier().fit(X, [0, 1, 2, 3]).predict(X).tolist() == [0, 1, 2, 3]
 
 
@@ -279,5 +303,6 @@ def test_categoricals_of_several_chunks_may_pass_127_levels(tmp_path):
     ]
     for number, part in enumerate(parts):
         part.to_parquet(tmp_path / f"{number}.parquet")
-    for X, count in ((pa.concat_tables(map(pa.Table.from_pandas, parts[:2])), 200), (ds.dataset(tmp_path), 400)):
+    chunked = pa.concat_tables(map(pa.Table.from_pandas, parts[:2]))
+    for X, count in ((chunked, 200), (chunked.to_pandas(types_mapper=pd.ArrowDtype), 200), (ds.dataset(tmp_path), 400)):
         assert len(QUINLAN[0]().fit(X, np.arange(2 * count) % 2).categories_[0]) == count

@@ -212,3 +212,11 @@ def test_the_longest_query_runs_and_a_longer_one_is_refused(monkeypatch):
         assert_predicts_alike(database, small(FORESTS[1], most, max_depth=1).fit(X, score), X)
     with pytest.raises(ValueError, match="too large for one query"):
         to_sql(small(FORESTS[1], most + 1, max_depth=1).fit(X, score), "data")
+
+
+@both
+def test_numbers_held_as_text_have_their_marks(database):
+    X = pa.table({"x": ["1.5", "2.5", "", "NA"]})
+    with connect(database, X) as connection:
+        query = to_sql(DecisionTreeRegressor().fit(X, [1, 2, 3, 3]), "data")
+        assert connection.execute(query).fetchall() == [(1,), (2,), (3,), (3,)]
