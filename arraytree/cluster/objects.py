@@ -1,9 +1,10 @@
 """Undoing Dask's conversion of pandas' object columns to text, which would turn dates and booleans into categories."""
 
+import re
 from typing import Any
 
-# What may depend on that conversion in a way that cannot be seen from outside.
-_OPAQUE = ("MapPartitions", "MapOverlap", "Apply", "Query", "Eval", "Replace", "Isin", "Fillna", "Merge", "AsType")
+_FUNCTIONS = ("MapPartitions", "MapOverlap", "Apply")  # steps that may do anything with a frame's columns
+_NAMING = ("Query", "Eval", "Replace", "Isin", "Fillna", "Merge", "AsType")  # those that name the ones that they use
 
 
 def _unconverted(expression: Any) -> tuple[Any, set[Any]]:
@@ -31,7 +32,7 @@ def with_objects_kept(*collections: Any) -> list[Any]:
     found = [(step, *_unconverted(step)) for step in steps.values()]
     columns = set().union(*(own for _, _, own in found))
     for name, step in steps.items() if columns else ():
-        if type(step).__name__.startswith(_OPAQUE) or (name not in roots and _takes_one_of(step, columns)):
+        if _may_use(step, columns, name in roots):
             return list(collections)
 
     def restored(collection: Any) -> Any:
@@ -45,5 +46,11 @@ def with_objects_kept(*collections: Any) -> list[Any]:
     return list(map(restored, collections))
 
 
-def _takes_one_of(step: Any, columns: set[Any]) -> bool:
-    return type(step).__name__ == "Projection" and step.ndim == 1 and step.name in columns
+def _may_use(step: Any, columns: set[Any], root: bool) -> bool:
+    kind, inputs = type(step).__name__, step.dependencies()
+    if kind == "Projection":
+        return not root and step.ndim == 1 and step.name in columns
+    if kind.startswith(_FUNCTIONS):
+        return any(getattr(own, "ndim", 0) == 2 and columns.intersection(own.columns) for own in inputs)
+    arguments = " ".join(repr(own) for own in step.operands if isinstance(own, str | list | dict))
+    return kind.startswith(_NAMING) and any(re.search(rf"\b{re.escape(str(name))}\b", arguments) for name in columns)

@@ -180,7 +180,10 @@ class Census:
             found = {"pattern": pattern} if (pattern := self.date_pattern()) else {"order": self.date_order()}
         elif kind == NUMBER and (mark := self.decimal_mark()):
             other, grouped = (".", self.count(Look.POINT)) if mark == "," else (",", self.count(Look.COMMA))
-            found = {"decimal": mark if grouped or self.count(Look.COMMA) else None, "thousands": other if grouped else None}
+            found = {
+                "decimal": mark if grouped or self.count(Look.COMMA) else None,
+                "thousands": other if grouped else None,
+            }
         elif kind == NUMBER:  # it stays ambiguous, and is refused
             return self.known
         return {key: value for key, value in found.items() if value}

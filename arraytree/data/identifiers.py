@@ -56,9 +56,9 @@ def hardly_repeats(tally: Tally, filled: int) -> bool:
 
 
 def has_few_that_repeat(tally: Tally, filled: int) -> bool:
-    """As an identifier has where some rows hold a placeholder, such as "guest"."""
+    """As an identifier has where some rows hold a placeholder, such as "guest", or some people share a name."""
     singles = np.count_nonzero(tally.counts == 1)
-    return bool(singles >= max(LEAST_VALUES, NEARLY_ALL * len(tally.values), filled / 2))
+    return bool(singles >= max(LEAST_VALUES, min(NEARLY_ALL * len(tally.values), 0.8 * filled), filled / 2))
 
 
 def _rows_with(number: int, values: Any, columns: list[Any], first: int) -> list[tuple[int, int, Any, Any]]:

@@ -20,7 +20,9 @@ SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 1 << 22
 WINDOW_ROWS, LONGEST_STRIDE = 4_096, 1_024  # for finding how many series are interleaved
 LEAST_CORRELATION = 0.1  # of neighbours' targets
 # Neighbours are alike if 1 - their correlation is under this share of that of rows half a run apart.
-ALIKE_TARGETS, ALIKE_FEATURES = 0.85, 0.4
+ALIKE_TARGETS, ALIKE_FEATURES = 0.85, 0.3
+LEAST_DISTANCE = 1e-3  # where rows half a run apart are as alike as this, the pattern only repeats
+DRIFTING_SHARE = 0.4  # of the columns, where there is no clock. Fewer drift in a table that is sorted by region
 MOST_KEYS = 8  # sort columns that are read whole, to find where series start
 MANY_VALUES = 20  # a column of fewer stands in runs in many a table that was merely sorted
 
@@ -56,6 +58,11 @@ def _one_way(before: Array, after: Array, odds: int) -> Array:
     return np.maximum(rises, falls) > odds * np.minimum(rises, falls)
 
 
+def _any_in_order(dates: Array) -> bool:
+    before, after = dates[:-1], dates[1:]
+    return bool((_one_way(before, after, 50) & (np.count_nonzero(before != after, axis=0) >= CYCLES)).any())
+
+
 def _grouped(values: Array) -> bool:
     """Whether equal values mostly stand together."""
     return bool(0 < np.count_nonzero(values[1:] != values[:-1]) < 1.5 * len(np.unique(values)))
@@ -68,9 +75,13 @@ def _breaks(bins: Array, grouped: bool) -> Array:
 
 
 def _counts_steps(table: BinnedTable, schema: Schema, column: int) -> bool:
-    """Whether a sort column could number days or ticks."""
-    values = table.lowest[table.offsets[column] + 1 : table.offsets[column + 1]]
-    return schema.kinds[column] == NUMBER and len(values) >= MANY_VALUES and (values == np.floor(values)).all()
+    """Whether a sort column could be a clock: it has whole numbers, or moves in equal steps."""
+    own = slice(table.offsets[column] + 1, table.offsets[column + 1])
+    values = table.lowest[own]
+    if schema.kinds[column] != NUMBER or len(values) < MANY_VALUES or not np.isfinite(values).all():
+        return False
+    steps = values[1:] - table.highest[own][:-1]
+    return bool((values == np.floor(values)).all() or np.ptp(np.quantile(steps, [0.1, 0.9])) < np.median(steps) / 10)
 
 
 def _column(column: int, bins: Array) -> Array:
@@ -104,7 +115,8 @@ def _half_a_run_on(here: Array, stride: int, starts: Array, rows: int) -> tuple[
 
 
 def _alike(own: Array, near: Array, far: Array, share: float) -> bool:
-    return 1 - _correlation(own, near) < share * (1 - _correlation(own, far))
+    distance = 1 - _correlation(own, far)
+    return distance > LEAST_DISTANCE and 1 - _correlation(own, near) < share * distance
 
 
 def find_series(
@@ -117,12 +129,13 @@ def find_series(
     stride = _stride(targets)
     here = _evenly(np.arange(count - stride), min(SAMPLE_ROWS, max(SAMPLE_CELLS // table.columns, 1_000)))
     likeness = _correlation(targets[here], targets[here + stride])
-    if likeness < max(LEAST_CORRELATION, 4 / math.sqrt(len(here))):
-        return None
-    if not classes and _one_way(targets[:-1], targets[1:], 50):  # sorted by the target, perhaps within groups
-        return None
-
+    unrelated = likeness < max(LEAST_CORRELATION, 4 / math.sqrt(len(here)))
     read = _reader(backend, table, rows)
+    # Sorted by the target, perhaps within groups, or shuffled. Or many series with no fixed stride, or one that grows.
+    if unrelated or (not classes and _one_way(targets[:-1], targets[1:], 50)):
+        dates = [column for column, kind in enumerate(schema.kinds) if kind == DATE]
+        return np.zeros(1, np.intp) if dates and _any_in_order(read(here)[:, dates]) else None
+
     bins, following = read(here), read(here + stride)
     grouped = np.array([_grouped(column) for column in bins.T])
     keys = grouped | _one_way(bins, following, 4)
@@ -151,4 +164,5 @@ def find_series(
         return series
     measured = ~keys & np.array([len(np.unique(column)) >= MANY_VALUES for column in bins.T])
     features = zip(*(own.T[measured] for own in (bins[within], following[within], read(apart))), strict=True)
-    return series if any(_alike(own, near, far, ALIKE_FEATURES) for own, near, far in features) else None
+    drifting = sum(_alike(own, near, far, ALIKE_FEATURES) for own, near, far in features)
+    return series if drifting >= max(DRIFTING_SHARE * np.count_nonzero(measured), 1) else None

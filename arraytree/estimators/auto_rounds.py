@@ -61,6 +61,6 @@ def choose_rounds(groups: RowGroups, seed: int, run_trial: Callable[[Array], Tri
     # A trial that ended sooner keeps its last score. Only the baseline's can be NaN.
     merits = sum(np.pad(trial.merits, (0, len(longest.merits) - len(trial.merits)), "edge") for trial in trials)
     best = int(np.argmax(np.where(np.isnan(merits), -np.inf, merits)))
-    if best >= 0.9 * len(longest.merits):
+    if not any(trial.stopped_early for trial in trials):
         warn_if_unfinished(longest, loss)
     return best * groups.rows // (groups.rows - held)

@@ -27,6 +27,7 @@ from .sources import piecewise
 from .training import Training, bin_training, make_job, train
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
 
+MANY_TREES = 1_000_000  # the memory of a smaller forest is judged better by its first trees
 _TREE_PARAMETERS = (
     "criterion",
     "max_depth",
@@ -67,7 +68,8 @@ class Forest(Prunable):
         balanced = isinstance(class_weight, str) and class_weight == "balanced_subsample"
         if balanced:
             class_weight = None if self.bootstrap else "balanced"
-        check_tree_count(int(self.n_estimators) - len(kept), "n_estimators")
+        if self.n_estimators >= MANY_TREES:
+            check_tree_count(int(self.n_estimators) - len(kept), "n_estimators")
         new_seeds = self._seeds(self.n_estimators)[len(kept) :]
         seeds = [estimator.random_state for estimator in kept] + new_seeds.tolist()
 

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 MANY_CLASSES = 2_000
 MOST_STEPS = 2**36  # a minute or two on one core
 LIGHT_SHARE = 0.1  # of the rows: fewer may be meant not to count
-MANY_TREES = 1_000_000
 LEAST_TREE_BYTES = 2_000  # a lone leaf's arrays, and the estimator around them
 
 
@@ -62,9 +61,7 @@ def warn_of_light_rows(model: Any, rows: "Training", threads: int) -> None:
 
 
 def check_tree_count(trees: int, parameter: str) -> None:
-    """Before a seed is drawn. The size of a smaller forest is judged better by its first trees."""
-    if trees > MANY_TREES:
-        require_memory(LEAST_TREE_BYTES * trees, f"{trees:,} trees, however small,", f"lower {parameter}")
+    require_memory(LEAST_TREE_BYTES * trees, f"{trees:,} trees, however small,", f"lower {parameter}")
 
 
 def check_margins(backend: Backend, rows: int, outputs: int) -> None:

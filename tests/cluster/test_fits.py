@@ -197,7 +197,11 @@ def test_columns_of_objects_mean_what_they_do_in_memory(client):
     )
     y = days + cents + (flags == True)  # noqa: E712 (among objects)
     frame, expected = dd.from_pandas(X.assign(y=y), 3), TREES[1]().fit(X, y)
-    for table, target in ((frame, "y"), (frame.drop(columns="y"), frame.y), (cut(X), y)):
+    for table, target in (
+        (frame.query("y > 0").astype({"y": float}), "y"),
+        (frame.drop(columns="y"), frame.y.fillna(0)),
+        (cut(X), y),
+    ):
         assert model_bytes(TREES[1]().fit(table, target)) == model_bytes(expected)
     assert expected.predict(frame).compute().tolist() == expected.predict(X).tolist()
     as_text = TREES[1]().fit(frame[frame.flag == "True"], "y")

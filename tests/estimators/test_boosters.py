@@ -253,7 +253,7 @@ def test_a_booster_with_edited_rounds_predicts_by_them_or_refuses():
 def test_by_default_a_trial_chooses_the_rounds_and_every_row_is_used():
     X, score = numeric(2_000)
     clean, noise = (BOOSTERS[1](random_state=0).fit(X, y) for y in (X[:, 0] * X[:, 1], score[::-1]))
-    assert noise.n_estimators_ == 20
+    assert noise.n_estimators_ == 1
     assert clean.n_estimators_ > 150
     assert model_bytes(clean) == model_bytes(small(BOOSTERS[1], clean.n_estimators_).fit(X, X[:, 0] * X[:, 1]))
     assert BOOSTERS[1]().fit(X[:50], score[:50]).n_estimators_ == 100

@@ -120,6 +120,49 @@ def test_a_table_of_few_distinct_rows_is_learnt_in_full(flags, noise):
         assert model.fit(X, y).score(X, truth) == 1
 
 
+@pytest.mark.parametrize("balanced", [False, True])
+@pytest.mark.parametrize("classes", [False, True])
+def test_a_price_list_is_learnt_in_full(balanced, classes):
+    rng = np.random.default_rng(0)
+    item = np.arange(4_500) % 300 if balanced else rng.integers(0, 300, 4_500)
+    X, y = pd.DataFrame({"item": pd.Categorical(item)}), rng.random(300)[item]
+    model, y = (Classifier(random_state=0), y > 0.5) if classes else (TREES[1](ccp_alpha="cv", cv=3), y)
+    assert model.fit(X, y).score(X, y) > 0.99
+
+
+@pytest.mark.parametrize("repeats", [(3, 3), (1, 4)])
+def test_copies_are_found_among_rows_that_are_equal_by_nature(repeats):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 2, (2_000, 10)), rng.integers(0, 2, 2_000)
+    rows = np.arange(2_000).repeat(np.take(repeats, y))
+    held = np.bincount(rows[groups_of(X[rows], y[rows], Classifier).hold_out(0.2, 0)], minlength=2_000)
+    assert 0.15 < np.mean(held > 0) < 0.25
+    assert ((held == 0) | (held == np.take(repeats, y))).all()
+
+
+def test_a_few_rows_that_were_oversampled_stay_together():
+    X, y = numeric(1_000)[0], np.arange(1_000) < 12
+    rows = np.r_[np.arange(1_000), np.random.default_rng(0).integers(0, 12, 976)]
+    assert groups_of(X[rows], y[rows], Classifier).originals == 1_000
+
+
+@pytest.mark.parametrize("clock", [np.arange(2_000), 2020 + np.arange(2_000) / 365.25])
+def test_a_clock_shows_time_order_where_only_the_target_drifts(clock):
+    assert groups_of(np.c_[numeric(2_000)[0], clock], drifting(2_000)[1]).series.tolist() == [0]
+
+
+def test_dates_in_order_are_enough():
+    X, y = numeric(2_000)
+    days = np.datetime64("2024-01-01") + np.sort(np.random.default_rng(0).integers(0, 40, 2_000))
+    assert groups_of(pd.DataFrame({"x": X[:, 2], "day": days}), y).series.tolist() == [0]
+
+
+def test_a_table_in_the_order_of_its_regions_is_no_time_series():
+    X = pd.read_parquet(shared_file("real/california.parquet"))
+    y = X.pop("target")
+    assert groups_of(X, y).series is None
+
+
 def test_levels_with_columns_of_their_own_are_not_copies():
     rng = np.random.default_rng(0)
     traits, level = rng.standard_normal((200, 5)), rng.integers(0, 200, 6_000)
