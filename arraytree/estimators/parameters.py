@@ -42,7 +42,7 @@ def read_directions(constraints: Any, schema: Schema, classes: Array | None) -> 
         )
     if unordered := [column for column in schema.categories if directions[column] and column not in schema.ordinal]:
         raise ValueError(
-            f"monotonic_cst cannot constrain {schema.describe(unordered[0])}: its categories have no order; "
+            f"monotonic_cst cannot constrain {schema.describe(unordered[0])}: categories have no order; "
             "make it an ordered categorical"
         )
     return directions.astype(np.int8)

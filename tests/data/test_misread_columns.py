@@ -292,7 +292,7 @@ def test_the_order_is_read_from_any_container(source):
     expected = model_bytes(model.fit(X, y))
     assert model_bytes(model.fit(source(X), y)) == expected
     assert model_bytes(model.fit(pl.from_pandas(X).cast({"size": pl.Enum(SIZES)}), y)) == expected
-    with pytest.raises(ValueError, match="'size': its categories have no order"):
+    with pytest.raises(ValueError, match="'size': categories have no order"):
         model.fit(source(X.assign(size=X["size"].cat.as_unordered())), y)
 
 

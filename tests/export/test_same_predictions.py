@@ -183,10 +183,9 @@ def test_integer_categories_that_floats_would_confuse(runtime):
 
 
 @every_runtime
-def test_a_column_that_was_left_out_and_one_without_categories(runtime, monkeypatch):
-    monkeypatch.setattr("arraytree.data.findings.MAX_BINS", 5)
-    X, score = mixed(60)
-    X["nothing"] = pd.Series([None] * 60, dtype="string")
+def test_a_column_that_was_left_out_and_one_without_categories(runtime):
+    X, score = mixed(100)
+    X["key"], X["nothing"] = [f"k{n}" for n in range(100)], pd.Series([None] * 100, dtype="string")
     with pytest.warns(UserWarning, match="is left out"):
         model = DecisionTreeRegressor(max_depth=3).fit(X, score)
     assert_predicts_alike(runtime, model, X)
