@@ -34,7 +34,7 @@ from .export.onnx_columns import onnx_inputs
 from .export.onnx_model import to_onnx
 from .export.sql_query import to_sql
 from .export.treelite_model import to_treelite
-from .trees.tree import Tree
+from .model.tree import Tree
 
 # Files and drawings are built on the estimators, which therefore cannot import them. These two methods are given here.
 estimators.base.TreeModel._write_file = export.model_file.save

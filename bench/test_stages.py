@@ -13,12 +13,12 @@ from workloads import BOOSTER, FOREST, describe
 from arraytree.kernels.cpu.workspace import CpuWorkspace
 
 STAGES = {  # -> its kernels
-    "bin edges": "pick_rows sort sort_bits count_distinct merge_values sift_tile place_cuts",
+    "bin edges": "pick_rows sort sort_bits count_distinct merge_values find_rare_values place_cuts",
     "bins": "bin_tile",
-    "samples and gradients": "draw_blocks fill_blocks fill_gradients move_rows",
+    "samples and gradients": "draw_blocks fill_blocks fill_gradients update_gradients",
     "shared histograms": "build_histograms combine_histograms",
     "shared partitions": "partition_pieces join_pieces",
-    "subtrees and scans": "settle_nodes",
+    "subtrees and scans": "expand_nodes",
     "finding leaves": "find_leaves",
     "assembling trees": "place_records breadth_first fill_tree",
 }

@@ -40,7 +40,7 @@ def to_host(array: Any) -> Array:
     return array.get() if on_device(array) else array
 
 
-def beside(array: Any, other: Any) -> Array:
+def to_device(array: Any, other: Any) -> Array:
     """`array` where `other` lies."""
     if not on_device(other):
         return to_host(array)

@@ -1,4 +1,4 @@
-"""The part of the contract that only a booster uses: its rows' Margins, and the records that cross them."""
+"""The part of the contract that only a booster uses: its rows' PredictionCache, and the records that cross them."""
 
 from typing import NamedTuple, Protocol
 
@@ -19,7 +19,7 @@ class Sample(NamedTuple):
     limit: int = EVERY_ROW
 
 
-class Move(NamedTuple):
+class GradientUpdate(NamedTuple):
     """One pass over the rows: add steps to their margins, and find their losses and gradients there."""
 
     loss: int
@@ -32,8 +32,8 @@ class Move(NamedTuple):
     loss_exponent: int  # and in units of 2^-62 of this power of two, which they must lie under
 
 
-class Slopes(NamedTuple):
-    """What a Move found, on the host. A fixed-point sum is a pair: high * 2^31 + low."""
+class GradientStats(NamedTuple):
+    """What a GradientUpdate found, on the host. A fixed-point sum is a pair: high * 2^31 + low."""
 
     largest: Array  # float64 [outputs, 2]: the largest size of a gradient, and of a hessian
     largest_loss: float
@@ -70,12 +70,12 @@ class Digits(NamedTuple):
     weight_exponent: int  # a row weighs its hessian, in units of this power of two
 
 
-class Margins(Protocol):
+class PredictionCache(Protocol):
     """A booster's rows on a back end's device."""
 
     gradients: Gradients
 
-    def move(self, move: Move) -> Slopes: ...
+    def move(self, move: GradientUpdate) -> GradientStats: ...
 
     def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
         """Note each row's leaves. Returns int64 [nodes, 5]: a leaf's sampled rows, then the fixed-point sums of
@@ -88,8 +88,8 @@ class Margins(Protocol):
         """The margins, as float64 [rows, outputs] on the host."""
 
 
-class Boosted(NamedTuple):
-    """The rows that Margins start from, on the host or the device."""
+class BoostingRows(NamedTuple):
+    """The rows that PredictionCache start from, on the host or the device."""
 
     table: BinnedTable
     targets: Array  # float64 [rows]: numbers, or the numbers of classes

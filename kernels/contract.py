@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar
 import numpy as np
 
 if TYPE_CHECKING:
-    from .boosting import Boosted, Margins
+    from .boosting import BoostingRows, PredictionCache
     from .layouts import Layout
 
 Array: TypeAlias = np.ndarray[Any, Any]
@@ -24,7 +24,7 @@ MAX_CLASSES = 65_535  # a node record counts its classes in two bytes
 MAX_COLUMNS = 2**24  # their 256 bins each are numbered in 32 bits
 MAX_ROWS = 2**30  # a tree has under two nodes a row, numbered in int32; 32-bit statistics sum within int64
 BOOTSTRAP_BLOCK = 32_768  # rows that draw their share of a bootstrap together
-STRETCH_BINS = 1 << 22
+CHUNK_BINS = 1 << 22
 
 
 class DeviceMemoryError(MemoryError):
@@ -80,9 +80,9 @@ class BinnedTable(NamedTuple):
         by_row = self.by_row.reshape(self.rows, self.row_stride)[rows]
         return self._replace(by_row=by_row.reshape(-1), by_column=self.by_column[:0].copy(), rows=len(by_row))
 
-    def stretches(self) -> list[Array]:
+    def chunks(self) -> list[Array]:
         """The bins as [rows, row_stride] views of a few megabytes, in order."""
-        bins, step = self.by_row.reshape(self.rows, self.row_stride), max(1, STRETCH_BINS // self.row_stride)
+        bins, step = self.by_row.reshape(self.rows, self.row_stride), max(1, CHUNK_BINS // self.row_stride)
         return [bins[start : start + step] for start in range(0, self.rows, step)]
 
     @property
@@ -216,7 +216,7 @@ NODE = np.dtype(
 
 
 class Nodes(NamedTuple):
-    """Settled nodes, on the host.
+    """Expanded nodes, on the host.
 
     The first `len(numbers)` records are frontier nodes. Any others are their descendants, and `child` is
     then an index into `records`. Without descendants, `child` is a number that the grower gives.
@@ -247,7 +247,7 @@ class Histograms(NamedTuple):
     """Integer sums for a frontier. Those of row shards add up to those of the whole table."""
 
     cells: Array  # int64 [histograms, slots * bins * words]
-    places: Array  # [nodes]: a row of `cells`, or -1 if left to `best_splits`
+    places: Array  # [nodes]: a row of `cells`, or -1 if left to `evaluate_splits`
 
 
 class Round(NamedTuple):
@@ -269,16 +269,16 @@ class Workspace(Protocol):
     def gradient_roots(self, start: Round, outputs: slice) -> Any:
         """The same for a booster's job, with a root for each of these outputs."""
 
-    def histograms(self, frontier: Any) -> Histograms:
-        """The sums of the nodes that gain from keeping them. For the others, `best_splits` fuses histogram and scan."""
+    def build_histograms(self, frontier: Any) -> Histograms:
+        """Of the nodes that gain from keeping theirs. `evaluate_splits` builds the others' as it scans them."""
 
-    def best_splits(self, frontier: Any, histograms: Histograms) -> Nodes:
+    def evaluate_splits(self, frontier: Any, histograms: Histograms) -> Nodes:
         """One record for each node, in order: its best split or, by the stopping rules, its leaf."""
 
     def leaf_values(self, frontier: Any, which: Array) -> Nodes:
         """The nodes at these positions, as leaves."""
 
-    def partition(self, frontier: Any, splits: Nodes) -> Any:
+    def apply_splits(self, frontier: Any, splits: Nodes) -> Any:
         """The next Frontier: the children of each split that was given a `child` number."""
 
     def finish(self, frontier: Any, deliver: Callable[[Nodes], int]) -> None:
@@ -301,7 +301,7 @@ class Shard(Protocol):
     def sum(self, nodes: Array, every_column: bool) -> Array:
         """Their Histograms' cells on the host, until the next call: of the columns that each draws, or of all."""
 
-    def halve(self, nodes: Array, records: Array, categories: Array) -> Array:
+    def apply_split(self, nodes: Array, records: Array, categories: Array) -> Array:
         """Partition nodes that have rows, and return where each right child starts. All other runs may be lost."""
 
     def read(self, places: Array) -> Entries: ...
@@ -325,7 +325,7 @@ class Backend(Protocol):
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Run host work on the threads that this back end was given."""
 
-    def sift(self, tile: Array, bounds: Array, known: Edges) -> list[Array]:
+    def rare_values(self, tile: Array, bounds: Array, known: Edges) -> list[Array]:
         """For each column, the values outside bounds[column] or, if it has `known` values, not among them."""
 
     def bin(self, table: Table, edges: Edges) -> BinnedTable: ...
@@ -337,13 +337,13 @@ class Backend(Protocol):
         """Some of the rows, with the bins of all."""
 
     def map_bins(self, table: BinnedTable, function: Callable[[Array], Result]) -> list[Result]:
-        """What a host function makes of each stretch of rows, in order, given its [rows, columns] bins."""
+        """What a host function makes of each chunk of rows, in order, given its [rows, columns] bins."""
 
     def start(self, job: Job) -> Workspace: ...
 
     def shard(self, job: Job) -> Shard: ...
 
-    def margins(self, rows: "Boosted") -> "Margins": ...
+    def margins(self, rows: "BoostingRows") -> "PredictionCache": ...
 
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
         """uint32 [trees, rows]: how often each tree's bootstrap draws each row. On the device."""

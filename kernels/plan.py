@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .arithmetic import GRADIENT_BITS, HESSIAN_BITS, MIX_STEP, PRECISION
+from .chunks import extremes
 from .contract import Array, Gradients, Job, Targets
-from .stretches import extremes
 
 TOTAL_WORDS = 4  # a booster's histogram ends with its node's hessians, gradients and their squares, and a gap
-LEAF_WORDS = 5  # of Margins.find_leaves
+LEAF_WORDS = 5  # of PredictionCache.find_leaves
 MARGIN_BYTES = 28  # for each row and output of a booster: a margin, a gradient, a hessian and a leaf
 
 

@@ -37,7 +37,7 @@ def dismiss() -> None:
     old.shutdown(wait=False)
 
 
-class Crew(Generic[Item, Result]):
+class PoolRun(Generic[Item, Result]):
     """Up to `threads` threads, of which the caller's is one, that work through one queue of items.
 
     An error or Ctrl-C drops the items that have not started, and waits for the others. Python hears no Ctrl-C inside
@@ -111,10 +111,10 @@ class Crew(Generic[Item, Result]):
 def run(
     function: Callable[[Item], Result], items: Sequence[Item], threads: int, stop: Array | None = None
 ) -> list[Result]:
-    """Map in order of `items`, with a Crew."""
+    """Map in order of `items`, with a PoolRun."""
     if stop is None and (threads == 1 or len(items) <= 1):
         return [function(item) for item in items]
-    crew: Crew[Item, Result] = Crew(threads, stop)
+    crew: PoolRun[Item, Result] = PoolRun(threads, stop)
     return crew.run(function, items)
 
 

@@ -14,7 +14,9 @@ LAYERS = [
     "machine",
     "devices",
     "data",
-    "trees",
+    "io",
+    "model",
+    "train",
     "cluster",
     "estimators",
     "export",
@@ -102,17 +104,17 @@ def test_the_source_has_no_import(faults):
 @pytest.mark.parametrize(
     ("faults", "module", "text"),
     [
-        (against_the_order, "trees.grow", "def late():\n    from ..estimators import base"),
-        (against_the_order, "trees.grow", "if TYPE_CHECKING:\n    from ..estimators.base import TreeModel"),
-        (against_the_order, "kernels.cpu.split", "from ...trees.tree import Tree"),
+        (against_the_order, "train.grow", "def late():\n    from ..estimators import base"),
+        (against_the_order, "train.grow", "if TYPE_CHECKING:\n    from ..estimators.base import TreeModel"),
+        (against_the_order, "kernels.cpu.split", "from ...train.tree import Tree"),
         (against_the_order, "kernels.cpu.split", "import arraytree"),
-        (a_cycle, "trees.grow", "def late():\n    from . import tree"),
-        (compilers_outside_kernels, "trees.grow", "from numba.core import event"),
-        (compilers_outside_kernels, "trees.grow", "def late():\n    import cupy as cp"),
+        (a_cycle, "train.grow", "def late():\n    from . import tree"),
+        (compilers_outside_kernels, "train.grow", "from numba.core import event"),
+        (compilers_outside_kernels, "train.grow", "def late():\n    import cupy as cp"),
     ],
 )
 def test_a_wrong_import_is_found(faults, module, text):
-    sound = {"__init__": "", "estimators.base": "", "trees.grow": "", "trees.tree": "from .grow import grow_trees"}
+    sound = {"__init__": "", "estimators.base": "", "train.grow": "", "train.tree": "from .grow import grow_trees"}
     before, after = ({f"arraytree.{name}": own for name, own in s.items()} for s in (sound, sound | {module: text}))
     assert not faults(before)
     assert faults(after)

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import typer
 
-from ..data.batch import Batch, Origin
-from ..data.cells import read_as
 from ..data.columns import kind_of
-from ..data.files import Files
 from ..data.schema import CATEGORY, DATE, DURATION, TIME
 from ..explain.scores import split_scores
 from ..explain.wording import MISSING, category, moment, number, plain
+from ..io.batch import Batch, Origin
+from ..io.cells import read_as
+from ..io.files import Files
 from . import options
 from .console import make_table, say
 from .problem import Task, read_problem
@@ -48,7 +48,7 @@ def _meeting(condition: str, X: Any, files: Files) -> Any:
         if kind == CATEGORY:
             column, value = column.cast(pa.large_string()), text
         else:
-            cell = Batch(pa.table({name: [text]}), (Origin(0, files.path, 0),), files.spelling, False)
+            cell = Batch(pa.table({name: [text]}), (Origin(0, files.path, 0),), files.dialect, False)
             value = read_as(cell, name, kind)[0]
             value = value.cast(column.type) if pa.types.is_float32(column.type) else value
         return _COMPARISONS[sign[0]](column, value)
@@ -119,7 +119,7 @@ def explain(
     """Show how well each column of FILE would split the target."""
     if not re.fullmatch(r"e|\d+\.?\d*", base):
         raise ValueError(f"--base must be e or a number above 1, not {base!r}")
-    data = Files(file, options.spelling(encoding, delimiter, decimal, missing, date_format, skip_rows))
+    data = Files(file, options.dialect(encoding, delimiter, decimal, missing, date_format, skip_rows))
     problem, roles = read_problem(data, target, None, ignore, categorical, task)
     problem = problem.loaded()
     for condition in where or []:

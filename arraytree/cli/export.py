@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from ..export.atomic import check_writable, write_whole
 from ..export.json_text import to_json
 from ..export.model_file import load
 from ..export.onnx_model import to_onnx
 from ..export.sql_query import to_sql
 from ..export.treelite_model import to_treelite
+from ..io.atomic import check_writable, write_whole
 from . import options
 
 SUFFIXES = (".onnx", ".tl", ".treelite", ".sql", ".json")

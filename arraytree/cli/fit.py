@@ -7,12 +7,12 @@ from typing import Annotated, Any
 import typer
 from rich import filesize
 
-from ..data.files import Files, files_under
 from ..data.inputs import recognise
 from ..estimators.holdout import RowGroups
 from ..estimators.rounds import measure_of
-from ..export.atomic import check_writable
-from ..trees.losses import make_loss
+from ..io.atomic import check_writable
+from ..io.files import Files, files_under
+from ..train.losses import make_loss
 from . import options
 from .console import say
 from .models import Model, make_estimator
@@ -123,12 +123,12 @@ def fit(
         raise ValueError("--n-iter-no-change needs --validation FILE")
     if output:
         check_writable(output, *files_under(file, test, prune_on, validation))
-    spelling = options.spelling(encoding, delimiter, decimal, missing, date_format, skip_rows)
+    dialect = options.dialect(encoding, delimiter, decimal, missing, date_format, skip_rows)
     client = context.with_resource(connected(scheduler))
-    data = Files(file, spelling)
+    data = Files(file, dialect)
     problem, roles = read_problem(data, target, weight, ignore, categorical, task)
     test_files, pruning_files, validation_files = (
-        Files(path, spelling) if path else None for path in (test, prune_on, validation)
+        Files(path, dialect) if path else None for path in (test, prune_on, validation)
     )
     if pruning_files:
         pruning_files.load()
@@ -193,7 +193,7 @@ def fit(
         score_held_out(client, estimator, problem, groups[-1], pruning, watched)
     show_importances(estimator)
     if output:
-        estimator._schema.missing_marks.extend(spelling.missing)
+        estimator._schema.missing_marks.extend(dialect.missing)
         estimator._schema.formats.update(formats_by_column(problem.X.names, roles))
         estimator.save(output)
         say(f"\nSaved the model, fitted on every row, to {output} ({filesize.decimal(output.stat().st_size)})")

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from ..estimators import forest, gradient_boosting, quinlan, tree
-from ..trees.losses import REGRESSION_LOSSES
+from ..train.losses import REGRESSION_LOSSES
 
 
 class Model(StrEnum):

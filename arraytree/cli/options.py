@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..data.batch import Spelling
+from ..io.batch import CsvDialect
 from .problem import Task
 
 
@@ -31,14 +31,14 @@ DateFormat = Annotated[str | None, _csv("For dates that can be read in two ways,
 SkipRows = Annotated[int, _csv("Lines above the column names.", min=0)]
 
 
-def spelling(
+def dialect(
     encoding: str,
     delimiter: str | None,
     decimal: str | None,
     missing: list[str] | None,
     date_format: str | None,
     skip_rows: int,
-) -> Spelling:
+) -> CsvDialect:
     try:
         "".encode(encoding)
     except LookupError:
@@ -48,4 +48,4 @@ def spelling(
         raise ValueError(f"--delimiter must be one character or 'tab', not {delimiter!r}")
     if decimal not in (None, ".", ","):
         raise ValueError(f"--decimal must be . or , and not {decimal!r}")
-    return Spelling(encoding, delimiter, decimal, tuple(missing or ()), date_format, skip_rows)
+    return CsvDialect(encoding, delimiter, decimal, tuple(missing or ()), date_format, skip_rows)

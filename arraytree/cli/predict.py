@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import typer
 
-from ..data import stream
-from ..data.files import Files, files_under
 from ..explain.shapley import shap_values
-from ..export.atomic import check_writable
 from ..export.model_file import load
 from ..export.naming import PREDICTION
+from ..io import stream
+from ..io.atomic import check_writable
+from ..io.files import Files, files_under
 from ..kernels.contract import Array
 from ..kernels.threads import slices
 from . import options
@@ -80,9 +80,9 @@ def predict(
     if proba and not estimator._has_classes:
         raise ValueError(f"--proba is for a model of classes, but {model} predicts numbers; leave it out")
     missing = [*estimator._schema.missing_marks, *(missing or [])]
-    spelling = options.spelling(encoding, delimiter, decimal, missing, date_format, skip_rows)
+    dialect = options.dialect(encoding, delimiter, decimal, missing, date_format, skip_rows)
     names = estimator._schema.names or []
-    data = Files(file, spelling, keep_empty_rows=True, lone_name=names[0] if len(names) == 1 else None)
+    data = Files(file, dialect, keep_empty_rows=True, lone_name=names[0] if len(names) == 1 else None)
     kept = list(dict.fromkeys(data.columns(keep, "--keep")))
     needed, added = model_names(estimator._schema, data, kept), [PREDICTION]
     added += [f"proba_{label!s}" for label in estimator.classes_] if proba else []
@@ -91,7 +91,7 @@ def predict(
 
     def tables() -> Iterator[Any]:
         for batch, copied in model_batches(estimator._schema, data, kept):
-            for rows in slices(len(batch), max(1, stream.PIECE_CELLS // len(added))):  # the output may be far wider
+            for rows in slices(len(batch), max(1, stream.BATCH_CELLS // len(added))):  # the output may be far wider
                 X = batch[rows]
                 columns = [*(column[rows] for column in copied.columns), estimator.predict(X)]
                 columns += list(estimator.predict_proba(X).T) if proba else []

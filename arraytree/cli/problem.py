@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..data.batch import Batch, concatenated
 from ..data.categories import Tally
-from ..data.cells import fit_column, new_census, predict_column
-from ..data.census import Census
 from ..data.columns import cast_text, kind_of
-from ..data.files import Files
 from ..data.identifiers import are_row_numbers, is_index_name, is_unnamed
 from ..data.schema import CATEGORY, NUMBER, UNUSED, Schema
-from ..data.stream import Stream
+from ..io.batch import Batch, concatenated
+from ..io.cells import fit_column, new_inference, predict_column
+from ..io.files import Files
+from ..io.stream import Stream
+from ..io.type_inference import TypeInference
 from ..kernels.contract import Array
 from .targets import labels_like, means_classes, read_labels, read_numbers
 
@@ -71,24 +71,24 @@ def _stream(files: Files, read: Callable[[list[str]], Iterator[Any]], names: lis
     return Stream(read, names, rows)
 
 
-def _first_pass(files: Files, names: list[str], gathered: list[str]) -> tuple[dict[str, Census], Batch]:
+def _first_pass(files: Files, names: list[str], gathered: list[str]) -> tuple[dict[str, TypeInference], Batch]:
     """The census of each of these columns that needs one, and all of the `gathered` columns."""
-    censuses = {} if files.typed else {name: new_census(files.spelling, name) for name in names}
+    inferences = {} if files.typed else {name: new_inference(files.dialect, name) for name in names}
     parts = []
-    for batch in files.batches([*censuses, *gathered]):
-        for name, census in censuses.items():
-            census.add(batch.table[name])
+    for batch in files.batches([*inferences, *gathered]):
+        for name, inference in inferences.items():
+            inference.add(batch.table[name])
         parts.append(batch.copied(gathered))
-    return censuses, concatenated(parts)
+    return inferences, concatenated(parts)
 
 
-def _settle_formats(censuses: dict[str, Census], semicolons: bool) -> dict[str, dict[str, str]]:
+def _settle_formats(inferences: dict[str, TypeInference], semicolons: bool) -> dict[str, dict[str, str]]:
     """Beside columns of decimal commas, 1,234 has one too. Between semicolons, 1.234 may be over a thousand."""
-    numeric = [census for census in censuses.values() if census.kind() == NUMBER]
-    marks = {census.proven_mark() for census in numeric} - {None}
-    for census in numeric if "." not in marks else ():
-        census.known = ({"decimal": ","} if marks else {}) | ({"thousands": "."} if semicolons else {})
-    formats = {name: census.format() for name, census in censuses.items()}
+    numeric = [inference for inference in inferences.values() if inference.kind() == NUMBER]
+    marks = {inference.proven_mark() for inference in numeric} - {None}
+    for inference in numeric if "." not in marks else ():
+        inference.known = ({"decimal": ","} if marks else {}) | ({"thousands": "."} if semicolons else {})
+    formats = {name: inference.format() for name, inference in inferences.items()}
     return {name: own for name, own in formats.items() if own}
 
 
@@ -123,10 +123,10 @@ def read_problem(
         )
     gathered = [target, weight] if weight else [target]
     unnamed = [name for name in names if is_unnamed(name, int(name != files.names[0])) and name not in codes]
-    censuses, whole = _first_pass(files, names + gathered, gathered + unnamed)
-    formats = _settle_formats({name: own for name, own in censuses.items() if name not in codes}, files.semicolons)
+    inferences, whole = _first_pass(files, names + gathered, gathered + unnamed)
+    formats = _settle_formats({name: own for name, own in inferences.items() if name not in codes}, files.semicolons)
     files.expect(formats)
-    whole = replace(whole, spelling=files.spelling)
+    whole = replace(whole, dialect=files.dialect)
     for name in [name for name in names if is_index_name(name) or (name in unnamed and _numbers_rows(whole, name))]:
         if len(names) > 1:
             names.remove(name)
@@ -136,7 +136,7 @@ def read_problem(
 
     def read(wanted: list[str]) -> Iterator[Any]:
         for batch in files.batches(wanted):
-            yield pa.table([fit_column(batch, name, name in codes, censuses.get(name)) for name in wanted], wanted)
+            yield pa.table([fit_column(batch, name, name in codes, inferences.get(name)) for name in wanted], wanted)
 
     classes = task == Task.CLASSIFICATION or (task == Task.AUTO and (target in codes or means_classes(whole, target)))
     problem = Problem(
@@ -175,10 +175,10 @@ def model_batches(schema: Schema, files: Files, others: list[str]) -> Iterator[t
     names = model_names(schema, files, others)
     used = {number: name for number, name in enumerate(names) if schema.kinds[number] != UNUSED}
     _expect(files, {names[number]: own for number, own in schema.formats.items()})
-    censuses = {number: new_census(files.spelling, name) for number, name in used.items()}
+    inferences = {number: new_inference(files.dialect, name) for number, name in used.items()}
     for batch in files.batches([*used.values(), *others] or files.names[:1]):
         columns = [
-            predict_column(batch, used[n], schema, n, censuses[n]) if n in used else pa.nulls(len(batch.table))
+            predict_column(batch, used[n], schema, n, inferences[n]) if n in used else pa.nulls(len(batch.table))
             for n in range(len(names))
         ]
         yield pa.table(columns, schema.names or names), batch.table.select(others)

@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import typer
 
-from ..data.parquet_file import PARQUET_SUFFIXES
 from ..explain.graphviz import export_graphviz
 from ..explain.plot import importances_picture, picture
 from ..explain.reading import column_names
 from ..explain.text import export_rules, export_text
-from ..export.atomic import check_writable, write_whole
 from ..export.model_file import load
+from ..io.atomic import check_writable, write_whole
+from ..io.parquet_file import PARQUET_SUFFIXES
 from . import options
 from .writing import write_tables
 

@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 
 from ..data import categories
 from ..data.categories import Tally
+from ..data.column_stats import ColumnStats, holds_amounts
 from ..data.columns import compact, kind_of
-from ..data.findings import Finding, holds_amounts
 from ..data.schema import CATEGORY, NUMBER
-from ..data.stream import Stream
 from ..explain.wording import plain
+from ..io.stream import Stream
 from .console import make_table, say
 
 MOST_COLUMNS = 40
@@ -59,7 +59,7 @@ class Summary:
         for name, kind in self._kinds.items():
             if tally := self._values.get(name):
                 count = f"{len(tally.values):,}" if tally.exact else f"over {categories.MOST_TALLIED:,}"
-                amounts = holds_amounts(Finding(kind, tally=tally, declared=name in self._declared))
+                amounts = holds_amounts(ColumnStats(kind, tally=tally, declared=name in self._declared))
                 kind = f"{NUMBER} (from text)" if amounts else f"{kind} ({count} values)"
             table.add_row(plain(name), kind, f"{self._missing[name]:,}")
         say(table)

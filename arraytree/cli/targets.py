@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from ..data.batch import Batch
-from ..data.cells import fit_column, read_as
-from ..data.census import WHOLE, without_missing
 from ..data.columns import compact, kind_of
 from ..data.schema import BOOLEAN, CATEGORY, MISSING, NUMBER
 from ..data.spellings import folded, warn_of_twins
 from ..data.targets import MOST_WHOLE_CLASSES
+from ..io.batch import Batch
+from ..io.cells import fit_column, read_as
+from ..io.type_inference import WHOLE, without_missing
 from ..kernels.contract import Array
 
 
@@ -53,7 +53,7 @@ def _written_labels(batch: Batch, name: str, verbatim: bool) -> Array:
         kind_of(cells, f"the target {name!r}")
     else:
         cells = pc.utf8_trim_whitespace(cells)
-        cells = pc.if_else(pc.equal(cells, ""), None, cells) if verbatim else without_missing(cells, batch.spelling)
+        cells = pc.if_else(pc.equal(cells, ""), None, cells) if verbatim else without_missing(cells, batch.dialect)
     return _complete(cells, batch, name, "target")
 
 

@@ -13,8 +13,8 @@ from typing import Any, TextIO
 import pyarrow as pa
 import pyarrow.parquet
 
-from ..data.parquet_file import is_parquet
-from ..export.atomic import replacing
+from ..io.atomic import replacing
+from ..io.parquet_file import is_parquet
 
 BATCH_CELLS = 1 << 18  # turned into Python objects at a time
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.pieces import PiecedTable, place_among
-from ..kernels.boosting import Boosted, Margins
+from ..data.batched import BatchedTable, place_among
+from ..kernels.boosting import BoostingRows, PredictionCache
 from ..kernels.contract import Array, BinnedTable, Edges, Job, Result, Table, Workspace
 from ..kernels.cpu.backend import CpuBackend
 from ..kernels.cpu.shard import Scanner
@@ -22,11 +22,11 @@ from ..kernels.jit import FINGERPRINT
 from ..kernels.plan import MARGIN_BYTES
 from ..kernels.threads import slices
 from ..machine import thread_count
-from ..trees.grow import ENTRY_BYTES, Finish, grow_trees
-from ..trees.tree import Tree
+from ..model.tree import Tree
+from ..train.grow import ENTRY_BYTES, Finish, grow_trees
 from .holder import Machine, describe_worker
 from .link import Derived, Sealed, WorkerLostError
-from .margins import ClusterMargins
+from .prediction_cache import ClusterPredictionCache
 from .team import Member, Scattered, Team, dismiss
 from .workspace import ClusterWorkspace
 
@@ -102,7 +102,7 @@ class ClusterBackend(CpuBackend):
         return scattered
 
     def bin(self, table: Table, edges: Edges) -> BinnedTable:
-        if not (isinstance(table, PiecedTable) and table.pieces.remote):
+        if not (isinstance(table, BatchedTable) and table.pieces.remote):
             return super().bin(table, edges)
         partitions: Any = table.pieces
         pieces = Derived(
@@ -171,10 +171,12 @@ class ClusterBackend(CpuBackend):
         team = self._shards(job.table, ROW_BYTES + ENTRY_BYTES)
         return ClusterWorkspace(team, job, Scanner(job, self.threads, self.tuning))
 
-    def margins(self, rows: Boosted) -> Margins:
+    def margins(self, rows: BoostingRows) -> PredictionCache:
         if len(rows.table.by_row):  # the client has these bins
             return super().margins(rows)
-        return ClusterMargins(self._shards(rows.table, ROW_BYTES + ENTRY_BYTES + MARGIN_BYTES * rows.outputs), rows)
+        return ClusterPredictionCache(
+            self._shards(rows.table, ROW_BYTES + ENTRY_BYTES + MARGIN_BYTES * rows.outputs), rows
+        )
 
     def _by_trees(self, job: Job, machines: list[Machine], seeds: Array, finish: Finish) -> Iterator[list[Tree]]:
         """Each of these workers has every row, and grows the next few trees whenever it is idle."""

@@ -7,14 +7,14 @@ import numpy as np
 import psutil
 
 from ..devices import choose_backend
-from ..kernels.boosting import Boosted, Margins, Move, Slopes
+from ..kernels.boosting import BoostingRows, GradientStats, GradientUpdate, PredictionCache
 from ..kernels.contract import Array, BinnedTable, DeviceMemoryError, Job, Round
 from ..kernels.jit import FINGERPRINT
 from ..kernels.plan import from_row
-from ..trees.grow import Finish, grow_trees
-from ..trees.tree import Tree
+from ..model.tree import Tree
+from ..train.grow import Finish, grow_trees
 from .link import Sealed, WorkerLostError, distributed
-from .share import Share
+from .share import ShardWorker
 
 
 class Machine(NamedTuple):
@@ -43,8 +43,8 @@ class Holder:
         self.backend, self.trips = choose_backend(self.machine.device, self.machine.threads, None, True), 0
         by_row = np.concatenate([piece.content.by_row for piece in pieces])
         self.table: BinnedTable = table._replace(by_row=by_row, rows=len(by_row) // table.row_stride).some(rows)
-        self.margins: Margins
-        self.share: Share
+        self.margins: PredictionCache
+        self.share: ShardWorker
 
     def run(self, trip: int, calls: Sealed) -> Sealed | Exception:
         """Make the calls, each on this object or on one of its attributes, and return the last one's result.
@@ -77,14 +77,14 @@ class Holder:
     def start_share(self, job: Job, first_row: int, *sampling: Any) -> None:
         if job.boosted:
             job = job._replace(targets=self.margins.gradients._replace(count_shift=job.targets.count_shift))
-        self.share = Share(self.backend, job._replace(table=self.table), first_row, *sampling)
+        self.share = ShardWorker(self.backend, job._replace(table=self.table), first_row, *sampling)
 
-    def start_margins(self, rows: Boosted, first_row: int) -> None:
+    def start_margins(self, rows: BoostingRows, first_row: int) -> None:
         for name in ("share", "margins"):  # so that two fits' rows never coexist
             vars(self).pop(name, None)
         self.margins, self.first_row = self.backend.margins(rows._replace(table=self.table)), first_row
 
-    def move(self, move: Move) -> Slopes:
+    def move(self, move: GradientUpdate) -> GradientStats:
         sample, scored = (
             own._replace(key=from_row(int(own.key), int(self.first_row))) for own in (move.sample, move.scored)
         )

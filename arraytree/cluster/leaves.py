@@ -4,8 +4,8 @@ import numpy as np
 
 from ..kernels.contract import Array, Nodes, Targets
 from ..kernels.cpu.shares import finish_numbers
-from ..trees.descent import joined
-from ..trees.grow import blank_leaves
+from ..train.grow import blank_leaves
+from ..train.raw_predictions import joined
 from .team import Team
 
 _NO_MEANS = np.empty(0)
@@ -36,7 +36,7 @@ def _class_weights(team: Team, leaves: slice, nodes: Array, targets: Targets) ->
     return np.ldexp((2 * pairs[..., 0] + (pairs[..., 1] >> 30)).astype(np.float64), nodes["weight_exponent"][:, None])
 
 
-def settle_leaves(team: Team, leaves: slice, nodes: Array, targets: Targets) -> Nodes:
+def leaf_values_of(team: Team, leaves: slice, nodes: Array, targets: Targets) -> Nodes:
     """`nodes` are these of the leaves that the shares have gathered."""
     found = leaf_records(nodes)
     if targets.values.dtype.kind == "i":

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.inputs import Pieces, feature_names
+from ..data.inputs import BatchedInput, feature_names
 from ..kernels.arrays import adopt, to_host
 from ..kernels.contract import Array, Result
 from .link import DataLostError, Link, Sealed, linked
@@ -19,7 +19,7 @@ def filled_pieces(futures: list[Any], sizes: list[int]) -> tuple[list[Any], list
     return filled, np.cumsum([0, *filter(None, sizes)]).tolist()
 
 
-class Partitions(Pieces):
+class Partitions(BatchedInput):
     remote = True
 
     def __init__(self, link: Link, futures: list[Any], sizes: list[int], names: list[str] | None, columns: int) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..kernels.arithmetic import LOW_HALF
-from ..kernels.arrays import beside, to_host
+from ..kernels.arrays import to_device, to_host
 from ..kernels.contract import MAX_ROWS, Array, Backend, Entries, Job, Round, Sampling, Targets
 from ..kernels.cpu import sample, shares
 from ..kernels.cpu.shares import HEAVIEST, HIGHEST, LEAST_TARGET, LOWEST, MOST_TARGET, MOST_WEIGHT, Spans, Weighing
@@ -22,9 +22,14 @@ def _places(starts: Array, sizes: Array) -> tuple[Array, Array]:
     return np.arange(ends[-1]) + np.repeat(starts - ends[:-1], sizes), ends
 
 
-class Share:
+class ShardWorker:
     def __init__(
-        self, backend: Backend, job: Job, first_row: int, drawing: tuple[sample.Urn, slice] | None, scale: Scale | None
+        self,
+        backend: Backend,
+        job: Job,
+        first_row: int,
+        drawing: tuple[sample.BootstrapSampler, slice] | None,
+        scale: Scale | None,
     ) -> None:
         """`drawing` is the blocks of a bootstrap that hold these rows."""
         rows = job.table.rows
@@ -39,15 +44,15 @@ class Share:
     def draw(self, seeds: Array) -> None:
         """The roots' entries, on the host."""
         assert self.scale
-        urn = sample.make_urn(self.job.sampling, self.threads)
+        sampler = sample.make_sampler(self.job.sampling, self.threads)
         if self.drawing:
             counts = np.ascontiguousarray(
                 sample.draw_counts(self.drawing[0], seeds, self.threads)[0][:, self.drawing[1]]
             )
-            drawn = np.add.reduceat(counts > 0, range(0, urn.rows, urn.block), axis=1, dtype=np.int64).ravel()
+            drawn = np.add.reduceat(counts > 0, range(0, sampler.rows, sampler.block), axis=1, dtype=np.int64).ravel()
         else:
-            counts, drawn = sample.every_row(urn, len(seeds))
-        ends, self.entries = sample.fill_roots(self.job.targets, urn, self.scale, counts, drawn, self.threads)
+            counts, drawn = sample.every_row(sampler, len(seeds))
+        ends, self.entries = sample.fill_roots(self.job.targets, sampler, self.scale, counts, drawn, self.threads)
         self._begin(ends)
 
     def _roots(self) -> list[Array]:
@@ -79,7 +84,7 @@ class Share:
         nodes = self._own(which, nodes)
         middles, filled = nodes["start"].copy(), self.sizes[which] > 0
         if filled.any():
-            middles[filled] = self.shard.halve(nodes[filled], records[filled], categories)
+            middles[filled] = self.shard.apply_split(nodes[filled], records[filled], categories)
         self.starts = np.column_stack([nodes["start"], middles]).ravel()
         self.sizes = np.column_stack([middles - nodes["start"], nodes["stop"] - middles]).ravel()
 
@@ -89,7 +94,7 @@ class Share:
     def _raw(self, entries: Entries, outputs: Array) -> tuple[Array, Array]:
         """The targets and weights, or gradients and hessians, of these entries. Zeros where there are none."""
         values, weights = self.job.targets[:2]
-        places = beside(outputs.astype(np.int64) * self.job.table.rows + entries.rows, values)
+        places = to_device(outputs.astype(np.int64) * self.job.table.rows + entries.rows, values)
         own = (to_host(array[places]) if len(array) else np.zeros(len(places)) for array in (values, weights))
         return next(own).astype(np.float64), next(own).astype(np.float64)
 

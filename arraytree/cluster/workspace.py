@@ -17,7 +17,7 @@ from ..kernels.cpu.shard import Scanner
 from ..kernels.host.merge import NodeStore
 from ..kernels.plan import TOTAL_WORDS, Scale, gradient_units, histogram_shape, root_scale, with_every_column
 from ..kernels.threads import slices
-from .leaves import leaf_records, settle_leaves
+from .leaves import leaf_records, leaf_values_of
 from .share import spans_of
 from .team import Team
 
@@ -47,13 +47,16 @@ class ClusterWorkspace:
         self.most = max(2, TRIP_BYTES // (8 * self.size))
         self.cells = self.spare = np.empty((0, self.size), np.int64)  # this level's and the last's
         self.scale = None if job.boosted else root_scale(job.targets, scanner.threads)
-        urn, sampling = sample.make_urn(job.sampling, scanner.threads), job.sampling._replace(chances=np.empty(0))
+        sampler, sampling = (
+            sample.make_sampler(job.sampling, scanner.threads),
+            job.sampling._replace(chances=np.empty(0)),
+        )
         scale = self.scale
 
         def share(rows: slice) -> tuple[Any, ...]:
             values, weights = (array[rows] for array in job.targets[:2])
             own = job._replace(targets=job.targets._replace(values=values, weights=weights), sampling=sampling)
-            return own, rows.start, urn.around(rows) if urn.draws else None, scale
+            return own, rows.start, sampler.around(rows) if sampler.draws else None, scale
 
         team.later_by_rows("start_share", share)
 
@@ -118,15 +121,15 @@ class ClusterWorkspace:
             self.team.later("share.requantise", which[short], rescaled[varied], shortfalls[short])
             self.cells[short] = np.sum(self.team.now("share.sum", which[short], rescaled[varied], False), axis=0)
 
-    def histograms(self, frontier: ClusterFrontier) -> Histograms:
-        """If the whole level's fit in one trip. Otherwise they are left to `best_splits`."""
+    def build_histograms(self, frontier: ClusterFrontier) -> Histograms:
+        """If the whole level's fit in one trip. Otherwise they are left to `evaluate_splits`."""
         nodes, count = frontier.nodes, frontier.node_count
         if nodes["depth"][0] == self.job.rule.max_depth:
             self._examine(nodes, np.arange(0), np.arange(0))
         elif count <= self.most:
-            heirs = np.flatnonzero(frontier.parents >= 0)
-            others = np.delete(np.arange(count), np.r_[heirs, heirs ^ 1])
-            self._examine(nodes, np.r_[heirs ^ 1, others, heirs], frontier.parents[heirs])
+            larger_children = np.flatnonzero(frontier.parents >= 0)
+            others = np.delete(np.arange(count), np.r_[larger_children, larger_children ^ 1])
+            self._examine(nodes, np.r_[larger_children ^ 1, others, larger_children], frontier.parents[larger_children])
         return Histograms(self.cells, nodes["histogram"])
 
     def _scan(self, nodes: Array, which: Array, cells: Array, every_column: bool, store: NodeStore) -> None:
@@ -134,7 +137,7 @@ class ClusterWorkspace:
             store.add(self.scanner.scan(own := nodes[which], cells, every_column))
             nodes[which] = own
 
-    def best_splits(self, frontier: ClusterFrontier, histograms: Histograms) -> Nodes:
+    def evaluate_splits(self, frontier: ClusterFrontier, histograms: Histograms) -> Nodes:
         nodes, every = frontier.nodes, np.arange(frontier.node_count)
         store, whole = NodeStore().start(nodes["number"]), len(nodes) <= self.most
         examined = whole or nodes["depth"][0] == self.job.rule.max_depth  # by `histograms`
@@ -156,7 +159,7 @@ class ClusterWorkspace:
         """All leaves get theirs in `finish`."""
         return leaf_records(frontier.nodes[which])
 
-    def partition(self, frontier: ClusterFrontier, splits: Nodes) -> ClusterFrontier:
+    def apply_splits(self, frontier: ClusterFrontier, splits: Nodes) -> ClusterFrontier:
         chosen = np.flatnonzero(splits.records["child"])
         nodes, records = frontier.nodes[chosen], splits.records[chosen]
         self.leaves.append(np.delete(frontier.nodes, chosen))
@@ -172,4 +175,4 @@ class ClusterWorkspace:
         leaves = np.concatenate(self.leaves)
         self.team.later("share.gather_leaves")
         for part in slices(len(leaves), max(1, TRIP_BYTES // (32 * self.job.targets.slots))):
-            deliver(settle_leaves(self.team, part, leaves[part], self.job.targets))
+            deliver(leaf_values_of(self.team, part, leaves[part], self.job.targets))

@@ -1,7 +1,7 @@
 """The first pass over a table: deciding where each column's bins end.
 
 A column's edges depend only on a sample picked by row number, its TAIL lowest and highest values, and its
-distinct values of lowest hash. A Survey gathers those in pieces, and a Glance from a whole table.
+distinct values of lowest hash. A QuantileSketch gathers those in pieces, and a TableSketch from a whole table.
 """
 
 import math
@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels.arrays import to_host
+from ..kernels.chunks import CHUNK_CELLS
 from ..kernels.contract import MAX_BINS, Array, Backend, Edges, Table
 from ..kernels.host.cuts import TAIL, count_distinct, merge_values, pick_rows, place_cuts
 from ..kernels.host.radix import sort_column
-from ..kernels.host.skim import hashes_of
-from ..kernels.stretches import STRETCH_CELLS
+from ..kernels.host.sketch import hashes_of
 from ..kernels.threads import slices
 from .schema import UNUSED, Schema
 
@@ -49,7 +49,7 @@ def _sample_rows(backend: Backend, rows: int) -> Array:
         picked = np.empty(part.stop - part.start, np.int64)
         return picked[: pick_rows(part.start, part.stop, rows, SAMPLE_ROWS, picked)].copy()
 
-    return np.concatenate(backend.map(pick, slices(rows, STRETCH_CELLS)))
+    return np.concatenate(backend.map(pick, slices(rows, CHUNK_CELLS)))
 
 
 def _tail_bounds(ascending: Array) -> tuple[float, float]:
@@ -117,7 +117,7 @@ def _in_turn(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     return [function(item) for item in items]
 
 
-class Glance:
+class TableSketch:
     """A whole table, as `find_edges` asks of it. Its sample is read first, so most values cost two comparisons."""
 
     def __init__(self, backend: Backend, table: Table) -> None:
@@ -141,12 +141,12 @@ class Glance:
     def rare(self, group: slice, each: Each, few: Sequence[Array], bounds: Array) -> Callable[[int], Counted]:
         """For a column of the group: its values outside its bounds and, if its sample has `few`, all the others."""
         known, parts = _joined(few, np.empty(0, np.uint8)), slices(self.shape[0], self.table.tile_shape[0])
-        sifted = each(lambda part: self.backend.sift(self.table.tile(part, group), bounds, known), parts)
-        return lambda place: _counted(sort_column(np.concatenate([found[place] for found in sifted])))
+        rare = each(lambda part: self.backend.rare_values(self.table.tile(part, group), bounds, known), parts)
+        return lambda place: _counted(sort_column(np.concatenate([found[place] for found in rare])))
 
 
 def _group_cuts(each: Each, seen: Any, group: slice, max_bins: int, every_tail: bool) -> list[tuple[Array, bool]]:
-    """`seen` is a Glance or a Survey."""
+    """`seen` is a TableSketch or a QuantileSketch."""
     columns, rows = seen.sample(group, each), seen.shape[0]
 
     def whole_column_cuts(column: Array) -> tuple[Array, bool]:
@@ -180,8 +180,8 @@ def find_edges(
     `every_tail`, a light tail is cut only within what would be its outermost bin, which spares the other bins.
     """
     rows, columns = table.shape
-    pieced = hasattr(table, "survey")
-    seen = table.survey(backend, max_bins or MAX_BINS) if pieced else Glance(backend, table)
+    pieced = hasattr(table, "sketch")
+    seen = table.sketch(backend, max_bins or MAX_BINS) if pieced else TableSketch(backend, table)
     groups = slices(columns, GROUP_COLUMNS if pieced else min(GROUP_COLUMNS, table.tile_shape[1]))
     # A wide table gives each thread its own groups; a long one shares out each group's work.
     over_groups, within = backend.map, _in_turn

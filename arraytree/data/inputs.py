@@ -16,17 +16,17 @@ from ..kernels.contract import MAX_BINS, Array, Result, Table
 from ..kernels.threads import run
 from .binned import BinnedData
 from .schema import CATEGORY, DATE, DURATION, NUMBER, TIME, UNUSED, Heading, Recipe, Schema, describe_column
-from .tables import Coded, Columns, Marked, Matrix, Rows, Sparse
+from .tables import Coded, Columns, Marked, Matrix, RowSubset, Sparse
 
 if TYPE_CHECKING:
-    from .findings import Finding
+    from .column_stats import ColumnStats
 
 THREADED_ROWS = 20_000  # shorter columns do not repay a thread's waking
 
 Order = Sequence[int | None]  # for each of a model's columns: its number in X, or None if it is not read
 
 
-class Pieces:
+class BatchedInput:
     """An X that is never whole in memory. Each piece is a frame or an array of some of its rows."""
 
     names: list[str] | None
@@ -53,7 +53,7 @@ def feature_names(names: list[str], y: Any, sample_weight: Any) -> list[str]:
 class Source(NamedTuple):
     """X with its container recognised: a 2-D numpy or CuPy array, a scipy matrix or a narwhals frame.
 
-    It may also be Pieces or BinnedData, which have only a shape.
+    It may also be BatchedInput or BinnedData, which have only a shape.
     """
 
     values: Any
@@ -93,7 +93,7 @@ def _as_array(X: Any) -> Array:
 
 
 def recognise(X: Any) -> Source:
-    if isinstance(X, Pieces | BinnedData):
+    if isinstance(X, BatchedInput | BinnedData):
         if not X.shape[0]:
             raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
         return Source(X, X.names)
@@ -233,7 +233,7 @@ def _column_order(source: Source, schema: Schema, owner: str) -> Order:
 
 
 def _constrained(monotonic_cst: Any, names: list[str] | None) -> set[int]:
-    """Its mistakes are named later, by `read_directions`."""
+    """Its mistakes are named later, by `read_monotonic_cst`."""
     if isinstance(monotonic_cst, dict):
         return {number for number, name in enumerate(names or []) if monotonic_cst.get(name) in (-1, 1)}
     listed = monotonic_cst if np.iterable(monotonic_cst) else []
@@ -262,8 +262,8 @@ class _Plan(NamedTuple):
 
     def read(
         self, source: Source, recipe: Recipe, rows: Array | None, threads: int
-    ) -> tuple[list[Any], list["Finding"]]:
-        from .findings import find
+    ) -> tuple[list[Any], list["ColumnStats"]]:
+        from .column_stats import find
 
         columns, declared = self.columns(source, threads)
         return columns, _by_column(
@@ -290,34 +290,34 @@ def fit_table(
         schema = _device_categories(source, sorted(plan.heading.forced), rows, recipe.old)
         table = _device_table(source, schema)
     else:
-        from .findings import make_schema
+        from .column_stats import make_schema
         from .identifiers import Rereading
 
-        columns, findings = plan.read(source, recipe, rows, threads)
+        columns, columns_stats = plan.read(source, recipe, rows, threads)
         count = source.shape[0] if rows is None else len(rows)
         again = Rereading(lambda visit: [visit(_taken(columns, rows), 0)], count, targets)
-        schema = make_schema(findings, plan.heading, recipe, again)
+        schema = make_schema(columns_stats, plan.heading, recipe, again)
         table = _encoded(schema, columns, threads)
-    return table if rows is None else Rows(table, rows), schema
+    return table if rows is None else RowSubset(table, rows), schema
 
 
-def read_piece(source: Source, recipe: Recipe, rows: Array | None) -> tuple[list["Finding"], Heading, Table]:
+def read_batch(source: Source, recipe: Recipe, rows: Array | None) -> tuple[list["ColumnStats"], Heading, Table]:
     """A piece's findings, its heading, and its table, in which categories have no codes yet."""
-    from .findings import Finding
+    from .column_stats import ColumnStats
 
     plan = _Plan.of(source, recipe)
     if table := plan.numbers:
-        findings = [Finding(kind) for kind in (recipe.old.kinds if recipe.old else [NUMBER] * source.shape[1])]
+        columns_stats = [ColumnStats(kind) for kind in (recipe.old.kinds if recipe.old else [NUMBER] * source.shape[1])]
     else:
-        columns, findings = plan.read(source, recipe, rows, 1)
-        kinds = [UNUSED if finding.kind == CATEGORY or finding.blank else finding.kind for finding in findings]
+        columns, columns_stats = plan.read(source, recipe, rows, 1)
+        kinds = [UNUSED if stats.kind == CATEGORY or stats.blank else stats.kind for stats in columns_stats]
         marks = recipe.old.missing_marks if recipe.old else []
         table = _encoded(Schema(plan.heading.names, kinds, missing_marks=marks), columns, 1)
-    return findings, plan.heading, table if rows is None else Rows(table, rows)
+    return columns_stats, plan.heading, table if rows is None else RowSubset(table, rows)
 
 
-def piece_columns(source: Source, recipe: Recipe, rows: Array | None) -> list[Any]:
-    """As Arrow, and as `read_piece` saw them."""
+def batch_columns(source: Source, recipe: Recipe, rows: Array | None) -> list[Any]:
+    """As Arrow, and as `read_batch` saw them."""
     return _taken(_Plan.of(source, recipe).columns(source, 1)[0], rows)
 
 

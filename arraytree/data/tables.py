@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.arrays import as_float64, beside, on_device, to_host
+from ..kernels.arrays import as_float64, on_device, to_device, to_host
 from ..kernels.contract import Array, Backend, Table
 from .float_keys import float_keys
 
@@ -62,7 +62,7 @@ class Sparse:
         return Matrix(self.values[:, columns].toarray(order="F")).tile(rows, slice(None))
 
 
-class Rows:
+class RowSubset:
     """Some rows of a table, in their order."""
 
     def __init__(self, table: Table, rows: Array) -> None:
@@ -86,7 +86,7 @@ class Coded:
             # A last value that no cell equals takes all that lie past the others.
             keys, codes = (np.append(part, np.nan) for part in float_keys(own))
             order = np.argsort(keys)
-            self.lookups[column] = beside(keys[order], values), beside(codes[order], values)
+            self.lookups[column] = to_device(keys[order], values), to_device(codes[order], values)
 
     def tile(self, rows: slice | Array, columns: slice) -> Array:
         tile = as_float64(self.matrix.tile(rows, columns))
@@ -132,6 +132,6 @@ def by_rows(table: Table) -> Table:
     """The table in a form whose rows are cheap to read."""
     if isinstance(table, Marked):
         return Marked(by_rows(table.table), table.marks)
-    if isinstance(table, Rows):
-        return Rows(by_rows(table.table), table.rows)
+    if isinstance(table, RowSubset):
+        return RowSubset(by_rows(table.table), table.rows)
     return Sparse(table.values.tocsr()) if isinstance(table, Sparse) else table

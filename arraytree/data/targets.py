@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from ..kernels.arrays import as_float64, beside, on_device, to_host
+from ..kernels.arrays import as_float64, on_device, to_device, to_host
+from ..kernels.chunks import count_codes, count_rows, extremes, map_rows, over_rows
 from ..kernels.contract import MAX_CLASSES, Array
-from ..kernels.stretches import count_codes, count_rows, extremes, map_rows, over_rows
 
 DENSE_LABELS = 1 << 16  # whole labels within this span are counted, not sorted
 MOST_WHOLE_CLASSES = 20  # where the task is not stated, a target of whole numbers with more values is a regression
@@ -102,7 +102,7 @@ def _number_values(labels: Array, threads: int) -> tuple[Array, Array]:
     low, high = extremes(labels, threads) if labels.dtype.kind in "iub" else (-1, -1)
     if low >= 0 and high < DENSE_LABELS:
         present = count_codes(labels, high + 1, threads) > 0
-        places = beside(present.cumsum(dtype=np.int32) - 1, labels)
+        places = to_device(present.cumsum(dtype=np.int32) - 1, labels)
         codes = map_rows(lambda part: places[part.astype(np.intp, copy=False)], threads, labels)
         return np.flatnonzero(present).astype(labels.dtype), codes
     distinct = np.unique(np.concatenate(over_rows(np.unique, threads, labels)))

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.arrays import beside, scaled, to_host
+from ..kernels.arrays import scaled, to_device, to_host
+from ..kernels.chunks import count_codes, extremes, map_rows, over_rows, take_from
 from ..kernels.contract import Array
-from ..kernels.stretches import count_codes, extremes, map_rows, over_rows, take_from
 
 DIGIT_BITS, DIGITS = 22, 3  # 2^30 rows of one digit add up exactly in a float64
 
@@ -67,4 +67,4 @@ def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Arra
         raise ValueError(
             f"class_weight must be None, a dict, 'balanced' or, in a forest, 'balanced_subsample'; got {class_weight!r}"
         )
-    return take_from(beside(factors, codes), codes, threads)
+    return take_from(to_device(factors, codes), codes, threads)

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..kernels.boosting import LOGISTIC, SOFTMAX
 from ..kernels.contract import Array
-from ..trees.losses import Loss
+from ..train.losses import Loss
 from .holdout import RowGroups
 
 USUAL_RATE = 0.1

@@ -11,19 +11,19 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 
-from ..data.inputs import Pieces, Source, predict_table, recognise, warn_of_names
+from ..data.inputs import BatchedInput, Source, predict_table, recognise, warn_of_names
 from ..data.schema import Schema
-from ..data.tables import Rows, readable_by
+from ..data.tables import RowSubset, readable_by
 from ..data.targets import read_vector
 from ..devices import GPU_FIT_CELLS, GPU_PREDICT_WALKS, choose_backend, cpu_backend, may_fall_back, run_on
-from ..kernels.arrays import adopt, beside, on_device, to_host
+from ..kernels.arrays import adopt, on_device, to_device, to_host
 from ..kernels.contract import Array, Backend, Table
 from ..kernels.layouts import Layout
 from ..kernels.threads import slices
 from ..machine import require_memory
-from ..trees.average import Span, r_squared
-from ..trees.router import lay_out
-from ..trees.tree import FRACTION_TIE, Tree
+from ..model.average import Span, r_squared
+from ..model.router import lay_out
+from ..model.tree import FRACTION_TIE, Tree
 from .allowed import Rules, check_parameters, read_criterion
 from .holdout import RowGroups
 from .limits import check_shape
@@ -107,7 +107,7 @@ class TreeModel(BaseEstimator):
     def _backend_for(self, source: Source) -> Backend:
         check_shape(*source.shape)
         large = source.shape[0] * source.shape[1] * planned_trees(self) >= GPU_FIT_CELLS
-        if isinstance(source.values, Pieces) and source.values.remote:
+        if isinstance(source.values, BatchedInput) and source.values.remote:
             from ..cluster.backend import ClusterBackend
 
             return ClusterBackend(source.values, self.device, self.n_jobs, large)
@@ -214,7 +214,7 @@ class TreeModel(BaseEstimator):
             return call(backend, readable_by(backend, table))
 
         backend = choose_backend(self.device, self.n_jobs, source.values, source.shape[0] * trees >= GPU_PREDICT_WALKS)
-        return beside(run_on(backend, self.device, work, give_back=False), source.values)
+        return to_device(run_on(backend, self.device, work, give_back=False), source.values)
 
     def _walk(self, X: Any, call: Callable[[Backend, Layout, Table], Array]) -> Array:
         """The same, for a call that takes all the model's trees."""
@@ -231,7 +231,7 @@ class TreeModel(BaseEstimator):
         """y, the predictions and the weights, on the host, where scikit-learn's metrics work."""
         if is_dask(X) or as_stream(X):
             with opened(X, y, sample_weight, self.n_jobs) as (X, y, sample_weight):
-                if isinstance(X, Pieces):
+                if isinstance(X, BatchedInput):
                     predicted = X.map(lambda piece, _: self.predict(piece), lambda *_: None)
                     return y, np.concatenate(list(predicted)), sample_weight
             X = np.asarray(X)
@@ -269,7 +269,7 @@ class Classifier(ClassifierMixin, TreeModel):
         def most_probable(backend: Backend, forest: Layout, table: Table) -> Array:
             if table.shape[0] * forest.slots > PART_CELLS:
                 parts = slices(table.shape[0], PART_CELLS // forest.slots)
-                tables = (Rows(table, np.arange(part.start, part.stop)) for part in parts)
+                tables = (RowSubset(table, np.arange(part.start, part.stop)) for part in parts)
                 return np.concatenate([most_probable(backend, forest, part) for part in tables])
             shares = _average(backend, forest, table)
             if getattr(forest, "fractional", False):
@@ -282,7 +282,7 @@ class Classifier(ClassifierMixin, TreeModel):
         if self.classes_.dtype.kind not in "biuf" or not on_device(numbers):  # a GPU holds no other labels
             return self.classes_[to_host(numbers)]
         with numbers.device:  # type: ignore[attr-defined]
-            return beside(self.classes_, numbers)[numbers]
+            return to_device(self.classes_, numbers)[numbers]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""

@@ -12,14 +12,14 @@ import numpy as np
 from ..data.inputs import recognise
 from ..data.schema import Schema
 from ..kernels.arithmetic import exp_of_array
-from ..kernels.arrays import beside
+from ..kernels.arrays import to_device
+from ..kernels.chunks import map_rows
 from ..kernels.contract import Array, Backend, BinnedTable, Table
 from ..kernels.host.pack import pack_forest
 from ..kernels.layouts import Layout
-from ..kernels.stretches import map_rows
 from ..kernels.threads import slices
-from ..trees.losses import REGRESSION_LOSSES, Loss, chances, check_targets, make_loss
-from ..trees.tree import Tree
+from ..model.tree import Tree
+from ..train.losses import REGRESSION_LOSSES, Loss, chances, check_targets, make_loss
 from .allowed import check_choice
 from .auto_rounds import RoundLimits, Trial, choose_rounds, has_rows_for_trials, warn_if_unfinished
 from .base import Classifier, Regressor, TreeModel, leaf_sums
@@ -195,7 +195,7 @@ class Boosting(TreeModel):
 
         def call(backend: Backend, forest: Layout, table: Table) -> Array:
             sums = leaf_sums(backend, forest, table)
-            baseline = beside(self._baseline, sums)
+            baseline = to_device(self._baseline, sums)
             return map_rows(lambda part: finish(part + baseline), backend.threads, sums)
 
         return self._walk(X, call)
@@ -214,9 +214,9 @@ class Boosting(TreeModel):
             leaves = self._on_table(X, self.estimators_.size, partial(find_leaves, trees))
             for own in slices(len(trees), outputs):
                 values = [self._rates[done] * tree.value[:, 0, 0] for tree in trees[own]]
-                starts = beside(np.cumsum([0, *map(len, values[:-1])]), leaves)
-                sums, done = sums + beside(np.concatenate(values), leaves)[leaves[:, own] + starts], done + 1
-                yield finish(sums + beside(self._baseline, leaves))
+                starts = to_device(np.cumsum([0, *map(len, values[:-1])]), leaves)
+                sums, done = sums + to_device(np.concatenate(values), leaves)[leaves[:, own] + starts], done + 1
+                yield finish(sums + to_device(self._baseline, leaves))
             count = max(1, STAGED_CELLS // (len(leaves) * outputs))
 
     @property

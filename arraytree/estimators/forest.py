@@ -14,9 +14,9 @@ from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend, Sampling, Table
 from ..kernels.host.pack import pack_forest
 from ..kernels.layouts import Layout
-from ..trees.average import Span
-from ..trees.prune import prune_by_cost
-from ..trees.tree import Tree
+from ..model.average import Span
+from ..model.prune import prune_by_cost
+from ..model.tree import Tree
 from .allowed import Rules, is_amount, is_whole
 from .base import Classifier, Regressor
 from .limits import check_tree_count

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ..kernels.boosting import LOGISTIC, SQUARED
-from ..trees.losses import Loss
+from ..train.losses import Loss
 from .allowed import Rules, is_among, is_amount, is_share, is_whole
 from .booster import Boosting, BoostingClassifier, BoostingRegressor
 from .parameters import feature_count

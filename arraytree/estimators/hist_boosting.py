@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ..data.schema import CATEGORY
-from ..trees.losses import Loss
+from ..train.losses import Loss
 from .allowed import Rules, is_share, is_whole
 from .booster import Boosting, BoostingClassifier, BoostingRegressor
 from .rounds import TRAIN, VALIDATION

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..kernels.chunks import count_rows
 from ..kernels.contract import MAX_BINS, MAX_COLUMNS, MAX_ROWS, Array, Backend, Job
 from ..kernels.plan import MARGIN_BYTES, scan_bytes
-from ..kernels.stretches import count_rows
 from ..machine import require_memory
 from .parameters import bin_limits, feature_count, planned_trees
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import accuracy_score
 
-from ..data.pieces import PiecedTable, over_pieces
+from ..data.batched import BatchedTable, over_batches
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend, Sampling, Table
-from ..kernels.cpu.sample import Urn, draw_counts, make_urn
+from ..kernels.cpu.sample import BootstrapSampler, draw_counts, make_sampler
 from ..kernels.host.pack import pack_forest
 from ..kernels.layouts import Layout
 from ..kernels.threads import slices
 from ..machine import require_memory
-from ..trees.average import Span, r_squared
-from ..trees.tree import Tree
+from ..model.average import Span, r_squared
+from ..model.tree import Tree
 from .training import Training
 
 OUT_OF_BAG_ATTRIBUTES = ("oob_score_", "oob_decision_function_", "oob_prediction_")
@@ -33,10 +33,10 @@ def _predict(backend: Backend, trees: list[Tree], seeds: Array, training: Traini
     packed: Iterable[Layout] = (
         pack_forest([tree.arrays for tree in trees[own]], slots, rates, backend) for own in groups
     )
-    urn = make_urn(sampling, backend.threads) if isinstance(training.table, PiecedTable) else None
-    packed = list(packed) if urn else packed
+    sampler = make_sampler(sampling, backend.threads) if isinstance(training.table, BatchedTable) else None
+    packed = list(packed) if sampler else packed
 
-    def predict(backend: Backend, table: Table, part: tuple[Urn, slice] | Sampling) -> Array:
+    def predict(backend: Backend, table: Table, part: tuple[BootstrapSampler, slice] | Sampling) -> Array:
         sums, votes = np.zeros((table.shape[0], slots)), np.zeros(table.shape[0])
         for group, forest in zip(groups, packed, strict=True):
             if isinstance(part, Sampling):
@@ -49,7 +49,7 @@ def _predict(backend: Backend, trees: list[Tree], seeds: Array, training: Traini
         return span.mean(sums, votes) if span else sums / votes
 
     return np.concatenate(
-        list(over_pieces(backend, training.table, predict, urn.around if urn else lambda _: sampling))
+        list(over_batches(backend, training.table, predict, sampler.around if sampler else lambda _: sampling))
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data.schema import Schema
 from ..kernels.contract import Array, SplitRule, Targets, Textbook
-from ..trees.losses import Loss, Units
+from ..train.losses import Loss, LossUnits
 
 EXACT_ROWS = 10_000  # max_bins="auto" gives a single tree on this many rows a bin for each value
 DEFAULT_BINS = 255
@@ -19,7 +19,7 @@ LEAF_ROWS, LEAST_LEAVES = 5, 16  # min_samples_leaf="auto" is so many rows, or f
 UNLIMITED = 2**31 - 1
 
 
-def read_directions(constraints: Any, schema: Schema, classes: Array | None) -> Array | None:
+def read_monotonic_cst(constraints: Any, schema: Schema, classes: Array | None) -> Array | None:
     """`monotonic_cst` as Job.directions."""
     if constraints is None:
         return None
@@ -132,7 +132,7 @@ def split_rule(model: Any, criterion: str, targets: Targets, columns: int, total
     )
 
 
-def boosting_rule(model: Any, loss: Loss, units: Units, rows: int, total_weight: float, columns: int) -> SplitRule:
+def boosting_rule(model: Any, loss: Loss, units: LossUnits, rows: int, total_weight: float, columns: int) -> SplitRule:
     """In the kernels' units."""
     # Where a hessian is not the row's weight, no histogram has that, so its share is one of the rows.
     share, sampled = float(getattr(model, "min_weight_fraction_leaf", 0)), float(model.subsample)

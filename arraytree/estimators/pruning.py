@@ -9,17 +9,17 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..data.batched import take_rows
 from ..data.inputs import predict_table, recognise
-from ..data.pieces import take_rows
 from ..data.targets import read_labels, read_numbers, read_weights
 from ..data.weights import class_factors
 from ..devices import cpu_backend
 from ..kernels.arrays import adopt, to_host
 from ..kernels.contract import Array, Table
 from ..machine import thread_count
-from ..trees.ends import find_ends
-from ..trees.prune import losses_by_alpha, prune_by_cost, prune_by_errors, pruning_path
-from ..trees.tree import Tree
+from ..model.leaf_indices import find_leaf_indices
+from ..model.prune import losses_by_alpha, prune_by_cost, prune_by_errors, pruning_path
+from ..model.tree import Tree
 from .allowed import check_parameters
 from .base import TreeModel
 from .holdout import RowGroups
@@ -81,7 +81,9 @@ class Prunable(TreeModel):
         self._check_trees()
         table, truth, weights = _read_held_out(self, X, y, sample_weight)
         threads = thread_count(self.n_jobs)
-        trees = [prune_by_errors(tree, find_ends(tree, table, threads), truth, weights) for tree in self._trees()]
+        trees = [
+            prune_by_errors(tree, find_leaf_indices(tree, table, threads), truth, weights) for tree in self._trees()
+        ]
         return copy.copy(self)._adopt_pruned(trees)
 
 
@@ -124,7 +126,7 @@ def cross_validate(
     for grown, held in folds:
         if len(grown) and len(held):
             other = grow(training.part(grown, thread_count(model.n_jobs)))
-            ends = find_ends(other, take_rows(training.table, held), thread_count(model.n_jobs))
+            ends = find_leaf_indices(other, take_rows(training.table, held), thread_count(model.n_jobs))
             sums += losses_by_alpha(other, model.ccp_risk, middles, ends, truth[held], weights[held])
             total, judged[held] = total + math.fsum(weights[held]), True
     if not total:

@@ -9,9 +9,9 @@ from scipy import sparse
 from ..data.inputs import predict_table, recognise
 from ..kernels.contract import C45, MAX_ROWS, TOLERANCE, Array, Backend, Job
 from ..machine import thread_count
-from ..trees.c45 import count_rows, finish_c45, pessimism
-from ..trees.ends import find_ends
-from ..trees.tree import Tree
+from ..model.leaf_indices import find_leaf_indices
+from ..model.tree import Tree
+from ..train.c45 import count_rows, finish_c45, pessimism
 from .parameters import row_count
 from .training import Training, train
 from .tree import ClassificationTree
@@ -119,6 +119,6 @@ class C45Classifier(QuinlanTree):
         self._require_fitted()
         self._check_trees()
         table = predict_table(recognise(X), self._schema, type(self).__name__)
-        ends = find_ends(self.tree_, table, thread_count(self.n_jobs))
+        ends = find_leaf_indices(self.tree_, table, thread_count(self.n_jobs))
         owners = sparse.csr_matrix((np.ones_like(ends.rows), (ends.rows, np.arange(len(ends.rows)))))
         return (owners @ self.tree_.paths_to(ends.nodes)).sign().sorted_indices()

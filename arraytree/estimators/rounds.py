@@ -11,16 +11,16 @@ import numpy as np
 from sklearn.metrics import check_scoring
 from sklearn.utils import check_random_state
 
-from ..data.pieces import over_pieces
+from ..data.batched import over_batches
 from ..kernels.arrays import scaled, to_host
 from ..kernels.boosting import GAMMA, HUBER, SQUARED
 from ..kernels.contract import Array, Backend, BinnedTable, Job, Sampling
 from ..kernels.host.binned import threshold_edges
-from ..trees.boost import Booster, Grown, Pace
-from ..trees.descent import EVERY, Descent
-from ..trees.losses import Loss, mean_baseline, units_of
-from ..trees.ordinal import with_ordinal_subsets
-from .parameters import UNLIMITED, boosting_rule, feature_count, read_directions
+from ..train.boost_round import Booster, BoostParams, Grown
+from ..train.losses import Loss, mean_baseline, units_of
+from ..train.ordinal import with_ordinal_subsets
+from ..train.raw_predictions import EVERY, RawPredictions
+from .parameters import UNLIMITED, boosting_rule, feature_count, read_monotonic_cst
 from .training import Training, progress_bar
 from .validation import SCORED_ROWS, Judges, Patience, rows_of, scorer_of
 
@@ -68,17 +68,17 @@ class Rounds:
         self.rates: list[float] = model._rates[:kept] if kept else []
         self.curves: dict[str, list[float]] = {name: [] for name in CURVES}
         self.scorers: dict[str, Callable[[], float]] = {}
-        self.validation: Descent | None = None
+        self.validation: RawPredictions | None = None
         self.scoring_name = _name_of(model.scoring, loss)
         # Scores in another unit would not compare with the new ones, so the kept rounds then have NaN.
         comparable = kept and getattr(model, "_scoring_name", None) in (None, self.scoring_name)
         self.earlier_curves: dict[str, Array] = model._curves if comparable else {}
 
-    def _descent(self, part: Training, table: BinnedTable, warm: bool) -> Descent:
+    def _descent(self, part: Training, table: BinnedTable, warm: bool) -> RawPredictions:
         margins = None
         if warm:
-            margins = np.concatenate([*map(to_host, over_pieces(self.backend, part.table, self.model._sum_steps))])
-        return Descent(self.backend, table, self.loss, self.units, part.values, part.weights, margins)
+            margins = np.concatenate([*map(to_host, over_batches(self.backend, part.table, self.model._sum_steps))])
+        return RawPredictions(self.backend, table, self.loss, self.units, part.values, part.weights, margins)
 
     def _start_descent(self, training: Training, table: BinnedTable) -> None:
         """Find the baseline, and the loss's parameter there."""
@@ -104,7 +104,7 @@ class Rounds:
 
     def _start_booster(self, table: BinnedTable, training: Training, rows: int, splits: bool) -> None:
         model, sampling = self.model, Sampling(table.rows, 0, np.empty(0), False)
-        directions = read_directions(model.monotonic_cst, training.schema, training.classes)
+        directions = read_monotonic_cst(model.monotonic_cst, training.schema, training.classes)
         leaves = min(int(model.max_leaf_nodes or 0), rows + 1)
         rule = boosting_rule(model, self.loss, self.units, rows, training.total_weight, table.columns)
         if not splits:
@@ -113,7 +113,7 @@ class Rounds:
         job = job._replace(directions=directions, max_leaves=leaves, outputs=self.loss.outputs)
         columns = feature_count(float(model.colsample_bytree), table.columns)
         line_search = self.loss.kind == GAMMA and isinstance(model.n_estimators, str)
-        pace = Pace(float(model.learning_rate), float(model.subsample), columns, line_search)
+        pace = BoostParams(float(model.learning_rate), float(model.subsample), columns, line_search)
         self.booster = Booster(self.backend, job, self.descent, pace)
 
     def prepare(self, whole: Training, table: BinnedTable, judges: Judges, seed: int, splits: bool) -> None:
@@ -152,7 +152,7 @@ class Rounds:
             score = scorer_of(scorer, rows_of(judges.X, whole, some), whole.part(some, self.backend.threads))
             self._score_with(TRAIN, score, self.descent, some)
 
-    def _score_with(self, curve: str, score: Callable[[Any, Array], float], descent: Descent, rows: Any) -> None:
+    def _score_with(self, curve: str, score: Callable[[Any, Array], float], descent: RawPredictions, rows: Any) -> None:
         def now() -> float:
             return score(self.preview(), scaled(descent.rows.fetch()[rows], self.units.target) + self.baseline)
 

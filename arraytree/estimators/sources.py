@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..data.batched import Reader
 from ..data.binned import BinnedData
-from ..data.inputs import Pieces
-from ..data.pieces import Reader
+from ..data.inputs import BatchedInput
 from ..devices import cpu_backend
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -34,10 +34,10 @@ def _has_client() -> bool:
 def as_stream(X: Any) -> Any:
     """X as a Stream, or None if it is none."""
     if _is(X, "pyarrow.dataset", "Dataset"):
-        from ..data.datasets import stream_of
+        from ..io.arrow_dataset import stream_of
 
         return stream_of(X)
-    return X if isinstance(X, Pieces) and not X.remote else None
+    return X if isinstance(X, BatchedInput) and not X.remote else None
 
 
 @contextmanager

@@ -8,24 +8,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.batched import Reader, batched_table, take_rows
 from ..data.binned import BinnedData, Binning, Bins
 from ..data.edges import find_edges
-from ..data.inputs import Pieces, Source, fit_table, named_categories
-from ..data.pieces import Reader, pieced_table, take_rows
+from ..data.inputs import BatchedInput, Source, fit_table, named_categories
 from ..data.schema import Recipe, Schema
 from ..data.tables import readable_by
 from ..data.targets import read_labels, read_numbers, read_weights
 from ..data.weights import averaging_one, class_factors, total_of
-from ..kernels.arrays import adopt, beside, on_device, to_host
+from ..kernels.arrays import adopt, on_device, to_device, to_host
+from ..kernels.chunks import count_rows, map_rows, nonzero_rows, take_from
 from ..kernels.contract import MAX_BINS, MAX_ROWS, Array, Backend, BinnedTable, Job, Sampling, Table, Targets
-from ..kernels.stretches import count_rows, map_rows, nonzero_rows, take_from
 from ..machine import require_memory
-from ..trees.grow import Finish, grow_trees
-from ..trees.ordinal import with_ordinal_subsets
-from ..trees.tree import Tree
+from ..model.tree import Tree
+from ..train.grow import Finish, grow_trees
+from ..train.ordinal import with_ordinal_subsets
 from .holdout import RowGroups, group_rows
 from .limits import check_classes, check_histograms
-from .parameters import bin_limits, read_directions, split_rule, textbook_rule
+from .parameters import bin_limits, read_monotonic_cst, split_rule, textbook_rule
 
 
 class Training(NamedTuple):
@@ -43,16 +43,16 @@ class Training(NamedTuple):
     def without(self, rows: Array, threads: int) -> "Training":
         """All these rows, of which some have lost their weight."""
         if self.weights is None:
-            weights = map_rows(lambda part: beside(np.ones(len(part)), part), threads, self.values)
+            weights = map_rows(lambda part: to_device(np.ones(len(part)), part), threads, self.values)
         else:
             weights = map_rows(lambda part: part.copy(), threads, self.weights)
-        weights[beside(rows, weights)] = 0.0
+        weights[to_device(rows, weights)] = 0.0
         total = len(weights) - len(rows) if self.weights is None else total_of(weights, threads)
         return self._replace(weights=weights, total_weight=float(total))
 
     def part(self, rows: Array, threads: int) -> "Training":
         """Some of these rows, with the columns and classes of all."""
-        own = beside(rows, self.values)
+        own = to_device(rows, self.values)
         values = take_from(self.values, own, threads)
         weights = None if self.weights is None else take_from(self.weights, own, threads)
         total = float(len(rows)) if weights is None else total_of(weights, threads)
@@ -64,7 +64,7 @@ def recode(classes: Array, codes: Array, earlier: Array, problem: str) -> Array:
     places = {label: code for code, label in enumerate(earlier.tolist())}
     if new := [label for label in classes.tolist() if label not in places]:
         raise ValueError(problem.format(new[0]))
-    return beside(np.array([places[label] for label in classes.tolist()], np.int32), codes)[codes]
+    return to_device(np.array([places[label] for label in classes.tolist()], np.int32), codes)[codes]
 
 
 def _recipe(model: Any, warm: bool) -> tuple[Recipe, int]:
@@ -109,8 +109,8 @@ def read_table(
     recipe, max_bins = _recipe(model, warm)
     if isinstance(source.values, BinnedData):
         return _binned_table(model, source.values, kept, recipe)
-    if isinstance(source.values, Pieces):
-        return pieced_table(backend, source.values, kept, recipe, max_bins, targets)
+    if isinstance(source.values, BatchedInput):
+        return batched_table(backend, source.values, kept, recipe, max_bins, targets)
     table, schema = fit_table(source, recipe, kept, backend.threads, targets)
     return readable_by(backend, table), schema
 
@@ -146,8 +146,8 @@ def read_training(
     else:
         values = read_numbers(y, rows, threads)
     if weights is not None:
-        values = beside(values, weights) if on_device(weights) else values
-        weights = beside(weights, values)
+        values = to_device(values, weights) if on_device(weights) else values
+        weights = to_device(weights, values)
     if classes is not None and class_weight is not None:
         weights = _with_class_weights(model, class_weight, classes, values, weights, threads)
 
@@ -223,7 +223,7 @@ def bin_training(model: Any, backend: Backend, training: Training) -> tuple[Binn
 def make_job(
     model: Any, backend: Backend, training: Training, table: BinnedTable, sampling: Sampling, criterion: str
 ) -> Job:
-    directions = read_directions(model.monotonic_cst, training.schema, training.classes)
+    directions = read_monotonic_cst(model.monotonic_cst, training.schema, training.classes)
     targets = _targets(training, sampling, backend.threads)
     rule = split_rule(model, criterion, targets, table.columns, sampling.draws or training.total_weight)
     textbook = textbook_rule(model, criterion, bool(training.schema.categories))

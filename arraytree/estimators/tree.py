@@ -13,8 +13,8 @@ from sklearn.utils.metadata_routing import UNUSED
 from ..data.schema import Schema
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend, BinnedTable, Job, Sampling
-from ..trees.prune import prune_by_cost, pruning_path
-from ..trees.tree import Tree
+from ..model.prune import prune_by_cost, pruning_path
+from ..model.tree import Tree
 from .allowed import check_parameters
 from .base import Classifier, Regressor
 from .parameters import EXACT_ROWS, feature_count

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from ..data.inputs import Pieces, predict_table, recognise
-from ..data.pieces import PiecedTable
+from ..data.batched import BatchedTable
+from ..data.inputs import BatchedInput, predict_table, recognise
 from ..data.tables import Sparse, readable_by
 from ..data.targets import read_labels, read_numbers, read_weights
 from ..data.weights import class_factors
 from ..kernels.arrays import adopt, on_device, to_host
 from ..kernels.contract import Array, Backend
-from ..trees.losses import Loss, check_targets
+from ..train.losses import Loss, check_targets
 from .sources import opened
 from .training import Training, recode
 
@@ -57,12 +57,12 @@ def read_validation(
 def _read_rows(model: Any, backend: Backend, training: Training, given: Given) -> Training:
     source = recognise(given.X)
     table: Any
-    if not isinstance(given.X, Pieces):
+    if not isinstance(given.X, BatchedInput):
         table = predict_table(source, training.schema, type(model).__name__, backend.threads)
     elif given.X.remote and not backend.name.startswith("dask"):
         raise ValueError("X_val is a Dask collection, but X is not; pass X_val.compute()")
     else:
-        table = PiecedTable(given.X, training.schema, None)
+        table = BatchedTable(given.X, training.schema, None)
     rows, threads = source.shape[0], backend.threads
     y, weights = to_host(adopt(given.y)), read_weights(to_host(adopt(given.sample_weight)), rows, threads)
     if training.classes is None:
@@ -81,7 +81,7 @@ def _read_rows(model: Any, backend: Backend, training: Training, given: Given) -
 
 def rows_of(X: Any, training: Training, rows: Array) -> Any:
     """These rows of `training`, as the user gave them. A table in pieces gives a stand-in: their margins are known."""
-    if isinstance(training.table, PiecedTable):
+    if isinstance(training.table, BatchedTable):
         return training.table.take(rows)
     rows, X = rows if training.kept is None else training.kept[rows], adopt(X)
     return X[rows] if on_device(X) else _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows)

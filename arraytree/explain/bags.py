@@ -1,4 +1,4 @@
-"""Finding the rows that each tree of a forest left out, and proving that they are the right ones.
+"""ColumnStats the rows that each tree of a forest left out, and proving that they are the right ones.
 
 A bootstrap is a function of the tree's seed and the rows' weights, so it can be drawn again, for a loaded model too.
 The drawn rows must then fill each leaf as it was filled at fit. That fails for other rows, another order, other
@@ -17,15 +17,15 @@ from ..data.tables import by_rows
 from ..data.targets import read_labels
 from ..data.weights import class_factors
 from ..estimators.out_of_bag import TREES_AT_ONCE
-from ..estimators.parameters import read_directions
+from ..estimators.parameters import read_monotonic_cst
 from ..estimators.training import Training, read_training, recode
 from ..kernels.arrays import adopt, to_host
 from ..kernels.contract import Array, Backend, Sampling
 from ..kernels.host.pack import pack_forest
 from ..kernels.layouts import PackedForest
 from ..kernels.threads import slices
-from ..trees.monotone import clipped
-from ..trees.tree import Tree
+from ..model.monotone import clipped
+from ..model.tree import Tree
 
 GROUP_WALKS = 1 << 24  # bounds the (row, tree) pairs whose leaves are in memory
 SPREAD_ERROR, SIZE_ERROR = 1e-6, 1e-9  # a leaf's mean may be off by these shares of the targets' range and size
@@ -74,7 +74,7 @@ def _has_targets(tree: Tree, reached: Array, targets: Array, weights: Array, dir
 def find_bags(model: Any, backend: Backend, training: Training, sampling: Sampling) -> Iterator[list[Bag]]:
     """A few trees at a time."""
     trees, seeds = model._trees(), [estimator.random_state for estimator in model.estimators_]
-    directions = read_directions(model.monotonic_cst, training.schema, training.classes)
+    directions = read_monotonic_cst(model.monotonic_cst, training.schema, training.classes)
     slots = trees[0].max_n_classes
     # Once pruning has merged leaves that monotonic_cst moved, their means no longer follow from the targets.
     blurred = directions is not None and (model.ccp_alpha > 0 or model.ccp_risk == "error")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..trees.tree import Tree
+from ..model.tree import Tree
 
 
 def trees_of(model: Any, kind: type, wanted: str) -> list[Tree]:

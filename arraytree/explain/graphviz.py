@@ -4,7 +4,7 @@ import html
 import os
 from typing import Any
 
-from ..export.atomic import write_whole
+from ..io.atomic import write_whole
 from .boxes import Box, Drawing, Style
 
 

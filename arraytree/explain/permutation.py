@@ -14,9 +14,9 @@ from ..estimators.forest import Forest
 from ..kernels.contract import Array, Table
 from ..kernels.cpu.predict import TILE_CELLS
 from ..kernels.cpu.tile import describe
-from ..kernels.host.swaps import Judged, add_rises
+from ..kernels.host.permutation import PermutedTree, add_rises
 from ..kernels.threads import slices
-from ..trees.tree import Tree
+from ..model.tree import Tree
 from .bags import Bag, find_bags, read_again
 from .fitted import trees_of
 
@@ -25,14 +25,16 @@ TASK_ROWS = 4_096  # enough to repay a call, and few enough that their walkers s
 TASK_STEPS = 1 << 26  # the most that a task's walkers may take: a fraction of a second, for Ctrl-C
 
 
-def _task_rises(table: Table, truth: Array, weights: Array, task: tuple[Judged, Array, float]) -> Array:
+def _task_rises(table: Table, truth: Array, weights: Array, task: tuple[PermutedTree, Array, float]) -> Array:
     judged, rows, total = task
     tile, rises = table.tile(rows, slice(0, table.shape[1])), np.zeros(table.shape[1])
     add_rises(describe(tile), judged, truth[rows], weights[rows] / total, rises)
     return rises
 
 
-def _tasks(trees: list[Tree], weights: Array, seed: int, exponent: int, bag: Bag) -> list[tuple[Judged, Array, float]]:
+def _tasks(
+    trees: list[Tree], weights: Array, seed: int, exponent: int, bag: Bag
+) -> list[tuple[PermutedTree, Array, float]]:
     """The rows left out stand in a shuffled ring, and each takes values from the next: never from itself."""
     tree = trees[bag.number]
     if tree.node_count == 1:
@@ -48,7 +50,7 @@ def _tasks(trees: list[Tree], weights: Array, seed: int, exponent: int, bag: Bag
         np.minimum.at(predictions, nodes[leading], arrays.leaf_classes[leading].astype(np.float64))
     else:
         predictions[tree.leaves()] = np.ldexp(tree.arrays.leaf_means, -exponent)
-    judged = Judged(bag.packed.nodes, bag.packed.categories, predictions, tree.has_classes, turns)
+    judged = PermutedTree(bag.packed.nodes, bag.packed.categories, predictions, tree.has_classes, turns)
     step = max(1, min(TASK_ROWS, TILE_CELLS // tree.n_features, TASK_STEPS // (depth * turns)))
     return [(judged, ring[part.start : part.stop + 1], total) for part in slices(len(order), step)]
 

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..estimators.contribution import Contribution
 from ..kernels.contract import Array
-from ..trees.tree import Tree
+from ..model.tree import Tree
 from .wording import UNNAMED, Condition, Wording, number, plain
 
 Path = dict[int, Condition]  # by column: all that the way to a node asks of it

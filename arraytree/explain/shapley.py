@@ -19,16 +19,18 @@ from ..kernels.cpu.tile import Tile
 from ..kernels.host.shapley import BLOCK, explain_tile, make_scratch
 from ..kernels.threads import PerThread
 from ..machine import require_memory
-from ..trees.tree import Tree
+from ..model.tree import Tree
 from .fitted import trees_of
-from .shapley_passes import HEADROOM, TASK_VISITS, Pass, Share, plan_shares
+from .shapley_passes import HEADROOM, TASK_VISITS, Pass, TreeGroup, plan_shares
 
 # Laying trees out takes as long as explaining a hundred rows, and about 70 bytes a node.
 KEPT_NODES = 1 << 20  # a model with up to this many keeps its layout for the next call
-_kept: WeakKeyDictionary[Any, tuple[list[Tree], list[Share]]] = WeakKeyDictionary()  # by `_packing`, new at each fit
+_kept: WeakKeyDictionary[Any, tuple[list[Tree], list[TreeGroup]]] = (
+    WeakKeyDictionary()
+)  # by `_packing`, new at each fit
 
 
-def _shares(model: Any, trees: list[Tree], slots: int) -> Iterable[Share]:
+def _shares(model: Any, trees: list[Tree], slots: int) -> Iterable[TreeGroup]:
     last = _kept.get(model._packing)
     if last is not None and last[0] == trees:  # users may edit `estimators_`
         return last[1]
@@ -36,7 +38,7 @@ def _shares(model: Any, trees: list[Tree], slots: int) -> Iterable[Share]:
         rates, outputs = np.repeat(model._rates, slots), np.arange(len(trees)) % slots
     else:
         rates, outputs = np.full(len(trees), 1 / len(trees)), np.zeros(len(trees), np.int64)
-    shares: Iterable[Share] = plan_shares(trees, rates, outputs, slots)
+    shares: Iterable[TreeGroup] = plan_shares(trees, rates, outputs, slots)
     if sum(tree.node_count for tree in trees) <= KEPT_NODES:
         shares = list(shares)
         _kept[model._packing] = trees, shares

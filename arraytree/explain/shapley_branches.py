@@ -6,15 +6,15 @@ import numpy as np
 
 from ..kernels.contract import LEAF, Array
 from ..kernels.host.assemble import TreeArrays
-from ..kernels.host.shapley import INVERTED, NO_PARENT, TAKES_MISSING, Branches
-from ..trees.router import make_router
-from ..trees.tree import Tree
+from ..kernels.host.shapley import INVERTED, NO_PARENT, TAKES_MISSING, ShapBranches
+from ..model.router import make_router
+from ..model.tree import Tree
 
 
 class Grove(NamedTuple):
     """The nodes of some trees, tree after tree."""
 
-    branches: Branches  # with the table's own column numbers
+    branches: ShapBranches  # with the table's own column numbers
     codes: Array
     weights: Array  # the leaves'; 0 at a split
     ends: Array  # the node of each value at which a row can end
@@ -52,7 +52,7 @@ def _joined(trees: list[Tree]) -> Grove:
         values = arrays.leaf_weights / weights[ends]
     else:
         classes = np.zeros(len(ends), np.uint16)
-    branches = Branches(parents, *tests, flags.astype(np.uint8))
+    branches = ShapBranches(parents, *tests, flags.astype(np.uint8))
     return Grove(branches, arrays.categories, weights, ends, owners[ends], classes, values)
 
 
@@ -62,7 +62,7 @@ def _multiway(tree: Tree) -> Grove:
     parents, _, thresholds, starts, stops, flags = branches = grove.branches
     splits = np.flatnonzero(np.isnan(tree.threshold))
     # The new branch passes what no other does.
-    more = Branches(*(field[tree.children[splits]] for field in branches))
+    more = ShapBranches(*(field[tree.children[splits]] for field in branches))
     more.flags[:] = INVERTED + TAKES_MISSING * (1 - tree.missing_go_to_left[splits])
 
     own = np.flatnonzero(np.isnan(thresholds) & (parents != NO_PARENT))
@@ -76,7 +76,7 @@ def _multiway(tree: Tree) -> Grove:
     items = np.arange(counts.sum()) + np.repeat(router.value_stops[sources] - np.cumsum(counts), counts)
     ends = np.repeat(np.r_[tree.leaves(), tree.node_count + np.arange(len(splits))], counts)
     return Grove(
-        Branches(*map(np.concatenate, zip(branches, more, strict=True))),
+        ShapBranches(*map(np.concatenate, zip(branches, more, strict=True))),
         grove.codes,
         np.r_[grove.weights, np.zeros(len(splits))],
         ends,

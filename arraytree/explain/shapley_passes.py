@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels.contract import Array
-from ..kernels.host.shapley import NO_PARENT, SWEEP, Branches, Paths, Plan, trace_branches
+from ..kernels.host.shapley import NO_PARENT, SWEEP, Paths, ShapBranches, ShapPlan, trace_branches
 from ..kernels.lanes import LANES
-from ..trees.tree import Tree
+from ..model.tree import Tree
 from .quadrature import gauss_rule
 from .shapley_branches import Grove, list_branches
 
@@ -21,14 +21,14 @@ HEADROOM = 16.0  # a credit may be a few times the largest value, which may be n
 
 
 class Pass(NamedTuple):
-    branches: Branches
+    branches: ShapBranches
     paths: Paths
-    plan: Plan
+    plan: ShapPlan
     sweeps: Array
     visits: int  # the most nodes that it takes a block of rows through
 
 
-class Share(NamedTuple):
+class TreeGroup(NamedTuple):
     """What some trees give to the explanation, over HEADROOM."""
 
     base: Array  # [slots]
@@ -49,7 +49,7 @@ def _trace(grove: Grove, columns: int) -> tuple[Paths, Array]:
     return paths, weights
 
 
-def _columns_in_use(grove: Grove) -> tuple[Branches, Array, Array]:
+def _columns_in_use(grove: Grove) -> tuple[ShapBranches, Array, Array]:
     """The branches with only those columns numbered, the columns, and where each one's codes start."""
     branches, below = grove.branches, grove.branches.parents != NO_PARENT
     present = np.bincount(branches.columns[below]) > 0
@@ -82,7 +82,7 @@ def _sweeps(paths: Paths, ends: Array, trees: Array, slots: Array) -> tuple[Arra
     return sweeps, visits[runs], rules.reshape(2, -1, LANES).transpose(1, 0, 2).ravel()
 
 
-def _share(trees: list[Tree], rates: Array, outputs: Array, slot_count: int) -> Share:
+def _share(trees: list[Tree], rates: Array, outputs: Array, slot_count: int) -> TreeGroup:
     grove, has_classes = list_branches(trees), trees[0].has_classes
     paths, weights = _trace(grove, trees[0].n_features)
     slots, values = outputs[grove.trees] + grove.classes, grove.values / HEADROOM * rates[grove.trees]
@@ -96,16 +96,16 @@ def _share(trees: list[Tree], rates: Array, outputs: Array, slot_count: int) -> 
     mirrored = has_classes and slot_count == 2  # the chances add up to 1, so the second class says all
     order = order[((paths.depths[grove.ends] > 0) & (slots >= mirrored))[order]]
     if not len(order):
-        return Share(base, [])
+        return TreeGroup(base, [])
     branches, used, code_starts = _columns_in_use(grove)
     ends, depth = grove.ends[order], int(paths.depths.max())
     sweeps, visits, rules = _sweeps(paths, ends, grove.trees[order], slots[order])
-    plan = Plan(used, grove.codes, code_starts, ends, values[order], rules, depth, trees[0].fractional)
+    plan = ShapPlan(used, grove.codes, code_starts, ends, values[order], rules, depth, trees[0].fractional)
     batches = _batches(visits, TASK_VISITS)
-    return Share(base, [Pass(branches, paths, plan, sweeps[own], int(visits[own].sum())) for own in batches])
+    return TreeGroup(base, [Pass(branches, paths, plan, sweeps[own], int(visits[own].sum())) for own in batches])
 
 
-def plan_shares(trees: list[Tree], rates: Array, outputs: Array, slots: int) -> Iterator[Share]:
+def plan_shares(trees: list[Tree], rates: Array, outputs: Array, slots: int) -> Iterator[TreeGroup]:
     """A tree counts by its rate, and one of numbers adds to its output. Of two classes, the first gets no passes."""
     for own in _batches(np.array([tree.node_count for tree in trees]), GROVE_NODES):
         yield _share(trees[own], rates[own], outputs[own], slots)

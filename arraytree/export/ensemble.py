@@ -10,8 +10,8 @@ from ..data.schema import Schema
 from ..estimators.base import TreeModel
 from ..estimators.booster import Boosting
 from ..kernels.contract import Array
-from ..trees.average import Span
-from ..trees.tree import FRACTION_TIE
+from ..model.average import Span
+from ..model.tree import FRACTION_TIE
 from .binary import BinaryTree, as_binary
 
 IDENTITY, EXP, LOGISTIC, SOFTMAX = "identity", "exp", "logistic", "softmax"

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..kernels.contract import Array
+from ..model.tagged_json import tagged
 from .binary import BinaryTree
 from .ensemble import Ensemble
 from .naming import column_names
-from .tagged_json import tagged
 
 LAYOUT_VERSION = 1
 

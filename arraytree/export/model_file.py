@@ -17,12 +17,12 @@ from ..estimators.booster import Boosting
 from ..estimators.out_of_bag import OUT_OF_BAG_ATTRIBUTES
 from ..estimators.pruning import CV_COLUMNS
 from ..estimators.rounds import CURVES
+from ..io.atomic import replacing
 from ..kernels.contract import MAX_BINS, MAX_CLASSES, Array
-from ..trees.losses import make_loss
-from ..trees.tree import BINARY, BRANCHINGS, FRACTIONAL, Tree
-from .atomic import replacing
-from .tagged_json import tagged, tagged_labels, untagged, untagged_labels
-from .tensors import from_tensors, to_tensors
+from ..model.tagged_json import tagged, tagged_labels, untagged, untagged_labels
+from ..model.tensors import from_tensors, to_tensors
+from ..model.tree import BINARY, BRANCHINGS, FRACTIONAL, Tree
+from ..train.losses import make_loss
 
 FORMAT_VERSION = 2
 # The keys that version 2 added to the header, with the values that a file of version 1 means.

@@ -6,11 +6,11 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 
 from .. import threads
-from ..boosting import Boosted, Margins
+from ..boosting import BoostingRows, PredictionCache
 from ..contract import Array, BinnedTable, Edges, Item, Job, Result, Sampling, Table, Workspace
 from ..layouts import Layout, Router
 from . import binning, predict, route, sample, shallow
-from .margins import CpuMargins
+from .prediction_cache import CpuPredictionCache
 from .records import Tuning
 from .shard import CpuShard
 from .tile import Tile
@@ -33,8 +33,8 @@ class CpuBackend:
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return threads.run(function, items, self.threads)
 
-    def sift(self, tile: Array, bounds: Array, known: Edges) -> list[Array]:
-        return binning.sift(tile, bounds, known)
+    def rare_values(self, tile: Array, bounds: Array, known: Edges) -> list[Array]:
+        return binning.rare_values(tile, bounds, known)
 
     def bin(self, table: Table, edges: Edges) -> BinnedTable:
         return binning.bin_table(table, edges, self.threads)
@@ -46,7 +46,7 @@ class CpuBackend:
         return self.hold(table.some(rows))
 
     def map_bins(self, table: BinnedTable, function: Callable[[Array], Result]) -> list[Result]:
-        return self.map(lambda bins: function(bins[:, : table.columns]), table.stretches())
+        return self.map(lambda bins: function(bins[:, : table.columns]), table.chunks())
 
     def shard(self, job: Job) -> CpuShard:
         return CpuShard(job, self.threads, self.tuning)
@@ -54,11 +54,11 @@ class CpuBackend:
     def start(self, job: Job) -> Workspace:
         return CpuWorkspace(job, self.threads, self.tuning)
 
-    def margins(self, rows: Boosted) -> Margins:
-        return CpuMargins(rows, self.threads, self.tuning)
+    def margins(self, rows: BoostingRows) -> PredictionCache:
+        return CpuPredictionCache(rows, self.threads, self.tuning)
 
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
-        return sample.draw_counts(sample.make_urn(sampling, self.threads), seeds, self.threads)[0]
+        return sample.draw_counts(sample.make_sampler(sampling, self.threads), seeds, self.threads)[0]
 
     def place(self, forest: Layout) -> Layout:
         if isinstance(forest, Router):
@@ -95,7 +95,7 @@ class CpuBackend:
         )
         return leaves
 
-    def find_ends(self, router: Router, table: Table) -> list[Array]:
+    def find_leaf_indices(self, router: Router, table: Table) -> list[Array]:
         """Each row, node and share at which `predict` adds a value, in the order of rows."""
         found = self._by_tiles(router, table, lambda tile, part: route.list_ends(tile, router, part.start))
         return [np.concatenate(parts) for parts in zip(*found, strict=True)]

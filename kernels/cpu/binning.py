@@ -90,7 +90,7 @@ def read_block(tile: Tile, start: int, column: int, values: Array) -> int:
 
 
 @kernel
-def sift_tile(tile: Tile, bounds: Array, whole_known: Ladders, found: Array, counts: Array) -> None:
+def find_rare_values(tile: Tile, bounds: Array, whole_known: Ladders, found: Array, counts: Array) -> None:
     """Append to found[column] the values outside bounds[column] or, if it has known values, not among them."""
     known, values, ranks = pointers(whole_known), np.empty(BLOCK_ROWS), np.empty(BLOCK_ROWS, np.int64)
     for start in range(0, tile.rows, BLOCK_ROWS):
@@ -129,9 +129,9 @@ def bin_tile(tile: Tile, first_row: int, first_column: int, whole_ladders: Ladde
                     table.highest[offset + number] = value
 
 
-def sift(tile: Array, bounds: Array, known: Edges) -> list[Array]:
+def rare_values(tile: Array, bounds: Array, known: Edges) -> list[Array]:
     found, counts = np.empty(tile.shape[::-1], tile.dtype), np.zeros(tile.shape[1], np.int64)
-    sift_tile(describe(tile), bounds, make_ladders(known), found, counts)
+    find_rare_values(describe(tile), bounds, make_ladders(known), found, counts)
     return [values[:count].copy() for values, count in zip(found, counts, strict=True)]
 
 

@@ -43,7 +43,7 @@ def gain_per_weight(drop: float, known: float, weight: float) -> float:
 
 
 @inline
-def start_judging(table: BinnedTable, c45: C45, scratch: Scratch, terms: Terms, node: Any) -> bool:
+def start_evaluating(table: BinnedTable, c45: C45, scratch: Scratch, terms: Terms, node: Any) -> bool:
     """Whether the node is heavy and mixed enough to split."""
     for column in range(table.columns):
         scratch.column_gains[column] = UNUSABLE
@@ -55,7 +55,7 @@ def start_judging(table: BinnedTable, c45: C45, scratch: Scratch, terms: Terms, 
 
 
 @inline
-def judge_column(
+def evaluate_column(
     table: BinnedTable, targets: Targets, c45: C45, scratch: Scratch, terms: Terms, node: Any, column: int, count: int
 ) -> None:
     """Note the gain, ratio and best cut of a column with `count` occupied bins, if it is usable."""

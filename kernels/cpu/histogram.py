@@ -31,7 +31,7 @@ from .statistics import target_of, weight_of, weighted_target
 FLAG_BYTES = 64  # `take_flags` reads this many, so columns in scratch start at multiples of it
 
 
-class Kept(NamedTuple):
+class HistogramPool(NamedTuple):
     """Histograms that outlive a kernel call, each `size` words long."""
 
     cells: Array
@@ -188,13 +188,15 @@ def list_occupied(scratch: Scratch, place: int, bins: int) -> int:
 
 
 @inline
-def kept_place(table: BinnedTable, kept: Kept, k: int, column: int) -> int:
+def kept_place(table: BinnedTable, kept: HistogramPool, k: int, column: int) -> int:
     """Where a kept histogram has the k-th drawn column. With all columns, parent and child agree on it."""
     return table.offsets[column] if kept.every_column else k * kept.widest
 
 
 @inline
-def tally_kept(table: BinnedTable, targets: Targets, scratch: Scratch, kept: Kept, histogram: int) -> tuple[int, int]:
+def tally_kept(
+    table: BinnedTable, targets: Targets, scratch: Scratch, kept: HistogramPool, histogram: int
+) -> tuple[int, int]:
     """As `tally`, from the first column of a kept histogram."""
     weight, present = 0, 0
     for slot in range(targets.slots):
@@ -208,7 +210,9 @@ def tally_kept(table: BinnedTable, targets: Targets, scratch: Scratch, kept: Kep
 
 
 @inline
-def load_kept(targets: Targets, scratch: Scratch, kept: Kept, present: int, source: int, place: int, bins: int) -> None:
+def load_kept(
+    targets: Targets, scratch: Scratch, kept: HistogramPool, present: int, source: int, place: int, bins: int
+) -> None:
     """Copy one column from cell `source` of the kept histograms."""
     words = cell_words(targets)
     for p in range(present):

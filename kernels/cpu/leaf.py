@@ -11,7 +11,7 @@ from .records import Scratch
 from .statistics import has_real_weights, heaviest_row, target_of, target_range, weight_of
 
 
-class Units(NamedTuple):
+class LeafUnits(NamedTuple):
     """A leaf's weights are summed over 2^weight_exponent, and its targets over 2^exponent, less `origin`."""
 
     weight_exponent: int
@@ -85,19 +85,19 @@ def leaf_range(targets: Targets, entries: Entries, scratch: Any, start: int, sto
 
 
 @inline
-def units_of(heaviest: float, lowest: float, highest: float) -> Units:
+def units_of(heaviest: float, lowest: float, highest: float) -> LeafUnits:
     exponent = exponent_above(highest - lowest) if highest > lowest else 0
-    return Units(exponent_above(heaviest), exponent, ldexp(lowest, -exponent))
+    return LeafUnits(exponent_above(heaviest), exponent, ldexp(lowest, -exponent))
 
 
 @inline
-def scaled_target(targets: Targets, entries: Entries, i: int, units: Units) -> float:
+def scaled_target(targets: Targets, entries: Entries, i: int, units: LeafUnits) -> float:
     return ldexp(float(targets.values[entries.rows[i]]), -units.exponent) - units.origin
 
 
 @inline
 def sum_numbers(
-    targets: Targets, entries: Entries, scratch: Any, run: tuple[int, int], units: Units
+    targets: Targets, entries: Entries, scratch: Any, run: tuple[int, int], units: LeafUnits
 ) -> tuple[int, int, int, int]:
     """The halves of the weights' sum, and of the weighted targets'."""
     weight_high, weight_low, sum_high, sum_low = 0, 0, 0, 0
@@ -113,7 +113,7 @@ def sum_numbers(
 
 @inline
 def sum_deviations(
-    targets: Targets, entries: Entries, scratch: Any, run: tuple[int, int], units: Units, mean: float
+    targets: Targets, entries: Entries, scratch: Any, run: tuple[int, int], units: LeafUnits, mean: float
 ) -> tuple[int, int]:
     """The halves of the sum of weighted squares."""
     sum_high, sum_low = 0, 0
@@ -126,7 +126,7 @@ def sum_deviations(
 
 
 @inline
-def moments_of(units: Units, lowest: float, highest: float, mean: float, variance: float) -> tuple[float, float]:
+def moments_of(units: LeafUnits, lowest: float, highest: float, mean: float, variance: float) -> tuple[float, float]:
     """The mean and the standard deviation in the target's own units. A variance could overflow."""
     real_mean = max(lowest, min(ldexp(units.origin + mean, units.exponent), highest))
     return real_mean, ldexp(math.sqrt(variance), units.exponent)

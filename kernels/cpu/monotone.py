@@ -43,7 +43,7 @@ def clipped_step(gradient: float, weight: float, terms: Terms, bounds: tuple[flo
 
 
 @inline
-def judge_cut(
+def evaluate_cut(
     targets: Targets, scratch: Scratch, terms: Terms, cuts: Cuts, j: int, bounds: tuple[float, float]
 ) -> tuple[float, float, float]:
     """The values of the two sides of the cut after bin j, and its score."""
@@ -72,7 +72,7 @@ def enforce_bounds(targets: Targets, scratch: Scratch, terms: Terms, node: Any, 
     bounds, best = bounds_of(targets, node), NO_SCORE
     for j in range(cuts.first, cuts.last + 1):
         keep_scalar()
-        left, right, score = judge_cut(targets, scratch, terms, cuts, j, bounds)
+        left, right, score = evaluate_cut(targets, scratch, terms, cuts, j, bounds)
         within = bounds[0] <= min(left, right) and max(left, right) <= bounds[1]
         direction = direction_of(scratch, column, cuts, j)
         scratch.scores[j] = score if direction == 0 or (within and (right - left) * direction >= 0.0) else NO_SCORE
@@ -82,7 +82,7 @@ def enforce_bounds(targets: Targets, scratch: Scratch, terms: Terms, node: Any, 
 
 @inline
 def set_middle(targets: Targets, scratch: Scratch, terms: Terms, node: Any, column: int, cuts: Cuts, j: int) -> None:
-    left, right, _ = judge_cut(targets, scratch, terms, cuts, j, bounds_of(targets, node))
+    left, right, _ = evaluate_cut(targets, scratch, terms, cuts, j, bounds_of(targets, node))
     exponent = value_exponent(targets, node)
     node.middle = ldexp(ldexp(node.target_low, -exponent) + (left + right) * 0.5, exponent)
     node.direction = direction_of(scratch, column, cuts, j)

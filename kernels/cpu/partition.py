@@ -95,7 +95,13 @@ def open_child(parent: Any, child: Any, branch: int, start: int, stop: int, numb
     child.weight_exponent, child.constant = parent.weight_exponent, parent.constant
     side = parent.direction * (2 * branch - 1)
     child.low, child.high = parent.middle if side > 0 else parent.low, parent.middle if side < 0 else parent.high
-    child.histogram, child.heir, child.free, child.output, child.direction = -1, -1, parent.free, parent.output, 0
+    child.histogram, child.larger_child, child.free, child.output, child.direction = (
+        -1,
+        -1,
+        parent.free,
+        parent.output,
+        0,
+    )
 
 
 @kernel
@@ -129,9 +135,9 @@ def join_pieces(
 ) -> None:
     """Make each node's partitioned pieces one partition, and open children[2 * node] and the next.
 
-    Right entries before the node's middle change places with left entries after it, a stretch at a time:
-    [LL RR][LL RR] becomes [LL LL][RR RR]. Rows stay ascending within each stretch, which is all that the
-    cache needs, and no sum depends on their order. share: (k, n), to move the k-th of n parts of each stretch.
+    Right entries before the node's middle change places with left entries after it, a chunk at a time:
+    [LL RR][LL RR] becomes [LL LL][RR RR]. Rows stay ascending within each chunk, which is all that the
+    cache needs, and no sum depends on their order. share: (k, n), to move the k-th of n parts of each chunk.
     """
     rows, statistics = pointers(whole_entries)
     for n in range(len(nodes)):

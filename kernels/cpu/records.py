@@ -43,7 +43,7 @@ OPEN_NODE = np.dtype(
         ("depth", np.int32),
         ("number", np.int32),
         ("histogram", np.int32),  # its kept one, or -1
-        ("heir", np.int32),  # its sibling's, which is their parent's until its own is subtracted; or -1
+        ("larger_child", np.int32),  # its sibling's, which is their parent's until its own is subtracted; or -1
         ("free", np.int32),  # in a descent, the first of the thread's histograms that no waiting node has
         ("output", np.int32),  # which of a round's trees it is in
         ("low", np.float64),  # monotonic constraints keep its value from `low` to `high`

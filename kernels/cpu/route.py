@@ -11,7 +11,7 @@ from ..layouts import NO_BRANCH, Router
 from .tile import Tile, read
 
 
-class Place(NamedTuple):
+class RoutePosition(NamedTuple):
     node: int  # NO_BRANCH once the row has reached all its ends
     share: float  # of the row
     forks: int  # the splits above that shared it
@@ -41,7 +41,7 @@ def next_filled(router: Router, parent: int, child: int) -> int:
 
 
 @inline
-def descend(router: Router, tile: Tile, row: int, place: Place, fractional: bool) -> Place:
+def descend(router: Router, tile: Tile, row: int, place: RoutePosition, fractional: bool) -> RoutePosition:
     """Down to the first end."""
     node, share, forks = place
     while router.feature[node] != LEAF:
@@ -54,11 +54,11 @@ def descend(router: Router, tile: Tile, row: int, place: Place, fractional: bool
         if child == NO_BRANCH:
             break
         node = child
-    return Place(node, share, forks)
+    return RoutePosition(node, share, forks)
 
 
 @inline
-def climb(router: Router, tile: Tile, row: int, place: Place) -> Place:
+def climb(router: Router, tile: Tile, row: int, place: RoutePosition) -> RoutePosition:
     """From an end to the next branch that shares the row."""
     node, share, forks = place
     while forks:
@@ -68,10 +68,10 @@ def climb(router: Router, tile: Tile, row: int, place: Place) -> Place:
             share /= router.shares[node]
             sibling = next_filled(router, parent, node + 1)
             if sibling != NO_BRANCH:
-                return Place(sibling, share * router.shares[sibling], forks)
+                return RoutePosition(sibling, share * router.shares[sibling], forks)
             forks -= 1
         node = parent
-    return Place(NO_BRANCH, 0.0, 0)
+    return RoutePosition(NO_BRANCH, 0.0, 0)
 
 
 @kernel
@@ -79,7 +79,7 @@ def predict_tile(tile: Tile, whole_router: Router, sums: Array) -> None:
     """Add the values of each row's ends to sums [rows, slots]."""
     router = pointers(whole_router)
     for row in range(tile.rows):
-        place = Place(0, 1.0, 0)
+        place = RoutePosition(0, 1.0, 0)
         while place.node != NO_BRANCH:
             place = descend(router, tile, row, place, router.fractional)
             for at in range(router.value_starts[place.node], router.value_stops[place.node]):
@@ -92,7 +92,7 @@ def apply_tile(tile: Tile, whole_router: Router, ends: Array) -> None:
     """Write to ends [rows, 1] where each row ends if it is never shared."""
     router = pointers(whole_router)
     for row in range(tile.rows):
-        ends[row, 0] = descend(router, tile, row, Place(0, 1.0, 0), False).node
+        ends[row, 0] = descend(router, tile, row, RoutePosition(0, 1.0, 0), False).node
 
 
 @kernel
@@ -100,7 +100,7 @@ def write_ends(tile: Tile, whole_router: Router, rows: Array, nodes: Array, shar
     """Write as many ends as there is room for. Returns how many there are."""
     router, count = pointers(whole_router), 0
     for row in range(tile.rows):
-        place = Place(0, 1.0, 0)
+        place = RoutePosition(0, 1.0, 0)
         while place.node != NO_BRANCH:
             place = descend(router, tile, row, place, router.fractional)
             if count < len(rows):

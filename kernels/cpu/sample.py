@@ -6,11 +6,11 @@ import numpy as np
 
 from .. import threads
 from ..arithmetic import BLOCK_SHARES, FIRST_BLOCK, GRADIENT_BITS, LOW_HALF, ROOT_PATH, below, fraction, mix
+from ..chunks import extremes
 from ..contract import Array, Entries, Job, Round, Sampling, Targets
 from ..intrinsics import holds_integers, pointers
 from ..jit import inline, kernel
 from ..plan import Scale, block_shares, block_sizes, hessian_bits, unit_exponent
-from ..stretches import extremes
 from .newton import fill_gradients
 from .records import OPEN_NODE
 from .statistics import fixed_target, fixed_weight
@@ -18,7 +18,7 @@ from .statistics import fixed_target, fixed_weight
 LEAST_BLOCKS, MOST_BLOCKS = 2, 512  # of a task: enough to repay a thread's waking, and few enough to hear Ctrl-C
 
 
-class Urn(NamedTuple):
+class BootstrapSampler(NamedTuple):
     """A Sampling made ready to draw from."""
 
     rows: int
@@ -31,7 +31,7 @@ class Urn(NamedTuple):
     guide: Array  # int32 [rows]: a row of the block at or before the one that each equal step falls in
     first_block: int = 0  # the place of these blocks among the whole table's
 
-    def around(self, rows: slice) -> tuple["Urn", slice]:
+    def around(self, rows: slice) -> tuple["BootstrapSampler", slice]:
         """The blocks that hold these rows, and where the rows lie in those."""
         first, last = rows.start // self.block, -(-rows.stop // self.block)
         start, stop = first * self.block, min(last * self.block, self.rows)
@@ -42,7 +42,7 @@ class Urn(NamedTuple):
         return own, slice(rows.start - start, rows.stop - start)
 
 
-def make_urn(sampling: Sampling, thread_count: int) -> Urn:
+def make_sampler(sampling: Sampling, thread_count: int) -> BootstrapSampler:
     blocks = threads.slices(sampling.rows, sampling.block)
     totals = [block.stop - block.start for block in blocks]
     cumulative, guide = np.empty(len(sampling.chances), np.int64), np.empty(len(sampling.chances), np.int32)
@@ -58,36 +58,38 @@ def make_urn(sampling: Sampling, thread_count: int) -> Urn:
 
         totals = threads.run(fill, blocks, thread_count)
     shares = block_shares(totals)
-    return Urn(sampling.rows, sampling.draws, sampling.block, len(blocks), shares, len(guide) > 0, cumulative, guide)
+    return BootstrapSampler(
+        sampling.rows, sampling.draws, sampling.block, len(blocks), shares, len(guide) > 0, cumulative, guide
+    )
 
 
 @kernel
-def draw_blocks(whole_urn: Urn, seeds: Array, first: int, last: int, counts: Array, drawn: Array) -> None:
+def draw_blocks(whole_urn: BootstrapSampler, seeds: Array, first: int, last: int, counts: Array, drawn: Array) -> None:
     """Draw (tree, block) pairs first:last.
 
     counts: uint32 [trees, rows], how often each row is drawn. drawn: [trees * blocks], the rows drawn at all.
     """
-    urn = pointers(whole_urn)
+    sampler = pointers(whole_urn)
     for pair in range(first, last):
-        tree, block = pair // urn.blocks, pair % urn.blocks
-        start = block * urn.block
-        size = min(urn.block, urn.rows - start)
+        tree, block = pair // sampler.blocks, pair % sampler.blocks
+        start = block * sampler.block
+        size = min(sampler.block, sampler.rows - start)
         times = counts[tree, start : start + size]
         for row in range(size):
             times[row] = 0
         # Each tree rounds the shares its own way, so a block with a share under one draw still gets its turn.
         rounding = fraction(mix(seeds[tree], BLOCK_SHARES))
-        before = min(int(urn.shares[block] * urn.draws + rounding), urn.draws)
-        after = min(int(urn.shares[block + 1] * urn.draws + rounding), urn.draws)
-        key = mix(seeds[tree], FIRST_BLOCK + urn.first_block + block)
+        before = min(int(sampler.shares[block] * sampler.draws + rounding), sampler.draws)
+        after = min(int(sampler.shares[block + 1] * sampler.draws + rounding), sampler.draws)
+        key = mix(seeds[tree], FIRST_BLOCK + sampler.first_block + block)
         for draw in range(after - before):
             word = mix(key, draw)
             row = below(word, size)
-            if urn.weighted:
-                total = urn.cumulative[start + size - 1]
+            if sampler.weighted:
+                total = sampler.cumulative[start + size - 1]
                 point = min(int(fraction(word) * total), total - 1)
-                row = urn.guide[start + row]
-                while urn.cumulative[start + row] <= point:
+                row = sampler.guide[start + row]
+                while sampler.cumulative[start + row] <= point:
                     row += 1
             times[np.uint64(row)] += 1
         distinct = 0
@@ -99,7 +101,7 @@ def draw_blocks(whole_urn: Urn, seeds: Array, first: int, last: int, counts: Arr
 @kernel
 def fill_blocks(
     targets: Targets,
-    urn: Urn,
+    sampler: BootstrapSampler,
     scale: Scale,
     counts: Array,
     starts: Array,
@@ -113,11 +115,11 @@ def fill_blocks(
     weighted = len(targets.weights) > 0
     low, target_exponent, weight_exponent = scale
     for pair in range(first, last):
-        tree, row = pair // urn.blocks, pair % urn.blocks * urn.block
+        tree, row = pair // sampler.blocks, pair % sampler.blocks * sampler.block
         at, stop = starts[pair], starts[pair + 1]
         while at < stop:
             weight = 1
-            if urn.draws:
+            if sampler.draws:
                 weight = counts[np.uint64(tree), np.uint64(row)]
             elif weighted:
                 weight = int(weights[row])
@@ -135,7 +137,7 @@ def fill_blocks(
 def open_root(root: Any, tree: int, seed: int, start: int, stop: int) -> None:
     """Fill in all but the scales of an OPEN_NODE that is zeros."""
     root.start, root.stop, root.number = start, stop, tree
-    root.path, root.histogram, root.heir = mix(seed, ROOT_PATH), -1, -1
+    root.path, root.histogram, root.larger_child = mix(seed, ROOT_PATH), -1, -1
     root.low, root.high = -np.inf, np.inf
 
 
@@ -173,18 +175,20 @@ def balance_classes(slots: int, statistics: Array) -> int:
     return exponent
 
 
-def _tasks(urn: Urn | Sampling, trees: int, thread_count: int) -> list[slice]:
+def _tasks(sampler: BootstrapSampler | Sampling, trees: int, thread_count: int) -> list[slice]:
     """Of (tree, block) pairs."""
-    block = max(1, urn.block // urn.rows)  # the pairs that have as many rows as a whole one
-    return threads.tapered(trees * -(-urn.rows // urn.block), thread_count, LEAST_BLOCKS * block, MOST_BLOCKS * block)
+    block = max(1, sampler.block // sampler.rows)  # the pairs that have as many rows as a whole one
+    return threads.tapered(
+        trees * -(-sampler.rows // sampler.block), thread_count, LEAST_BLOCKS * block, MOST_BLOCKS * block
+    )
 
 
-def draw_counts(urn: Urn, seeds: Array, thread_count: int) -> tuple[Array, Array]:
+def draw_counts(sampler: BootstrapSampler, seeds: Array, thread_count: int) -> tuple[Array, Array]:
     """The `counts` and `drawn` of `draw_blocks`, for all blocks."""
-    counts, drawn = np.empty((len(seeds), urn.rows), np.uint32), np.empty(len(seeds) * urn.blocks, np.int64)
+    counts, drawn = np.empty((len(seeds), sampler.rows), np.uint32), np.empty(len(seeds) * sampler.blocks, np.int64)
     threads.run(
-        lambda task: draw_blocks(urn, seeds, task.start, task.stop, counts, drawn),
-        _tasks(urn, len(seeds), thread_count),
+        lambda task: draw_blocks(sampler, seeds, task.start, task.stop, counts, drawn),
+        _tasks(sampler, len(seeds), thread_count),
         thread_count,
     )
     return counts, drawn
@@ -221,22 +225,22 @@ def gradient_roots(job: Job, start: Round, outputs: slice, room: Entries, thread
 
 
 def fill_roots(
-    targets: Targets, urn: Urn, scale: Scale, counts: Array, drawn: Array, thread_count: int
+    targets: Targets, sampler: BootstrapSampler, scale: Scale, counts: Array, drawn: Array, thread_count: int
 ) -> tuple[Array, Entries]:
     """Where each tree's entries start [trees + 1], and the entries. `counts` and `drawn` are those of `draw_blocks`."""
     starts = np.r_[0, np.cumsum(drawn)]
     entries = Entries(np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.int64))
     threads.run(
-        lambda task: fill_blocks(targets, urn, scale, counts, starts, task.start, task.stop, entries),
-        _tasks(urn, len(drawn) // urn.blocks, thread_count),
+        lambda task: fill_blocks(targets, sampler, scale, counts, starts, task.start, task.stop, entries),
+        _tasks(sampler, len(drawn) // sampler.blocks, thread_count),
         thread_count,
     )
-    return starts[:: urn.blocks].copy(), entries
+    return starts[:: sampler.blocks].copy(), entries
 
 
-def every_row(urn: Urn, trees: int) -> tuple[Array, Array]:
+def every_row(sampler: BootstrapSampler, trees: int) -> tuple[Array, Array]:
     """In place of `draw_counts`, without a bootstrap."""
-    return np.empty((0, 0), np.uint32), np.tile(block_sizes(urn.rows, urn.block), trees)
+    return np.empty((0, 0), np.uint32), np.tile(block_sizes(sampler.rows, sampler.block), trees)
 
 
 def make_roots(scale: Scale, seeds: Array, starts: Array) -> Array:
@@ -246,8 +250,10 @@ def make_roots(scale: Scale, seeds: Array, starts: Array) -> Array:
     return roots
 
 
-def sample_roots(targets: Targets, urn: Urn, scale: Scale, seeds: Array, thread_count: int) -> tuple[Array, Entries]:
+def sample_roots(
+    targets: Targets, sampler: BootstrapSampler, scale: Scale, seeds: Array, thread_count: int
+) -> tuple[Array, Entries]:
     """One OPEN_NODE for each seed, and their entries."""
-    counts, drawn = draw_counts(urn, seeds, thread_count) if urn.draws else every_row(urn, len(seeds))
-    starts, entries = fill_roots(targets, urn, scale, counts, drawn, thread_count)
+    counts, drawn = draw_counts(sampler, seeds, thread_count) if sampler.draws else every_row(sampler, len(seeds))
+    starts, entries = fill_roots(targets, sampler, scale, counts, drawn, thread_count)
     return make_roots(scale, seeds, starts), entries

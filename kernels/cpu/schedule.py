@@ -64,7 +64,7 @@ def set_step(steps: Array, at: int, histogram: int, other: int, sign: int) -> No
 
 @kernel
 def place_histograms(
-    nodes: Array, heirs: Array, held: Array, limits: Limits, aside: Array, sums: Sums
+    nodes: Array, larger_children: Array, held: Array, limits: Limits, aside: Array, sums: Sums
 ) -> tuple[int, int, int]:
     """Returns the lengths of the `sums`, whose first free histograms have gone to their nodes."""
     large, holding, taken = 0, 0, np.empty(len(held), np.bool_)
@@ -82,21 +82,21 @@ def place_histograms(
         holding += aside[n]
         may_keep[n] = not aside[n] or 2 * holding <= len(held)  # the level loop must be left with room
         worth[n] = may_keep[n] and nodes[n].stop - nodes[n].start > least and nodes[n].depth < limits.max_depth
-        if worth[n] and heirs[0, n] >= 0:
-            taken[heirs[0, n]] = True
+        if worth[n] and larger_children[0, n] >= 0:
+            taken[larger_children[0, n]] = True
     free, used, steps = 0, 0, 0
     for place in range(len(held)):
         sums.free[free], free = place, free + (not taken[place])
     for turn in range(2 * len(nodes)):  # the heirs come first
         n, inherits = turn % len(nodes), turn < len(nodes)
-        wants = heirs[0, n] >= 0 if inherits else nodes[n].histogram < 0 and not aside[n]
+        wants = larger_children[0, n] >= 0 if inherits else nodes[n].histogram < 0 and not aside[n]
         if worth[n] and wants and used < free:
-            summed = heirs[1, n] if inherits else n
+            summed = larger_children[1, n] if inherits else n
             nodes[summed].histogram = sums.free[used]
             sums.nodes[used], used = nodes[summed], used + 1
             if inherits:
-                nodes[n].histogram = heirs[0, n]
-                set_step(sums.steps, steps, heirs[0, n], nodes[summed].histogram, -1)
+                nodes[n].histogram = larger_children[0, n]
+                set_step(sums.steps, steps, larger_children[0, n], nodes[summed].histogram, -1)
                 steps += 1
     for n in range(len(nodes)):
         if not may_keep[n]:
@@ -106,14 +106,14 @@ def place_histograms(
     return used, free, steps
 
 
-def plan_level(nodes: Array, heirs: Array, held: Array, limits: Limits) -> tuple[Array, Sums]:
+def plan_level(nodes: Array, larger_children: Array, held: Array, limits: Limits) -> tuple[Array, Sums]:
     """Which of a level's OPEN_NODE are set aside, and the Sums. Nodes get their histograms, as far as there is room.
 
-    heirs: as from `find_heirs`. held: a flag for each histogram, which is set once a node takes it aside.
+    heirs: as from `find_larger_children`. held: a flag for each histogram, which is set once a node takes it aside.
     """
     aside, count = np.empty(len(nodes), np.bool_), min(len(nodes), len(held))
     sums = Sums(np.empty(count, OPEN_NODE), np.empty(len(held), np.int64), np.empty((count, 3), np.int64))
-    used, free, steps = place_histograms(nodes, heirs, held, limits, aside, sums)
+    used, free, steps = place_histograms(nodes, larger_children, held, limits, aside, sums)
     return aside, Sums(sums.nodes[:used], sums.free[used:free], sums.steps[:steps])
 
 

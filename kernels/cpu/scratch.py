@@ -10,12 +10,12 @@ from ..contract import NODE, Array, Entries, Job
 from ..intrinsics import COLUMN_CELLS, ROW_COLUMNS
 from ..lanes import LANES
 from ..plan import hessian_bits, words_in_cell
+from .expand import Progress
 from .gain import FIRST_TARGET
 from .histogram import FLAG_BYTES
-from .kept import STAGED_ROWS
+from .histogram_pool import STAGED_ROWS
 from .partition import VOTED_ROWS
 from .records import OPEN_NODE, Pools, Scratch, Tuning
-from .settle import Progress
 
 
 def _at_least(array: Array, size: int) -> Array:
@@ -27,8 +27,8 @@ def with_room(entries: Entries, size: int) -> Entries:
 
 
 @dataclass
-class Room:
-    """Scratch, and the arrays that `settle_nodes` fills."""
+class ThreadBuffers:
+    """Scratch, and the arrays that `expand_nodes` fills."""
 
     scratch: Scratch
     stack: Array
@@ -63,7 +63,7 @@ class Room:
 
 def make_room(
     job: Job, tuning: Tuning, firsts: Iterator[int], own: int, unused: Array, stop: Array, summed: bool
-) -> Room:
+) -> ThreadBuffers:
     """This thread alone gets `own` kept histograms, from the next of `firsts` on."""
     table, slots, first_own = job.table, job.targets.slots, next(firsts)
     # Unrolled and vector loops run a few places past the last bin.
@@ -120,4 +120,6 @@ def make_room(
     )
     items = tuning.output_items
     pools = Pools(np.empty(items, np.uint16), np.empty(items))
-    return Room(scratch, np.empty(items // 64, OPEN_NODE), np.empty(items, NODE), pools, bins if job.multiway else 2)
+    return ThreadBuffers(
+        scratch, np.empty(items // 64, OPEN_NODE), np.empty(items, NODE), pools, bins if job.multiway else 2
+    )

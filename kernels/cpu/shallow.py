@@ -20,7 +20,7 @@ from ..plan import bin_layout
 from .binning import BLOCK_ROWS, Ladders, climb, make_ladders, read_block
 from .predict import add_leaf, is_listed
 from .tile import Tile
-from .walk import Plan, find_ends, make_plan
+from .walk import WalkPlan, find_leaf_indices, make_plan
 
 MOST_NODES = 4_096  # of the average tree; a larger one is mostly out of cache when a block's rows come to it
 LEAST_TREES = 8  # and half a tree a column, or ranking costs more than it saves
@@ -29,11 +29,11 @@ MOST_FLAGS = 1 << 24
 
 class Ranked(NamedTuple):
     ladders: Ladders
-    plan: Plan
+    plan: WalkPlan
     bin_type: type
 
 
-class Room(NamedTuple):
+class RankBuffers(NamedTuple):
     """For SWEPT_ROWS rows."""
 
     bins: Array
@@ -117,7 +117,7 @@ class CpuForest(PackedForest):
 
 @kernel
 def predict_ranked(
-    tile: Tile, whole_ladders: Ladders, whole_plan: Plan, packed: Array, room: Room, sums: Array
+    tile: Tile, whole_ladders: Ladders, whole_plan: WalkPlan, packed: Array, room: RankBuffers, sums: Array
 ) -> None:
     """Add the tile's leaf values to sums [rows, slots], in tree order."""
     ladders, plan, columns = pointers(whole_ladders), pointers(whole_plan), len(whole_ladders.counts)
@@ -134,7 +134,7 @@ def predict_ranked(
                         rank = choose(values[i] == values[i], ranks[i] + 1, MISSING_BIN)
                         bins[column * SWEPT_ROWS + first + i] = rank
         for tree in range(len(whole_plan.roots)):
-            find_ends(bins, SWEPT_ROWS, plan, tree, 0, size, labels, leaves, 0)
+            find_leaf_indices(bins, SWEPT_ROWS, plan, tree, 0, size, labels, leaves, 0)
             for i in range(size):
                 keep_scalar()
                 add_leaf(packed, plan.roots[tree], leaves[i], sums, start + i)
@@ -142,5 +142,5 @@ def predict_ranked(
 
 def predict_tile(tile: Tile, ranked: Ranked, packed: Array, sums: Array) -> None:
     bins: Array = np.zeros(len(ranked.ladders.counts) * SWEPT_ROWS, ranked.bin_type)
-    room = Room(bins, np.empty(SWEPT_ROWS, np.uint32))
+    room = RankBuffers(bins, np.empty(SWEPT_ROWS, np.uint32))
     predict_ranked(tile, ranked.ladders, ranked.plan, packed, room, sums)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..contract import Array, Entries, Job, Nodes, Round
 from ..plan import histogram_shape, with_every_column
-from .histogram import Kept
+from .histogram import HistogramPool
 from .records import Pools, Tuning
 from .sample import gradient_roots
 from .schedule import Sums
@@ -29,13 +29,15 @@ class CpuShard(CpuWorkspace):
         if len(self.room) < count * size:
             self.room = np.empty(count * size, np.int64)
         self.cells = self.room[: count * size].reshape(count, size)
-        self.kept = Kept(self.room, size, stride, widest, 0, self.job.rule.max_features == self.job.table.columns)
+        self.kept = HistogramPool(
+            self.room, size, stride, widest, 0, self.job.rule.max_features == self.job.table.columns
+        )
         nodes, filled = nodes.copy(), nodes["stop"] > nodes["start"]
         nodes["histogram"], self.cells[np.flatnonzero(~filled)] = np.arange(len(nodes)), 0
         self._sum(self.entries, Sums(nodes[filled], np.arange(len(nodes), count), np.empty((0, 3), np.int64)))
         return self.cells[: len(nodes)]
 
-    def halve(self, nodes: Array, records: Array, categories: Array) -> Array:
+    def apply_split(self, nodes: Array, records: Array, categories: Array) -> Array:
         children: Array = np.empty(2 * len(nodes), nodes.dtype)
         self._halve(self.entries, nodes, records, Pools(categories, np.empty(0)), children)
         return children["stop"][::2]
@@ -55,5 +57,7 @@ class Scanner(CpuWorkspace):
     def scan(self, nodes: Array, cells: Array, every_column: bool) -> Nodes:
         """Each OPEN_NODE's best split from its row of `cells`, or a leaf without values. `nodes` learn the rest."""
         job = with_every_column(self.job) if every_column else self.job
-        self.kept = Kept(cells.reshape(-1), *histogram_shape(job), 0, job.rule.max_features == job.table.columns)
+        self.kept = HistogramPool(
+            cells.reshape(-1), *histogram_shape(job), 0, job.rule.max_features == job.table.columns
+        )
         return self._settle(self.entries, nodes, self.job.rule)

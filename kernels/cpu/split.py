@@ -6,7 +6,7 @@ from ..arithmetic import RANDOM_CUTS, below, fraction, mix
 from ..contract import C45, MISSING_BIN, BinnedTable, Entries, SplitRule, Targets, Textbook
 from ..intrinsics import choose, holds_gradients, holds_integers
 from ..jit import inline
-from .c45 import choose_column, judge_column, start_judging
+from .c45 import choose_column, evaluate_column, start_evaluating
 from .categories import (
     choose_categories,
     gini_ceiling,
@@ -37,7 +37,7 @@ from .gain import (
 )
 from .histogram import (
     FLAG_BYTES,
-    Kept,
+    HistogramPool,
     accumulate,
     cell_words,
     flag_occupied,
@@ -211,7 +211,7 @@ def best_split(
     c45: C45 | None,
     entries: Entries,
     scratch: Scratch,
-    kept: Kept,
+    kept: HistogramPool,
     node: Any,
     terms: Terms,
 ) -> Split:
@@ -219,7 +219,7 @@ def best_split(
     start, stop, path, histogram = node.start, node.stop, node.path, node.histogram + 0
     tried = rule.max_features
     if c45 is not None:
-        if not start_judging(table, c45, scratch, terms, node):
+        if not start_evaluating(table, c45, scratch, terms, node):
             return no_split()
     elif stop - start == 2 and not scratch.constrained and (rule.seeded_ties or tried == table.columns):
         tried = 0  # every column that parts two rows scores the same, so the first that varies wins
@@ -266,7 +266,7 @@ def best_split(
             if count > 1:
                 any_varied = True
                 if c45 is not None:
-                    judge_column(table, targets, c45, scratch, terms, node, column, count)
+                    evaluate_column(table, targets, c45, scratch, terms, node, column, count)
                 elif textbook is not None:
                     best = search_textbook(table, targets, rule, textbook, scratch, terms, node, column, count, best)
                 else:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..contract import Array, Entries, Job, Nodes
-from ..threads import Crew, PerThread
+from ..threads import PerThread, PoolRun
 from .branching import gather
-from .histogram import Kept
-from .scratch import Room, with_room
-from .settle import Progress, Task, settle_nodes
+from .expand import NodeTask, Progress, expand_nodes
+from .histogram import HistogramPool
+from .scratch import ThreadBuffers, with_room
 
 
 class Part(NamedTuple):
@@ -25,7 +25,12 @@ class Part(NamedTuple):
 
 class Subtrees:
     def __init__(
-        self, job: Job, kept: Kept, rooms: PerThread[Room], least_rows: int, deliver: Callable[[Nodes], int]
+        self,
+        job: Job,
+        kept: HistogramPool,
+        rooms: PerThread[ThreadBuffers],
+        least_rows: int,
+        deliver: Callable[[Nodes], int],
     ) -> None:
         """least_rows: as in Task."""
         self.job, self.kept, self.rooms, self.least_rows, self.deliver = job, kept, rooms, least_rows, deliver
@@ -33,10 +38,10 @@ class Subtrees:
 
     def grow(self, parts: list[Part], threads: int, stop: Array | None) -> None:
         self.idle[0] = threads - len(parts)  # under 0 while parts wait
-        crew: Crew[Part, None] = Crew(threads, stop)
+        crew: PoolRun[Part, None] = PoolRun(threads, stop)
         crew.run(lambda part: self._grow_part(part, crew), parts)
 
-    def _grow_part(self, part: Part, crew: Crew[Part, None]) -> None:
+    def _grow_part(self, part: Part, crew: PoolRun[Part, None]) -> None:
         job = self.job
         nodes, entries = gather(part.nodes, part.entries) if job.multiway else part[:2]
         with self.rooms.borrow() as room:
@@ -46,12 +51,12 @@ class Subtrees:
             if part.histogram is not None:
                 self.cells[first], room.stack["histogram"][0], room.stack["free"][0] = part.histogram, first, first + 1
             while True:
-                task = Task(
+                task = NodeTask(
                     room.stack, np.zeros(count), room.records, True, room.most_branches, self.idle, self.least_rows
                 )
                 problem = job.table, job.targets, job.rule, job.textbook, job.c45, entries
                 start = Progress(count, count, 0, 0, 0, False)
-                progress = Progress(*settle_nodes(*problem, room.scratch, self.kept, room.pools, task, start))
+                progress = Progress(*expand_nodes(*problem, room.scratch, self.kept, room.pools, task, start))
                 shift = self.deliver(Nodes(numbers, task.gains, *room.output(progress)))
                 if not progress.open:
                     break
@@ -72,5 +77,5 @@ class Subtrees:
             self.idle[0] -= found
             return found
 
-    def _own_histogram(self, room: Room, node: Array) -> Array | None:
+    def _own_histogram(self, room: ThreadBuffers, node: Array) -> Array | None:
         return self.cells[node["histogram"]].copy() if node["histogram"] >= room.scratch.first_own else None

@@ -1,4 +1,4 @@
-"""Finding rows' leaves in small trees from their bins, with no branch that depends on a row.
+"""ColumnStats rows' leaves in small trees from their bins, with no branch that depends on a row.
 
 A tree of up to 256 leaves is swept: all rows start with label 0, and each split in turn gives a new label to those of
 its own rows that lie in a range of bins. Vectors do that for many rows at once, which beats following each row's own
@@ -21,7 +21,7 @@ COLUMN, LOWEST, SPAN, CHILD = range(4)  # the words of a BINNED_NODE
 LABELS = 256
 
 
-class Plan(NamedTuple):
+class WalkPlan(NamedTuple):
     """BinnedTrees, with the rules of those that are swept."""
 
     nodes: Array  # uint32: BINNED_NODE
@@ -42,7 +42,7 @@ class Walk(NamedTuple):
 
 
 @kernel
-def write_rules(plan: Plan, offsets: Array, level_rules: int) -> None:
+def write_rules(plan: WalkPlan, offsets: Array, level_rules: int) -> None:
     """Fill in `rules`, `starts` and `leaves`. Column c has offsets[c + 1] - offsets[c] bins."""
     nodes, count, labels = plan.nodes, 0, np.zeros(2 * LABELS, np.int64)
     for tree in range(len(plan.roots)):
@@ -75,11 +75,11 @@ def write_rules(plan: Plan, offsets: Array, level_rules: int) -> None:
         count = plan.starts[tree + 1] = count if count <= most else plan.starts[tree]
 
 
-def make_plan(trees: BinnedTrees, offsets: Array, level_rules: int) -> Plan:
+def make_plan(trees: BinnedTrees, offsets: Array, level_rules: int) -> WalkPlan:
     count = len(trees.roots)
     rules = np.empty((level_rules * int(trees.depths.sum()) + 1) * RULE_WORDS, np.uint32)
     room = rules, np.zeros(count + 1, np.int64), np.empty(count * LABELS, np.uint32)
-    plan = Plan(trees.nodes.view(np.uint32), *trees[1:], len(trees.flags) > 1, *room)
+    plan = WalkPlan(trees.nodes.view(np.uint32), *trees[1:], len(trees.flags) > 1, *room)
     write_rules(plan, offsets, level_rules)
     return plan
 
@@ -121,8 +121,8 @@ def walk_rows(walk: Walk, flagged: bool, root: int, depth: int, start: int, stop
 
 
 @inline
-def find_ends(
-    bins: Array, rows: int, plan: Plan, tree: int, start: int, stop: int, labels: Array, leaves: Array, at: int
+def find_leaf_indices(
+    bins: Array, rows: int, plan: WalkPlan, tree: int, start: int, stop: int, labels: Array, leaves: Array, at: int
 ) -> None:
     """As `walk_rows`, for up to SWEPT_ROWS, which `labels` has room for. bins: [columns * rows]."""
     first, count = plan.starts[tree], plan.starts[tree + 1] - plan.starts[tree]

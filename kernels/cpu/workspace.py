@@ -14,18 +14,18 @@ import numpy as np
 
 from .. import threads
 from ..contract import Array, Entries, Histograms, Job, Nodes, Round, SplitRule
-from ..host.heirs import find_heirs
+from ..host.larger_children import find_larger_children
 from ..host.merge import NodeStore
 from ..plan import Scale, branch_counts, histogram_shape, root_scale
 from .branching import Branches, fill_nodes, gather, size_nodes
-from .histogram import Kept
-from .kept import build_histograms, combine_histograms
+from .expand import NodeTask, Progress, expand_nodes, grow_best_first
+from .histogram import HistogramPool
+from .histogram_pool import build_histograms, combine_histograms
 from .partition import join_pieces, partition_pieces
 from .records import OPEN_NODE, Pools, Tuning
-from .sample import Urn, balance_classes, gradient_roots, make_urn, sample_roots
+from .sample import BootstrapSampler, balance_classes, gradient_roots, make_sampler, sample_roots
 from .schedule import TASKS_PER_THREAD, Limits, Sums, cut_pieces, group_tasks, plan_level, share_sums
 from .scratch import make_room
-from .settle import Progress, Task, grow_best_first, settle_nodes
 from .subtrees import Part, Subtrees
 
 JOINED_ROWS = 32  # joining the pieces of this many takes as long as summing one
@@ -75,7 +75,7 @@ class CpuWorkspace:
         self.held = np.zeros((count - own) * thread_count, bool)  # by nodes that were set aside
         self.keep_rows = max(tuning.subtract_rows, size // rule.max_features)
         least_rows, every_column = self.keep_rows if descends else table.rows, rule.max_features == table.columns
-        self.kept = Kept(self.cells.reshape(-1), size, stride, widest, least_rows, every_column)
+        self.kept = HistogramPool(self.cells.reshape(-1), size, stride, widest, least_rows, every_column)
         self.stop = threads.new_stop()
         shared = self.unused, self.stop, self.summed
         self.rooms = threads.PerThread(
@@ -85,14 +85,14 @@ class CpuWorkspace:
         self.level_rows = tuning.level_cells // rule.max_features
 
     @cached_property
-    def _urn_and_scale(self) -> tuple[Urn, Scale]:
-        return make_urn(self.job.sampling, self.threads), root_scale(self.job.targets, self.threads)
+    def _urn_and_scale(self) -> tuple[BootstrapSampler, Scale]:
+        return make_sampler(self.job.sampling, self.threads), root_scale(self.job.targets, self.threads)
 
     def _tasks(self, sizes: Array) -> list[slice]:
         return group_tasks(sizes, self.threads, self.tuning.task_rows)
 
     def _stop_for(self, rows: int, levels: int) -> Array | None:
-        """The `stop` of a Crew that sums or scans this many rows, up to `levels` times."""
+        """The `stop` of a PoolRun that sums or scans this many rows, up to `levels` times."""
         cells = rows * levels * (self.job.table.columns + CLASS_CELLS * self.job.targets.slots)
         return self.stop if cells > LONG_CELLS else None
 
@@ -108,10 +108,10 @@ class CpuWorkspace:
         return min(max(int(ASIDE_SHARE * share), self.level_rows, 1), tuning.subtree_rows)
 
     def _open(
-        self, nodes: Array, entries: Entries, set_aside: list[tuple[Array, Entries]], heirs: Array
+        self, nodes: Array, entries: Entries, set_aside: list[tuple[Array, Entries]], larger_children: Array
     ) -> CpuFrontier:
         """A frontier of those nodes that are not small enough to set aside, with the histograms that they keep."""
-        small, sums = plan_level(nodes, heirs, self.held, self.limits)
+        small, sums = plan_level(nodes, larger_children, self.held, self.limits)
         self._sum(entries, sums)
         # Each level of a multiway tree has entries of its own, which must not all be kept.
         aside = gather(nodes[small], entries) if self.job.multiway else (nodes[small], entries)
@@ -134,7 +134,7 @@ class CpuWorkspace:
         roots, self.entries = gradient_roots(self.job, start, outputs, self.entries, self.threads)
         return self._start(roots, self.entries)
 
-    def histograms(self, frontier: CpuFrontier) -> Histograms:
+    def build_histograms(self, frontier: CpuFrontier) -> Histograms:
         """They were summed as the level was opened, together with those of the nodes set aside."""
         return Histograms(self.cells, frontier.nodes["histogram"])
 
@@ -169,8 +169,8 @@ class CpuWorkspace:
                 room.load(given)
                 progress = Progress(count, count, 0, 0, 0, False)
                 while progress.open:
-                    task = Task(room.stack, gains, room.records, False, room.most_branches, _NONE_IDLE, 0)
-                    progress = Progress(*settle_nodes(*problem, room.scratch, self.kept, room.pools, task, progress))
+                    task = NodeTask(room.stack, gains, room.records, False, room.most_branches, _NONE_IDLE, 0)
+                    progress = Progress(*expand_nodes(*problem, room.scratch, self.kept, room.pools, task, progress))
                     room.enlarge(progress)
                 given[:] = room.stack[:count]
                 given["number"] = numbers
@@ -181,13 +181,13 @@ class CpuWorkspace:
         threads.run(settle, self._tasks(sizes), self.threads, self._stop_for(int(sizes.sum()), 1))
         return store.whole()
 
-    def best_splits(self, frontier: CpuFrontier, histograms: Histograms) -> Nodes:
+    def evaluate_splits(self, frontier: CpuFrontier, histograms: Histograms) -> Nodes:
         return self._settle(frontier.entries, frontier.nodes, self.job.rule)
 
     def leaf_values(self, frontier: CpuFrontier, which: Array) -> Nodes:
         return self._settle(frontier.entries, frontier.nodes[which], self.job.rule._replace(max_depth=0))
 
-    def partition(self, frontier: CpuFrontier, splits: Nodes) -> CpuFrontier:
+    def apply_splits(self, frontier: CpuFrontier, splits: Nodes) -> CpuFrontier:
         chosen = np.flatnonzero(splits.records["child"])
         nodes, records = frontier.nodes[chosen], splits.records[chosen]
         branches, pools = branch_counts(records, self.job.multiway), Pools(splits.categories, splits.values)
@@ -197,8 +197,8 @@ class CpuWorkspace:
         else:
             self._halve(entries, nodes, records, pools, children)
         reusable = nodes["histogram"] if self.subtracts else np.full(len(nodes), -1)
-        heirs = find_heirs(branches, _sizes(children), _sizes(nodes), reusable)
-        return self._open(children, entries, frontier.set_aside, heirs)
+        larger_children = find_larger_children(branches, _sizes(children), _sizes(nodes), reusable)
+        return self._open(children, entries, frontier.set_aside, larger_children)
 
     def _branch(
         self, entries: Entries, nodes: Array, records: Array, pools: Pools, firsts: Array, children: Array
@@ -243,7 +243,7 @@ class CpuWorkspace:
                 room.enlarge(Progress(leaves, 2 * leaves, 2 * leaves * self.kept.widest, 0, 0, False))
                 room.stack[0] = roots[tree]
                 room.stack["number"][0], room.stack["free"][0] = 0, room.scratch.first_own
-                task = Task(room.stack, np.empty(leaves), room.records, True, 2, _NONE_IDLE, 0)
+                task = NodeTask(room.stack, np.empty(leaves), room.records, True, 2, _NONE_IDLE, 0)
                 problem = job.table, job.targets, job.rule, entries
                 filled = grow_best_first(*problem, room.scratch, self.kept, room.pools, task)
                 numbers = roots["number"][tree : tree + 1].copy()

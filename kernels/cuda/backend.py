@@ -8,13 +8,13 @@ import cupy
 
 from .. import threads
 from ..arrays import on_device, to_host
-from ..boosting import Boosted
+from ..boosting import BoostingRows
 from ..contract import Array, BinnedTable, DeviceMemoryError, Edges, Item, Job, Result, Sampling, Table
 from ..cpu import binning as host_binning
 from ..layouts import Layout
 from . import binning, memory, predict, sample
 from .launch import upload
-from .margins import CudaMargins
+from .prediction_cache import CudaPredictionCache
 from .scratch import Tuning
 from .shard import CudaShard
 from .workspace import CudaWorkspace
@@ -58,9 +58,9 @@ class CudaBackend:
 
         return threads.run(call, items, self.threads)
 
-    def sift(self, tile: Array, bounds: Array, known: Edges) -> list[Array]:
+    def rare_values(self, tile: Array, bounds: Array, known: Edges) -> list[Array]:
         """A tile is sifted where it lies: sending a host tile up would take longer than two comparisons a cell."""
-        return (binning if on_device(tile) else host_binning).sift(tile, bounds, known)
+        return (binning if on_device(tile) else host_binning).rare_values(tile, bounds, known)
 
     def bin(self, table: Table, edges: Edges) -> BinnedTable:
         return binning.bin_table(table, edges)
@@ -73,7 +73,7 @@ class CudaBackend:
         return table.some(rows)
 
     def map_bins(self, table: BinnedTable, function: Callable[[Array], Result]) -> list[Result]:
-        return self.map(lambda bins: function(to_host(bins)[:, : table.columns]), table.stretches())
+        return self.map(lambda bins: function(to_host(bins)[:, : table.columns]), table.chunks())
 
     def shard(self, job: Job) -> CudaShard:
         return CudaShard(job, self.tuning)
@@ -81,11 +81,11 @@ class CudaBackend:
     def start(self, job: Job) -> CudaWorkspace:
         return CudaWorkspace(job, self.tuning)
 
-    def margins(self, rows: Boosted) -> CudaMargins:
-        return CudaMargins(rows, self.tuning)
+    def margins(self, rows: BoostingRows) -> CudaPredictionCache:
+        return CudaPredictionCache(rows, self.tuning)
 
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
-        return sample.draw_counts(sample.make_urn(sampling), seeds)[0]
+        return sample.draw_counts(sample.make_sampler(sampling), seeds)[0]
 
     def place(self, forest: Layout) -> Layout:
         return predict.place(forest)

@@ -11,7 +11,7 @@ struct Edges {
 
 // Append to column c of found [rows, columns] its values outside bounds[c] or, if it has known values, not
 // among them. counts: [columns], zeros.
-extern "C" __global__ void sift_tile(Tile tile, const f64* bounds, Edges known, f64* found, u32* counts) {
+extern "C" __global__ void find_rare_values(Tile tile, const f64* bounds, Edges known, f64* found, u32* counts) {
     i64 cell = (i64)blockIdx.x * blockDim.x + threadIdx.x;
     if (cell >= tile.rows * tile.columns) return;
     i64 column = cell % tile.columns;

@@ -26,10 +26,10 @@ def _flip(bits: Array) -> Array:
     return np.where(bits < 0, bits ^ np.iinfo(np.int64).max, bits)
 
 
-def sift(tile: Array, bounds: Array, known: Edges) -> list[Array]:
+def rare_values(tile: Array, bounds: Array, known: Edges) -> list[Array]:
     found, counts = cupy.empty(tile.shape, np.float64), cupy.zeros(tile.shape[1], np.uint32)
     module("binning").launch(
-        "sift_tile", blocks_for(tile.size), describe(tile), upload(bounds), _edges(known), found, counts
+        "find_rare_values", blocks_for(tile.size), describe(tile), upload(bounds), _edges(known), found, counts
     )
     sizes = counts.get()
     return [values[:size].copy() for values, size in zip(found[: int(sizes.max())].get().T, sizes, strict=True)]

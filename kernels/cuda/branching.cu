@@ -16,7 +16,7 @@ struct Children {
 };
 
 // A warp takes a piece, 32 entries at a time, and reserves room in each child that they reach with one atomic.
-extern "C" __global__ void branch_pieces(BinnedTable table, Entries entries, const OpenNode* nodes, Pieces pieces,
+extern "C" __global__ void branch_pieces(BinnedTable table, Entries entries, const OpenNode* nodes, Chunks pieces,
                                          const Node* records, const u16* categories, Children children, Entries moved) {
     int piece = blockIdx.x * warp_count() + warp_number();
     if (piece >= pieces.firsts[pieces.count]) return;

@@ -20,7 +20,7 @@ INLINE f64 gain_per_weight(f64 drop, f64 known, f64 weight) {
 }
 
 // Whether the node is heavy and mixed enough to split.
-INLINE bool start_judging(const Textbook& textbook, const Scratch& scratch, const Terms& terms, const OpenNode& node) {
+INLINE bool start_evaluating(const Textbook& textbook, const Scratch& scratch, const Terms& terms, const OpenNode& node) {
     f64 unit = own_ldexp(1.0, node.weight_exponent);
     i64 majority = 0;
     ROLLED for (int p = 0; p < terms.present; p++) majority = greater(majority, scratch.class_weights[p]);
@@ -29,7 +29,7 @@ INLINE bool start_judging(const Textbook& textbook, const Scratch& scratch, cons
 }
 
 // The gain, ratio and best cut of a column with `count` occupied bins.
-INLINE Verdict judge_column(const BinnedTable& table, int slots, const Textbook& textbook, const Histogram& histogram,
+INLINE Verdict evaluate_column(const BinnedTable& table, int slots, const Textbook& textbook, const Histogram& histogram,
                             const Scratch& scratch, const Terms& terms, const OpenNode& node, int column, int count) {
     const u16* bins = scratch.occupied;
     int begin = bins[0] == MISSING_BIN;

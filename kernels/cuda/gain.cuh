@@ -133,7 +133,7 @@ INLINE Cut score_cuts(const Histogram& histogram, const Scratch& scratch, const 
                        lesser(weight, all.weight - weight) >= terms.min_weight;
         Sides values = {0.0, 0.0};
         if (MONOTONE) {
-            values = judge_cut(terms.newton, terms.bounds, (f64)all.weight, sums, weights, score);
+            values = evaluate_cut(terms.newton, terms.bounds, (f64)all.weight, sums, weights, score);
             allowed &= obeys(terms.bounds, values, j < cuts.ordered ? cuts.direction : 0);
         }
         if (allowed && j >= cuts.first && j <= cuts.last && score > best.score) {

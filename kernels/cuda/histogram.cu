@@ -10,7 +10,7 @@
 // histogram n for the n-th node. Where a column is too wide for shared memory, it adds to that directly.
 template <bool SHARED>
 INLINE void build(const BinnedTable& table, int slots, const SplitRule& rule, const Entries& entries,
-                  const OpenNode* nodes, const Pieces& pieces, int group, const Kept& kept) {
+                  const OpenNode* nodes, const Chunks& pieces, int group, const HistogramPool& kept) {
     int groups = (rule.max_features + group - 1) / group;
     int piece = blockIdx.x / groups, first = blockIdx.x % groups * group;
     int count = lesser(group, rule.max_features - first);
@@ -62,17 +62,17 @@ INLINE void build(const BinnedTable& table, int slots, const SplitRule& rule, co
 }
 
 extern "C" __global__ void build_histograms(BinnedTable table, i32 slots, SplitRule rule, Entries entries,
-                                            const OpenNode* nodes, Pieces pieces, i32 group, Kept kept) {
+                                            const OpenNode* nodes, Chunks pieces, i32 group, HistogramPool kept) {
     build<true>(table, slots, rule, entries, nodes, pieces, group, kept);
 }
 
 extern "C" __global__ void build_wide_histograms(BinnedTable table, i32 slots, SplitRule rule, Entries entries,
-                                                 const OpenNode* nodes, Pieces pieces, i32 group, Kept kept) {
+                                                 const OpenNode* nodes, Chunks pieces, i32 group, HistogramPool kept) {
     build<false>(table, slots, rule, entries, nodes, pieces, group, kept);
 }
 
 // A thread a word. families: [count, 3] of a larger child's histogram, its sibling's, and their parent's.
-extern "C" __global__ void subtract_histograms(Kept kept, const u64* parents, const i32* families, i64 count) {
+extern "C" __global__ void subtract_histograms(HistogramPool kept, const u64* parents, const i32* families, i64 count) {
     i64 at = (i64)blockIdx.x * blockDim.x + threadIdx.x;
     if (at >= count * kept.size) return;
     const i32* family = families + at / kept.size * 3;

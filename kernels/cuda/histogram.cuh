@@ -36,7 +36,7 @@ INLINE Totals read_cell(const Histogram& histogram, int slot, int bin) {
 }
 
 // The k-th drawn column of kept histogram `number`. With all columns, parent and child agree on its place.
-INLINE Histogram kept_column(const BinnedTable& table, const SplitRule& rule, const Kept& kept, int number, int k,
+INLINE Histogram kept_column(const BinnedTable& table, const SplitRule& rule, const HistogramPool& kept, int number, int k,
                              int column) {
     i64 place = rule.max_features == table.columns ? table.offsets[column] : (i64)k * table.widest;
     return {kept.cells + number * kept.size + place * CELL_WORDS, kept.stride, count_shift(rule)};

@@ -7,12 +7,12 @@ import cupy
 import numpy as np
 
 from ..contract import Array
-from .source import BLOCK_THREADS, OPTIONS, Parameter, Source, Variant, source_of
+from .source import BLOCK_THREADS, OPTIONS, CudaSource, Parameter, Variant, source_of
 
 _ANY_VARIANT = Variant()
 
 
-def _marshal(source: Source, parameter: Parameter, value: Any) -> Any:
+def _marshal(source: CudaSource, parameter: Parameter, value: Any) -> Any:
     """A device array as its address, a dict as a struct's fields, a number as it is."""
     name, kind, pointer = parameter
     if pointer:

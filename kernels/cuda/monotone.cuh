@@ -28,7 +28,7 @@ INLINE f64 clipped_step(const Newton& newton, const Bounds& bounds, f64 gradient
 }
 
 // The values of a cut's two sides. A booster's `score` becomes that of its clipped steps.
-INLINE Sides judge_cut(const Newton& newton, const Bounds& bounds, f64 weight, const Sides& sums, const Sides& weights,
+INLINE Sides evaluate_cut(const Newton& newton, const Bounds& bounds, f64 weight, const Sides& sums, const Sides& weights,
                        f64& score) {
     if (!BOOSTED) return {sums.left / weights.left, sums.right / weights.right};
     f64 left_score, right_score, whole;

@@ -58,7 +58,7 @@ INLINE u64 rounded(const OpenNode& node, f64 gradient, f64 hessian, u32 row) {
     return ((u64)high << 32) | (u64)greater(low >> 32, 1ll);
 }
 
-// Most nodes show it at once, so it looks at ever longer stretches.
+// Most nodes show it at once, so it looks at ever longer chunks.
 INLINE bool gradients_span_enough(const SplitRule& rule, const Entries& entries, const OpenNode& node) {
     int gradient = 0, hessian = 0;
     OpenNode part = node;

@@ -48,7 +48,7 @@ INLINE int first_varying(const BinnedTable& table, const SplitRule& rule, const 
 // `number` is the node's kept histogram, or -1.
 template <bool SHARED, class Use>
 INLINE void with_column(const BinnedTable& table, const SplitRule& rule, const Entries& entries, const Scratch& scratch,
-                        const Kept& kept, int number, const OpenNode& node, int present, int k, int column, Use use) {
+                        const HistogramPool& kept, int number, const OpenNode& node, int present, int k, int column, Use use) {
     Histogram own = {scratch.cells, table.widest, count_shift(rule)};
     if (number < 0) accumulate<SHARED>(table, entries, node, column, own);
     Histogram histogram = number < 0 ? own : kept_column(table, rule, kept, number, k, column);
@@ -61,11 +61,11 @@ INLINE void with_column(const BinnedTable& table, const SplitRule& rule, const E
 // The best split among this warp's columns; for C4.5, the node's, in the first warp.
 template <bool SHARED>
 INLINE Split best_split(const BinnedTable& table, int slots, const SplitRule& rule, const Textbook& textbook,
-                        const Entries& entries, const Scratch& scratch, const Kept& kept, int number,
+                        const Entries& entries, const Scratch& scratch, const HistogramPool& kept, int number,
                         const OpenNode& node, const Terms& terms) {
     Split best = no_split();
     int first = 0, tried = rule.max_features;
-    if (QUINLAN && !start_judging(textbook, scratch, terms, node)) return best;
+    if (QUINLAN && !start_evaluating(textbook, scratch, terms, node)) return best;
     if (!QUINLAN && !MONOTONE && terms.totals.rows == 2 && (rule.seeded_ties || tried == table.columns)) tried = 0;
     while (first < table.columns) {
         int varied = 0;
@@ -77,7 +77,7 @@ INLINE Split best_split(const BinnedTable& table, int slots, const SplitRule& ru
                 if (QUINLAN) {
                     Verdict verdict = {UNUSABLE, 0.0, 0, 0};
                     if (count > 1) {
-                        verdict = judge_column(table, slots, textbook, histogram, scratch, terms, node, column, count);
+                        verdict = evaluate_column(table, slots, textbook, histogram, scratch, terms, node, column, count);
                     }
                     if (lane_number() == 0) scratch.verdicts[column] = verdict;
                 } else if (count > 1 && TEXTBOOK) {

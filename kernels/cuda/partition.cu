@@ -4,10 +4,10 @@
 #include "columns.cuh"
 
 // A warp takes a piece of up to 32 x 32 entries. It votes on them, reserves room on both sides with one
-// atomic, and moves them. Pieces land in any order, which no sum can see. The sides fill from the two ends,
+// atomic, and moves them. Chunks land in any order, which no sum can see. The sides fill from the two ends,
 // so a shard, which learns its left rows from the cursors, needs no `outcomes`.
 // cursors: [pieces.count], zeros. children: [2 * pieces.count]. middles: by node, for splits with a direction.
-extern "C" __global__ void partition_pieces(BinnedTable table, Entries entries, const OpenNode* nodes, Pieces pieces,
+extern "C" __global__ void partition_pieces(BinnedTable table, Entries entries, const OpenNode* nodes, Chunks pieces,
                                             const Node* records, const Outcome* outcomes, const u16* categories,
                                             const i8* directions, const f64* middles, u64* cursors, Entries moved,
                                             OpenNode* children) {

@@ -102,7 +102,7 @@ struct OpenNode {
 };
 
 // Some nodes of a frontier, each cut into pieces of up to `rows` entries.
-struct Pieces {
+struct Chunks {
     const i32* nodes;
     const i32* firsts;  // [count + 1]: each node's first piece
     i32 count;
@@ -129,7 +129,7 @@ struct Outcome {
 };
 
 // Histograms in device memory, each `size` words long, with `stride` bins a slot.
-struct Kept {
+struct HistogramPool {
     u64* cells;
     i64 size;
     i64 stride;

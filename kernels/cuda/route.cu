@@ -19,7 +19,7 @@ struct Router {
     i32 fractional;
 };
 
-struct Place {
+struct RoutePosition {
     int node;   // NO_BRANCH once the row has reached all its ends
     f64 share;  // of the row
     int forks;  // the splits above that shared it
@@ -43,7 +43,7 @@ INLINE int next_filled(const Router& router, int parent, int child) {
 }
 
 // Down to the first end.
-INLINE Place descend(const Router& router, const Tile& tile, i64 row, Place place, bool fractional) {
+INLINE RoutePosition descend(const Router& router, const Tile& tile, i64 row, RoutePosition place, bool fractional) {
     while (router.feature[place.node] != LEAF) {
         f64 value = read(tile, row, router.feature[place.node]);
         if (fractional && value != value) {
@@ -59,7 +59,7 @@ INLINE Place descend(const Router& router, const Tile& tile, i64 row, Place plac
 }
 
 // From an end to the next branch that shares the row.
-INLINE Place climb(const Router& router, const Tile& tile, i64 row, Place place) {
+INLINE RoutePosition climb(const Router& router, const Tile& tile, i64 row, RoutePosition place) {
     while (place.forks) {
         int parent = router.parents[place.node];
         f64 value = read(tile, row, router.feature[parent]);
@@ -78,7 +78,7 @@ INLINE Place climb(const Router& router, const Tile& tile, i64 row, Place place)
 extern "C" __global__ void predict_tile(Tile tile, Router router, f64* sums) {
     i64 row = (i64)blockIdx.x * blockDim.x + threadIdx.x;
     if (row >= tile.rows) return;
-    for (Place place = {0, 1.0, 0}; place.node != NO_BRANCH; place = climb(router, tile, row, place)) {
+    for (RoutePosition place = {0, 1.0, 0}; place.node != NO_BRANCH; place = climb(router, tile, row, place)) {
         place = descend(router, tile, row, place, router.fractional);
         for (i64 at = router.value_starts[place.node]; at < router.value_stops[place.node]; at++) {
             sums[row * router.slots + router.value_slots[at]] += place.share * router.values[at];

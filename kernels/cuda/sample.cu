@@ -5,7 +5,7 @@
 #include "statistics.cuh"
 #include "newton.cuh"
 
-struct Urn {
+struct BootstrapSampler {
     i64 rows;
     i64 draws;
     i64 block;
@@ -27,7 +27,7 @@ extern "C" __global__ void sum_chances(const f64* chances, i32 exponent, i64 row
 }
 
 // counts: [trees, rows], zeros, for how often each row is drawn. drawn: [pairs], the rows drawn at all.
-extern "C" __global__ void draw_blocks(Urn urn, const i64* seeds, u32* counts, i64* drawn) {
+extern "C" __global__ void draw_blocks(BootstrapSampler urn, const i64* seeds, u32* counts, i64* drawn) {
     i64 tree = blockIdx.x / urn.blocks, block = blockIdx.x % urn.blocks, start = block * urn.block;
     int size = (int)lesser(urn.block, urn.rows - start);
     f64 rounding = fraction(mix(seeds[tree], BLOCK_SHARES));
@@ -56,7 +56,7 @@ INLINE i64 take_place(u32* filled, bool wanted) {
 }
 
 // Write each pair's entries from starts[pair] on, and each tree's root with the scales of `scale`.
-extern "C" __global__ void fill_blocks(Targets targets, Urn urn, OpenNode scale, const i64* seeds, const u32* counts,
+extern "C" __global__ void fill_blocks(Targets targets, BootstrapSampler urn, OpenNode scale, const i64* seeds, const u32* counts,
                                        const i64* starts, Entries entries, OpenNode* roots) {
     i64 tree = blockIdx.x / urn.blocks, start = blockIdx.x % urn.blocks * urn.block;
     i64 stop = lesser(start + urn.block, urn.rows);
@@ -86,7 +86,7 @@ extern "C" __global__ void fill_blocks(Targets targets, Urn urn, OpenNode scale,
 }
 
 // The same for a round's trees from `output` on. exponents: [trees, 2], of their units.
-extern "C" __global__ void fill_gradients(Targets targets, Urn urn, i64 output, i64 first_row, const i64* seeds,
+extern "C" __global__ void fill_gradients(Targets targets, BootstrapSampler urn, i64 output, i64 first_row, const i64* seeds,
                                           const i32* exponents, const i64* starts, Entries entries, OpenNode* roots) {
     i64 tree = blockIdx.x / urn.blocks, start = blockIdx.x % urn.blocks * urn.block;
     i64 stop = lesser(start + urn.block, urn.rows), first = (output + tree) * urn.rows;

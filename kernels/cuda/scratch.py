@@ -10,7 +10,7 @@ from ..contract import Job
 from ..plan import histogram_shape, words_in_cell
 from . import memory
 from .launch import upload
-from .source import REDUCE_WORDS, SETTLE_THREADS, WARP
+from .source import EXPAND_THREADS, REDUCE_WORDS, WARP
 
 VERDICT_WORDS = 3
 
@@ -28,7 +28,7 @@ class Tuning(NamedTuple):
 
 
 class Tier(NamedTuple):
-    """How `settle_nodes` is launched for one size of node."""
+    """How `expand_nodes` is launched for one size of node."""
 
     kernel: str
     threads: int
@@ -45,12 +45,12 @@ class Scratch:
         block_words = 4 * slots + (VERDICT_WORDS * job.table.columns if job.c45 else 0)
         warp_words = cell_words + slots + key_words + 2 * bin_words
 
-        wanted = min(SETTLE_THREADS // WARP, max(job.rule.max_features, 2))
+        wanted = min(EXPAND_THREADS // WARP, max(job.rule.max_features, 2))
         fitting = (tuning.shared_bytes // 8 - REDUCE_WORDS - block_words) // warp_words
         if fitting >= 2:
             room = 0
             self.small, self.large = (
-                Tier("settle_nodes", WARP * warps, REDUCE_WORDS + block_words + warps * warp_words, tuning.most_blocks)
+                Tier("expand_nodes", WARP * warps, REDUCE_WORDS + block_words + warps * warp_words, tuning.most_blocks)
                 for warps in (1, min(wanted, fitting))
             )
         else:

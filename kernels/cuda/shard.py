@@ -40,7 +40,7 @@ class CudaShard(CudaWorkspace):
             sums[filled] = cells.get().view(np.int64)
         return sums
 
-    def halve(self, nodes: Array, records: Array, categories: Array) -> Array:
+    def apply_split(self, nodes: Array, records: Array, categories: Array) -> Array:
         frontier, count = self._frontier(nodes), len(nodes)
         if len(self.spare["rows"]) != len(self.entries["rows"]):
             self.spare = new_entries(len(self.entries["rows"]))

@@ -13,7 +13,7 @@ FOLDER = Path(__file__).parent
 OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would round once where the CPU rounds twice
 WARP = 32
 BLOCK_THREADS = 256
-SETTLE_THREADS = 192  # two blocks of 256 would leave a thread 128 registers, with which settle_nodes spills
+EXPAND_THREADS = 192  # two blocks of 256 would leave a thread 128 registers, with which expand_nodes spills
 REDUCE_WORDS = BLOCK_THREADS // WARP
 
 _CONSTANTS = {
@@ -69,11 +69,11 @@ def _declarations(text: str, separator: str) -> list[Parameter]:
     return [Parameter(names[-1], names[-2], pointer) for names, pointer in words]
 
 
-class Source:
+class CudaSource:
     def __init__(self, name: str, variant: Variant) -> None:
         constants = {name: getattr(module, name) for module, names in _CONSTANTS.items() for name in names.split()}
         constants |= {
-            "SETTLE_THREADS": SETTLE_THREADS,
+            "EXPAND_THREADS": EXPAND_THREADS,
             "REDUCE_WORDS": REDUCE_WORDS,
             "CLASSES": int(variant.target == "i32"),
             "REAL_WEIGHTS": int(variant.weight == "f64" and not variant.boosted),
@@ -105,4 +105,4 @@ class Source:
         )
 
 
-source_of = functools.cache(Source)
+source_of = functools.cache(CudaSource)

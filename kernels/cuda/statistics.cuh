@@ -51,7 +51,7 @@ INLINE f64 heaviest_row(const Targets& targets, const Entries& entries, const Op
 }
 
 // Whether the node's integer targets span LEAST_SPAN, or its weights reach it. Most show that at once,
-// so it looks at ever longer stretches.
+// so it looks at ever longer chunks.
 template <bool TARGETS> INLINE bool spans_enough(const Entries& entries, const OpenNode& node) {
     u32 least = TARGETS ? (u32)LOW_HALF : 0, most = 0;
     OpenNode part = node;

@@ -12,12 +12,12 @@ import cupy
 import numpy as np
 
 from ..contract import C45, LEAF, NODE, Array, Histograms, Job, Nodes, Round, Textbook
-from ..host.heirs import find_heirs
+from ..host.larger_children import find_larger_children
 from ..host.merge import compact_nodes
 from ..plan import branch_counts, hessian_bits, histogram_shape, root_scale, words_in_cell
 from . import memory
 from .launch import Module, blocks_for, module, upload
-from .sample import gradient_roots, make_urn, new_entries, sample_roots
+from .sample import gradient_roots, make_sampler, new_entries, sample_roots
 from .scratch import Scratch, Tuning
 from .source import WARP, Variant, type_name
 
@@ -26,7 +26,7 @@ KEPT_SHARE = 8  # a level's kept histograms take at most one part in this many o
 
 
 @dataclass
-class Settled:
+class Expanded:
     """A level's results on the device, and the same on the host."""
 
     device: dict[str, Array]
@@ -45,7 +45,7 @@ class CudaFrontier:
     spare: dict[str, Any] | None = None  # the buffer that the next partition writes
     parents: Histograms | None = None  # for each node, the histogram from which its sibling's can be subtracted
     siblings: Array | None = None
-    settled: Settled | None = None
+    settled: Expanded | None = None
 
     @property
     def node_count(self) -> int:
@@ -53,7 +53,7 @@ class CudaFrontier:
 
 
 def cut_pieces(nodes: Array, sizes: Array, rows: int) -> tuple[dict[str, Any], int]:
-    """The Pieces of records.cuh, and how many there are."""
+    """The Chunks of records.cuh, and how many there are."""
     firsts = np.r_[0, np.cumsum(-(-sizes[nodes] // rows))]
     pieces = {"nodes": upload(nodes, np.int32), "firsts": upload(firsts, np.int32), "count": len(nodes), "rows": rows}
     return pieces, int(firsts[-1])
@@ -91,7 +91,7 @@ class CudaWorkspace:
             "directions": cupy.zeros(table.columns, np.int8) if job.directions is None else upload(job.directions),
             "unused": cupy.empty(0, np.uint8),
         }
-        self.scale, self.urn = None if job.boosted else root_scale(targets, 1), make_urn(job.sampling)
+        self.scale, self.sampler = None if job.boosted else root_scale(targets, 1), make_sampler(job.sampling)
         self.scratch = Scratch(job, tuning)
         self.subtracts = job.rule.max_features == table.columns
         self.most_kept = memory.free_bytes() // (KEPT_SHARE * 8 * self.shape.size)
@@ -101,38 +101,40 @@ class CudaWorkspace:
     def roots(self, seeds: Array) -> CudaFrontier:
         assert self.scale
         kernels = module("sample", self.variant._replace(bin="u8"))
-        roots, sizes, entries = sample_roots(kernels, self.targets, self.urn, self.scale, seeds)
+        roots, sizes, entries = sample_roots(kernels, self.targets, self.sampler, self.scale, seeds)
         return CudaFrontier(roots, entries, sizes, 0)
 
     def gradient_roots(self, start: Round, outputs: slice) -> CudaFrontier:
         kernels, self.rule["unused"] = module("sample", self.variant._replace(bin="u8")), upload(start.unused)
         roots, sizes, entries = gradient_roots(
-            kernels, self.targets, self.urn, start, outputs, self.job.targets.count_shift
+            kernels, self.targets, self.sampler, start, outputs, self.job.targets.count_shift
         )
         return CudaFrontier(roots, entries, sizes, 0)
 
     def _kept(self, cells: Array) -> dict[str, Any]:
         return self.shape._asdict() | {"cells": cells}
 
-    def histograms(self, frontier: CudaFrontier) -> Histograms:
+    def build_histograms(self, frontier: CudaFrontier) -> Histograms:
         sizes, parents = frontier.sizes, frontier.parents
         large = np.flatnonzero(sizes > self.keep_rows) if frontier.depth < self.job.rule.max_depth else sizes[:0]
         large = large[np.argsort(-sizes[large], kind="stable")[: self.most_kept // 2]]
-        heirs = siblings = large[:0]
+        larger_children = siblings = large[:0]
         if parents and frontier.siblings is not None:
-            heirs = large[parents.places[large] >= 0]
-            siblings = frontier.siblings[heirs]
-        summed = np.union1d(np.setdiff1d(large, heirs), siblings)
+            larger_children = large[parents.places[large] >= 0]
+            siblings = frontier.siblings[larger_children]
+        summed = np.union1d(np.setdiff1d(large, larger_children), siblings)
         places = np.full(len(sizes), -1, np.int32)
-        places[np.r_[summed, heirs]] = np.arange(len(summed) + len(heirs))
-        cells = cupy.zeros((len(summed) + len(heirs), self.shape.size), np.uint64)
+        places[np.r_[summed, larger_children]] = np.arange(len(summed) + len(larger_children))
+        cells = cupy.zeros((len(summed) + len(larger_children), self.shape.size), np.uint64)
         if len(summed):
             self._sum(frontier, summed, cells)
-        if parents and len(heirs):
-            families = upload(np.column_stack([places[heirs], places[siblings], parents.places[heirs]]), np.int32)
-            blocks = blocks_for(len(heirs) * self.shape.size)
+        if parents and len(larger_children):
+            families = upload(
+                np.column_stack([places[larger_children], places[siblings], parents.places[larger_children]]), np.int32
+            )
+            blocks = blocks_for(len(larger_children) * self.shape.size)
             module("histogram", self.variant).launch(
-                "subtract_histograms", blocks, self._kept(cells), parents.cells, families, len(heirs)
+                "subtract_histograms", blocks, self._kept(cells), parents.cells, families, len(larger_children)
             )
         frontier.parents = None
         return Histograms(cells, places)
@@ -166,11 +168,11 @@ class CudaWorkspace:
                 tier.kernel, blocks, *problem, *room, own, threads=tier.threads, shared_words=tier.shared_words
             )
 
-    def best_splits(self, frontier: CudaFrontier, histograms: Histograms) -> Nodes:
+    def evaluate_splits(self, frontier: CudaFrontier, histograms: Histograms) -> Nodes:
         job, sizes, count = self.job, frontier.sizes, frontier.node_count
         monotone = job.directions is not None
         rules = self.variant._replace(textbook=bool(job.textbook), quinlan=bool(job.c45), monotone=monotone)
-        kernels = module("settle", rules)
+        kernels = module("expand", rules)
         # Each node gets room for the most that it could write, so that one transfer brings all of the level.
         values = 2 * np.minimum(sizes, self.job.targets.slots) if self.variant.target == "i32" else np.full(count, 3)
         categories = np.minimum(sizes, max(self.scratch.most_categories, 2 * job.multiway))
@@ -197,7 +199,7 @@ class CudaWorkspace:
         }
         self._launch_tiers(kernels, frontier, histograms, level)
         results = _carve(buffer.get(), parts, structs=True)
-        frontier.settled = Settled(outputs, results, value_starts, histograms)
+        frontier.settled = Expanded(outputs, results, value_starts, histograms)
         return self._nodes(frontier, np.arange(count), results["records"].view(np.int64).copy().view(NODE))
 
     def _nodes(self, frontier: CudaFrontier, which: Array, records: Array) -> Nodes:
@@ -215,7 +217,7 @@ class CudaWorkspace:
         records["size"] = frontier.settled.host["outcomes"]["leaf_size"][which]
         return self._nodes(frontier, which, records)
 
-    def partition(self, frontier: CudaFrontier, splits: Nodes) -> CudaFrontier:
+    def apply_splits(self, frontier: CudaFrontier, splits: Nodes) -> CudaFrontier:
         assert frontier.settled
         chosen, (cells, places) = np.flatnonzero(splits.records["child"]), frontier.settled.histograms
         branches = branch_counts(splits.records[chosen], self.job.multiway)
@@ -250,7 +252,7 @@ class CudaWorkspace:
         )
         if self.subtracts:
             reusable = np.where(host["outcomes"]["refined"][chosen], -1, places[chosen])
-            parents, following.siblings = find_heirs(branches, sizes, frontier.sizes[chosen], reusable)
+            parents, following.siblings = find_larger_children(branches, sizes, frontier.sizes[chosen], reusable)
             following.parents = Histograms(cells, parents)
         return following
 

@@ -16,7 +16,7 @@ CLASS_BITS = 16
 PRUNE, COMPARE, TRY, DECIDE, COUNT = range(5)
 
 
-class Sketch(NamedTuple):
+class PrunedNodes(NamedTuple):
     """A tree that is changed in place. All is by node, and the root is first."""
 
     feature: Array  # int64
@@ -115,12 +115,12 @@ def _longer(array: Array, size: int) -> Array:
 
 @kernel
 def send_rows(
-    tree: Sketch, rule: Pessimism, work: int, bins: Array, keys: Array, weights: Array, classes: int, halt: Array
+    tree: PrunedNodes, rule: Pessimism, work: int, bins: Array, keys: Array, weights: Array, classes: int, halt: Array
 ) -> tuple[Array, Array]:
     """PRUNE the tree, or COUNT: return `leaf * classes + class` and the weight for each class in each leaf.
 
     bins: [rows, columns or more]. keys: row << CLASS_BITS | class, and they and `weights` are shuffled.
-    A node's children take its own stretch of these or, where they share rows, a new one above all in use.
+    A node's children take its own chunk of these or, where they share rows, a new one above all in use.
     It gives up once halt[0] is set.
     """
     nodes, widest, rows = len(tree.feature), tree.branches.max() + 1, len(keys)
@@ -199,7 +199,7 @@ def send_rows(
 
 
 @kernel
-def list_reachable(tree: Sketch, order: Array) -> int:
+def list_reachable(tree: PrunedNodes, order: Array) -> int:
     """List the nodes breadth first. Returns how many there are."""
     order[0], done, count = 0, 0, 1
     while done < count:

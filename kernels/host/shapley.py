@@ -38,7 +38,7 @@ INVERTED, TAKES_MISSING = 1, 2
 SWEEP = np.dtype([(name, np.int64) for name in ("start", "stop", "slot", "rule", "points")])
 
 
-class Branches(NamedTuple):
+class ShapBranches(NamedTuple):
     """For each node of some trees, the branch that leads to it. A parent comes before its children.
 
     A known value passes if it is above the threshold or, where that is NaN, among codes[start:stop]; or the opposite.
@@ -63,7 +63,7 @@ class Paths(NamedTuple):
     reaches: Array  # float64: z, the product of the shares of its column's branches
 
 
-class Plan(NamedTuple):
+class ShapPlan(NamedTuple):
     """Some trees, laid out for `explain_tile`."""
 
     used: Array  # int64: the columns in use
@@ -76,7 +76,7 @@ class Plan(NamedTuple):
     fractional: bool
 
 
-class Scratch(NamedTuple):
+class ShapScratch(NamedTuple):
     """One block of rows. The fields from `nodes` on are by level of the current path."""
 
     negated: Array  # float64 [used * BLOCK]: minus the rows' values
@@ -92,7 +92,7 @@ class Scratch(NamedTuple):
 
 
 @kernel
-def trace_branches(whole_branches: Branches, weights: Array, columns: int, whole_paths: Paths) -> None:
+def trace_branches(whole_branches: ShapBranches, weights: Array, columns: int, whole_paths: Paths) -> None:
     """Fill the paths. `weights` come in as the leaves', and leave as the nodes'."""
     branches, paths, count = pointers(whole_branches), pointers(whole_paths), len(weights)
     sizes, order = np.ones(count, np.int32), np.empty(count, np.int32)
@@ -131,12 +131,12 @@ def _aligned(count: int, value: float) -> Array:
     return room[-(room.ctypes.data // room.itemsize) % LANES :]
 
 
-def make_scratch(plan: Plan) -> Scratch:
+def make_scratch(plan: ShapPlan) -> ShapScratch:
     """Level 0 stands for the root, and for any column before its first branch: every row is kept, and f = P = 1."""
     used, levels = len(plan.used), plan.depth + 1
     terms = _aligned(levels * TERMS, 0.0)
     terms[INVERSE : INVERSE + LANES] = 1.0
-    return Scratch(
+    return ShapScratch(
         _aligned(used * BLOCK, 0.0),
         np.empty(used, np.int64),
         np.empty(plan.code_starts[-1], np.int64),
@@ -151,7 +151,7 @@ def make_scratch(plan: Plan) -> Scratch:
 
 
 @inline
-def load_block(tile: Tile, first: int, rows: int, plan: Plan, used: int, scratch: Scratch) -> None:
+def load_block(tile: Tile, first: int, rows: int, plan: ShapPlan, used: int, scratch: ShapScratch) -> None:
     for column in range(used):
         start, stop, missing = plan.code_starts[column], plan.code_starts[column + 1], 0
         for code in range(start, stop):
@@ -166,7 +166,7 @@ def load_block(tile: Tile, first: int, rows: int, plan: Plan, used: int, scratch
 
 
 @inline
-def passing_rows(branches: Branches, node: int, plan: Plan, scratch: Scratch) -> int:
+def passing_rows(branches: ShapBranches, node: int, plan: ShapPlan, scratch: ShapScratch) -> int:
     column, threshold, flags, rows = branches.columns[node], branches.thresholds[node], branches.flags[node], 0
     if threshold == threshold:
         for row in range(0, BLOCK, LANES):
@@ -179,7 +179,7 @@ def passing_rows(branches: Branches, node: int, plan: Plan, scratch: Scratch) ->
 
 
 @inline
-def enter(branches: Branches, paths: Paths, plan: Plan, scratch: Scratch, level: int, rule: int) -> None:
+def enter(branches: ShapBranches, paths: Paths, plan: ShapPlan, scratch: ShapScratch, level: int, rule: int) -> None:
     """Find the rows' states at a level's branch, and each state's terms at the rule's points."""
     node, terms = scratch.nodes[level], scratch.terms
     own, before = level * TERMS, paths.earlier[node] * TERMS
@@ -203,7 +203,7 @@ def enter(branches: Branches, paths: Paths, plan: Plan, scratch: Scratch, level:
 
 
 @inline
-def chance_at(scratch: Scratch, level: int, at: int, point: int, tested: int, kept: int, share: float) -> Any:
+def chance_at(scratch: ShapScratch, level: int, at: int, point: int, tested: int, kept: int, share: float) -> Any:
     """P for LANES rows, from that of the level above."""
     terms, own = scratch.terms, level * TERMS + point
     factor = where(kept, spread(terms[own + KEPT]), where(tested, spread(terms[own + LOST]), spread(share)))
@@ -211,7 +211,7 @@ def chance_at(scratch: Scratch, level: int, at: int, point: int, tested: int, ke
 
 
 @inline
-def go_down(scratch: Scratch, level: int, rows: int, points: int, share: float) -> None:
+def go_down(scratch: ShapScratch, level: int, rows: int, points: int, share: float) -> None:
     at = level * LEVEL
     for row in range(0, rows, LANES):
         tested, kept = scratch.tested[level] >> row, scratch.kept[level] >> row
@@ -223,7 +223,7 @@ def go_down(scratch: Scratch, level: int, rows: int, points: int, share: float) 
 
 @inline
 def go_up(
-    scratch: Scratch, level: int, rows: int, points: int, column: int, is_end: bool, share: float, value: float
+    scratch: ShapScratch, level: int, rows: int, points: int, column: int, is_end: bool, share: float, value: float
 ) -> None:
     """Credit the column, and add the level's sums to those above. An end has not gone down: it makes its sums here."""
     at, terms, own = level * LEVEL, scratch.terms, level * TERMS
@@ -243,7 +243,9 @@ def go_up(
 
 
 @inline
-def sweep_ends(branches: Branches, paths: Paths, plan: Plan, scratch: Scratch, sweep: Any, rows: int) -> None:
+def sweep_ends(
+    branches: ShapBranches, paths: Paths, plan: ShapPlan, scratch: ShapScratch, sweep: Any, rows: int
+) -> None:
     """Walk from end to end: up to the last split that the two share, then down."""
     nodes, top, points, rule = scratch.nodes, 0, sweep.points, sweep.rule
     for number in range(sweep.start, sweep.stop + 1):
@@ -269,10 +271,10 @@ def sweep_ends(branches: Branches, paths: Paths, plan: Plan, scratch: Scratch, s
 @kernel
 def explain_tile(
     tile: Tile,
-    whole_branches: Branches,
+    whole_branches: ShapBranches,
     whole_paths: Paths,
-    whole_plan: Plan,
-    whole_scratch: Scratch,
+    whole_plan: ShapPlan,
+    whole_scratch: ShapScratch,
     sweeps: Array,
     values: Array,
 ) -> None:

@@ -1,7 +1,7 @@
 import pytest
 
 from arraytree.cli.main import main
-from arraytree.data import csv_file, stream
+from arraytree.io import csv_file, stream
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def shrink(monkeypatch):
     """From its call on, a batch has about so many cells, and a block of CSV a few lines."""
 
     def shrink(cells):
-        monkeypatch.setattr(stream, "PIECE_CELLS", cells)
+        monkeypatch.setattr(stream, "BATCH_CELLS", cells)
         monkeypatch.setattr(csv_file, "BLOCK_CHARACTERS", 64)
         monkeypatch.setattr(csv_file, "LONGEST_ROW", 500)
 

@@ -15,8 +15,9 @@ from cli.results import refusal, words
 from samples import mixed, model_bytes
 
 import arraytree
-from arraytree.data import categories, csv_file, distinct, stream
-from arraytree.data.parquet_file import ParquetFile
+from arraytree.data import categories
+from arraytree.io import csv_file, distinct, stream
+from arraytree.io.parquet_file import ParquetFile
 
 ROWS = 120
 
@@ -205,7 +206,7 @@ def test_no_pass_holds_the_table(run, shrink, monkeypatch):
     assert max(held) < Path("t.csv").stat().st_size * 0.75
 
 
-@pytest.mark.parametrize("cells", [150, stream.PIECE_CELLS])
+@pytest.mark.parametrize("cells", [150, stream.BATCH_CELLS])
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_a_folder_is_read_in_the_order_of_an_arrow_dataset(run, frame, shrink, kind, cells):
     shrink(cells)

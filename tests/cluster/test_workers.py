@@ -18,8 +18,8 @@ from sklearn.base import clone
 
 from arraytree import C45Classifier
 from arraytree.cluster import backend, partitions, team
-from arraytree.data import stream
 from arraytree.estimators import base
+from arraytree.io import stream
 
 pytestmark = pytest.mark.slow
 
@@ -59,7 +59,7 @@ def test_cpu_and_gpu_workers_share_the_rows(client, same, by_rows, monkeypatch, 
 def test_gpu_workers_grow_whole_trees(client, same, model):
     with with_cards(client, 3) as found:
         same(model.set_params(max_bins=20, device="cuda"), *sorted_problem(type(model), 100))
-    assert any("settle_nodes" in kernels for kernels, _ in found)
+    assert any("expand_nodes" in kernels for kernels, _ in found)
 
 
 def test_a_worker_without_the_gpu_that_was_asked_for_says_so(client):
@@ -188,7 +188,7 @@ def test_finished_rounds_are_not_grown_again(kill_at, methods):
 
 
 def test_rows_that_this_process_dealt_out_are_sent_again(kill_at, monkeypatch):
-    monkeypatch.setattr(stream, "PIECE_CELLS", 500)
+    monkeypatch.setattr(stream, "BATCH_CELLS", 500)
     X, y = numeric(600)
     table, model = pa.table(list(X.T), list("abcde")), small(BOOSTERS[1], 6, max_depth=3)
     expected, made = model_bytes(model.fit(table, y)), kill_at(team.Member, "start_trip", 30)

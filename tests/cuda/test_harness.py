@@ -30,7 +30,7 @@ def fit_through_every_tier():
 def test_any_order_of_blocks_warps_and_lanes(card, seed):
     card.seed = seed
     fit_through_every_tier()
-    kernels = {"bin_tile", "fill_blocks", "build_histograms", "subtract_histograms", "settle_nodes", "partition_pieces"}
+    kernels = {"bin_tile", "fill_blocks", "build_histograms", "subtract_histograms", "expand_nodes", "partition_pieces"}
     assert kernels <= set(card.amounts("launch"))
 
 
@@ -121,8 +121,8 @@ def test_a_launch_checks_its_arguments(card, change, error):
 
 
 def test_the_kernels_records_are_the_contracts():
-    assert source_of("settle", Variant()).dtype("Node").descr == contract.NODE.descr
-    assert source_of("margins", Variant()).dtype("BinnedNode").descr == boosting.BINNED_NODE.descr
+    assert source_of("expand", Variant()).dtype("Node").descr == contract.NODE.descr
+    assert source_of("prediction_cache", Variant()).dtype("BinnedNode").descr == boosting.BINNED_NODE.descr
     assert source_of("predict", Variant()).dtype("PackedNode").descr == layouts.PACKED_NODE.descr
 
 
@@ -142,13 +142,13 @@ def test_nvrtc_compiles_every_kernel_without_spills(name, architecture):
     nvrtc = real_cupy().cuda.nvrtc
     # Every layout for one architecture; for the others, one with each type.
     variants = LAYOUTS if architecture == 90 else [LAYOUTS[0], LAYOUTS[-1]]
-    if name == "settle":
+    if name == "expand":
         rules = [v._replace(textbook=True) for v in (LAYOUTS[0], LAYOUTS[-1])] + [
             Variant("u16", "i32", "f64", True, True)
         ]
         variants = variants + rules + [v._replace(monotone=True) for v in (LAYOUTS[0], LAYOUTS[-1])]
         variants += [BOOSTED._replace(monotone=True)]
-    if name in ("settle", "histogram", "sample"):
+    if name in ("expand", "histogram", "sample"):
         variants = [*variants, BOOSTED]
     for variant in variants:
         source = source_of(name, variant)

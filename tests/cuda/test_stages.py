@@ -42,7 +42,7 @@ def test_sifting(gpu):
     X[::7] = np.nan
     bounds = np.array([[-5.0, 6], [-99, 99], [np.inf, -np.inf]])
     known = Edges(np.array([-1.0, 0, 2]), np.array([0, 0, 3, 3]), np.empty(0, np.uint8))
-    found = choose_backend("cuda", 1, None, True).sift(gpu.cupy.asarray(X), bounds, known)
+    found = choose_backend("cuda", 1, None, True).rare_values(gpu.cupy.asarray(X), bounds, known)
     a, b, c = (column[~np.isnan(column)] for column in X.T)
     expected = [a[(a < -5) | (a > 6)], b[~np.isin(b, [-1, 0, 2])], c]
     assert [sorted(values) for values in found] == [sorted(values) for values in expected]
@@ -84,11 +84,11 @@ def test_histograms_with_and_without_subtraction(backends, classes, real_weights
     for workspace in workspaces(backends, classes, real_weights, 20_000):
         frontier, levels = workspace.roots(SEEDS[:1]), []
         for level in range(2):
-            histograms = workspace.histograms(frontier)
+            histograms = workspace.build_histograms(frontier)
             levels.append([to_host(histograms.cells)[place].tobytes() for place in histograms.places if place >= 0])
-            splits = workspace.best_splits(frontier, histograms)
+            splits = workspace.evaluate_splits(frontier, histograms)
             splits.records["child"] = level + 1
-            frontier = workspace.partition(frontier, splits)
+            frontier = workspace.apply_splits(frontier, splits)
         found.append(levels)
     assert [len(level) for level in found[0]] == [1, 2]
     assert found[0] == found[1]
@@ -101,11 +101,11 @@ def test_splits_leaves_and_partitions_level_by_level_down_to_an_empty_batch(back
     for workspace in workspaces(backends, classes, real_weights, 150):
         frontier, levels, number = workspace.roots(SEEDS), [], 2
         while not levels or levels[-1][0]:
-            splits = workspace.best_splits(frontier, workspace.histograms(frontier))
+            splits = workspace.evaluate_splits(frontier, workspace.build_histograms(frontier))
             chosen = np.flatnonzero(splits.records["feature"] != LEAF)
             levels += [contents(workspace.leaf_values(frontier, chosen))[2:], contents(splits)]
             splits.records["child"][chosen] = number + 2 * np.arange(len(chosen))
-            frontier, number = workspace.partition(frontier, splits), number + 2 * len(chosen)
+            frontier, number = workspace.apply_splits(frontier, splits), number + 2 * len(chosen)
         found.append(levels)
     assert len(found[0]) > 10
     assert found[0] == found[1]

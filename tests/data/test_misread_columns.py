@@ -16,7 +16,8 @@ from sklearn.model_selection import cross_val_score
 
 import arraytree
 from arraytree import DecisionTreeClassifier, DecisionTreeRegressor
-from arraytree.data import categories, findings, stream
+from arraytree.data import categories, column_stats
+from arraytree.io import stream
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -31,13 +32,13 @@ def source(request, monkeypatch):
     """Turns a frame into X: itself, or a dataset that is read in pieces of about so many cells."""
     if request.param is None:
         return lambda X: X
-    monkeypatch.setattr(stream, "PIECE_CELLS", request.param)
+    monkeypatch.setattr(stream, "BATCH_CELLS", request.param)
     return lambda X: ds.dataset(pa.Table.from_pandas(X, preserve_index=False).to_batches(20))
 
 
 @pytest.mark.parametrize("tallied", [12, 1_000])
 def test_a_column_of_too_many_levels_keeps_the_most_frequent(source, monkeypatch, tallied):
-    monkeypatch.setattr(findings, "MAX_BINS", 4)
+    monkeypatch.setattr(column_stats, "MAX_BINS", 4)
     monkeypatch.setattr(categories, "MOST_TALLIED", tallied)
     counts = {"z": 70, "y": 60, "x": 50, "b": 40, "c": 40} | {f"a{n}": 1 for n in range(100)}
     levels = np.random.default_rng(0).permutation(np.repeat(list(counts), list(counts.values())))

@@ -13,16 +13,17 @@ from sklearn.base import clone
 from sklearn.model_selection import ShuffleSplit
 
 import arraytree
-from arraytree.data import datasets, edges, stream, survey
+from arraytree.data import edges, sketch
 from arraytree.data.schema import Schema
 from arraytree.data.tables import Matrix
 from arraytree.devices import cpu_backend
+from arraytree.io import arrow_dataset, stream
 
 
 @pytest.fixture
 def write(tmp_path, monkeypatch):
     """Cuts a frame into files at these rows. Batches are of about 40 rows."""
-    monkeypatch.setattr(stream, "PIECE_CELLS", 300)
+    monkeypatch.setattr(stream, "BATCH_CELLS", 300)
 
     def write(frame, cuts=(), name="d", kind="parquet"):
         (folder := tmp_path / name).mkdir()
@@ -91,13 +92,13 @@ class Surveyed:
 def test_surveys_of_any_pieces_give_the_edges_of_the_whole(seed, monkeypatch):
     rng, backend = np.random.default_rng(seed), cpu_backend(1)
     monkeypatch.setattr(edges, "SAMPLE_ROWS", int(rng.choice([300, 1_500, 6_000])))
-    monkeypatch.setattr(survey, "CHUNK_ROWS", 500)
+    monkeypatch.setattr(sketch, "CHUNK_ROWS", 500)
     rows, max_bins = int(rng.choice([1_600, 2_100, 20_000])), int(rng.choice([2, 16, 255]))
     X = np.column_stack([hard_column(rng, rows) for _ in range(40)])
-    in_turn, merged = survey.Survey(40, max_bins), survey.Survey(40, max_bins)
+    in_turn, merged = sketch.QuantileSketch(40, max_bins), sketch.QuantileSketch(40, max_bins)
     for part in filter(len, np.split(np.arange(rows), np.sort(rng.integers(0, rows, 5)))):
         in_turn.add(Matrix(X[part]), part[0], 0, backend)
-        (alone := survey.Survey(40, max_bins)).add(Matrix(X[part]), part[0], rows, backend)
+        (alone := sketch.QuantileSketch(40, max_bins)).add(Matrix(X[part]), part[0], rows, backend)
         merged.merge(alone)
     settings = Schema(None, ["number"] * 40), max_bins, None, bool(seed % 2)
     expected = edges.find_edges(backend, Matrix(X), *settings)
@@ -140,8 +141,8 @@ def test_a_warm_start_and_validation_rows(write, kind, tmp_path):
 
 @pytest.mark.parametrize("model", [small(TREES[0]), small(FORESTS[0]), small(BOOSTERS[0], "auto")], ids=range(3))
 def test_a_dataset_is_read_twice(write, monkeypatch, model):
-    (X, y), passes, read = problem(type(model)), [], datasets._read
-    monkeypatch.setattr(datasets, "_read", lambda dataset, names: passes.append(names) or read(dataset, names))
+    (X, y), passes, read = problem(type(model)), [], arrow_dataset._read
+    monkeypatch.setattr(arrow_dataset, "_read", lambda dataset, names: passes.append(names) or read(dataset, names))
     model.fit(write(X.assign(target=y, w=np.arange(200) % 3)), "target", "w")
     assert passes == [[*X, "target", "w"], list(X)]
 

@@ -171,7 +171,7 @@ def test_levels_with_columns_of_their_own_are_not_copies():
 
 
 def test_runs_and_copies_are_the_same_on_every_device_and_from_bins(device, monkeypatch):
-    monkeypatch.setattr(contract, "STRETCH_BINS", 1_000)
+    monkeypatch.setattr(contract, "CHUNK_BINS", 1_000)
     X, y = (values.repeat(2, axis=0) for values in drifting(400))
     groups = groups_of(X, y)
     assert (groups.originals, groups.series.tolist()) == (400, [0])

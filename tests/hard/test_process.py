@@ -48,7 +48,7 @@ def assert_our_threads_end():
 def test_ctrl_c_reaches_into_a_long_kernel_and_ends_the_threads(monkeypatch, n_jobs):
     X, y = np.arange(7_000.0)[:, None], np.arange(7_000) % 2  # one task of 7,000 levels
     model = DecisionTreeClassifier(max_bins=None, n_jobs=n_jobs).fit(X[:300], y[:300])
-    before, settle, grown, once = model_bytes(model), subtrees.settle_nodes, [], threading.Lock()
+    before, expand, grown, once = model_bytes(model), subtrees.expand_nodes, [], threading.Lock()
 
     def interrupted(*arguments):
         scratch, task = arguments[6], arguments[9]
@@ -56,11 +56,11 @@ def test_ctrl_c_reaches_into_a_long_kernel_and_ends_the_threads(monkeypatch, n_j
             press_ctrl_c()
         for _ in range(3_000):
             time.sleep(0 if scratch.stop[0] else 0.01)
-        progress = settle(*arguments)
+        progress = expand(*arguments)
         grown.append(progress[1] - len(task.gains))
         return progress
 
-    monkeypatch.setattr(subtrees, "settle_nodes", interrupted)
+    monkeypatch.setattr(subtrees, "expand_nodes", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     assert_our_threads_end()

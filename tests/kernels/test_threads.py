@@ -20,7 +20,7 @@ def test_with_a_stop_no_item_runs_on_the_callers_thread():
 
 
 def test_an_added_item_runs_beside_the_one_that_added_it():
-    crew, both, done = threads.Crew(2, None), threading.Barrier(2, timeout=30), []
+    crew, both, done = threads.PoolRun(2, None), threading.Barrier(2, timeout=30), []
 
     def work(item):
         if item == "first":
@@ -33,7 +33,7 @@ def test_an_added_item_runs_beside_the_one_that_added_it():
 
 
 def test_an_added_items_error_reaches_the_caller():
-    crew = threads.Crew(2, threads.new_stop())
+    crew = threads.PoolRun(2, threads.new_stop())
     with pytest.raises(ZeroDivisionError):
         crew.run(lambda item: crew.add(0) if item else 1 / item, [1])
 

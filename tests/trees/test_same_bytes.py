@@ -7,7 +7,7 @@ from arraytree.data import tables
 from arraytree.kernels.cpu.backend import CpuBackend
 from arraytree.kernels.cpu.records import Tuning
 from arraytree.kernels.cpu.workspace import CpuWorkspace
-from arraytree.kernels.threads import Crew
+from arraytree.kernels.threads import PoolRun
 
 SETTINGS = [{}, {"max_features": 3, "min_samples_leaf": 2}, {"max_leaf_nodes": 25, "max_features": None}]
 
@@ -55,10 +55,10 @@ def test_the_seed_matters_and_so_does_the_tree():
 def test_subtrees_that_change_threads_change_no_byte(kind, settings, monkeypatch):
     """With far more threads than subtrees, some are always idle."""
     X, score = mixed(2_000)
-    y, handed, add = target_for(kind, score), [], Crew.add
+    y, handed, add = target_for(kind, score), [], PoolRun.add
     settings = settings | {"max_bins": 8}
     expected = model_bytes(small(kind, 2, n_jobs=1, **settings).fit(X, y))
-    monkeypatch.setattr(Crew, "add", lambda crew, part: (handed.append(part), add(crew, part)))
+    monkeypatch.setattr(PoolRun, "add", lambda crew, part: (handed.append(part), add(crew, part)))
     monkeypatch.setattr(CpuBackend, "tuning", Tuning(subtract_rows=3, level_cells=40))
     monkeypatch.setattr(CpuWorkspace, "_aside_rows", lambda *_: len(y))
     assert model_bytes(small(kind, 2, n_jobs=6, **settings).fit(X, y)) == expected

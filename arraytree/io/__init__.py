@@ -1,0 +1,1 @@
+"""CSV, Parquet and folders of them as batches, and files that appear whole. It knows nothing of trees."""

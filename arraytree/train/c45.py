@@ -1,0 +1,107 @@
+"""Finishing a C4.5 tree as it was grown: collapsing it, its thresholds and empty branches, and its pruning."""
+
+from functools import partial
+from statistics import NormalDist
+
+import numpy as np
+
+from ..data.batched import over_batches
+from ..kernels.arrays import to_host
+from ..kernels.contract import LEAF, TOLERANCE, Array, Backend, BinnedTable, Job, Table
+from ..kernels.host.assemble import TreeArrays
+from ..kernels.host.pessimistic import CLASS_BITS, COUNT, PRUNE, Pessimism, PrunedNodes, list_reachable, send_rows
+from ..kernels.host.walk import sum_up
+from ..kernels.threads import interruptibly
+from ..machine import require_memory
+from ..model.prune import collapse
+from ..model.router import lay_out
+from ..model.tree import Tree
+
+COLLAPSE_SLACK = 1e-3  # a subtree must save more training errors than this
+SKETCH_BYTES = 160  # a node, while it is pruned and numbered anew
+
+
+def pessimism(confidence: float, raising: bool) -> Pessimism:
+    return Pessimism(float(confidence), -NormalDist().inv_cdf(confidence), bool(raising))
+
+
+def _collapsed(tree: Tree) -> Tree:
+    errors = tree.errors()
+    below = errors * (tree.feature == LEAF)
+    sum_up(tree.arrays.children, below)
+    return collapse(tree, below >= errors - COLLAPSE_SLACK)
+
+
+def _last_bins(tree: Tree, table: BinnedTable) -> Array:
+    """For each cut, the bin of the table's highest value up to its midpoint. Otherwise -1."""
+    bins, cuts = np.full(tree.node_count, -1), (tree.feature != LEAF) & ~np.isnan(tree.threshold)
+    for column in np.unique(tree.feature[cuts]):
+        nodes = cuts & (tree.feature == column)
+        highest = table.highest[table.offsets[column] + 1 : table.offsets[column + 1]]
+        bins[nodes] = np.searchsorted(highest, tree.threshold[nodes] + TOLERANCE, "right")
+    return bins
+
+
+def _sketch(tree: Tree, table: BinnedTable) -> PrunedNodes:
+    """The tree with a branch for every category of the table, where it had those of the node."""
+    by_category, parents = np.isnan(tree.threshold), tree.parents()[1:]
+    branches = np.where(by_category, np.diff(table.offsets)[np.maximum(tree.feature, 0)] - 1, np.diff(tree.children))
+    firsts, count = 1 + np.cumsum(branches) - branches, 1 + int(branches.sum())
+    advice = "drop the columns of many categories, or raise min_samples_leaf"
+    require_memory(count * SKETCH_BYTES, f"the {count:,} branches of the unpruned tree", advice)
+    own_branch = np.arange(1, tree.node_count) - tree.children[parents]
+    places = np.r_[0, firsts[parents] + np.where(by_category[parents], tree.branch_codes()[1:], own_branch)]
+    sketch = PrunedNodes(*np.zeros((4, count), np.int64))
+    for array, values in zip(sketch, (tree.feature, _last_bins(tree, table), firsts, branches), strict=True):
+        array[places] = values
+    return sketch
+
+
+def _arrays(sketch: PrunedNodes, table: BinnedTable, keys: Array, weights: Array, classes: int) -> TreeArrays:
+    """`keys` and `weights` are those of `send_rows`. No leaf has its rows counted yet."""
+    order = np.empty(len(sketch.feature), np.int64)
+    order = order[: list_reachable(sketch, order)]
+    feature, last_bin, _, branches = (array[order] for array in sketch)
+    leaves, sets = branches == 0, branches[(branches > 0) & (last_bin < 0)]
+    numbers = np.empty(len(sketch.feature), np.int64)
+    numbers[order] = np.cumsum(leaves) - 1
+    leaf = numbers[keys // classes]
+    items, offsets = np.argsort(leaf, kind="stable"), np.r_[0, np.cumsum(sets)]
+    cuts = table.highest[table.offsets[np.maximum(feature, 0)] + np.maximum(last_bin, 0)]
+    return TreeArrays(
+        feature=np.where(leaves, LEAF, feature).astype(np.int32),
+        threshold=np.where(leaves, LEAF, np.where(last_bin < 0, np.nan, cuts)),
+        children=np.cumsum(np.r_[1, branches], dtype=np.int32),
+        missing_go_to_left=np.zeros(len(order), np.uint8),
+        category_offsets=offsets,
+        categories=(np.arange(offsets[-1]) - np.repeat(offsets[:-1], sets)).astype(np.uint16),
+        leaf_rows=np.zeros(leaves.sum(), np.int32),
+        leaf_sizes=np.bincount(leaf, minlength=leaves.sum()).astype(np.uint16),
+        leaf_classes=(keys[items] % classes).astype(np.uint16),
+        leaf_weights=weights[items],
+        leaf_means=np.empty(0),
+        leaf_deviations=np.empty(0),
+    )
+
+
+def finish_c45(tree: Tree, job: Job, pruning: Pessimism | None) -> Tree:
+    """The leaves' weights are summed again here, in float64 and in an order that no device has a say in."""
+    table, classes = job.table, job.targets.slots
+    sketch, bins = _sketch(_collapsed(tree), table), to_host(table.by_row).reshape(table.rows, table.row_stride)
+    keys, weights = np.arange(table.rows) << CLASS_BITS | to_host(job.targets.values), to_host(job.targets.weights)
+    if pruning:
+        interruptibly(partial(send_rows, sketch, pruning, PRUNE, bins, keys.copy(), weights.copy(), classes))
+    counted = interruptibly(
+        partial(send_rows, sketch, Pessimism(0.0, 0.0, False), COUNT, bins, keys, weights.copy(), classes)
+    )
+    return tree.with_arrays(_arrays(sketch, table, *counted, classes))
+
+
+def count_rows(tree: Tree, backend: Backend, table: Table) -> Tree:
+    """The tree with each of the table's rows counted once, in the leaf that `apply` gives it."""
+
+    def count(backend: Backend, piece: Table, _: slice) -> Array:
+        return np.bincount(to_host(backend.apply(lay_out([tree], backend), piece))[:, 0], minlength=tree.node_count)
+
+    rows = np.sum(list(over_batches(backend, table, count)), axis=0)[tree.leaves()]
+    return tree.with_arrays(tree.arrays._replace(leaf_rows=rows.astype(np.int32)))

@@ -1,1 +1,0 @@
-"""The Tree arrays, the level loop and pruning."""

@@ -1,0 +1,151 @@
+// A booster's rows: moving their margins, finding their leaves, and counting the digits of their residuals.
+#include "records.cuh"
+#include "arithmetic.cuh"
+#include "statistics.cuh"
+#include "columns.cuh"
+#include "gradients.cuh"
+
+#define EACH_ROW(row, start, stop) ROLLED for (i64 row = (start) + threadIdx.x; row < (stop); row += blockDim.x)
+
+// The parts of GradientStats, all zeros at the start. The largest values are held as their bits.
+struct PartialStats {
+    i64* largest;  // [2 * outputs + 1]: the loss comes last
+    u64* sums;     // [8]
+    u64* sampled;
+};
+
+// Every thread of the block calls these two.
+INLINE void add_from_block(u64* sum, i64 value) {
+    value = across_block(value, Add());
+    if (threadIdx.x == 0) atomicAdd(sum, (u64)value);
+}
+
+INLINE void raise_from_block(i64* largest, i64 value) {
+    value = across_block(value, Max());
+    if (threadIdx.x == 0) atomicMax(largest, value);
+}
+
+// A thread block takes up to `piece` rows of one block of the sample.
+extern "C" __global__ void update_gradients(RowArrays rows, GradientUpdate move, i64 block, i64 piece, PartialStats found) {
+    i64 pieces = (block + piece - 1) / piece, number = blockIdx.x / pieces;
+    i64 start = number * block + blockIdx.x % pieces * piece;
+    i64 stop = lesser(start + piece, lesser((number + 1) * block, rows.count));
+    i64 sums[8] = {}, largest_loss = 0, sampled = 0;
+    f64 factor = own_ldexp(1.0, -move.loss_exponent);
+    EACH_ROW(row, start, stop) {
+        f64 weight = rows.weighted ? rows.weights[row] : 1.0, taken = is_sampled(move.sample, row) ? weight : 0.0;
+        f64 loss = weight * (move.loss == SOFTMAX ? softmax_loss(rows, move, row, taken)
+                                                  : single_loss(rows, move, row, taken));
+        largest_loss = greater(largest_loss, bits_of(size_of(loss))), sampled += taken > 0.0;
+        FixedSum losses = halves(greater(-1.0, lesser(loss * factor, 1.0))), weights = halves(weight);
+        if (is_sampled(move.scored, row)) {
+            sums[0] += losses.high, sums[1] += losses.low, sums[2] += weights.high, sums[3] += weights.low;
+        } else {
+            sums[4] += losses.high, sums[5] += losses.low, sums[6] += weights.high, sums[7] += weights.low;
+        }
+    }
+#pragma unroll
+    for (int word = 0; word < 8; word++) add_from_block(found.sums + word, sums[word]);
+    add_from_block(found.sampled + number, sampled);
+    raise_from_block(found.largest + 2 * rows.outputs, largest_loss);
+    ROLLED for (i64 output = 0; output < rows.outputs; output++) {
+        i64 gradient = 0, hessian = 0;
+        EACH_ROW(row, start, stop) {
+            gradient = greater(gradient, bits_of(size_of(rows.gradients[output * rows.count + row])));
+            hessian = greater(hessian, bits_of(rows.hessians[output * rows.count + row]));
+        }
+        raise_from_block(found.largest + 2 * output, gradient);
+        raise_from_block(found.largest + 2 * output + 1, hessian);
+    }
+}
+
+// Sums in device memory, of which a block gathers those from `first` to `stop` in its shared memory.
+struct Gathered {
+    u64* sums;
+    i64 first;
+    i64 stop;
+};
+
+INLINE Gathered start_gathering(u64* sums, i64 first, i64 stop) {
+    EACH_ROW(word, 0, stop - first) shared_words[word] = 0;
+    __syncthreads();
+    return {sums, first, stop};
+}
+
+INLINE void gather(const Gathered& into, i64 word, i64 value) {
+    if (word >= into.first) add_word<true>(shared_words + (word - into.first), (u64)value);
+    else add_word<false>(into.sums + word, (u64)value);
+}
+
+INLINE void finish_gathering(const Gathered& from) {
+    __syncthreads();
+    EACH_ROW(word, 0, from.stop - from.first) {
+        if (shared_words[word]) atomicAdd(from.sums + from.first + word, shared_words[word]);
+    }
+}
+
+// BINNED_NODE of boosting.py, as one load.
+struct alignas(16) BinnedNode {
+    u32 column;
+    u32 lowest;
+    u32 span;
+    u32 child;
+};
+
+struct BinnedTrees {
+    const BinnedNode* nodes;
+    const i64* roots;  // [outputs + 1]
+    const u8* flags;
+};
+
+// A block takes `piece` rows through one tree. Its last nodes, where most leaves are, get the `room` words of
+// shared memory. sums: [nodes * LEAF_WORDS], zeros. Without `summing`, there are no exponents and no sums.
+extern "C" __global__ void find_leaves(const Bin* bins, i64 row_stride, RowArrays rows, BinnedTrees trees,
+                                       const i32* exponents, i32 summing, i64 piece, i64 room, u64* sums) {
+    i64 output = blockIdx.x % rows.outputs, start = blockIdx.x / rows.outputs * piece, root = trees.roots[output];
+    i64 end = trees.roots[output + 1] * LEAF_WORDS;
+    Gathered into = start_gathering(sums, greater(end - room, root * LEAF_WORDS), end);
+    f64 gradient_factor = summing ? own_ldexp(1.0, -exponents[2 * output]) : 0.0;
+    f64 hessian_factor = summing ? own_ldexp(1.0, -exponents[2 * output + 1]) : 0.0;
+    EACH_ROW(row, start, lesser(start + piece, rows.count)) {
+        u32 here = (u32)root;
+        for (BinnedNode node = trees.nodes[here]; node.child != here; node = trees.nodes[here]) {
+            u32 bin = __ldg(bins + row * row_stride + node.column);
+            u32 right = node.span == BY_FLAGS ? trees.flags[node.lowest + bin] : bin - node.lowest > node.span;
+            here = node.child + right;
+        }
+        i64 at = output * rows.count + row, word = (i64)here * LEAF_WORDS;
+        rows.leaves[at] = here;
+        if (!summing || rows.hessians[at] == 0.0) continue;
+        FixedSum gradient = halves(rows.gradients[at] * gradient_factor);
+        FixedSum hessian = halves(rows.hessians[at] * hessian_factor);
+        gather(into, word, 1);
+        gather(into, word + 1, gradient.high), gather(into, word + 2, gradient.low);
+        gather(into, word + 3, hessian.high), gather(into, word + 4, hessian.low);
+    }
+    finish_gathering(into);
+}
+
+struct Digits {
+    f64 baseline;
+    i32 absolute;
+    i32 by_leaf;
+    const i64* prefixes;
+    i32 shift;
+    i32 bits;
+    i32 weight_exponent;
+};
+
+// A block takes `piece` rows. counts: [size], zeros, of which the last `room` are gathered in shared memory.
+extern "C" __global__ void count_digits(RowArrays rows, Digits digits, i64 piece, i64 room, i64 size, u64* counts) {
+    Gathered into = start_gathering(counts, size - room, size);
+    EACH_ROW(row, blockIdx.x * piece, lesser((blockIdx.x + 1) * piece, rows.count)) {
+        f64 residual = (rows.targets[row] - digits.baseline) - rows.margins[row];
+        u64 key = (u64)sort_key(digits.absolute ? size_of(residual) : residual) ^ (1ull << 63);
+        i64 group = digits.by_leaf ? rows.leaves[row] : 0;
+        if ((key ^ (u64)digits.prefixes[group]) >> digits.shift >> digits.bits || rows.hessians[row] == 0.0) continue;
+        i64 digit = (i64)(key >> digits.shift) & ((1 << digits.bits) - 1);
+        gather(into, (group << digits.bits) + digit, (i64)fixed_weight(rows.hessians[row], digits.weight_exponent));
+    }
+    finish_gathering(into);
+}

@@ -1,0 +1,82 @@
+"""Launch code for prediction_cache.cu. All that has a number for each row stays on the device."""
+
+import cupy
+import numpy as np
+
+from ..arrays import to_host
+from ..boosting import BinnedTrees, BoostingRows, Digits, GradientStats, GradientUpdate
+from ..contract import Array, Gradients
+from ..plan import LEAF_WORDS, MARGIN_BYTES, count_shift
+from . import memory
+from .launch import module, upload
+from .scratch import Tuning
+from .source import REDUCE_WORDS, Variant, type_name
+
+MOVED_SHARE = 4  # a GradientUpdate gathers no sums in shared memory, so its pieces are this many times smaller
+
+
+class CudaPredictionCache:
+    def __init__(self, boosted: BoostingRows, tuning: Tuning) -> None:
+        self.table, self.block, self.tuning = boosted.table, boosted.block, tuning
+        self.count, self.outputs = self.table.rows, boosted.outputs
+        size = self.count * self.outputs
+        memory.require(MARGIN_BYTES * size, f"the margins of {self.count:,} rows and {self.outputs:,} outputs")
+        self.kernels = module("prediction_cache", Variant(bin=type_name(self.table.by_row.dtype)))
+        self.gradients = Gradients(cupy.empty(size), cupy.empty(size), 1, count_shift(self.count))
+        self.margins = cupy.zeros(size) if boosted.margins is None else upload(boosted.margins.T).reshape(-1).copy()
+        self.rows = {
+            "count": self.count,
+            "outputs": self.outputs,
+            "targets": upload(boosted.targets),
+            "weights": upload(boosted.weights),
+            "weighted": len(boosted.weights) > 0,
+            "margins": self.margins,
+            "leaves": cupy.empty(size, np.uint32),
+            "gradients": self.gradients.values,
+            "hessians": self.gradients.weights,
+        }
+        self.pieces = -(-self.count // tuning.piece_rows)
+
+    def move(self, move: GradientUpdate) -> GradientStats:
+        blocks, piece, first = -(-self.count // self.block), self.tuning.piece_rows // MOVED_SHARE, 2 * self.outputs + 1
+        words = cupy.zeros(first + 8 + blocks, np.uint64)
+        found = {"largest": words[:first].view(np.int64), "sums": words[first:], "sampled": words[first + 8 :]}
+        described = move._asdict() | {
+            "baseline": upload(move.baseline),
+            "steps": upload(move.steps),
+            "stepping": len(move.steps) > 0,
+            "sample": move.sample._asdict(),
+            "scored": move.scored._asdict(),
+        }
+        pieces = (blocks - 1) * -(-self.block // piece) + -(-(self.count - (blocks - 1) * self.block) // piece)
+        self.kernels.launch(
+            "update_gradients", pieces, self.rows, described, self.block, piece, found, shared_words=REDUCE_WORDS
+        )
+        results = words.get().view(np.int64)
+        largest, sums = results[:first].view(np.float64), results[first : first + 8].reshape(2, 2, 2)
+        return GradientStats(largest[:-1].reshape(-1, 2), float(largest[-1]), sums, results[first + 8 :])
+
+    def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
+        summing, roots = len(exponents) > 0, np.r_[trees.roots, len(trees.nodes)]
+        sums = cupy.zeros(len(trees.nodes) * LEAF_WORDS * summing, np.uint64)
+        room = min(self.tuning.shared_bytes // 8, int(np.diff(roots).max()) * LEAF_WORDS) * summing
+        layout = {"nodes": upload(trees.nodes.view(np.uint8)), "roots": upload(roots), "flags": upload(trees.flags)}
+        self.kernels.launch(
+            "find_leaves",
+            self.pieces * self.outputs,
+            *(self.table.by_row, self.table.row_stride, self.rows, layout, upload(exponents), summing),
+            *(self.tuning.piece_rows, room, sums),
+            shared_words=room,
+        )
+        return (sums.get().view(np.int64) if summing else np.empty(0, np.int64)).reshape(-1, LEAF_WORDS)
+
+    def count_digits(self, digits: Digits) -> Array:
+        size = len(digits.prefixes) << digits.bits
+        counts, room = cupy.zeros(size, np.uint64), min(size, self.tuning.shared_bytes // 8)
+        described = digits._asdict() | {"prefixes": upload(digits.prefixes)}
+        sizes = self.tuning.piece_rows, room, size
+        self.kernels.launch("count_digits", self.pieces, self.rows, described, *sizes, counts, shared_words=room)
+        return counts.get().view(np.int64).reshape(len(digits.prefixes), -1)
+
+    def fetch(self) -> Array:
+        return to_host(self.margins).reshape(self.outputs, -1).T
