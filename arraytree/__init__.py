@@ -8,7 +8,6 @@ if _find_spec(f"{__name__}.kernels") is None:
         "Start Python in another folder, or run `pip install -e .` here."
     )
 
-from . import estimators, explain, export
 from .data.binned import BinnedData
 from .estimators.binning import bin_table
 from .estimators.forest import (
@@ -19,26 +18,24 @@ from .estimators.forest import (
 )
 from .estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from .estimators.hist_boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from .estimators.loading import load
+from .estimators.permutation_importance import oob_permutation_importance
 from .estimators.quinlan import C45Classifier, ID3Classifier
 from .estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from .explain.graphviz import export_graphviz
-from .explain.permutation import oob_permutation_importance
 from .explain.plot import plot_importances, plot_tree
 from .explain.scores import split_scores
 from .explain.shapley import shap_values
 from .explain.text import export_rules, export_text
 from .export.encoding import encode
 from .export.json_text import to_json
-from .export.model_file import ModelFileError, load
 from .export.onnx_columns import onnx_inputs
 from .export.onnx_model import to_onnx
 from .export.sql_query import to_sql
 from .export.treelite_model import to_treelite
+from .model.model_file import ModelFileError
 from .model.tree import Tree
-
-# Files and drawings are built on the estimators, which therefore cannot import them. These two methods are given here.
-estimators.base.TreeModel._write_file = export.model_file.save
-estimators.tree.SingleTree._notebook_picture = explain.plot.notebook_picture
+from .pickling import unpickle
 
 __version__ = "0.2.0"
 
@@ -74,4 +71,9 @@ __all__ = [
     "to_onnx",
     "to_sql",
     "to_treelite",
+    "unpickle",
 ]
+
+# Pickles name these by their public place, so that the modules behind it can move.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -140,3 +140,9 @@ def entropy_terms() -> Array:
                 logs[power::power] += log
                 power *= n
     return logs * np.arange(EXACT_LOGS) * 2.0**-35
+
+
+def portable_log(x: float) -> float:
+    """For the host. It is rounded alike on every machine, which the C library's is not."""
+    exact = Context(prec=24)
+    return float(exact.ln(exact.create_decimal_from_float(x)))

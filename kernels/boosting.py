@@ -6,8 +6,7 @@ import numpy as np
 
 from .contract import BOOTSTRAP_BLOCK, Array, BinnedTable, Gradients
 
-# In boosting, a row has a margin for each output: the sum of its leaves' steps. The model predicts baseline + margin.
-SQUARED, QUANTILE, HUBER, POISSON, GAMMA, LOGISTIC, SOFTMAX = range(7)
+# A row has a margin for each output: the sum of its leaf values. Its raw prediction is baseline + margin.
 LEAST_HESSIAN = 2.0**-900  # so that 0 can mark a row outside the sample, and one factor can scale any sum
 EVERY_ROW = 2**32
 
@@ -20,13 +19,12 @@ class Sample(NamedTuple):
 
 
 class GradientUpdate(NamedTuple):
-    """One pass over the rows: add steps to their margins, and find their losses and gradients there."""
+    """One pass over the rows: add leaf values to their margins, and find their losses and gradients there."""
 
-    loss: int
     parameter: float  # the quantile, or the residual beyond which Huber's loss is linear
     baseline: Array  # float64 [outputs]
-    steps: Array  # float64: for each node of the last BinnedTrees; or empty
-    keep: bool  # the margins keep the steps
+    leaf_values: Array  # float64: for each node of the last BinnedTrees; or empty
+    keep: bool  # the margins keep those values
     sample: Sample  # the rows that get gradients
     scored: Sample  # losses are summed apart for these rows and for the others
     loss_exponent: int  # and in units of 2^-62 of this power of two, which they must lie under
@@ -75,7 +73,7 @@ class PredictionCache(Protocol):
 
     gradients: Gradients
 
-    def move(self, move: GradientUpdate) -> GradientStats: ...
+    def update_gradients(self, update: GradientUpdate) -> GradientStats: ...
 
     def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
         """Note each row's leaves. Returns int64 [nodes, 5]: a leaf's sampled rows, then the fixed-point sums of
@@ -94,6 +92,7 @@ class BoostingRows(NamedTuple):
     table: BinnedTable
     targets: Array  # float64 [rows]: numbers, or the numbers of classes
     weights: Array  # float64 [rows], up to 1; or empty
+    objective: str  # its name among kernels/objectives
     outputs: int
     margins: Array | None  # float64 [rows, outputs]; None for zeros
     block: int = BOOTSTRAP_BLOCK  # as in the job's Sampling

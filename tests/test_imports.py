@@ -11,6 +11,7 @@ ROOT = Path(__file__).parent.parent
 # Each may import only those before it. "__init__" is the package's own list of public names.
 LAYERS = [
     "kernels",
+    "pickling",
     "machine",
     "devices",
     "data",
@@ -18,9 +19,9 @@ LAYERS = [
     "model",
     "train",
     "cluster",
-    "estimators",
     "export",
     "explain",
+    "estimators",
     "selfcheck",
     "__init__",
     "cli",

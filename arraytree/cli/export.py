@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from ..estimators.loading import load
 from ..export.json_text import to_json
-from ..export.model_file import load
 from ..export.onnx_model import to_onnx
 from ..export.sql_query import to_sql
 from ..export.treelite_model import to_treelite

@@ -8,11 +8,11 @@ import typer
 from rich import filesize
 
 from ..data.inputs import recognise
-from ..estimators.holdout import RowGroups
-from ..estimators.rounds import measure_of
+from ..estimators.base import TreeModel
 from ..io.atomic import check_writable
 from ..io.files import Files, files_under
-from ..train.losses import make_loss
+from ..kernels.objectives import REGRESSION_LOSSES, choose_objective
+from ..train.holdout import RowGroups
 from . import options
 from .console import say
 from .models import Model, make_estimator
@@ -27,7 +27,7 @@ def _parameter(text: str, *names: str) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="Model parameters", show_default=False)
 
 
-def _leaves(estimator: Any) -> int:
+def _leaves(estimator: TreeModel) -> int:
     return sum(tree.n_leaves for tree in estimator._trees())
 
 
@@ -54,7 +54,7 @@ def fit(
     n_estimators: Annotated[int | None, _parameter("Trees in a forest, or rounds of boosting.")] = None,
     loss: Annotated[
         str | None,
-        _parameter("For boosting a number: squared_error, absolute_error, huber, quantile, poisson or gamma."),
+        _parameter(f"For boosting, in regression: {', '.join(REGRESSION_LOSSES)}."),
     ] = None,
     alpha: Annotated[float | None, _parameter("The quantile of the losses huber and quantile: 0.9.")] = None,
     learning_rate: Annotated[float | None, _parameter("For boosting: the share of each step taken.")] = None,
@@ -172,8 +172,9 @@ def fit(
     if hasattr(estimator, "cv_results_"):
         show_cross_validation(estimator)
     if validation:
-        measure, factor = measure_of(estimator, make_loss(estimator.loss, 0.5, getattr(estimator, "classes_", None)))
-        best = f"validation {measure} of {factor * estimator.validation_score_[-1]:#.5g}"
+        objective = choose_objective(estimator.loss, getattr(estimator, "classes_", None))
+        least = estimator.validation_score_[-1] * objective.metric_factor / objective.score_factor
+        best = f"validation {objective.metric} of {least:#.5g}"
         say(f"Kept {estimator.n_estimators_:,} rounds, with the least {best} on {validation}")
     elif model == Model.BOOSTING and n_estimators is None:
         say(f"It took {estimator.n_estimators_:,} rounds; --n-estimators sets them, and spares the trial that chooses")

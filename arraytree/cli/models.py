@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from ..estimators import forest, gradient_boosting, quinlan, tree
-from ..train.losses import REGRESSION_LOSSES
+from ..kernels.objectives import REGRESSION_LOSSES
 
 
 class Model(StrEnum):

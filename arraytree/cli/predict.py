@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import typer
 
+from ..estimators.base import TreeModel
+from ..estimators.loading import load
 from ..explain.shapley import shap_values
-from ..export.model_file import load
 from ..export.naming import PREDICTION
 from ..io import stream
 from ..io.atomic import check_writable
@@ -23,9 +24,9 @@ from .problem import model_batches, model_names
 from .writing import write_tables
 
 
-def _shap_names(estimator: Any, columns: list[str]) -> list[str]:
+def _shap_names(estimator: TreeModel, columns: list[str]) -> list[str]:
     """For each explained output, its base and then its columns. Of two classes, the first mirrors the second."""
-    suffixes = [f"_{label!s}" for label in estimator.classes_] if estimator._has_classes else [""]
+    suffixes = [f"_{label!s}" for label in estimator.classes_] if estimator._classification else [""]
     return [
         name
         for suffix in (suffixes[1:] if len(suffixes) == 2 else suffixes)
@@ -33,7 +34,7 @@ def _shap_names(estimator: Any, columns: list[str]) -> list[str]:
     ]
 
 
-def _shap_columns(estimator: Any, X: Any) -> list[Array]:
+def _shap_columns(estimator: TreeModel, X: Any) -> list[Array]:
     """In the order of `_shap_names`."""
     values, base = shap_values(estimator, X)
     outputs = list(zip(np.atleast_1d(base), np.atleast_3d(values).T, strict=True))
@@ -77,7 +78,7 @@ def predict(
     if output:
         check_writable(output, model, *files_under(file))
     estimator = load(model).set_params(device=device, n_jobs=n_jobs)
-    if proba and not estimator._has_classes:
+    if proba and not estimator._classification:
         raise ValueError(f"--proba is for a model of classes, but {model} predicts numbers; leave it out")
     missing = [*estimator._schema.missing_marks, *(missing or [])]
     dialect = options.dialect(encoding, delimiter, decimal, missing, date_format, skip_rows)

@@ -1,9 +1,8 @@
 """What `arraytree fit` shows of a fitted model: its pruning, and its top columns."""
 
-from typing import Any
-
 import numpy as np
 
+from ..estimators.base import TreeModel
 from ..explain.wording import plain
 from .console import make_table, say
 
@@ -11,7 +10,7 @@ TOP_COLUMNS = 10
 NEAR_SUBTREES = 3  # shown on each side of the one that cross-validation chose
 
 
-def show_cross_validation(model: Any) -> None:
+def show_cross_validation(model: TreeModel) -> None:
     results, table = model.cv_results_, make_table("alpha", "leaves", "error", "standard error", "")
     chosen, least = int(np.searchsorted(results["ccp_alpha"], model.ccp_alpha_)), int(results["cv_error"].argmin())
     near = range(len(results["ccp_alpha"]))[max(chosen - NEAR_SUBTREES, 0) : chosen + NEAR_SUBTREES + 1]
@@ -24,7 +23,7 @@ def show_cross_validation(model: Any) -> None:
     say(table)
 
 
-def show_importances(model: Any) -> None:
+def show_importances(model: TreeModel) -> None:
     importances, table = model.feature_importances_, make_table("column", "importance")
     for column in np.argsort(-importances, kind="stable")[:TOP_COLUMNS]:
         table.add_row(plain(model.feature_names_in_[column]), f"{importances[column]:.3f}")

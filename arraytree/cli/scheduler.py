@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+from ..estimators.base import TreeModel
 from .problem import Problem
 
 CONNECT_SECONDS = 5
@@ -24,7 +25,7 @@ def connected(address: str | None) -> AbstractContextManager[Any]:
         raise ValueError(f"--scheduler takes an address such as tcp://HOST:8786, not {address!r}: {error}") from None
 
 
-def fit_on(client: Any, estimator: Any, problem: Problem, validation: dict[str, Any]) -> Any:
+def fit_on(client: Any, estimator: TreeModel, problem: Problem, validation: dict[str, Any]) -> Any:
     """With a client, this process reads the files and deals their rows out to the workers."""
     if client is None:
         return estimator.fit(*problem, **validation)

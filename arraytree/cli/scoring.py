@@ -8,8 +8,9 @@ import numpy as np
 from sklearn import metrics
 from sklearn.base import clone
 
-from ..estimators.holdout import RowGroups
+from ..estimators.base import TreeModel
 from ..kernels.contract import Array
+from ..train.holdout import RowGroups
 from .console import make_table, say
 from .problem import Problem
 from .scheduler import fit_on
@@ -37,7 +38,7 @@ def _class_scores(truth: Array, classes: Array, chances: Array, weights: Array |
     return scores
 
 
-def _number_scores(model: Any, truth: Array, predicted: Array, weights: Array | None) -> dict[str, float]:
+def _number_scores(model: TreeModel, truth: Array, predicted: Array, weights: Array | None) -> dict[str, float]:
     """Those that suit the model's loss."""
     loss = getattr(model, "loss", None)
     if loss == "quantile":
@@ -57,14 +58,14 @@ def _number_scores(model: Any, truth: Array, predicted: Array, weights: Array | 
     }
 
 
-def _best_constant(model: Any, trained: Problem) -> tuple[float, str]:
+def _best_constant(model: TreeModel, trained: Problem) -> tuple[float, str]:
     if getattr(model, "loss", None) != "quantile":
         return float(np.average(trained.y, weights=trained.weights)), "the mean"
     quantile = np.quantile(trained.y, model.alpha, weights=trained.weights, method="inverted_cdf")
     return float(quantile), f"the {model.alpha:g} quantile"
 
 
-def _show_scores(title: str, model: Any, trained: Problem, scored: Problem, predicted: Array) -> None:
+def _show_scores(title: str, model: TreeModel, trained: Problem, scored: Problem, predicted: Array) -> None:
     """`predicted` is class chances or numbers. The baseline knows only the targets of `trained`."""
     if hasattr(model, "classes_"):
         classes = model.classes_
@@ -83,14 +84,16 @@ def _show_scores(title: str, model: Any, trained: Problem, scored: Problem, pred
     say(table)
 
 
-def score_on(title: str, estimator: Any, trained: Problem, scored: Problem) -> None:
+def score_on(title: str, estimator: TreeModel, trained: Problem, scored: Problem) -> None:
     predict = estimator.predict_proba if hasattr(estimator, "classes_") else estimator.predict
     _show_scores(title, estimator, trained, scored, predict(scored.X))
 
 
-def score_out_of_bag(estimator: Any, problem: Problem) -> None:
+def score_out_of_bag(estimator: TreeModel, problem: Problem) -> None:
     # One prediction a training row has no place in the model file.
-    predicted = vars(estimator).pop("oob_decision_function_" if hasattr(estimator, "classes_") else "oob_prediction_")
+    name = "oob_decision_function_" if hasattr(estimator, "classes_") else "oob_prediction_"
+    predicted = getattr(estimator, name)
+    delattr(estimator, name)
     rows = np.flatnonzero(~np.isnan(predicted.reshape(len(predicted), -1)[:, 0]))
     if len(rows):
         title = "out-of-bag rows, each held out from the trees that predict it"
@@ -110,7 +113,7 @@ def _rows_to_score(groups: RowGroups, seed: int) -> tuple[Array, str]:
 
 def score_held_out(
     client: Any,
-    estimator: Any,
+    estimator: TreeModel,
     problem: Problem,
     groups: RowGroups,
     pruning: Problem | None,

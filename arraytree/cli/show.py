@@ -2,17 +2,18 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
 import typer
 
+from ..estimators.base import TreeModel
+from ..estimators.loading import load
 from ..explain.graphviz import export_graphviz
 from ..explain.plot import importances_picture, picture
 from ..explain.reading import column_names
 from ..explain.text import export_rules, export_text
-from ..export.model_file import load
 from ..io.atomic import check_writable, write_whole
 from ..io.parquet_file import PARQUET_SUFFIXES
 from . import options
@@ -22,7 +23,7 @@ PRINTED_DEPTH = 10
 TABLE_SUFFIXES = (".csv", ".csv.gz", ".csv.bz2", ".csv.zst", *PARQUET_SUFFIXES)
 
 
-def _chosen_tree(model: Any, number: int | None, path: Path) -> Any:
+def _chosen_tree(model: TreeModel, number: int | None, path: Path) -> TreeModel:
     trees = model._members()
     if number is None and len(trees) == 1:
         return trees[0]
@@ -43,12 +44,12 @@ def _write(content: str | bytes, output: Path | None) -> None:
         write_whole(output, content)
 
 
-def _show_importances(model: Any, output: Path | None, kind: str) -> None:
+def _show_importances(model: TreeModel, output: Path | None, kind: str) -> None:
     """Text and tables have every column, the most important first."""
+    shares, names = model.feature_importances_, column_names(model._schema.names, model.n_features_in_)
     if output and kind != "txt" and not output.name.lower().endswith(TABLE_SUFFIXES):
-        _write(importances_picture(model, kind), output)
+        _write(importances_picture(shares, names, kind), output)
         return
-    shares, names = model.feature_importances_, column_names(model)
     order = np.argsort(-shares, kind="stable")
     if kind == "txt":
         _write("importance  column\n" + "".join(f"{shares[n]:10.4f}  {names[n]}\n" for n in order), output)
@@ -98,5 +99,5 @@ def show(
     elif kind in ("dot", "gv"):
         content = export_graphviz(chosen, max_depth=max_depth, filled=True, rounded=True) or ""
     else:
-        content = picture(chosen, max_depth, kind)
+        content = picture(chosen._ensemble(), max_depth, kind)
     _write(content, output)

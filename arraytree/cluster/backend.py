@@ -171,9 +171,9 @@ class ClusterBackend(CpuBackend):
         team = self._shards(job.table, ROW_BYTES + ENTRY_BYTES)
         return ClusterWorkspace(team, job, Scanner(job, self.threads, self.tuning))
 
-    def margins(self, rows: BoostingRows) -> PredictionCache:
+    def prediction_cache(self, rows: BoostingRows) -> PredictionCache:
         if len(rows.table.by_row):  # the client has these bins
-            return super().margins(rows)
+            return super().prediction_cache(rows)
         return ClusterPredictionCache(
             self._shards(rows.table, ROW_BYTES + ENTRY_BYTES + MARGIN_BYTES * rows.outputs), rows
         )

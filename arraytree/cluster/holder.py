@@ -82,14 +82,14 @@ class Holder:
     def start_margins(self, rows: BoostingRows, first_row: int) -> None:
         for name in ("share", "margins"):  # so that two fits' rows never coexist
             vars(self).pop(name, None)
-        self.margins, self.first_row = self.backend.margins(rows._replace(table=self.table)), first_row
+        self.margins, self.first_row = self.backend.prediction_cache(rows._replace(table=self.table)), first_row
 
-    def move(self, move: GradientUpdate) -> GradientStats:
+    def update_gradients(self, update: GradientUpdate) -> GradientStats:
         sample, scored = (
-            own._replace(key=from_row(int(own.key), int(self.first_row))) for own in (move.sample, move.scored)
+            own._replace(key=from_row(int(own.key), int(self.first_row))) for own in (update.sample, update.scored)
         )
-        self.slopes = self.margins.move(move._replace(sample=sample, scored=scored))
-        return self.slopes._replace(sampled=self.slopes.sampled.sum(keepdims=True))
+        self.stats = self.margins.update_gradients(update._replace(sample=sample, scored=scored))
+        return self.stats._replace(sampled=self.stats.sampled.sum(keepdims=True))
 
     def start_round(self, start: Round, outputs: slice) -> None:
-        self.share.load_gradients(start._replace(sampled=self.slopes.sampled, first_row=self.first_row), outputs)
+        self.share.load_gradients(start._replace(sampled=self.stats.sampled, first_row=self.first_row), outputs)

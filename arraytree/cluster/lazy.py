@@ -5,6 +5,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array
@@ -12,7 +13,7 @@ from .objects import with_objects_kept
 
 
 class _Call:
-    def __init__(self, model: Any, method: str) -> None:
+    def __init__(self, model: BaseEstimator, method: str) -> None:
         """It keeps the model as it is now. Dask runs a task on each of a worker's threads, so each takes one."""
         self.model, self.method = copy.copy(model).set_params(n_jobs=model.n_jobs or 1), method
         texts = method == "predict" and all(isinstance(label, str) for label in getattr(model, "classes_", [0]))
@@ -43,7 +44,7 @@ def _on_frame(part: Any, call: _Call) -> Any:
     return call.on_frame(part)
 
 
-def lazily(model: Any, method: str, X: Any) -> Any:
+def lazily(model: BaseEstimator, method: str, X: Any) -> Any:
     """A Series or DataFrame with X's index for a DataFrame, and an Array for an Array."""
     import dask
 

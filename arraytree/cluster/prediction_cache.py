@@ -9,19 +9,17 @@ from .team import Team
 
 
 class ClusterPredictionCache:
-    def __init__(self, team: Team, boosted: BoostingRows) -> None:
-        self.team, self.gradients = team, Gradients(np.empty(0), np.empty(0), 1, count_shift(boosted.table.rows))
+    def __init__(self, team: Team, given: BoostingRows) -> None:
+        self.team, self.gradients = team, Gradients(np.empty(0), np.empty(0), 1, count_shift(given.table.rows))
 
         def share(rows: slice) -> tuple[BoostingRows, int]:
-            margins = None if boosted.margins is None else boosted.margins[rows]
-            return boosted._replace(
-                targets=boosted.targets[rows], weights=boosted.weights[rows], margins=margins
-            ), rows.start
+            margins = None if given.margins is None else given.margins[rows]
+            return given._replace(targets=given.targets[rows], weights=given.weights[rows], margins=margins), rows.start
 
         team.later_by_rows("start_margins", share)
 
-    def move(self, move: GradientUpdate) -> GradientStats:
-        largest, losses, sums, sampled = zip(*self.team.now("move", move), strict=True)
+    def update_gradients(self, update: GradientUpdate) -> GradientStats:
+        largest, losses, sums, sampled = zip(*self.team.now("update_gradients", update), strict=True)
         return GradientStats(np.max(largest, axis=0), max(losses), np.sum(sums, axis=0), np.concatenate(sampled))
 
     def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels.contract import MISSING_BIN, Array, BinnedTable
+from ..pickling import pickle_as
 from .schema import Schema
 
 
@@ -79,3 +80,8 @@ class BinnedData:
         if schema and not self._schema.extends(schema):
             raise ValueError(f"this table was binned with other columns or categories than {owner} was fitted with")
         return self._bins
+
+
+pickle_as("binning", Binning, Binning._fields)
+pickle_as("bins", Bins, ["table"])
+pickle_as("binned table", BinnedTable, BinnedTable._fields)

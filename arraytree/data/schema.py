@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from ..pickling import pickle_as
+
 NUMBER, BOOLEAN, DATE, TIME, DURATION, CATEGORY, UNUSED = KINDS = (
     "number",
     "boolean",
@@ -33,14 +35,6 @@ class Schema:
     blank: list[int] = field(default_factory=list)  # the columns that had no value at all, and so take anything
     capped: list[int] = field(default_factory=list)  # the columns that keep only their most frequent categories
     ordinal: list[int] = field(default_factory=list)  # the columns whose categories are split only in their order
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Cached properties stay out of a pickle, so that predicting does not change it."""
-        return {entry.name: getattr(self, entry.name) for entry in fields(self)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A field that the pickle lacks takes its default."""
-        self.__dict__.update(vars(Schema(None, [])) | state)
 
     def extends(self, other: "Schema") -> bool:
         """Whether a tree fitted with `other` reads a table encoded by this one as it read its own."""
@@ -71,6 +65,9 @@ class Schema:
 
     def describe(self, column: int) -> str:
         return describe_column(self.names, column)
+
+
+pickle_as("schema", Schema, (entry.name for entry in fields(Schema)))
 
 
 class Recipe(NamedTuple):

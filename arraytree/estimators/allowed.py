@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.contract import MAX_BINS
-from .parameters import UNLIMITED
+from ..train.split_rules import UNLIMITED
 
 Rules = dict[str, tuple[Callable[[Any], Any], str]]  # each parameter's test, and what to say if it fails
 

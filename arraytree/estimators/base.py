@@ -1,8 +1,9 @@
-"""What every estimator shares: its fitted state, and predicting from its trees."""
+"""What every estimator shares. It translates its parameters for `train`, and holds the Ensemble that comes back."""
 
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,92 +12,43 @@ from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 
-from ..data.inputs import BatchedInput, Source, predict_table, recognise, warn_of_names
-from ..data.schema import Schema
-from ..data.tables import RowSubset, readable_by
+from ..data.dataset import DataConfig, Dataset, make_dataset
+from ..data.inputs import BatchedInput, Source, recognise, warn_of_names
+from ..data.schema import Recipe, Schema
 from ..data.targets import read_vector
-from ..devices import GPU_FIT_CELLS, GPU_PREDICT_WALKS, choose_backend, cpu_backend, may_fall_back, run_on
+from ..devices import GPU_FIT_CELLS, choose_backend, cpu_backend, may_fall_back, run_on
 from ..kernels.arrays import adopt, on_device, to_device, to_host
-from ..kernels.contract import Array, Backend, Table
-from ..kernels.layouts import Layout
-from ..kernels.threads import slices
-from ..machine import require_memory
-from ..model.average import Span, r_squared
-from ..model.router import lay_out
-from ..model.tree import FRACTION_TIE, Tree
+from ..kernels.contract import Array, Backend
+from ..model.average import r_squared
+from ..model.ensemble import TREE, Ensemble
+from ..model.model_file import SavedModel, write_model
+from ..model.predict import Compute, Prediction, mean_of_trees, most_probable, predict
+from ..model.tree import Tree
+from ..train.config import ReportGroups
 from .allowed import Rules, check_parameters, read_criterion
-from .holdout import RowGroups
-from .limits import check_shape
-from .parameters import planned_trees
+from .limits import check_classes, check_shape
 from .sources import as_stream, is_dask, opened, piecewise
-from .training import Training, first_reader, read_training
 
-PART_CELLS = 1 << 25  # of class chances, for which only the labels are wanted
-
-
-class _Packing:
-    """A model's trees as last packed for prediction. It is neither pickled nor part of the fitted state."""
-
-    def __init__(self) -> None:
-        self.last: tuple[list[Tree], str, Layout] | None = None
-        self.span: Span  # of a regression forest
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Packing, ()
-
-    def of(self, model: "TreeModel", trees: list[Tree], backend: Backend) -> Layout:
-        last = self.last
-        if last is None or last[:2] != (trees, backend.name):  # users may edit `estimators_`
-            model._check_trees()
-            last = self.last = trees, backend.name, model._lay_out(trees, backend)
-        return last[2]
-
-
-def leaf_sums(backend: Backend, forest: Layout, table: Table) -> Array:
-    rows = table.shape[0]
-    if not table.on_device:
-        require_memory(
-            8 * rows * forest.slots, f"{rows:,} x {forest.slots:,} predictions", "predict fewer rows at a time"
-        )
-    return backend.predict(forest, table)
-
-
-def _average(backend: Backend, forest: Layout, table: Table) -> Array:
-    sums = leaf_sums(backend, forest, table)
-    sums /= forest.trees
-    return sums
+# These say how a model is computed, not what it is. Without them, every machine writes the same file.
+_NOT_SAVED = ("device", "n_jobs", "verbose")
 
 
 class TreeModel(BaseEstimator):
-    _has_classes: ClassVar[bool]
+    _kind: ClassVar[str]  # of its Ensemble
+    _classification: ClassVar[bool]
     _criteria: ClassVar[dict[str, str]]  # each `criterion`, and the impurity that it means
     _rules: ClassVar[Rules] = {}  # for parameters that take less here than in other estimators
-    _ensemble: ClassVar[bool]
-    _exact_rows: ClassVar[int]  # up to here, max_bins="auto" gives each value a bin
-    _write_file: ClassVar[Callable[[Any, str | os.PathLike[str]], None]]  # set in arraytree/__init__.py
-    _flags_as_categories = False
-    _weights_count_rows = False  # whether its limits and penalties take a weight of 1 for one row
-    _report_groups: Callable[[RowGroups], None] | None = None  # the command line's scores go by a fit's groups
-    _every_tail = True  # as in `find_edges`
+    # As in DataConfig and its Recipe.
+    _exact_rows, _every_tail, _flags_as_categories, _weights_count_rows = 0, True, False, False
+    _report_groups: ReportGroups | None = None  # the command line's scores go by a fit's groups
     # For estimators without these parameters.
     categorical_split, min_gain, monotonic_cst = "subset", 0.0, None
+
+    _model: Ensemble  # as it was fitted or loaded. Users may edit `tree_` and `estimators_` since: see `_ensemble`
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, as scikit-learn requires."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
-    def _members(self) -> list[Any]:
-        """Each tree as an estimator."""
-        raise NotImplementedError
-
-    def _trees(self) -> list[Tree]:
-        return [estimator.tree_ for estimator in self._members()]
-
-    def _lay_out(self, trees: list[Tree], backend: Backend) -> Layout:
-        return lay_out(trees, backend)
-
-    def _check_trees(self) -> None:
-        """Kernels check no index, so trees that a user put into the model must fit it."""
 
     def _check_parameters(self) -> str:
         """Returns the criterion's one name."""
@@ -104,9 +56,32 @@ class TreeModel(BaseEstimator):
         check_parameters(self.__dict__, owner, self._rules)
         return read_criterion(self.criterion, self._criteria, owner)
 
+    def _planned_trees(self) -> int:
+        """A forest's trees or a booster's rounds, by which the work of a fit is judged before it starts."""
+        return 1
+
+    def _steps_of_many_classes(self, classes: int, rows: int, columns: int, config: DataConfig) -> int:
+        """For one of the planned trees, where most classes have one row."""
+        raise NotImplementedError
+
+    def _data_config(self, class_weight: Any, previous: Ensemble | None) -> DataConfig:
+        """On a warm start, columns and classes keep the meaning that they have in the `previous` model."""
+        schema, owner = previous.schema if previous else None, type(self).__name__
+        return DataConfig(
+            recipe=Recipe(self.categorical_features, self._flags_as_categories, schema, owner, self.monotonic_cst),
+            classification=self._classification,
+            max_bins=self.max_bins,
+            exact_rows=self._exact_rows,
+            every_tail=self._every_tail,
+            class_weight=class_weight,
+            balance_weights=self._kind != TREE,  # as in scikit-learn
+            weights_count_rows=self._weights_count_rows,
+            known_classes=previous.classes if previous else None,
+        )
+
     def _backend_for(self, source: Source) -> Backend:
         check_shape(*source.shape)
-        large = source.shape[0] * source.shape[1] * planned_trees(self) >= GPU_FIT_CELLS
+        large = source.shape[0] * source.shape[1] * self._planned_trees() >= GPU_FIT_CELLS
         if isinstance(source.values, BatchedInput) and source.values.remote:
             from ..cluster.backend import ClusterBackend
 
@@ -114,50 +89,67 @@ class TreeModel(BaseEstimator):
         return choose_backend(self.device, self.n_jobs, source.values, large)
 
     def _fit_on(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        class_weight: Any,
-        warm: bool,
-        work: Callable[[Backend, Training], None],
+        self, X: Any, y: Any, sample_weight: Any, config: DataConfig, train: Callable[[Dataset, Backend], None]
     ) -> Self:
-        """Read the rows, and do the work on the back end that suits them."""
-        with opened(X, y, sample_weight, self.n_jobs, first_reader(self, warm)) as (X, y, sample_weight):
+        """Make the Dataset, and train on the back end that suits it."""
+        with opened(X, y, sample_weight, self.n_jobs, config.first_reader()) as (X, y, sample_weight):
             source = recognise(X)
 
-            def read_and_work(backend: Backend) -> None:
+            def check(classes: Array) -> None:
+                steps = self._steps_of_many_classes(len(classes), *source.shape, config) * self._planned_trees()
+                check_classes(classes, source.shape[0], steps)
+
+            def read_and_train(backend: Backend) -> None:
                 nonlocal y
-                training = read_training(self, backend, source, y, sample_weight, class_weight, warm)
+                dataset = make_dataset(source, y, sample_weight, config, backend, check)
                 if not may_fall_back(backend, self.device):
                     y = None  # nothing reads it again, and a y that came from files or workers has no other owner
-                work(backend, training)
+                train(dataset, backend)
 
-            run_on(self._backend_for(source), self.device, read_and_work, give_back=True)
+            run_on(self._backend_for(source), self.device, read_and_train, give_back=True)
         return self
 
     def _seeds(self, count: int) -> Array:
         """One for each tree. More trees extend the list, so a warm start gives the model of one fit."""
         return check_random_state(self.random_state).randint(2**31 - 1, size=count).astype(np.int64)
 
-    def _set_fitted(self, schema: Schema, classes: Array | None, device: str) -> None:
+    def _adopt(self, model: Ensemble, device: str) -> Self:
+        """Hold this model, and set the attributes that follow from it."""
         self.__dict__.pop("_given_names", None)
-        self._schema, self._packing = schema, _Packing()
-        self.n_features_in_, self.n_outputs_, self.device_ = len(schema.kinds), 1, device
-        if classes is not None:
-            self.classes_, self.n_classes_ = classes, len(classes)
+        self._model, self.device_ = model, device
+        self.n_features_in_, self.n_outputs_ = len(model.schema.kinds), 1
+        if model.classes is not None:
+            self.classes_, self.n_classes_ = model.classes, len(model.classes)
+        return self
+
+    def _members(self) -> list["TreeModel"]:
+        """Each tree as an estimator."""
+        raise NotImplementedError
+
+    def _edited(self) -> Ensemble:
+        """The model with the trees that the public attributes have now. Kernels check no index, so it checks them."""
+        raise NotImplementedError
+
+    def _ensemble(self) -> Ensemble:
+        self._require_fitted()
+        return self._edited()
+
+    def _trees(self) -> list[Tree]:
+        return self._ensemble().trees
+
+    @property
+    def _schema(self) -> Schema:
+        return self._model.schema
+
+    def _rename_columns(self, names: list[str] | None) -> None:
+        self._model = replace(self._model, schema=replace(self._schema, names=names))
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_schema" in self.__dict__
+        return "_model" in self.__dict__
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
-
-    @property
-    def _is_member(self) -> bool:
-        """Whether it is a tree of an ensemble. scikit-learn's have no column names, so people give them arrays."""
-        return "_labels" in self.__dict__ or "_contribution" in self.__dict__
 
     @property
     def feature_names_in_(self) -> Array:
@@ -178,11 +170,7 @@ class TreeModel(BaseEstimator):
             names = [str(name) for name in names]
             if not len(set(names)) == len(names) == self.n_features_in_:
                 raise ValueError(f"feature_names_in_ takes {self.n_features_in_} different names, not {names[:12]}")
-        models = {self, *self._members()}
-        schemas = {id(model._schema): model._schema for model in models}
-        renamed = {key: replace(schema, names=names) for key, schema in schemas.items()}
-        for model in models:
-            model._schema = renamed[id(model._schema)]
+        self._rename_columns(names)
 
     @feature_names_in_.deleter
     def feature_names_in_(self) -> None:
@@ -197,35 +185,20 @@ class TreeModel(BaseEstimator):
 
     @property
     def feature_importances_(self) -> Array:
-        """Each column's share of the drop in impurity, averaged over the trees that have a split."""
-        self._require_fitted()
-        backend = cpu_backend(self.n_jobs)
-        total = np.sum(backend.map(Tree.compute_feature_importances, self._trees()), axis=0)
-        return total / total.sum() if total.any() else total
+        """Each column's share of the drop in impurity or, in a booster, of the gain of all splits."""
+        return self._ensemble().importances(cpu_backend(self.n_jobs))
 
-    def _on_table(self, X: Any, trees: int, call: Callable[[Backend, Table], Array]) -> Array:
-        """What `call` makes of X, where X lies. It runs on the back end that suits so many trees."""
+    def _checked_for(self, source: Source) -> tuple[Ensemble, Compute]:
+        model = self._ensemble()
+        if not model.membership:  # scikit-learn's trees of an ensemble have no column names, so people give them arrays
+            warn_of_names(source, model.schema, type(self).__name__)
+        return model, Compute(self.device, self.n_jobs)
+
+    def _predict(self, X: Any, prediction: Prediction) -> Array:
+        self._require_fitted()
         source = recognise(X)
-        if not self._is_member:
-            warn_of_names(source, self._schema, type(self).__name__)
-
-        def work(backend: Backend) -> Array:
-            table = predict_table(source, self._schema, type(self).__name__, backend.threads)
-            return call(backend, readable_by(backend, table))
-
-        backend = choose_backend(self.device, self.n_jobs, source.values, source.shape[0] * trees >= GPU_PREDICT_WALKS)
-        return to_device(run_on(backend, self.device, work, give_back=False), source.values)
-
-    def _walk(self, X: Any, call: Callable[[Backend, Layout, Table], Array]) -> Array:
-        """The same, for a call that takes all the model's trees."""
-        self._require_fitted()
-        trees = self._trees()
-        return self._on_table(
-            X, len(trees), lambda backend, table: call(backend, self._packing.of(self, trees, backend), table)
-        )
-
-    def _leaves(self, X: Any) -> Array:
-        return self._walk(X, lambda backend, forest, table: backend.apply(forest, table))
+        model, compute = self._checked_for(source)
+        return predict(model, source, compute, prediction)
 
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array, Array | None]:
         """y, the predictions and the weights, on the host, where scikit-learn's metrics work."""
@@ -237,10 +210,34 @@ class TreeModel(BaseEstimator):
             X = np.asarray(X)
         return to_host(adopt(y)), to_host(self.predict(X)), to_host(adopt(sample_weight))
 
+    def _saved_arrays(self) -> dict[str, Array]:
+        """The fitted attributes that the Ensemble lacks."""
+        return {}
+
+    def _restore(self, arrays: dict[str, Array]) -> None:
+        """Set those attributes from a model file's arrays."""
+
+    def _saved_parameters(self, public: type["TreeModel"]) -> dict[str, Any]:
+        parameters = {name: getattr(self, name) for name in public().get_params() if name not in _NOT_SAVED}
+        if isinstance(parameters["random_state"], np.random.RandomState):
+            parameters["random_state"] = None
+        if callable(parameters.get("oob_score")):
+            parameters["oob_score"] = True
+        if callable(parameters.get("scoring")):
+            del parameters["scoring"]
+        if not isinstance(parameters.get("cv", 0), Integral):
+            del parameters["cv"]
+        for name in ("categorical_features", "monotonic_cst"):
+            if np.iterable(value := parameters.get(name)) and not isinstance(value, str | tuple | dict):
+                parameters[name] = list(value)
+        check_parameters(parameters, public.__name__, public._rules)
+        return parameters
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, atomically. `arraytree.load` reads it."""
-        self._require_fitted()
-        self._write_file(path)
+        public = next(kind for kind in type(self).__mro__ if kind.__module__ == "arraytree")  # for a user's subclass
+        model = self._ensemble()
+        write_model(path, SavedModel(model, public.__name__, self._saved_parameters(public), self._saved_arrays()))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -249,34 +246,23 @@ class TreeModel(BaseEstimator):
 
 
 class Classifier(ClassifierMixin, TreeModel):
-    _has_classes = True
+    _classification = True
     _criteria: ClassVar = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
 
     @piecewise
     def predict_proba(self, X: Any, check_input: bool = True) -> Array:
         """[rows, classes]: the class fractions of each row's leaf, averaged over the trees."""
-        return self._walk(X, _average)
+        return self._predict(X, mean_of_trees)
 
     @piecewise
     def predict_log_proba(self, X: Any) -> Array:
         with np.errstate(divide="ignore"):
-            return self._walk(X, lambda *walk: np.log(_average(*walk)))
+            return self._predict(X, lambda *arguments: np.log(mean_of_trees(*arguments)))
 
     @piecewise
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The most probable class of each row; the first on a tie."""
-
-        def most_probable(backend: Backend, forest: Layout, table: Table) -> Array:
-            if table.shape[0] * forest.slots > PART_CELLS:
-                parts = slices(table.shape[0], PART_CELLS // forest.slots)
-                tables = (RowSubset(table, np.arange(part.start, part.stop)) for part in parts)
-                return np.concatenate([most_probable(backend, forest, part) for part in tables])
-            shares = _average(backend, forest, table)
-            if getattr(forest, "fractional", False):
-                shares = shares >= shares.max(axis=1)[:, None] - FRACTION_TIE
-            return shares.argmax(axis=1)
-
-        return self._labels_of(self._walk(X, most_probable))
+        return self._labels_of(self._predict(X, most_probable))
 
     def _labels_of(self, numbers: Array) -> Array:
         if self.classes_.dtype.kind not in "biuf" or not on_device(numbers):  # a GPU holds no other labels
@@ -293,14 +279,14 @@ class Classifier(ClassifierMixin, TreeModel):
 
 
 class Regressor(RegressorMixin, TreeModel):
-    _has_classes = False
+    _classification = False
     _criteria: ClassVar = {"squared_error": "squared_error", "friedman_mse": "squared_error"}
     class_weight = None
 
     @piecewise
     def predict(self, X: Any, check_input: bool = True) -> Array:
-        """The mean target of each row's leaf."""
-        return self._walk(X, _average)[:, 0]
+        """The mean target of each row's leaf, averaged over the trees."""
+        return self._predict(X, mean_of_trees)[:, 0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R2."""

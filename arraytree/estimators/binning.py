@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data.binned import BinnedData, Bins
+from ..data.dataset import bin_rows, read_table
 from ..data.inputs import recognise
 from ..data.targets import read_vector, read_weights
 from ..devices import cpu_backend
@@ -14,10 +15,9 @@ from .allowed import check_parameters
 from .base import TreeModel
 from .limits import check_shape
 from .sources import is_dask, opened
-from .training import bin_rows, binning_of, first_reader, read_table
 
 
-def bin_table(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> BinnedData:
+def bin_table(model: TreeModel, X: Any, y: Any = None, sample_weight: Any = None) -> BinnedData:
     """Read X and bin it as `model.fit` would. Fits on the result skip both steps, and give the same models.
 
     For a dataset, y and sample_weight may name its columns. Rows of weight zero are left out. It is all done on the
@@ -28,8 +28,8 @@ def bin_table(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> B
     if is_dask(X):
         raise TypeError("bin_table keeps its bins in this process; give it a pyarrow dataset, or X.compute()")
     check_parameters(model.__dict__, type(model).__name__, model._rules)
-    backend = cpu_backend(model.n_jobs)
-    with opened(X, y, sample_weight, model.n_jobs, first_reader(model, warm=False)) as (X, y, sample_weight):
+    backend, config = cpu_backend(model.n_jobs), model._data_config(None, None)
+    with opened(X, y, sample_weight, model.n_jobs, config.first_reader()) as (X, y, sample_weight):
         source = recognise(X)
         check_shape(*source.shape)
         y = None if y is None else read_vector(to_host(adopt(y)), "y", source.shape[0])
@@ -38,9 +38,7 @@ def bin_table(model: Any, X: Any, y: Any = None, sample_weight: Any = None) -> B
             if not len(kept := np.flatnonzero(weights)):
                 raise ValueError("every sample weight is zero; at least one must be a non-zero number")
             y, weights = None if y is None else y[kept], weights[kept]
-        table, schema = read_table(model, backend, source, kept, y, warm=False)
-        bins = bin_rows(model, backend, table, schema)
+        table, schema = read_table(source, kept, y, config, backend)
+        bins = bin_rows(table, schema, config, backend)
     rows = X._given_rows if isinstance(X, BinnedData) else bins.rows
-    return BinnedData(
-        Bins(bins), replace(schema, incomplete=bins.incomplete), binning_of(model, rows), rows, y, weights
-    )
+    return BinnedData(Bins(bins), replace(schema, incomplete=bins.incomplete), config.binning(rows), rows, y, weights)

@@ -1,30 +1,27 @@
 """Random forests and extra trees."""
 
 import warnings
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.metadata_routing import UNUSED
 
-from ..data.schema import Schema
+from ..data.dataset import Dataset
 from ..devices import cpu_backend
 from ..kernels.arrays import to_host
-from ..kernels.contract import Array, Backend, Sampling, Table
-from ..kernels.host.pack import pack_forest
-from ..kernels.layouts import Layout
-from ..model.average import Span
-from ..model.prune import prune_by_cost
-from ..model.tree import Tree
+from ..kernels.contract import Array, Backend, Sampling
+from ..model.ensemble import FOREST, Ensemble
+from ..model.predict import leaf_indices
+from ..train.config import ForestConfig
+from ..train.forest import plan_sampling, train_forest
+from ..train.out_of_bag import OUT_OF_BAG_ATTRIBUTES, score_out_of_bag
 from .allowed import Rules, is_amount, is_whole
 from .base import Classifier, Regressor
 from .limits import check_tree_count
-from .out_of_bag import OUT_OF_BAG_ATTRIBUTES, score_out_of_bag
-from .parameters import draw_count
+from .members import HasMembers
 from .pruning import Prunable
 from .sources import piecewise
-from .training import Training, bin_training, make_job, train
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
 
 MANY_TREES = 1_000_000  # the memory of a smaller forest is judged better by its first trees
@@ -49,8 +46,8 @@ _TREE_PARAMETERS = (
 )
 
 
-class Forest(Prunable):
-    _ensemble, _exact_rows = True, 0
+class Forest(HasMembers, Prunable):
+    _kind = FOREST
     _random_cuts = False
     _rules: ClassVar[Rules] = {
         "n_estimators": (lambda v: is_whole(v, 1), "an int of 1 or more: 'auto' is for boosting"),
@@ -63,113 +60,93 @@ class Forest(Prunable):
         criterion = self._check_parameters()
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             raise ValueError(f"{'oob_score' if self.oob_score else 'max_samples'} is only available if bootstrap=True")
-        kept = self._kept_estimators()
-        class_weight = self.class_weight
-        balanced = isinstance(class_weight, str) and class_weight == "balanced_subsample"
-        if balanced:
-            class_weight = None if self.bootstrap else "balanced"
+        previous = self._previous()
+        kept = len(previous.trees) if previous else 0
         if self.n_estimators >= MANY_TREES:
-            check_tree_count(int(self.n_estimators) - len(kept), "n_estimators")
-        new_seeds = self._seeds(self.n_estimators)[len(kept) :]
-        seeds = [estimator.random_state for estimator in kept] + new_seeds.tolist()
+            check_tree_count(int(self.n_estimators) - kept, "n_estimators")
+        config = self._forest_config(criterion, self._seeds(self.n_estimators)[kept:])
 
-        def work(backend: Backend, training: Training) -> None:
-            sampling = self._plan_sampling(training, balanced)
-            trees, scores = [estimator.tree_ for estimator in kept], {}
-            incomplete = set(self._schema.incomplete if kept else ())
-            if len(new_seeds):
-                job = make_job(self, backend, training, bin_training(self, backend, training)[0], sampling, criterion)
-                alpha, risk = float(self.ccp_alpha), self.ccp_risk
-                trees += train(
-                    self,
-                    backend,
-                    job,
-                    training.schema,
-                    new_seeds,
-                    criterion,
-                    lambda tree, _: prune_by_cost(tree, alpha, risk),
-                )
-                incomplete.update(job.table.incomplete)
-                del job  # its bins
-            if self.oob_score:
-                scores = score_out_of_bag(backend, trees, np.array(seeds), training, sampling, self.oob_score)
-            self._adopt(
-                trees, seeds, replace(training.schema, incomplete=sorted(incomplete)), training.classes, backend.name
-            )
-            self.estimators_[: len(kept)] = kept
+        def train(dataset: Dataset, backend: Backend) -> None:
+            model, sampling = train_forest(dataset, config, backend, previous), plan_sampling(dataset, config)
+            scores = score_out_of_bag(model, dataset, sampling, backend, self.oob_score) if self.oob_score else {}
+            members = self.__dict__.get("estimators_") if previous else None
+            self._adopt(model, backend.name)
+            if members:  # as in scikit-learn, they stay the same objects
+                self.estimators_[:kept] = members
             self.__dict__.update(
-                scores, _sampling=(sampling._replace(chances=to_host(sampling.chances)), training.kept)
+                scores, _drawn_from=(dataset.rows, sampling.draws, to_host(sampling.chances), dataset.kept)
             )
 
-        return self._fit_on(X, y, sample_weight, class_weight, bool(kept), work)
+        return self._fit_on(X, y, sample_weight, self._data_config(self._class_weight(), previous), train)
 
-    def _kept_estimators(self) -> list[SingleTree]:
-        kept = self.estimators_ if self.warm_start and self.__sklearn_is_fitted__() else []
-        if self.n_estimators < len(kept):
+    @property
+    def _balances_each_tree(self) -> bool:
+        return isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample"
+
+    def _class_weight(self) -> Any:
+        """For all rows at once."""
+        if self._balances_each_tree:
+            return None if self.bootstrap else "balanced"
+        return self.class_weight
+
+    def _forest_config(self, impurity: str, seeds: Array) -> ForestConfig:
+        return ForestConfig(
+            self._tree_config(impurity), seeds, self.bootstrap, self.max_samples, self._balances_each_tree
+        )
+
+    def _planned_trees(self) -> int:
+        return int(self.n_estimators)
+
+    def _previous(self) -> Ensemble | None:
+        """The forest that a warm start keeps."""
+        if not (self.warm_start and self.__sklearn_is_fitted__() and (model := self._ensemble()).trees):
+            return None
+        if self.n_estimators < (kept := len(model.trees)):
             raise ValueError(
-                f"n_estimators={self.n_estimators} must be at least the {len(kept)} trees that warm_start keeps"
+                f"n_estimators={self.n_estimators} must be at least the {kept} trees that warm_start keeps"
             )
-        if self.n_estimators == len(kept):
+        if self.n_estimators == kept:
             warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
-        if kept:
-            self._check_trees()
-        return kept
+        return model
 
-    def _plan_sampling(self, training: Training, balanced: bool) -> Sampling:
-        rows = len(training.values)
-        if not self.bootstrap:
-            return Sampling(rows, 0, np.empty(0), False)
-        chances = np.empty(0) if training.weights is None else training.weights
-        return Sampling(rows, draw_count(self.max_samples, rows, training.total_weight), chances, balanced)
-
-    def _tree_estimator(self, seed: int | None) -> SingleTree:
-        kind = DecisionTreeClassifier if self._has_classes else DecisionTreeRegressor
+    def _make_template(self) -> SingleTree:
+        kind = DecisionTreeClassifier if self._classification else DecisionTreeRegressor
         shared = {name: getattr(self, name) for name in _TREE_PARAMETERS}
-        return kind(splitter="random" if self._random_cuts else "best", random_state=seed, **shared)
+        return kind(splitter="random" if self._random_cuts else "best", **shared)
 
-    def _adopt(self, trees: list[Tree], seeds: list[int], schema: Schema, classes: Array | None, device: str) -> Self:
+    def _adopt(self, model: Ensemble, device: str) -> Self:
         for name in OUT_OF_BAG_ATTRIBUTES:
             self.__dict__.pop(name, None)
-        self.estimator_ = self._tree_estimator(None)
-        # As in scikit-learn, a forest's trees predict the numbers of the classes.
-        numbers = None if classes is None else np.arange(len(classes), dtype=np.float64)
-        self.estimators_: list[SingleTree] = [
-            self._tree_estimator(seed)._adopt(tree, schema, numbers, device)
-            for tree, seed in zip(trees, seeds, strict=True)
-        ]
-        for estimator in self.estimators_:
-            estimator._labels = classes
-        self._set_fitted(schema, classes, device)
-        return self
+        self.estimator_ = self._make_template()
+        return super()._adopt(model, device)
 
-    def _adopt_pruned(self, trees: list[Tree]) -> Self:
-        self._check_trees()
-        seeds = [estimator.random_state for estimator in self.estimators_]
-        return self._adopt(trees, seeds, self._schema, getattr(self, "classes_", None), self.device_)
-
-    def _members(self) -> list[Any]:
-        return self.estimators_
-
-    def _check_trees(self) -> None:
-        for number, estimator in enumerate(self.estimators_):
-            estimator._check_trees()
-            if estimator.tree_.multiway:
+    def _check_members(self) -> None:
+        for number, member in enumerate(self._members()):
+            own = member._ensemble()
+            if own.trees[0].multiway:
                 raise ValueError(f"estimators_[{number}] has multiway splits, which a forest cannot hold")
-            labels = getattr(estimator, "_labels", getattr(estimator, "classes_", None))
-            same_classes = np.array_equal(labels, getattr(self, "classes_", None))  # type: ignore[arg-type]
-            if not (same_classes and self._schema.extends(estimator._schema)):
+            classes = own.membership.classes if own.membership else own.classes
+            if not (np.array_equal(classes, self._model.classes) and self._schema.extends(own.schema)):  # type: ignore[arg-type]
                 raise ValueError(
                     f"estimators_[{number}] was fitted on other columns, categories or classes than the forest"
                 )
+
+    def _saved_arrays(self) -> dict[str, Array]:
+        return {name: np.array(vars(self)[name], ndmin=1) for name in vars(self).keys() & OUT_OF_BAG_ATTRIBUTES}
+
+    def _restore(self, arrays: dict[str, Array]) -> None:
+        for name in arrays.keys() & OUT_OF_BAG_ATTRIBUTES:
+            setattr(self, name, float(arrays[name].item()) if name == "oob_score_" else arrays[name])
 
     @property
     def estimators_samples_(self) -> list[Array]:
         """For each tree, the rows of X that it was given, each as often as it was drawn."""
         self._require_fitted()
-        if "_sampling" not in self.__dict__:
+        if "_drawn_from" not in self.__dict__:
             raise AttributeError("estimators_samples_ is not kept in a model file")
-        sampling, kept = self.__dict__["_sampling"]
-        rows, backend = np.arange(sampling.rows) if kept is None else kept, cpu_backend(self.n_jobs)
+        count, draws, weights, kept = self.__dict__["_drawn_from"]
+        rows = np.arange(count) if kept is None else kept
+        sampling, backend = Sampling(count, draws, weights, False), cpu_backend(self.n_jobs)
         if not sampling.draws:
             return [rows.copy() for _ in self.estimators_]
         return [rows.repeat(backend.draw_counts(sampling, np.array([e.random_state]))[0]) for e in self.estimators_]
@@ -177,7 +154,7 @@ class Forest(Prunable):
     @piecewise
     def apply(self, X: Any) -> Array:
         """[rows, trees]: the node of the leaf that each row reaches in each tree."""
-        return self._leaves(X)
+        return self._predict(X, leaf_indices)
 
     def decision_path(self, X: Any) -> tuple[Any, Array]:
         """A CSR matrix [rows, nodes of all trees] of the nodes passed, and where each tree's columns start."""
@@ -196,18 +173,7 @@ class ClassificationForest(Classifier, Forest):
 
 
 class RegressionForest(Regressor, Forest):
-    def _lay_out(self, trees: list[Tree], backend: Backend) -> Layout:
-        self._packing.span = span = Span.of(trees)
-        return backend.place(pack_forest([tree.arrays for tree in trees], 1, [span.factor] * len(trees), backend))
-
-    @piecewise
-    def predict(self, X: Any, check_input: bool = True) -> Array:
-        """The mean target of each row's leaf, averaged over the trees."""
-
-        def call(backend: Backend, forest: Layout, table: Table) -> Array:
-            return self._packing.span.mean(backend.predict(forest, table)[:, 0], forest.trees)
-
-        return self._walk(X, call)
+    """The mean of regression trees."""
 
 
 class RandomForestClassifier(ClassificationForest):

@@ -4,13 +4,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..kernels.boosting import LOGISTIC, SQUARED
-from ..train.losses import Loss
+from ..kernels.objectives.objective import Objective
+from ..model.ensemble import Ensemble
+from ..train.split_rules import feature_count
+from ..train.validation import OUT_OF_BAG, TRAIN, VALIDATION
 from .allowed import Rules, is_among, is_amount, is_share, is_whole
-from .booster import Boosting, BoostingClassifier, BoostingRegressor
-from .parameters import feature_count
-from .rounds import OUT_OF_BAG, TRAIN, VALIDATION
-from .validation import Given
+from .booster import Boosting, BoostingClassifier, BoostingRegressor, ValidationArguments
 
 
 class GradientBoosting(Boosting):
@@ -41,29 +40,31 @@ class GradientBoosting(Boosting):
 
         `monitor(round, model so far, {})` is called after each round, and ends the fit by returning True.
         """
-        return self._fit(X, y, sample_weight, Given(X_val, y_val, sample_weight_val), monitor)
+        return self._fit(X, y, sample_weight, ValidationArguments(X_val, y_val, sample_weight_val), monitor)
 
-    def _stops_early(self, rows: int, given: Given) -> bool:
+    def _stops_early(self, rows: int, has_validation: bool) -> bool:
         if isinstance(self.early_stopping, str):
-            return given.X is not None or self.n_iter_no_change is not None
+            return has_validation or self.n_iter_no_change is not None
         return bool(self.early_stopping)
 
-    def _loss_factor(self, loss: Loss) -> float:
+    def _score_factor(self, objective: Objective) -> float:
         """As in scikit-learn: the mean squared error, and the deviance of two classes."""
-        return 2.0 if loss.kind in (SQUARED, LOGISTIC) else 1.0
+        return objective.score_factor
 
-    def _drawn_columns(self, columns: int) -> int:
+    def _columns_per_node(self, columns: int) -> int:
         return feature_count(self.max_features, columns)
 
-    def _show_curves(self) -> None:
-        self.n_estimators_, self.max_features_ = len(self.estimators_), self._drawn_columns(self.n_features_in_)
+    def _adopt(self, model: Ensemble, device: str) -> Self:
+        super()._adopt(model, device)
+        self.n_estimators_, self.max_features_ = model.rounds, self._columns_per_node(self.n_features_in_)
         self.train_score_, self.validation_score_ = (
-            self._curves.get(name, np.empty(0))[1:] for name in (TRAIN, VALIDATION)
+            model.history.get(name, np.empty(0))[1:] for name in (TRAIN, VALIDATION)
         )
         for name in ("oob_scores_", "oob_score_", "oob_improvement_"):
             self.__dict__.pop(name, None)
-        if (losses := self._curves.get(OUT_OF_BAG)) is not None:
+        if (losses := model.history.get(OUT_OF_BAG)) is not None:
             self.oob_scores_, self.oob_score_, self.oob_improvement_ = losses[1:], float(losses[-1]), -np.diff(losses)
+        return self
 
     def __len__(self) -> int:
         return len(self.estimators_)

@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ..data.schema import CATEGORY
-from ..train.losses import Loss
+from ..kernels.objectives.objective import Objective
+from ..model.ensemble import Ensemble
+from ..train.validation import TRAIN, VALIDATION
 from .allowed import Rules, is_share, is_whole
-from .booster import Boosting, BoostingClassifier, BoostingRegressor
-from .rounds import TRAIN, VALIDATION
-from .validation import Given
+from .booster import Boosting, BoostingClassifier, BoostingRegressor, ValidationArguments
 
 STOPPING_ROWS = 10_000  # early_stopping="auto" holds rows out of a longer table
 
@@ -43,27 +43,29 @@ class HistGradientBoosting(Boosting):
         """Grow the rounds or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable."""
         if self.loss == "quantile" and getattr(self, "quantile", 0.5) is None:
             raise ValueError("loss='quantile' needs the parameter quantile, a float in (0, 1)")
-        return self._fit(X, y, sample_weight, Given(X_val, y_val, sample_weight_val), None)
+        return self._fit(X, y, sample_weight, ValidationArguments(X_val, y_val, sample_weight_val), None)
 
-    def _stops_early(self, rows: int, given: Given) -> bool:
+    def _stops_early(self, rows: int, has_validation: bool) -> bool:
         if isinstance(self.early_stopping, str):
-            return given.X is not None or rows > STOPPING_ROWS
+            return has_validation or rows > STOPPING_ROWS
         return bool(self.early_stopping)
 
-    def _quantile(self) -> float:
+    def _alpha(self) -> float:
         return float(getattr(self, "quantile", None) or 0.9)
 
-    def _loss_factor(self, loss: Loss) -> float:
+    def _score_factor(self, objective: Objective) -> float:
         return -1.0
 
-    def _drawn_columns(self, columns: int) -> int:
+    def _columns_per_node(self, columns: int) -> int:
         return math.ceil(self.max_features * columns)
 
-    def _show_curves(self) -> None:
-        shown = self._curves if VALIDATION in self._curves or getattr(self, "do_early_stopping_", False) else {}
+    def _adopt(self, model: Ensemble, device: str) -> Self:
+        super()._adopt(model, device)
+        shown = model.history if VALIDATION in model.history or model.early_stopping else {}
         self.train_score_, self.validation_score_ = (shown.get(name, np.empty(0)) for name in (TRAIN, VALIDATION))
-        self.n_iter_ = len(self.estimators_)
+        self.n_iter_ = model.rounds
         self.is_categorical_ = np.array(self._schema.kinds) == CATEGORY if self._schema.categories else None
+        return self
 
 
 class HistGradientBoostingClassifier(BoostingClassifier, HistGradientBoosting):

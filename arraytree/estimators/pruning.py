@@ -1,62 +1,95 @@
-"""Pruning as the estimators offer it: by a given cost, by a held-out table, or by cross-validation."""
+"""What single trees and forests share: the parameters by which a tree grows, and pruning a fitted one."""
 
 import copy
-import math
 import warnings
-from collections.abc import Callable, Iterator
-from numbers import Integral
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from ..data.batched import take_rows
+from ..data.dataset import DataConfig
 from ..data.inputs import predict_table, recognise
 from ..data.targets import read_labels, read_numbers, read_weights
 from ..data.weights import class_factors
 from ..devices import cpu_backend
 from ..kernels.arrays import adopt, to_host
-from ..kernels.contract import Array, Table
+from ..kernels.contract import MAX_BINS, Array, Table
 from ..machine import thread_count
+from ..model.ensemble import FOREST, Ensemble
 from ..model.leaf_indices import find_leaf_indices
-from ..model.prune import losses_by_alpha, prune_by_cost, prune_by_errors, pruning_path
+from ..model.prune import prune_by_cost, prune_by_errors
 from ..model.tree import Tree
+from ..train.config import C45Config, TreeConfig
+from ..train.split_rules import feature_count
 from .allowed import check_parameters
 from .base import TreeModel
-from .holdout import RowGroups
-from .training import Training
-
-CV_ATTRIBUTES = ("ccp_alpha_", "cv_results_")
-CV_COLUMNS = ("ccp_alpha", "n_leaves", "train_risk", "cv_error", "cv_error_se")
-EQUAL_ERRORS = 1e-12  # of the largest: errors are differences of sums, so one of 0 may not come out as that
-
-Folds = Iterator[tuple[Array, Array]]  # the rows to grow on, and those held out
 
 
-def _read_held_out(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Table, Array, Array]:
+def _read_held_out(
+    model: Ensemble, class_weight: Any, X: Any, y: Any, sample_weight: Any
+) -> tuple[Table, Array, Array]:
     """The table, each row's target or class number, and its weight. A class that the model lacks is -1."""
-    table = predict_table(recognise(X), model._schema, type(model).__name__)
+    table = predict_table(recognise(X), model.schema, model.name)
     rows, y = table.shape[0], to_host(adopt(y))
     weights = read_weights(to_host(adopt(sample_weight)), rows)
     weights = np.ones(rows) if weights is None else weights
     if not weights.any():
         raise ValueError("every sample weight is zero; at least one must be a non-zero number")
-    if not model._has_classes:
+    if model.classes is None:
         return table, read_numbers(y, rows), weights / weights.max()
     labels, codes = read_labels(y, rows)
-    places = {label: code for code, label in enumerate(model.classes_.tolist())}
+    places = {label: code for code, label in enumerate(model.classes.tolist())}
     truth = np.array([places.get(label, -1) for label in labels.tolist()])[codes]
     known = truth >= 0
     if not known.any():
-        raise ValueError(f"y holds {labels[:3].tolist()}, but the model's classes are {model.classes_[:20].tolist()}")
-    if model.class_weight is not None:
-        class_weight = "balanced" if isinstance(model.class_weight, str) else model.class_weight
-        weights[known] *= class_factors(class_weight, model.classes_, truth[known], None)
+        raise ValueError(f"y holds {labels[:3].tolist()}, but the model's classes are {model.classes[:20].tolist()}")
+    if class_weight is not None:
+        class_weight = "balanced" if isinstance(class_weight, str) else class_weight
+        weights[known] *= class_factors(class_weight, model.classes, truth[known], None)
     return table, truth, weights / (weights.max() or 1.0)
 
 
 class Prunable(TreeModel):
-    def _adopt_pruned(self, trees: list[Tree]) -> Self:
+    @property
+    def _random_cuts(self) -> bool:
         raise NotImplementedError
+
+    def _c45_config(self) -> C45Config | None:
+        return None
+
+    def _tree_config(self, impurity: str) -> TreeConfig:
+        return TreeConfig(
+            impurity=impurity,
+            gain_ratio=self.criterion == "gain_ratio",
+            random_cuts=self._random_cuts,
+            in_forest=self._kind == FOREST,
+            c45=self._c45_config(),
+            categorical_split=self.categorical_split,
+            max_features=self.max_features,
+            max_depth=self.max_depth,
+            max_leaf_nodes=self.max_leaf_nodes,
+            min_samples_split=self.min_samples_split,
+            min_samples_leaf=self.min_samples_leaf,
+            min_weight_fraction_leaf=getattr(self, "min_weight_fraction_leaf", 0.0),
+            min_impurity_decrease=self.min_impurity_decrease,
+            min_impurity_split=self.min_impurity_split,
+            min_loss_decrease=self.min_loss_decrease,
+            min_gain=self.min_gain,
+            monotonic_cst=self.monotonic_cst,
+            ccp_alpha=self.ccp_alpha,
+            ccp_risk=self.ccp_risk,
+            verbose=self.verbose,
+            report_groups=self._report_groups,
+        )
+
+    def _steps_of_many_classes(self, classes: int, rows: int, columns: int, config: DataConfig) -> int:
+        """All cuts then tie, so a tree sheds a bin a level, and scans every class."""
+        bins = min(rows, config.bin_limits(rows)[0] or MAX_BINS)
+        levels = min(bins, self.max_depth or bins, self.max_leaf_nodes or bins)
+        return classes * bins * int(levels) * feature_count(self.max_features, columns)
+
+    def _adopt_pruned(self, trees: list[Tree]) -> Self:
+        return self._adopt(replace(self._ensemble(), trees=trees), self.device_)
 
     def pruned(self, ccp_alpha: float) -> Self:
         """A copy with the trees that a fit with this `ccp_alpha` would give, by `ccp_risk`. Nothing is refitted."""
@@ -77,63 +110,9 @@ class Prunable(TreeModel):
 
     def pruned_on(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A copy without the splits that do not lower the errors, or squared errors, on these held-out rows."""
-        self._require_fitted()
-        self._check_trees()
-        table, truth, weights = _read_held_out(self, X, y, sample_weight)
+        table, truth, weights = _read_held_out(self._ensemble(), self.class_weight, X, y, sample_weight)
         threads = thread_count(self.n_jobs)
         trees = [
             prune_by_errors(tree, find_leaf_indices(tree, table, threads), truth, weights) for tree in self._trees()
         ]
         return copy.copy(self)._adopt_pruned(trees)
-
-
-def plan_folds(training: Training, cv: Any, groups: Callable[[], RowGroups], seed: int) -> Folds:
-    if not isinstance(cv, Integral):
-        return _given_folds(training, cv)
-    folds = groups().folds(int(cv), seed)
-    return ((np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(folds.max() + 1))
-
-
-def _given_folds(training: Training, cv: Any) -> Folds:
-    rows, values = len(training.values), to_host(training.values)
-    if hasattr(cv, "split"):
-        yield from cv.split(np.empty((rows, 0)), values)
-    else:  # these count the rows of weight zero too
-        numbers = np.full(training.given_rows, -1)
-        numbers[slice(None) if training.kept is None else training.kept] = np.arange(rows)
-        for parts in cv:
-            grown, held = (numbers[part][numbers[part] >= 0] for part in parts)
-            yield grown, held
-
-
-def cross_validate(
-    model: Any, tree: Tree, training: Training, grow: Callable[[Training], Tree], folds: Folds
-) -> dict[str, Any]:
-    """The CV_ATTRIBUTES. It chooses the smallest subtree whose error is within a standard error of the least."""
-    rows, truth = len(training.values), to_host(training.values)
-    if rows < 2:
-        raise ValueError("ccp_alpha='cv' needs two rows or more, but X has 1 sample")
-    path = pruning_path(tree, model.ccp_risk, together=True)
-    if model.ccp_risk == "impurity":  # for which 0 prunes nothing
-        path.leaves[0] = tree.n_leaves
-    # As Breiman does, judge each subtree at the geometric middle of the alphas that choose it.
-    middles = np.r_[np.sqrt(path.alphas[:-1]) * np.sqrt(path.alphas[1:]), np.inf]
-    weights = np.ones(rows) if training.weights is None else to_host(training.weights)
-    weights = weights / weights.max()
-
-    sums, judged = np.zeros((2, len(middles))), np.zeros(rows, bool)
-    total = 0.0
-    for grown, held in folds:
-        if len(grown) and len(held):
-            other = grow(training.part(grown, thread_count(model.n_jobs)))
-            ends = find_leaf_indices(other, take_rows(training.table, held), thread_count(model.n_jobs))
-            sums += losses_by_alpha(other, model.ccp_risk, middles, ends, truth[held], weights[held])
-            total, judged[held] = total + math.fsum(weights[held]), True
-    if not total:
-        raise ValueError("cv gives no fold that has both rows to grow on and rows to hold out")
-    errors, squares = np.maximum(sums / total, 0)
-    # Unequal weights count as fewer rows, whatever their scale.
-    spread = np.sqrt(np.maximum(squares - errors**2, 0) * math.fsum(weights[judged] ** 2)) / math.fsum(weights[judged])
-    limit = errors.min() + spread[errors.argmin()] + EQUAL_ERRORS * errors.max()
-    table = dict(zip(CV_COLUMNS, (path.alphas, path.leaves, path.risks, errors, spread), strict=True))
-    return {"ccp_alpha_": float(path.alphas[errors <= limit][-1]), "cv_results_": table}

@@ -1,23 +1,16 @@
 """Quinlan's trees: ID3 and C4.5. docs/textbook.md states their rules."""
 
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from ..data.inputs import predict_table, recognise
-from ..kernels.contract import C45, MAX_ROWS, TOLERANCE, Array, Backend, Job
+from ..kernels.contract import MAX_ROWS, Array
 from ..machine import thread_count
 from ..model.leaf_indices import find_leaf_indices
-from ..model.tree import Tree
-from ..train.c45 import count_rows, finish_c45, pessimism
-from .parameters import row_count
-from .training import Training, train
+from ..train.config import C45Config
 from .tree import ClassificationTree
-
-MANY_VALUED = 0.3  # categories for each unit of weight, from which C4.5 leaves a column out of the average gain
-MOST_WEIGHT = 1e300  # C4.5 works in real weights, and multiplies them by their logarithms
 
 
 class QuinlanTree(ClassificationTree):
@@ -90,25 +83,8 @@ class C45Classifier(QuinlanTree):
     ) -> None:
         self._store(locals())
 
-    def _rule(self, training: Training) -> C45:
-        rows, total = len(training.values), training.total_weight
-        if total > MOST_WEIGHT:
-            raise ValueError(f"C4.5 counts weights as rows, and these add up to over {MOST_WEIGHT:g}; scale them down")
-        least = row_count(self.min_samples_leaf, rows)
-        schema, many = training.schema, MANY_VALUED * total - TOLERANCE
-        every_column = sum(len(values) >= many for values in schema.categories.values()) == len(schema.kinds)
-        return C45(float(least), np.inf if every_column else many)
-
-    def _grow(self, backend: Backend, training: Training, job: Job, seeds: Array, criterion: str) -> Tree:
-        weights = np.ones(job.table.rows) if training.weights is None else training.weights
-        job = job._replace(
-            targets=job.targets._replace(weights=weights),
-            rule=job.rule._replace(min_samples_split=2, min_samples_leaf=1),
-            c45=self._rule(training),
-        )
-        pruning = pessimism(self.confidence, self.subtree_raising) if self.prune else None
-        [tree] = train(self, backend, job, training.schema, seeds, criterion, partial(finish_c45, pruning=pruning))
-        return count_rows(tree, backend, training.table)
+    def _c45_config(self) -> C45Config:
+        return C45Config(self.confidence, self.prune, self.subtree_raising)
 
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """The node of one leaf for each row. An unknown value takes the heaviest branch."""
@@ -116,9 +92,7 @@ class C45Classifier(QuinlanTree):
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A CSR matrix [rows, nodes] of the nodes that each row, or a share of it, passes through."""
-        self._require_fitted()
-        self._check_trees()
-        table = predict_table(recognise(X), self._schema, type(self).__name__)
+        table = predict_table(recognise(X), self._ensemble().schema, type(self).__name__)
         ends = find_leaf_indices(self.tree_, table, thread_count(self.n_jobs))
         owners = sparse.csr_matrix((np.ones_like(ends.rows), (ends.rows, np.arange(len(ends.rows)))))
         return (owners @ self.tree_.paths_to(ends.nodes)).sign().sorted_indices()

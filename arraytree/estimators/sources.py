@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from ..data.batched import Reader
 from ..data.binned import BinnedData
@@ -62,7 +63,7 @@ def piecewise(method: Method) -> Method:
     """For a method that gives a result for each row of X: lazily for Dask, and piece by piece for a stream."""
 
     @functools.wraps(method)
-    def call(model: Any, X: Any, *arguments: Any, **named: Any) -> Any:
+    def call(model: BaseEstimator, X: Any, *arguments: Any, **named: Any) -> Any:
         if type(X) is not np.ndarray:
             if is_dask(X):
                 from ..cluster.lazy import lazily

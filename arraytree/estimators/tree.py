@@ -1,7 +1,5 @@
 """Single CART trees."""
 
-from collections.abc import Callable
-from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any, ClassVar, Self
 
@@ -10,22 +8,26 @@ from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
-from ..data.schema import Schema
+from ..data.dataset import Dataset
+from ..explain.plot import notebook_picture
 from ..kernels.arrays import to_host
-from ..kernels.contract import Array, Backend, BinnedTable, Job, Sampling
-from ..model.prune import prune_by_cost, pruning_path
-from ..model.tree import Tree
+from ..kernels.contract import Array, Backend
+from ..model.ensemble import TREE, Ensemble
+from ..model.predict import leaf_indices
+from ..model.prune import pruning_path
+from ..train.cross_validation import CV_COLUMNS
+from ..train.single_tree import train_tree
+from ..train.split_rules import feature_count
 from .allowed import check_parameters
-from .base import Classifier, Regressor
-from .parameters import EXACT_ROWS, feature_count
-from .pruning import CV_ATTRIBUTES, Prunable, cross_validate, plan_folds
+from .base import Classifier, Regressor, TreeModel
+from .pruning import Prunable
 from .sources import piecewise
-from .training import Training, bin_rows, bin_training, make_job, train
+
+EXACT_ROWS = 10_000  # max_bins="auto" gives a single tree on this many rows a bin for each value
 
 
 class SingleTree(Prunable):
-    _ensemble, _exact_rows = False, EXACT_ROWS
-    _notebook_picture: ClassVar[Callable[[Any], dict[str, str]]]  # set in arraytree/__init__.py
+    _kind, _exact_rows = TREE, EXACT_ROWS
     # scikit-learn's trees take `check_input` to skip their checks. Ours are cheap, and always run.
     __metadata_request__fit: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict: ClassVar = {"check_input": UNUSED}
@@ -36,43 +38,35 @@ class SingleTree(Prunable):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If this fails, an earlier fit stays usable."""
-        criterion, seeds = self._check_parameters(), self._seeds(1)
+        config, [seed] = self._tree_config(self._check_parameters()), self._seeds(1).tolist()
 
-        def work(backend: Backend, training: Training) -> None:
-            def grow(rows: Training, table: BinnedTable) -> Tree:
-                job = make_job(self, backend, rows, table, Sampling(table.rows, 0, np.empty(0), False), criterion)
-                return self._grow(backend, rows, job, seeds, criterion)
+        def train(dataset: Dataset, backend: Backend) -> None:
+            model, chosen = train_tree(
+                dataset, config, backend, seed, self.cv, 0 if self.random_state is None else seed
+            )
+            self._adopt(model, backend.name)
+            if chosen:
+                self.ccp_alpha_, self.cv_results_ = chosen
 
-            def grow_fold(rows: Training) -> Tree:
-                return grow(rows, bin_rows(self, backend, rows.table, rows.schema))
+        return self._fit_on(X, y, sample_weight, self._data_config(self.class_weight, None), train)
 
-            table, groups = bin_training(self, backend, training)
-            folds = None
-            if isinstance(self.ccp_alpha, str):
-                folds = plan_folds(training, self.cv, groups, 0 if self.random_state is None else seeds[0])
-            tree, incomplete = grow(training, table), table.incomplete
-            del table, groups  # each fold has bins of its own
-            found = {} if folds is None else cross_validate(self, tree, training, grow_fold, folds)
-            tree = prune_by_cost(tree, float(found["ccp_alpha_"] if found else self.ccp_alpha), self.ccp_risk)
-            self._adopt(tree, replace(training.schema, incomplete=incomplete), training.classes, backend.name)
-            self.__dict__.update(found)
-            self.__dict__.pop("_contribution", None)  # a booster's tree that is fitted anew is no longer part of it
-
-        return self._fit_on(X, y, sample_weight, self.class_weight, False, work)
-
-    def _grow(self, backend: Backend, training: Training, job: Job, seeds: Array, criterion: str) -> Tree:
-        """The tree before `ccp_alpha` prunes it."""
-        return train(self, backend, job, training.schema, seeds, criterion, lambda tree, _: tree)[0]
-
-    def _adopt(self, tree: Tree, schema: Schema, classes: Array | None, device: str) -> Self:
-        for name in CV_ATTRIBUTES:
+    def _adopt(self, model: Ensemble, device: str) -> Self:
+        for name in ("ccp_alpha_", "cv_results_"):
             self.__dict__.pop(name, None)
-        self.tree_, self.max_features_ = tree, feature_count(self.max_features, tree.n_features)
-        self._set_fitted(schema, classes, device)
-        return self
+        [self.tree_] = model.trees
+        self.max_features_ = feature_count(self.max_features, len(model.schema.kinds))
+        return super()._adopt(model, device)
 
-    def _adopt_pruned(self, trees: list[Tree]) -> Self:
-        return self._adopt(trees[0], self._schema, getattr(self, "classes_", None), self.device_)
+    def _saved_arrays(self) -> dict[str, Array]:
+        if not hasattr(self, "cv_results_"):
+            return {}
+        results = {f"cv_results_.{name}": np.array(self.cv_results_[name]) for name in CV_COLUMNS}
+        return results | {"ccp_alpha_": np.array([self.ccp_alpha_])}
+
+    def _restore(self, arrays: dict[str, Array]) -> None:
+        if "ccp_alpha_" in arrays:
+            self.ccp_alpha_ = float(arrays["ccp_alpha_"].item())
+            self.cv_results_ = {name: arrays[f"cv_results_.{name}"] for name in CV_COLUMNS}
 
     def cost_complexity_pruning_path(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Bunch:
         """The `ccp_alphas`, `impurities` (by `ccp_risk`) and `n_leaves` of the subtrees that pruning can give.
@@ -85,17 +79,20 @@ class SingleTree(Prunable):
         path = pruning_path(model.tree_, self.ccp_risk, together=self.ccp_risk == "error")
         return Bunch(ccp_alphas=path.alphas, impurities=path.risks, n_leaves=path.leaves)
 
-    def _members(self) -> list[Any]:
+    def _members(self) -> list[TreeModel]:
         return [self]
 
-    def _check_trees(self) -> None:
+    def _edited(self) -> Ensemble:
+        return self._model.with_trees([self.tree_], [], self._check_tree)
+
+    def _check_tree(self) -> None:
         if (self.tree_.n_features, self.tree_.max_n_classes) != (self.n_features_in_, getattr(self, "n_classes_", 1)):
             raise ValueError("tree_ was replaced by a tree for other columns or classes")
 
     @piecewise
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """The node of the leaf that each row reaches, or of the multiway split that has no branch for it."""
-        return self._leaves(X)[:, 0]
+        return self._predict(X, leaf_indices)[:, 0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A CSR matrix [rows, nodes] of the nodes that each row passes through."""
@@ -114,7 +111,7 @@ class SingleTree(Prunable):
         """In a notebook a fitted tree is its picture, where matplotlib is installed."""
         if not self.__sklearn_is_fitted__() or find_spec("matplotlib") is None:
             return super()._repr_mimebundle_(**options)
-        return {"text/plain": repr(self)} | self._notebook_picture()
+        return {"text/plain": repr(self)} | notebook_picture(self._ensemble())
 
 
 class ClassificationTree(Classifier, SingleTree):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..model.ensemble import Ensemble
 from .reading import Path, Reading, check_count
 from .wording import MISSING, UNNAMED, Condition, counted, number
 
@@ -48,7 +49,9 @@ def _wrapped(items: list[str], start: str = "", end: str = "") -> list[str]:
 
 
 class Drawing:
-    def __init__(self, model: Any, feature_names: Any, class_names: Any, precision: int | None, style: Style) -> None:
+    def __init__(
+        self, model: Ensemble, feature_names: Any, class_names: Any, precision: int | None, style: Style
+    ) -> None:
         if style.label not in ("all", "root", "none"):
             raise ValueError(f"label must be 'all', 'root' or 'none', not {style.label!r}")
         check_count(precision, "precision")

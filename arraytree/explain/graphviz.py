@@ -5,7 +5,9 @@ import os
 from typing import Any
 
 from ..io.atomic import write_whole
+from ..model.ensemble import HoldsEnsemble
 from .boxes import Box, Drawing, Style
+from .fitted import single_tree_of
 
 
 def _quoted(*lines: str) -> str:
@@ -20,7 +22,7 @@ def _marked_up(*lines: str) -> str:
 
 
 def export_graphviz(
-    decision_tree: Any,
+    decision_tree: HoldsEnsemble,
     out_file: Any = None,
     *,
     max_depth: int | None = None,
@@ -40,7 +42,7 @@ def export_graphviz(
 ) -> str | None:
     """The tree as DOT, with scikit-learn's arguments. It is returned, or written to `out_file`: a path or a file."""
     style = Style(label, filled, impurity, node_ids, proportion, "≤" if special_characters else "<=")
-    boxes = Drawing(decision_tree, feature_names, class_names, precision, style).boxes(max_depth)
+    boxes = Drawing(single_tree_of(decision_tree), feature_names, class_names, precision, style).boxes(max_depth)
     text, shape = _marked_up if special_characters else _quoted, ", ".join(["filled"] * filled + ["rounded"] * rounded)
     lines = [
         "digraph Tree {",

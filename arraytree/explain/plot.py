@@ -8,9 +8,14 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_is_fitted
 
+from ..kernels.contract import Array
+from ..model.ensemble import Ensemble, HoldsEnsemble
 from .boxes import Drawing, Style
+from .fitted import single_tree_of
 from .reading import check_count, column_names
 
 PICTURE_DPI = 150
@@ -18,7 +23,7 @@ MOST_BARS = 20
 
 
 def plot_tree(
-    decision_tree: Any,
+    decision_tree: HoldsEnsemble,
     *,
     max_depth: int | None = None,
     feature_names: Any = None,
@@ -43,13 +48,13 @@ def plot_tree(
     if fontsize is not None:
         check_scalar(fontsize, "fontsize", Real, min_val=1)
     style = Style(label, filled, impurity, node_ids, proportion, "≤")
-    drawing = Drawing(decision_tree, feature_names, class_names, precision, style)
+    drawing = Drawing(single_tree_of(decision_tree), feature_names, class_names, precision, style)
     ax, new = canvas.choose_axes(ax)
     return canvas.draw_tree(drawing, max_depth, rounded, ax, fontsize, new)
 
 
 def plot_importances(
-    model: Any,
+    model: BaseEstimator,
     *,
     feature_names: Any = None,
     max_features: int | None = MOST_BARS,
@@ -63,16 +68,17 @@ def plot_importances(
     from . import canvas
 
     check_count(max_features, "max_features", 1)
-    names = column_names(model, feature_names)
+    check_is_fitted(model)
+    names = column_names(getattr(model, "feature_names_in_", None), model.n_features_in_, feature_names)
     if importances is not None and np.shape(getattr(importances, "importances_se", ())) != (len(names),):
         raise ValueError("importances must be what oob_permutation_importance returned for this model")
-    return _draw_importances(model, names, importances, max_features, *canvas.choose_axes(ax))
+    values = model.feature_importances_ if importances is None else importances.importances_mean
+    return _draw_importances(values, names, importances, max_features, *canvas.choose_axes(ax))
 
 
-def _draw_importances(model: Any, names: list[str], permuted: Any, most: int | None, ax: Any, resize: bool) -> Any:
+def _draw_importances(values: Array, names: list[str], permuted: Any, most: int | None, ax: Any, resize: bool) -> Any:
     from . import canvas
 
-    values = model.feature_importances_ if permuted is None else permuted.importances_mean
     order = np.argsort(-values, kind="stable")[:most]
     earlier_texts, values = len(ax.texts), values[order]
     canvas.draw_bars([names[column] for column in order], values, ax, resize)
@@ -102,7 +108,7 @@ def _as_file(draw: Callable[[Any], Any], kind: str, what: str, other_kinds: str)
     return file.getvalue()
 
 
-def picture(model: Any, max_depth: int | None, kind: str) -> bytes:
+def picture(model: Ensemble, max_depth: int | None, kind: str) -> bytes:
     """The tree in colour, at its own size."""
     from . import canvas
 
@@ -110,12 +116,12 @@ def picture(model: Any, max_depth: int | None, kind: str) -> bytes:
     return _as_file(lambda ax: canvas.draw_tree(drawing, max_depth, True, ax, None, True), kind, "a tree", ".dot, .txt")
 
 
-def importances_picture(model: Any, kind: str) -> bytes:
-    draw = partial(_draw_importances, model, column_names(model), None, MOST_BARS, resize=True)
+def importances_picture(values: Array, names: list[str], kind: str) -> bytes:
+    draw = partial(_draw_importances, values, names, None, MOST_BARS, resize=True)
     return _as_file(draw, kind, "importances", ".txt, .csv, .parquet")
 
 
-def notebook_picture(model: Any) -> dict[str, str]:
+def notebook_picture(model: Ensemble) -> dict[str, str]:
     """By MIME type. Notebooks prefer HTML, so without its own they would show scikit-learn's parameters."""
     svg = picture(model, None, "svg")
     image = f'<img alt="a decision tree" src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}">'

@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_scalar
-from sklearn.utils.validation import check_is_fitted
 
-from ..estimators.contribution import Contribution
 from ..kernels.contract import Array
-from ..model.tree import Tree
+from ..model.ensemble import Ensemble, Membership
 from .wording import UNNAMED, Condition, Wording, number, plain
 
 Path = dict[int, Condition]  # by column: all that the way to a node asks of it
@@ -30,45 +28,47 @@ def given_names(names: Any, count: int, argument: str) -> list[str]:
     return listed
 
 
-def column_names(model: Any, feature_names: Any = None, unnamed: str = UNNAMED) -> list[str]:
-    """Those given, else the model's, else `unnamed` with each column's number."""
-    check_is_fitted(model)
+def column_names(known: Any, count: int, feature_names: Any = None, unnamed: str = UNNAMED) -> list[str]:
+    """Those given, else the `known` ones, else `unnamed` with each column's number."""
     if feature_names is None:
-        feature_names = getattr(model, "feature_names_in_", [unnamed.format(c) for c in range(model.n_features_in_)])
-    return given_names(feature_names, model.n_features_in_, "feature_names")
+        feature_names = [unnamed.format(column) for column in range(count)] if known is None else known
+    return given_names(feature_names, count, "feature_names")
 
 
-def _raw_prediction(contribution: Contribution, class_names: Any) -> str:
+def _raw_prediction(membership: Membership, class_names: Any) -> str:
     """In words, what the leaves of a booster's tree add to."""
-    if contribution.classes is None:
-        return "the logarithm of the prediction" if contribution.logarithmic else "the prediction"
-    labels = contribution.classes if class_names is None else class_names
-    names = given_names(labels, len(contribution.classes), "class_names")
-    return f"the log odds of {names[1]}" if len(names) == 2 else f"the logit of {names[contribution.output]}"
+    if membership.classes is None:
+        return "the logarithm of the prediction" if membership.logarithmic else "the prediction"
+    labels = membership.classes if class_names is None else class_names
+    names = given_names(labels, len(membership.classes), "class_names")
+    return f"the log odds of {names[1]}" if len(names) == 2 else f"the logit of {names[membership.output]}"
 
 
 class Reading:
     def __init__(
-        self, model: Any, feature_names: Any, class_names: Any, decimals: int | None, unnamed: str, padded: bool = False
+        self,
+        model: Ensemble,
+        feature_names: Any,
+        class_names: Any,
+        decimals: int | None,
+        unnamed: str,
+        padded: bool = False,
     ) -> None:
-        check_is_fitted(model)
-        if not isinstance(getattr(model, "tree_", None), Tree):
-            first = "0, 0" if isinstance(getattr(model, "estimators_", None), np.ndarray) else "0"
-            advice = f"; pass one of its trees, such as model.estimators_[{first}]" * hasattr(model, "estimators_")
-            package, kind = type(model).__module__.partition(".")[0], type(model).__name__
-            raise TypeError(f"{package}'s {kind} is not one of arraytree's single trees{advice}")
-        model._check_trees()
-        self.tree: Tree = model.tree_
-        self.words = Wording(model._schema, column_names(model, feature_names, unnamed), decimals, padded)
-        self.classes: list[str] = []
+        """Of a single tree."""
+        [self.tree], schema, membership = model.trees, model.schema, model.membership
+        names = column_names(schema.names, len(schema.kinds), feature_names, unnamed)
+        self.words = Wording(schema, names, decimals, padded)
         class_names = None if isinstance(class_names, bool) else class_names
-        contribution: Contribution | None = getattr(model, "_contribution", None)
-        self.rate = contribution.rate if contribution else 1.0
-        # Only a booster's tree has this. Its weights are hessians, and its impurities say nothing of the target.
-        self.adds_to = _raw_prediction(contribution, class_names) if contribution else None
+        self.rate = 1.0
+        self.adds_to: str | None = (
+            None  # in a booster's tree, whose weights are hessians and whose impurities say nothing
+        )
+        if membership and membership.rate is not None:
+            self.rate, self.adds_to = membership.rate, _raw_prediction(membership, class_names)
+        self.classes: list[str] = []
         if self.tree.has_classes:
-            # A forest's trees predict the numbers of the classes, but are read by their labels.
-            labels = getattr(model, "_labels", model.classes_) if class_names is None else class_names
+            labels = (membership or model).classes  # a forest's tree predicts their numbers, but is read by the labels
+            labels = labels if class_names is None else class_names
             self.classes = given_names(labels, self.tree.max_n_classes, "class_names")
 
     def children(self, node: int) -> range:

@@ -11,38 +11,33 @@ import numpy as np
 from ..data.inputs import predict_table, recognise
 from ..data.tables import readable_by
 from ..devices import cpu_backend
-from ..estimators.base import TreeModel
-from ..estimators.booster import Boosting
 from ..kernels.contract import Array, Table
 from ..kernels.cpu.predict import by_tiles
 from ..kernels.cpu.tile import Tile
 from ..kernels.host.shapley import BLOCK, explain_tile, make_scratch
 from ..kernels.threads import PerThread
 from ..machine import require_memory
-from ..model.tree import Tree
-from .fitted import trees_of
-from .shapley_passes import HEADROOM, TASK_VISITS, Pass, TreeGroup, plan_shares
+from ..model.ensemble import BOOSTER, Ensemble, HoldsEnsemble
+from .fitted import ensemble_to_explain
+from .shapley_passes import HEADROOM, TASK_VISITS, Pass, TreeGroup, group_trees
 
 # Laying trees out takes as long as explaining a hundred rows, and about 70 bytes a node.
 KEPT_NODES = 1 << 20  # a model with up to this many keeps its layout for the next call
-_kept: WeakKeyDictionary[Any, tuple[list[Tree], list[TreeGroup]]] = (
-    WeakKeyDictionary()
-)  # by `_packing`, new at each fit
+_kept: WeakKeyDictionary[Ensemble, list[TreeGroup]] = WeakKeyDictionary()
 
 
-def _shares(model: Any, trees: list[Tree], slots: int) -> Iterable[TreeGroup]:
-    last = _kept.get(model._packing)
-    if last is not None and last[0] == trees:  # users may edit `estimators_`
-        return last[1]
-    if isinstance(model, Boosting):
-        rates, outputs = np.repeat(model._rates, slots), np.arange(len(trees)) % slots
+def _tree_groups(model: Ensemble) -> Iterable[TreeGroup]:
+    if model in _kept:
+        return _kept[model]
+    count = len(model.trees)
+    if model.kind == BOOSTER:
+        rates, outputs = np.array(model.tree_rates), np.arange(count) % model.outputs
     else:
-        rates, outputs = np.full(len(trees), 1 / len(trees)), np.zeros(len(trees), np.int64)
-    shares: Iterable[TreeGroup] = plan_shares(trees, rates, outputs, slots)
-    if sum(tree.node_count for tree in trees) <= KEPT_NODES:
-        shares = list(shares)
-        _kept[model._packing] = trees, shares
-    return shares
+        rates, outputs = np.full(count, 1 / count), np.zeros(count, np.int64)
+    groups: Iterable[TreeGroup] = group_trees(model.trees, rates, outputs, model.outputs)
+    if sum(tree.node_count for tree in model.trees) <= KEPT_NODES:
+        groups = _kept[model] = list(groups)
+    return groups
 
 
 def _add_pass(own: Pass, table: Table, values: Array, threads: int) -> None:
@@ -56,25 +51,28 @@ def _add_pass(own: Pass, table: Table, values: Array, threads: int) -> None:
     by_tiles(table, walks, on_tile, BLOCK * max(1, TASK_VISITS // own.visits), threads)
 
 
-def shap_values(model: Any, X: Any) -> tuple[Array, Any]:
+def shap_values(model: HoldsEnsemble, X: Any) -> tuple[Array, Any]:
     """Exact path-dependent SHAP values, as `(values, base)`. They are computed on the CPU, and returned on the host.
 
     `base + values.sum(axis=1)` is `predict_proba` for a tree or forest of classes, the margin for a booster, and
     otherwise `predict`. Where that is one number a row, `values` is [rows, columns] and `base` a float. Otherwise they
     are [rows, columns, classes] and [classes]. The columns are the model's, in its order.
     """
-    trees = trees_of(model, TreeModel, "shap_values takes one of arraytree's estimators")
-    backend = cpu_backend(model.n_jobs)
-    table = readable_by(backend, predict_table(recognise(X), model._schema, type(model).__name__))
-    baseline = model._baseline if isinstance(model, Boosting) else np.zeros(trees[0].max_n_classes)
+    return explain_rows(ensemble_to_explain(model, "shap_values takes one of arraytree's estimators"), X, model.n_jobs)
+
+
+def explain_rows(model: Ensemble, X: Any, n_jobs: int | None) -> tuple[Array, Any]:
+    trees, backend = model.trees, cpu_backend(n_jobs)
+    table = readable_by(backend, predict_table(recognise(X), model.schema, model.name))
+    baseline = model.baseline if model.kind == BOOSTER else np.zeros(model.outputs)
     shape = (*table.shape, len(baseline))
     what = f"the SHAP values of {shape[0]:,} rows, {shape[1]:,} columns and {shape[2]:,} outputs"
     require_memory(8 * math.prod(shape), what, "explain fewer rows at a time")
 
     values, base = np.zeros(shape), np.zeros(len(baseline))
-    for share in _shares(model, trees, len(base)):
-        base += share.base
-        for own in share.passes:
+    for group in _tree_groups(model):
+        base += group.base
+        for own in group.passes:
             _add_pass(own, table, values, backend.threads)
     values *= HEADROOM
     base = base * HEADROOM + baseline

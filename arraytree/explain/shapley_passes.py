@@ -105,7 +105,7 @@ def _share(trees: list[Tree], rates: Array, outputs: Array, slot_count: int) -> 
     return TreeGroup(base, [Pass(branches, paths, plan, sweeps[own], int(visits[own].sum())) for own in batches])
 
 
-def plan_shares(trees: list[Tree], rates: Array, outputs: Array, slots: int) -> Iterator[TreeGroup]:
+def group_trees(trees: list[Tree], rates: Array, outputs: Array, slots: int) -> Iterator[TreeGroup]:
     """A tree counts by its rate, and one of numbers adds to its output. Of two classes, the first gets no passes."""
     for own in _batches(np.array([tree.node_count for tree in trees]), GROVE_NODES):
         yield _share(trees[own], rates[own], outputs[own], slots)

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 
+from ..model.ensemble import HoldsEnsemble
+from .fitted import HoldsTree, single_tree_of
 from .reading import Reading, check_count
 from .wording import counted, number, plain
 
@@ -28,7 +30,7 @@ def _leaf(reading: Reading, node: int, show_weights: bool) -> str:
 
 
 def export_text(
-    decision_tree: Any,
+    decision_tree: HoldsTree,
     *,
     feature_names: Any = None,
     class_names: Any = None,
@@ -46,9 +48,10 @@ def export_text(
     check_count(max_depth, "max_depth")
     check_count(decimals, "decimals")
     check_count(spacing, "spacing", 1, optional=False)
-    reading = Reading(decision_tree, feature_names, class_names, decimals, "feature_{}", padded=True)
+    reading = Reading(single_tree_of(decision_tree), feature_names, class_names, decimals, "feature_{}", padded=True)
     if X is not None:
-        passed, index = decision_tree.decision_path(X).tocsc(), X.index if is_pandas_dataframe(X) else None
+        passed = decision_tree.decision_path(X).tocsc()
+        index = X.index if is_pandas_dataframe(X) else None
         labels = range(passed.shape[0]) if index is None else index.tolist()
 
     def rows(node: int) -> str:
@@ -70,7 +73,7 @@ def export_text(
 
 
 def export_rules(
-    decision_tree: Any, *, feature_names: Any = None, class_names: Any = None, decimals: int | None = None
+    decision_tree: HoldsEnsemble, *, feature_names: Any = None, class_names: Any = None, decimals: int | None = None
 ) -> str:
     """One if-then rule a line, for each leaf, with one condition for each column on the way to it.
 
@@ -79,7 +82,7 @@ def export_rules(
     the prediction, and its support is a number of rows. `decimals=None` gives seven digits.
     """
     check_count(decimals, "decimals")
-    reading = Reading(decision_tree, feature_names, class_names, decimals, "feature_{}")
+    reading = Reading(single_tree_of(decision_tree), feature_names, class_names, decimals, "feature_{}")
     tree, words, lines = reading.tree, reading.words, []
     supports = tree.n_node_samples if reading.adds_to else tree.weighted_n_node_samples
     deviations = np.zeros(tree.node_count)

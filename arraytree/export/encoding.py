@@ -8,17 +8,18 @@ from ..data.inputs import predict_table, recognise
 from ..data.schema import UNUSED, Schema
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array
-from .ensemble import fitted_schema
+from ..model.ensemble import HoldsEnsemble
+from .exported import ensemble_to_export
 
 EXACT_INTEGERS = 2**53  # from here on, two integers may be one float64
 
 
-def encode(model: Any, X: Any) -> Array:
+def encode(model: HoldsEnsemble, X: Any) -> Array:
     """X as float64 [rows, the model's columns], which Treelite and the JSON export take.
 
     A category is its code, a date, time or duration its microseconds, and a missing value or an unseen category NaN.
     """
-    schema = fitted_schema(model)
+    schema = ensemble_to_export(model).schema
     table = predict_table(recognise(X), schema, type(model).__name__)
     return np.array(to_host(table.tile(slice(None), slice(None))), np.float64, order="C")
 

@@ -6,22 +6,23 @@ from typing import Any
 import numpy as np
 
 from ..kernels.contract import Array
+from ..model.ensemble import HoldsEnsemble
 from ..model.tagged_json import tagged
 from .binary import BinaryTree
-from .ensemble import Ensemble
+from .exported import Exported, ensemble_to_export
 from .naming import column_names
 
 LAYOUT_VERSION = 1
 
 
-def describe(ensemble: Ensemble) -> dict[str, Any]:
+def describe(exported: Exported) -> dict[str, Any]:
     """What a reader needs to encode a table and to name the classes."""
-    schema = ensemble.schema
+    schema = exported.schema
     columns = [
         {"name": name, "kind": schema.kinds[column], "categories": tagged(schema.categories.get(column))}
         for column, name in enumerate(column_names(schema))
     ]
-    return {"estimator": ensemble.name, "columns": columns, "classes": tagged(ensemble.labels)}
+    return {"estimator": exported.name, "columns": columns, "classes": tagged(exported.labels)}
 
 
 def _at(nodes: Array, items: Array) -> list[Any]:
@@ -43,19 +44,19 @@ def _tree(score: int, tree: BinaryTree) -> dict[str, Any]:
     }
 
 
-def to_json(model: Any, *, assume_known: bool = False) -> str:
+def to_json(model: HoldsEnsemble, *, assume_known: bool = False) -> str:
     """The model as strict JSON, with every tree as flat lists of binary splits.
 
     `assume_known` exports C4.5 for rows without unknown values.
     """
-    ensemble = Ensemble(model, assume_known)
+    exported = Exported(ensemble_to_export(model), assume_known)
     document = {
         "version": LAYOUT_VERSION,
-        **describe(ensemble),
-        "divisor": ensemble.divisor,
-        "baseline": ensemble.baseline.tolist(),
-        "link": ensemble.link,
-        "tie": ensemble.tie,
-        "trees": [_tree(*pair) for pair in ensemble.trees()],
+        **describe(exported),
+        "divisor": exported.divisor,
+        "baseline": exported.baseline.tolist(),
+        "link": exported.link,
+        "tie": exported.tie,
+        "trees": [_tree(*pair) for pair in exported.trees()],
     }
     return json.dumps(document, allow_nan=False, separators=(",", ":"))

@@ -8,8 +8,9 @@ import numpy as np
 from ..data.float_keys import float_keys
 from ..data.schema import BOOLEAN, NUMBER, Schema
 from ..kernels.contract import Array
+from ..model.ensemble import HoldsEnsemble
 from .encoding import encode, value_type
-from .ensemble import fitted_schema
+from .exported import ensemble_to_export
 from .naming import Names, column_names
 from .onnx_graph import ML, Graph
 
@@ -71,9 +72,9 @@ def read_columns(graph: Graph, schema: Schema) -> str:
     return graph.apply("Concat", *columns, axis=1)
 
 
-def onnx_inputs(model: Any, X: Any) -> dict[str, Array]:
+def onnx_inputs(model: HoldsEnsemble, X: Any) -> dict[str, Array]:
     """X as the inputs of `to_onnx(model)`, by name and in the types that it declares."""
-    schema, matrix = fitted_schema(model), encode(model, X)
+    schema, matrix = ensemble_to_export(model).schema, encode(model, X)
     if _takes_matrix(schema):
         return {MATRIX: matrix}
     inputs = {}

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .ensemble import EXP, IDENTITY, LEAST_MARGIN, LOGISTIC, MOST_MARGIN, Ensemble
+from ..kernels.objectives.objective import Link
+from ..model.ensemble import HoldsEnsemble
+from .exported import LEAST_MARGIN, MOST_MARGIN, Exported, ensemble_to_export
 from .naming import PREDICTION, Names
 from .onnx_columns import input_names, read_columns
 from .onnx_graph import Graph
@@ -14,46 +16,46 @@ from .onnx_trees import add_trees
 MOST_DEPTH = 10_000
 
 
-def _predict_number(graph: Graph, scores: str, link: str) -> None:
-    if link == EXP:
+def _predict_number(graph: Graph, scores: str, link: Link) -> None:
+    if link == Link.EXP:
         clipped = graph.apply("Clip", scores, graph.constant(LEAST_MARGIN), graph.constant(MOST_MARGIN))
         scores = graph.apply("Exp", clipped)
     graph.output(PREDICTION, graph.apply("Squeeze", scores, graph.constant([1])), np.float64)
 
 
-def _predict_class(graph: Graph, scores: str, ensemble: Ensemble, labels: list[Any]) -> None:
-    if ensemble.link == LOGISTIC:
+def _predict_class(graph: Graph, scores: str, exported: Exported, labels: list[Any]) -> None:
+    if exported.link == Link.LOGISTIC:
         scores = graph.apply("Pad", scores, graph.constant([0, 1, 0, 0]))
     ranked = scores
-    if ensemble.tie:
-        least = graph.apply("Sub", graph.apply("ReduceMax", scores, graph.constant([1])), graph.constant(ensemble.tie))
+    if exported.tie:
+        least = graph.apply("Sub", graph.apply("ReduceMax", scores, graph.constant([1])), graph.constant(exported.tie))
         ranked = graph.cast(graph.apply("GreaterOrEqual", scores, least), np.float64)
     classes = np.array(labels, object if isinstance(labels[0], str) else None)
     winners = graph.apply("ArgMax", ranked, axis=1, keepdims=0)
     graph.output("label", graph.apply("Gather", graph.constant(classes), winners), classes.dtype)
-    chances = scores if ensemble.link == IDENTITY else graph.apply("Softmax", scores, axis=1)
+    chances = scores if exported.link == Link.IDENTITY else graph.apply("Softmax", scores, axis=1)
     graph.output("probabilities", chances, np.float64, len(labels))
 
 
-def to_onnx(model: Any, *, assume_known: bool = False) -> Any:
+def to_onnx(model: HoldsEnsemble, *, assume_known: bool = False) -> Any:
     """The model as an `onnx.ModelProto` in float64, which takes the columns that it was fitted with.
 
     It gives `label` and `probabilities`, or `prediction`. `assume_known` exports C4.5 for rows without unknown values.
     """
-    ensemble = Ensemble(model, assume_known)
-    if (depth := max(tree.max_depth for tree in model._trees())) > MOST_DEPTH:
+    exported = Exported(ensemble_to_export(model), assume_known)
+    if exported.depth > MOST_DEPTH:
         raise ValueError(
-            f"this model has a tree of depth {depth:,}, and onnxruntime crashes on one far over {MOST_DEPTH:,}; "
-            "set max_depth, or export it to Treelite, SQL or JSON"
+            f"this model has a tree of depth {exported.depth:,}, and onnxruntime crashes on one far over "
+            f"{MOST_DEPTH:,}; set max_depth, or export it to Treelite, SQL or JSON"
         )
-    graph = Graph(Names(input_names(ensemble.schema)))
-    scores = add_trees(graph, read_columns(graph, ensemble.schema), ensemble)
-    if ensemble.boosted:
-        scores = graph.apply("Add", scores, graph.constant(ensemble.baseline))
+    graph = Graph(Names(input_names(exported.schema)))
+    scores = add_trees(graph, read_columns(graph, exported.schema), exported)
+    if exported.boosted:
+        scores = graph.apply("Add", scores, graph.constant(exported.baseline))
     else:
-        scores = graph.apply("Div", scores, graph.constant(float(ensemble.divisor)))
-    if ensemble.labels:
-        _predict_class(graph, scores, ensemble, ensemble.labels)
+        scores = graph.apply("Div", scores, graph.constant(float(exported.divisor)))
+    if exported.labels:
+        _predict_class(graph, scores, exported, exported.labels)
     else:
-        _predict_number(graph, scores, ensemble.link)
-    return graph.model(ensemble.name)
+        _predict_number(graph, scores, exported.link)
+    return graph.model(exported.name)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..kernels.contract import Array
 from .binary import BinaryTree
-from .ensemble import Ensemble
+from .exported import Exported
 from .onnx_columns import FIRST_CODE
 from .onnx_graph import ML, Graph
 
@@ -72,7 +72,7 @@ def _tree_ensemble(graph: Graph, matrix: str, trees: Iterable[tuple[int, BinaryT
     return graph.apply("TreeEnsemble", matrix, domain=ML, n_targets=targets, **attributes)
 
 
-def _class_sums(graph: Graph, matrix: str, ensemble: Ensemble) -> str:
+def _class_sums(graph: Graph, matrix: str, exported: Exported) -> str:
     """A leaf of TreeEnsemble holds one number, so it holds its row in a table of class fractions.
 
     A Scan adds those rows in the model's order, on which a tie between classes depends.
@@ -81,27 +81,27 @@ def _class_sums(graph: Graph, matrix: str, ensemble: Ensemble) -> str:
 
     def numbered() -> Iterator[tuple[int, BinaryTree]]:
         first = 0
-        for number, (_, tree) in enumerate(ensemble.trees()):
+        for number, (_, tree) in enumerate(exported.trees()):
             distinct, rows = tree.distinct_values()
             yield number, tree._replace(values=(first + rows[:, None]).astype(np.float64))
             table.append(distinct)
             first += len(distinct)
 
-    rows = graph.cast(_tree_ensemble(graph, matrix, numbered(), ensemble.count), np.int64)
+    rows = graph.cast(_tree_ensemble(graph, matrix, numbered(), exported.count), np.int64)
     fractions = graph.constant(np.concatenate(table))
-    if ensemble.count == 1:
+    if exported.count == 1:
         return graph.apply("Gather", fractions, graph.apply("Squeeze", rows, graph.constant([1])))
     body = Graph(graph.names)
-    sums, row = body.input(body.names.new("sums"), np.float64, ensemble.width), body.names.new("row")
+    sums, row = body.input(body.names.new("sums"), np.float64, exported.width), body.names.new("row")
     added = body.apply("Add", sums, body.apply("Gather", fractions, body.input(row, np.int64)))
-    body.output("next_sums", added, np.float64, ensemble.width)
-    shape = graph.apply("Concat", graph.apply("Shape", matrix, end=1), graph.constant([ensemble.width]), axis=0)
+    body.output("next_sums", added, np.float64, exported.width)
+    shape = graph.apply("Concat", graph.apply("Shape", matrix, end=1), graph.constant([exported.width]), axis=0)
     zeros = graph.apply("ConstantOfShape", shape, value=graph.tensor([0.0]))
     return graph.apply("Scan", zeros, graph.apply("Transpose", rows), body=body.finish("add_tree"), num_scan_inputs=1)
 
 
-def add_trees(graph: Graph, matrix: str, ensemble: Ensemble) -> str:
+def add_trees(graph: Graph, matrix: str, exported: Exported) -> str:
     """[rows, scores]: the sums of each row's leaves."""
-    if ensemble.width > 1:
-        return _class_sums(graph, matrix, ensemble)
-    return _tree_ensemble(graph, matrix, ensemble.trees(), ensemble.scores)
+    if exported.width > 1:
+        return _class_sums(graph, matrix, exported)
+    return _tree_ensemble(graph, matrix, exported.trees(), exported.scores)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
+from ..kernels.objectives.objective import Link
 from ..kernels.threads import slices
+from ..model.ensemble import HoldsEnsemble
 from .binary import BinaryTree
-from .ensemble import EXP, IDENTITY, LEAST_MARGIN, LOGISTIC, MOST_MARGIN, Ensemble
+from .exported import LEAST_MARGIN, MOST_MARGIN, Exported, ensemble_to_export
 from .naming import PREDICTION, Names, column_names
 from .sql_cases import column_alias, lookup, tree_case
 from .sql_columns import read_column
@@ -29,21 +30,21 @@ def _listed(names: str | Iterable[str], argument: str) -> list[str]:
     return list(map(str, listed))
 
 
-def _read_columns(ensemble: Ensemble, dialect: str | None) -> dict[str, str]:
+def _read_columns(exported: Exported, dialect: str | None) -> dict[str, str]:
     """The columns that a split tests. A name comes with its table's, or SQLite would take a wrong one for text."""
     codes: dict[int, set[int]] = {}
-    for _, tree in ensemble.trees():
+    for _, tree in exported.trees():
         owners = np.repeat(tree.feature, np.diff(tree.code_offsets))
         for column in np.unique(tree.feature[~tree.is_leaf]).tolist():
             codes.setdefault(column, set()).update(tree.codes[owners == column].tolist())
-    names, columns = column_names(ensemble.schema), {}
+    names, columns = column_names(exported.schema), {}
     spellings = {folded(name): name for name in names}
     for column in sorted(codes):
         twins = [name for name in names if folded(name) == folded(names[column])] if len(spellings) < len(names) else []
         if twins[1:]:
             raise ValueError(f"SQL takes the columns {twins[0]!r} and {twins[1]!r} for one; rename one and fit again")
         cell = f"{SOURCE}.{identifier(names[column])}"
-        columns[column_alias(column)] = read_column(cell, ensemble.schema, column, sorted(codes[column]), dialect)
+        columns[column_alias(column)] = read_column(cell, exported.schema, column, sorted(codes[column]), dialect)
     return columns
 
 
@@ -58,28 +59,28 @@ def _walk(tree: BinaryTree, name: str, veiled: bool) -> tuple[str, list[str]]:
     return tree_case(tree, list(map(str, numbers.tolist())), veiled), [lookup(name, own) for own in distinct.T.tolist()]
 
 
-def _trees_a_step(ensemble: Ensemble) -> int:
-    if ensemble.width == 1:
-        return min(TERMS * ensemble.scores, STEP_TREES)
-    return min(max(LOOKUP_TERMS, 4 * ensemble.count // MOST_STEPS), TERMS)  # a huge forest must save steps
+def _trees_a_step(exported: Exported) -> int:
+    if exported.width == 1:
+        return min(TERMS * exported.scores, STEP_TREES)
+    return min(max(LOOKUP_TERMS, 4 * exported.count // MOST_STEPS), TERMS)  # a huge forest must save steps
 
 
-def _add_trees(steps: Steps, ensemble: Ensemble, kept: list[str], columns: list[str], veiled: bool) -> list[str]:
+def _add_trees(steps: Steps, exported: Exported, kept: list[str], columns: list[str], veiled: bool) -> list[str]:
     """Returns the names of the scores. Their terms come in the model's order, so they round as its own do."""
-    trees, sums = ensemble.trees(), list[str]()
-    for batch in slices(ensemble.count, _trees_a_step(ensemble)):
-        cases, terms = {}, [sums[score : score + 1] for score in range(ensemble.scores)]
+    trees, sums = exported.trees(), list[str]()
+    for batch in slices(exported.count, _trees_a_step(exported)):
+        cases, terms = {}, [sums[score : score + 1] for score in range(exported.scores)]
         for number, (score, tree) in enumerate(islice(trees, batch.stop - batch.start), batch.start):
             cases[f"tree{number}"], added = _walk(tree, f"tree{number}", veiled)
             for own, term in zip(terms[score:], added, strict=False):
                 own.append(term)
         totals, carried = ["\n+ ".join(own) or "0e0" for own in terms], kept
-        if batch.stop < ensemble.count:
+        if batch.stop < exported.count:
             carried = kept + columns
-        elif ensemble.boosted:
-            totals = [f"{total}\n+ {double(base)}" for total, base in zip(totals, ensemble.baseline, strict=True)]
-        elif ensemble.divisor > 1:
-            totals = [f"({total}) / {double(ensemble.divisor)}" for total in totals]
+        elif exported.boosted:
+            totals = [f"{total}\n+ {double(base)}" for total, base in zip(totals, exported.baseline, strict=True)]
+        elif exported.divisor > 1:
+            totals = [f"({total}) / {double(exported.divisor)}" for total in totals]
         steps.add(carried + sums, cases)
         sums = steps.add(carried, {f"sum{batch.stop}_{score}": total for score, total in enumerate(totals)})
     return sums
@@ -95,16 +96,16 @@ def _highest(values: list[str]) -> str:
 
 
 def _classify(
-    steps: Steps, ensemble: Ensemble, kept: list[str], sums: list[str], labels: list[str]
+    steps: Steps, exported: Exported, kept: list[str], sums: list[str], labels: list[str]
 ) -> tuple[str, list[str]]:
     """The label, and each class's probability."""
-    best = scores = ["0e0", *sums] if ensemble.link == LOGISTIC else sums
+    best = scores = ["0e0", *sums] if exported.link == Link.LOGISTIC else sums
     while len(best) > 1:
         groups = enumerate(slices(len(best), RIVALS))
         best = steps.add(kept + sums, {f"best{len(best)}_{number}": _highest(best[own]) for number, own in groups})
-    least = f"{best[0]} - {double(ensemble.tie)}" if ensemble.tie else best[0]
+    least = f"{best[0]} - {double(exported.tie)}" if exported.tie else best[0]
     whens = "".join(f"\n  WHEN {score} >= {least} THEN {label}" for score, label in zip(scores, labels, strict=True))
-    if ensemble.link == IDENTITY:
+    if exported.link == Link.IDENTITY:
         return f"CASE{whens} END", scores
     powers = {f"odds{number}": f"exp({score} - {best[0]})" for number, score in enumerate(scores)}
     label, *odds = steps.add(kept, {"winner": f"CASE{whens} END"} | powers)
@@ -113,14 +114,14 @@ def _classify(
     return label, [f"{own} / {total}" for own in odds]
 
 
-def _number(score: str, link: str) -> str:
+def _number(score: str, link: Link) -> str:
     least, most = double(LEAST_MARGIN), double(MOST_MARGIN)
     clipped = f"CASE WHEN {score} < {least} THEN {least} WHEN {score} > {most} THEN {most} ELSE {score} END"
-    return f"exp({clipped})" if link == EXP else score
+    return f"exp({clipped})" if link == Link.EXP else score
 
 
 def to_sql(
-    model: Any,
+    model: HoldsEnsemble,
     table: str | Sequence[str],
     *,
     keep: str | Iterable[str] = (),
@@ -134,22 +135,23 @@ def to_sql(
     """
     if dialect is not None and dialect not in DIALECTS:
         raise ValueError(f"dialect must be 'sqlite', 'duckdb', or None for both; got {dialect!r}")
-    ensemble, parts, keep = Ensemble(model, assume_known), _listed(table, "table"), _listed(keep, "keep")
+    exported = Exported(ensemble_to_export(model), assume_known)
+    parts, keep = _listed(table, "table"), _listed(keep, "keep")
     names = Names([], folded)
     outputs = [names.new(PREDICTION)]
-    outputs += [names.new(f"probability_{label}".replace("\0", r"\0")) for label in ensemble.labels or []]
+    outputs += [names.new(f"probability_{label}".replace("\0", r"\0")) for label in exported.labels or []]
     for name in keep:
         if names.new(name) != name:
             raise ValueError(f"keeping {name!r} would give the result two columns of that name; leave it out")
 
     steps = Steps(".".join(map(identifier, parts or [""])), parts, dialect)
     copies = {f"kept{number}": f"{SOURCE}.{identifier(name)}" for number, name in enumerate(keep)}
-    kept, columns = list(copies), _read_columns(ensemble, dialect)
+    kept, columns = list(copies), _read_columns(exported, dialect)
     steps.add([], copies | columns)
-    sums = _add_trees(steps, ensemble, kept, list(columns), dialect != DUCKDB and ensemble.nodes > PLAIN_NODES)
-    if ensemble.labels:
-        label, chances = _classify(steps, ensemble, kept, sums, [literal(own, dialect) for own in ensemble.labels])
+    sums = _add_trees(steps, exported, kept, list(columns), dialect != DUCKDB and exported.nodes > PLAIN_NODES)
+    if exported.labels:
+        label, chances = _classify(steps, exported, kept, sums, [literal(own, dialect) for own in exported.labels])
         results = [label, *chances]
     else:
-        results = [_number(sums[0], ensemble.link)]
+        results = [_number(sums[0], exported.link)]
     return steps.finish(dict(zip(map(identifier, keep + outputs), kept + results, strict=True)))

@@ -5,42 +5,49 @@ from typing import Any
 import numpy as np
 
 from ..kernels.contract import Array
+from ..kernels.objectives.objective import Link
+from ..model.ensemble import HoldsEnsemble
 from .binary import BinaryTree
-from .ensemble import EXP, IDENTITY, LOGISTIC, SOFTMAX, Ensemble
+from .exported import Exported, ensemble_to_export
 from .extra import import_extra
 from .json_text import describe
 
-_POSTPROCESSORS = {IDENTITY: "identity", EXP: "exponential", LOGISTIC: "sigmoid", SOFTMAX: "softmax"}
+_POSTPROCESSORS = {
+    Link.IDENTITY: "identity",
+    Link.EXP: "exponential",
+    Link.LOGISTIC: "sigmoid",
+    Link.SOFTMAX: "softmax",
+}
 # From Treelite's serialization format, version 4.
 _LEAF, _NUMERICAL_TEST, _CATEGORICAL_TEST = range(3)
 _NO_OPERATOR, _LESS_OR_EQUAL = 0, 3
 
 
-def _bare_model(ensemble: Ensemble) -> Any:
+def _bare_model(exported: Exported) -> Any:
     """The model with one leaf for each tree."""
-    api, count, vectors = import_extra("treelite").model_builder, ensemble.count, ensemble.width > 1
-    task = "kRegressor" if not ensemble.labels else "kBinaryClf" if ensemble.scores == 1 else "kMultiClf"
-    classes = [-1] * count if vectors else [number % ensemble.scores for number in range(count)]
+    api, count, vectors = import_extra("treelite").model_builder, exported.count, exported.width > 1
+    task = "kRegressor" if not exported.labels else "kBinaryClf" if exported.scores == 1 else "kMultiClf"
+    classes = [-1] * count if vectors else [number % exported.scores for number in range(count)]
     builder = api.ModelBuilder(
         threshold_type="float64",
         leaf_output_type="float64",
         metadata=api.Metadata(
-            num_feature=len(ensemble.schema.kinds),
+            num_feature=len(exported.schema.kinds),
             task_type=task,
-            average_tree_output=not ensemble.boosted,
+            average_tree_output=not exported.boosted,
             num_target=1,
-            num_class=[ensemble.scores],
-            leaf_vector_shape=(1, ensemble.width),
+            num_class=[exported.scores],
+            leaf_vector_shape=(1, exported.width),
         ),
         tree_annotation=api.TreeAnnotation(num_tree=count, target_id=[0] * count, class_id=classes),
-        postprocessor=api.PostProcessorFunc("identity_multiclass" if vectors else _POSTPROCESSORS[ensemble.link]),
-        base_scores=ensemble.baseline.tolist(),
-        attributes=describe(ensemble),
+        postprocessor=api.PostProcessorFunc("identity_multiclass" if vectors else _POSTPROCESSORS[exported.link]),
+        base_scores=exported.baseline.tolist(),
+        attributes=describe(exported),
     )
     for _ in range(count):
         builder.start_tree()
         builder.start_node(0)
-        builder.leaf([0.0] * ensemble.width if vectors else 0.0)
+        builder.leaf([0.0] * exported.width if vectors else 0.0)
         builder.end_node()
         builder.end_tree()
     return builder.commit()
@@ -75,14 +82,14 @@ def _fields(tree: BinaryTree) -> dict[str, Array]:
     }
 
 
-def to_treelite(model: Any, *, assume_known: bool = False) -> Any:
+def to_treelite(model: HoldsEnsemble, *, assume_known: bool = False) -> Any:
     """The model as a `treelite.Model` in float64, which takes `arraytree.encode(model, X)`.
 
     `assume_known` exports C4.5 for rows without unknown values.
     """
-    ensemble = Ensemble(model, assume_known)
-    result = _bare_model(ensemble)
-    for number, (_, tree) in enumerate(ensemble.trees()):
+    exported = Exported(ensemble_to_export(model), assume_known)
+    result = _bare_model(exported)
+    for number, (_, tree) in enumerate(exported.trees()):
         accessor = result.get_tree_accessor(number)  # it takes whole arrays, where the builder takes a node at a time
         for name, array in _fields(tree).items():
             accessor.set_field(name, array)

@@ -14,6 +14,7 @@ from ..kernels.contract import LEAF, Array
 from ..kernels.host.assemble import TreeArrays
 from ..kernels.host.walk import find_depths, sum_up, sum_up_sparse, trace_paths
 from ..machine import require_memory
+from ..pickling import pickle_as
 from .router import lay_out
 
 NO_CHILD = -1
@@ -32,6 +33,9 @@ def _locked(array: Array) -> Array:
 
 def _derived(compute: Callable[[Any], Array]) -> "cached_property[Array]":
     return cached_property(wraps(compute)(lambda tree: _locked(compute(tree))))
+
+
+pickle_as("tree arrays", TreeArrays, TreeArrays._fields)
 
 
 class Moments(NamedTuple):

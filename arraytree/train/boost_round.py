@@ -1,65 +1,93 @@
-"""One round of boosting: a tree for each output from the level loop, and the steps of its leaves."""
+"""One round of boosting: a tree for each output from the level loop, and the values of its leaves."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from ..data.dataset import Dataset
 from ..kernels.arrays import scaled
-from ..kernels.boosting import EVERY_ROW, QUANTILE, BinnedTrees, Sample
-from ..kernels.contract import LEAF, Array, Backend, Job, Nodes, Round
+from ..kernels.boosting import EVERY_ROW, BinnedTrees, Sample
+from ..kernels.contract import LEAF, Array, Backend, BinnedTable, Job, Nodes, Round
 from ..kernels.host.assemble import TreeArrays, assemble_tree
 from ..kernels.host.binned import lay_out_round, tidy_records
 from ..kernels.host.feature_mask import draw_feature_mask
 from ..kernels.host.merge import NodeStore
 from ..kernels.host.walk import sum_up
+from ..kernels.objectives.objective import LeafRule
 from ..kernels.threads import slices
 from ..model.monotone import clipped
 from ..model.tree import Tree
+from .config import BoostConfig
+from .forest import every_row
 from .grow import ENTRY_BYTES, BestFirst, grow_nodes
-from .losses import LEAST_SHARE, log
+from .ordinal import with_ordinal_subsets
 from .raw_predictions import RawPredictions, joined
+from .split_rules import UNLIMITED, boosting_rule, feature_count, read_monotonic_cst
 
-# A margin that is a logarithm moves no further in a round. Where hessians are tiny, as for a rare class,
+# A raw prediction that is a logarithm moves no further in a round. Where hessians are tiny, as for a rare class,
 # Newton's step would overshoot by far.
 MOST_STEP = 4.0
-DIVERGED = 2.0**128  # a row's loss, where the targets span 1
 _NO_VALUES = np.zeros(3)
 
 
-class BoostParams(NamedTuple):
-    rate: float
-    subsample: float
-    columns: int  # that each tree may split
-    line_search: bool  # a leaf takes the step of least gamma loss, and not Newton's
+def row_sample(seed: int, config: BoostConfig) -> Sample:
+    """The rows of the round that has this seed."""
+    return Sample(~seed, int(config.subsample * EVERY_ROW))
 
-    def sample(self, seed: int) -> Sample:
-        return Sample(~seed, int(self.subsample * EVERY_ROW))
+
+class Splits(NamedTuple):
+    """A round's trees before their leaves have values."""
+
+    trees: list[TreeArrays]
+    layout: BinnedTrees
 
 
 class Grown(NamedTuple):
-    trees: list[Tree]  # a leaf's mean is its step before the rate, and its weight is its hessians' sum
+    trees: list[Tree]  # a leaf's mean is its value before the learning rate, and its weight is its hessians' sum
     layout: BinnedTrees
-    steps: Array  # for each node of the layout, as the margins take them
+    leaf_values: Array  # for each node of the layout, with the learning rate and in the kernels' units
 
 
-class Booster:
-    def __init__(self, backend: Backend, job: Job, descent: RawPredictions, pace: BoostParams) -> None:
-        self.job, self.descent, self.pace, self.workspace = job, descent, pace, backend.start(job)
-        size = max(1, backend.batch_bytes() // (ENTRY_BYTES * job.table.rows))
-        self.batches = slices(descent.loss.outputs, size)
+class RoundGrower:
+    """Grows trees on the gradients of these raw predictions."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        bins: BinnedTable,
+        predictions: RawPredictions,
+        config: BoostConfig,
+        backend: Backend,
+        rows: int,
+        may_split: bool,
+    ) -> None:
+        """`rows` are those of the dataset that have weight."""
+        self.predictions, self.config, self.schema = predictions, config, dataset.schema
+        rule = boosting_rule(config, predictions.units, rows, dataset.total_weight)
+        max_leaves, outputs = min(int(config.max_leaf_nodes or 0), rows + 1), config.objective.outputs
+        self.job = Job(
+            table=bins,
+            targets=predictions.cache.gradients,
+            sampling=every_row(bins.rows),
+            rule=rule if may_split else rule._replace(min_samples_split=UNLIMITED),
+            level_by_level=max_leaves > 0,
+            directions=read_monotonic_cst(config.monotonic_cst, dataset.schema, dataset.classes),
+            max_leaves=max_leaves,
+            outputs=outputs,
+        )
+        self.workspace = backend.start(self.job)
+        self.batches = slices(outputs, max(1, backend.batch_bytes() // (ENTRY_BYTES * bins.rows)))
 
     def _start(self, seed: int) -> Round:
-        descent, outputs = self.descent, self.descent.loss.outputs
-        seeds = np.arange(seed << 16, (seed << 16) + outputs)
-        unused = np.zeros((outputs, self.job.table.columns), np.uint8)
-        if self.pace.columns < self.job.table.columns:
-            draw_feature_mask(seeds, self.pace.columns, unused)
-        return Round(seeds, descent.exponents, descent.slopes.sampled, unused)
+        outputs, columns = self.job.outputs, self.job.table.columns
+        seeds, masked = np.arange(seed << 16, (seed << 16) + outputs), np.zeros((outputs, columns), np.uint8)
+        if (drawn := feature_count(self.config.colsample_bytree, columns)) < columns:
+            draw_feature_mask(seeds, drawn, masked)
+        return Round(seeds, self.predictions.exponents, self.predictions.stats.sampled, masked)
 
-    def _grow(self, start: Round) -> tuple[list[TreeArrays], BinnedTrees]:
-        """The trees' splits."""
-        job, table = self.job, self.job.table
+    def grow_splits(self, seed: int) -> Splits:
+        job, table, start = self.job, self.job.table, self._start(seed)
         shapes: list[TreeArrays] = []
         grown: list[tuple[Nodes, Array]] = []
         for outputs in self.batches:
@@ -75,68 +103,64 @@ class Booster:
                 arrays, order = assemble_tree(nodes, root, job)
                 shapes.append(arrays)
                 grown.append((nodes, order))
-        return shapes, lay_out_round(grown, table)
+        return Splits(shapes, lay_out_round(grown, table))
 
-    def _sum_leaves(self, layout: BinnedTrees, exponents: Array) -> tuple[Array, Array, Array]:
+    def _sum_leaves(self, layout: BinnedTrees) -> tuple[Array, Array, Array]:
         """Each node's rows, gradients and hessians, where it is a leaf."""
-        sums = self.descent.rows.find_leaves(layout, exponents)
-        scales = (
-            np.repeat(exponents, np.diff(layout.roots, append=len(sums)), axis=0) if len(exponents) > 1 else exponents
-        )
+        exponents = self.predictions.exponents
+        sums = self.predictions.cache.find_leaves(layout, exponents)
+        if len(exponents) > 1:
+            exponents = np.repeat(exponents, np.diff(layout.roots, append=len(sums)), axis=0)
         gradients, hessians = joined(sums[:, 1:3]), np.maximum(joined(sums[:, 3:]), 2.0**-62)
-        return sums[:, 0], np.ldexp(gradients, scales[:, 0]), np.ldexp(hessians, scales[:, 1])
+        return sums[:, 0], np.ldexp(gradients, exponents[:, 0]), np.ldexp(hessians, exponents[:, 1])
 
-    def _newton_steps(self, gradients: Array, hessians: Array) -> Array:
-        rule = self.job.rule
-        steps = (np.clip(gradients, -rule.l1, rule.l1) - gradients) / (hessians + rule.l2)
-        if self.pace.line_search:  # Newton's step is 1 - 1 / r, for a mean ratio r of target to prediction
-            steps = -np.array([log(max(1 - step, LEAST_SHARE)) for step in steps.tolist()])
-        most = MOST_STEP / self.pace.rate if self.descent.loss.linked and self.pace.rate else np.inf
-        return np.maximum(np.minimum(steps, most), -most)
+    def _newton_values(self, gradients: Array, hessians: Array) -> Array:
+        rule, objective, rate = self.job.rule, self.config.objective, self.config.learning_rate
+        values = (np.clip(gradients, -rule.l1, rule.l1) - gradients) / (hessians + rule.l2)
+        if objective.line_search and self.config.n_estimators == "auto":
+            values = objective.line_search(values)
+        most = MOST_STEP / rate if objective.logarithmic and rate else np.inf
+        return np.maximum(np.minimum(values, most), -most)
 
-    def _robust_steps(self, layout: BinnedTrees, sample: Sample) -> Array:
-        """A leaf's quantile. For Huber's loss: its median, and the mean of the clipped residuals from there."""
-        descent = self.descent
-        if descent.loss.kind == QUANTILE:
-            return descent.quantiles(descent.loss.parameter, len(layout.nodes))
-        medians = descent.quantiles(0.5, len(layout.nodes))
-        descent.move(medians, sample, keep=False)
-        _, gradients, hessians = self._sum_leaves(layout, descent.exponents)
+    def _values(self, layout: BinnedTrees, sample: Sample, gradients: Array, hessians: Array) -> Array:
+        """For each node, by the objective's LeafRule."""
+        predictions, objective = self.predictions, self.config.objective
+        if objective.leaf_rule == LeafRule.NEWTON:
+            return self._newton_values(gradients, hessians)
+        if objective.leaf_rule == LeafRule.QUANTILE:
+            return predictions.quantiles(objective.alpha, len(layout.nodes))
+        medians = predictions.quantiles(0.5, len(layout.nodes))
+        predictions.update(medians, sample, keep=False)
+        _, gradients, hessians = self._sum_leaves(layout)
         return medians - gradients / hessians
 
-    def _obeying(self, shape: TreeArrays, steps: Array, gradients: Array, hessians: Array) -> Array:
-        """The leaves' steps within the monotonic constraints. All arguments are by node."""
+    def _monotonic(self, shape: TreeArrays, values: Array, gradients: Array, hessians: Array) -> Array:
+        """The leaves' values within the monotonic constraints. All arguments are by node."""
         assert self.job.directions is not None
-        leaves, robust = shape.feature == LEAF, self.descent.loss.robust
-        totals, weights = (steps * hessians if robust else gradients) * leaves, hessians * leaves
+        leaves, newton = shape.feature == LEAF, self.config.objective.leaf_rule == LeafRule.NEWTON
+        totals, weights = (gradients if newton else values * hessians) * leaves, hessians * leaves
         sum_up(shape.children, totals)
         sum_up(shape.children, weights)
-        inner = totals / weights if robust else self._newton_steps(totals, weights)
-        return clipped(shape, self.job.directions, np.where(leaves, steps, inner))
+        inner = self._newton_values(totals, weights) if newton else totals / weights
+        return clipped(shape, self.job.directions, np.where(leaves, values, inner))
 
-    def grow_round(self, seed: int, following: int) -> Grown:
-        """The rows must have been moved with this seed's sample, and are moved with that of the `following` one."""
-        descent, units = self.descent, self.descent.units
-        sample = descent.aim(self.pace.sample(seed))
-        start = self._start(seed)
-        shapes, layout = self._grow(start)
-        rows, gradients, hessians = self._sum_leaves(layout, start.exponents)
-        steps = self._robust_steps(layout, sample) if descent.loss.robust else self._newton_steps(gradients, hessians)
-        if math.isinf(scaled(float(np.abs(steps).max()), units.target)):
+    def fit_leaves(self, splits: Splits, sample: Sample) -> Grown:
+        """Every row walks the trees, and the rows of the round's sample give each leaf its value."""
+        layout, units = splits.layout, self.predictions.units
+        rows, gradients, hessians = self._sum_leaves(layout)
+        values = self._values(layout, sample, gradients, hessians)
+        if math.isinf(scaled(float(np.abs(values).max()), units.target)):
             raise ValueError(
                 "y has values further apart than a float64 can hold, which no step can span; scale it down"
             )
         trees = []
-        for root, shape in zip(layout.roots.tolist(), shapes, strict=True):
+        for root, shape in zip(layout.roots.tolist(), splits.trees, strict=True):
             leaves = root + np.flatnonzero(shape.feature == LEAF)
             if self.job.directions is not None:
                 own = slice(root, root + len(shape.feature))
-                steps[leaves] = self._obeying(shape, steps[own], gradients[own], hessians[own])
-            shape.leaf_rows[:], shape.leaf_means[:] = rows[leaves], np.ldexp(steps[leaves], units.target)
+                values[leaves] = self._monotonic(shape, values[own], gradients[own], hessians[own])
+            shape.leaf_rows[:] = rows[leaves]
+            shape.leaf_means[:] = np.ldexp(values[leaves], units.target)
             shape.leaf_weights[:] = np.maximum(np.ldexp(hessians[leaves], units.weight), 5e-324)
-            trees.append(Tree(shape, self.job.table.columns, 1, "squared_error"))
-        steps *= self.pace.rate
-        descent.move(steps, self.pace.sample(following), sample)
-        if not descent.loss.linked and descent.slopes.largest_loss > DIVERGED:
-            raise ValueError(f"the fit diverges with learning_rate={self.pace.rate:g}; take one of 1 or less")
-        return Grown(trees, layout, steps)
+            trees.append(with_ordinal_subsets(Tree(shape, self.job.table.columns, 1, "squared_error"), self.schema))
+        return Grown(trees, layout, values * self.config.learning_rate)

@@ -6,8 +6,9 @@ from statistics import NormalDist
 import numpy as np
 
 from ..data.batched import over_batches
+from ..data.dataset import Dataset
 from ..kernels.arrays import to_host
-from ..kernels.contract import LEAF, TOLERANCE, Array, Backend, BinnedTable, Job, Table
+from ..kernels.contract import C45, LEAF, TOLERANCE, Array, Backend, BinnedTable, Job, Table
 from ..kernels.host.assemble import TreeArrays
 from ..kernels.host.pessimistic import CLASS_BITS, COUNT, PRUNE, Pessimism, PrunedNodes, list_reachable, send_rows
 from ..kernels.host.walk import sum_up
@@ -16,6 +17,11 @@ from ..machine import require_memory
 from ..model.prune import collapse
 from ..model.router import lay_out
 from ..model.tree import Tree
+from .config import TreeConfig
+from .split_rules import row_count
+
+MANY_VALUED = 0.3  # categories for each unit of weight, from which C4.5 leaves a column out of the average gain
+MOST_WEIGHT = 1e300  # C4.5 works in real weights, and multiplies them by their logarithms
 
 COLLAPSE_SLACK = 1e-3  # a subtree must save more training errors than this
 SKETCH_BYTES = 160  # a node, while it is pruned and numbered anew
@@ -81,6 +87,19 @@ def _arrays(sketch: PrunedNodes, table: BinnedTable, keys: Array, weights: Array
         leaf_weights=weights[items],
         leaf_means=np.empty(0),
         leaf_deviations=np.empty(0),
+    )
+
+
+def c45_job(job: Job, dataset: Dataset, config: TreeConfig) -> Job:
+    """The job with C4.5's rules in the place of CART's limits on rows."""
+    if dataset.total_weight > MOST_WEIGHT:
+        raise ValueError(f"C4.5 counts weights as rows, and these add up to over {MOST_WEIGHT:g}; scale them down")
+    schema, many = dataset.schema, MANY_VALUED * dataset.total_weight - TOLERANCE
+    every_column = sum(len(values) >= many for values in schema.categories.values()) == len(schema.kinds)
+    return job._replace(
+        targets=job.targets._replace(weights=np.ones(dataset.rows) if dataset.weights is None else dataset.weights),
+        rule=job.rule._replace(min_samples_split=2, min_samples_leaf=1),
+        c45=C45(float(row_count(config.min_samples_leaf, dataset.rows)), np.inf if every_column else many),
     )
 
 

@@ -54,7 +54,7 @@ class CpuBackend:
     def start(self, job: Job) -> Workspace:
         return CpuWorkspace(job, self.threads, self.tuning)
 
-    def margins(self, rows: BoostingRows) -> PredictionCache:
+    def prediction_cache(self, rows: BoostingRows) -> PredictionCache:
         return CpuPredictionCache(rows, self.threads, self.tuning)
 
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:

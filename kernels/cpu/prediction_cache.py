@@ -14,8 +14,9 @@ from ..contract import Array, BinnedTable, Gradients
 from ..intrinsics import add_words, keep_scalar, pointers, prefetch_far
 from ..jit import inline, kernel
 from ..lanes import SWEPT_ROWS
+from ..objectives import OBJECTIVES
 from ..plan import LEAF_WORDS, count_shift
-from .gradients import CHUNK_ROWS, PartialStats, RowArrays, update_gradients
+from .gradients import CHUNK_ROWS, PartialStats, RowArrays
 from .leaf import halves
 from .records import Tuning
 from .statistics import fixed_weight
@@ -92,27 +93,28 @@ def count_digits(whole_rows: RowArrays, whole_digits: Digits, start: int, stop: 
 
 
 class CpuPredictionCache:
-    def __init__(self, boosted: BoostingRows, thread_count: int, tuning: Tuning) -> None:
-        count, outputs, size = boosted.table.rows, boosted.outputs, boosted.table.rows * boosted.outputs
-        self.table, self.block, self.threads = boosted.table, boosted.block, thread_count
+    def __init__(self, given: BoostingRows, thread_count: int, tuning: Tuning) -> None:
+        count, outputs, size = given.table.rows, given.outputs, given.table.rows * given.outputs
+        self.table, self.block, self.threads = given.table, given.block, thread_count
+        self.objective = OBJECTIVES[given.objective]
         self.level_rules = tuning.level_rules
-        margins = np.zeros(size) if boosted.margins is None else to_host(boosted.margins).T.flatten()
-        weights = boosted.weights, len(boosted.weights) > 0
+        margins = np.zeros(size) if given.margins is None else to_host(given.margins).T.flatten()
+        weights = given.weights, len(given.weights) > 0
         self.gradients = Gradients(np.empty(size), np.empty(size), 1, count_shift(count))
         self.rows = RowArrays(
-            count, outputs, boosted.targets, *weights, margins, np.zeros(size, np.uint32), *self.gradients[:2]
+            count, outputs, given.targets, *weights, margins, np.zeros(size, np.uint32), *self.gradients[:2]
         )
         self.blocks = -(-count // self.block)
         least, most = tuning.level_cells // (ROW_CELLS * outputs), TASK_MARGINS // outputs
         self.shares = threads.tapered(count, thread_count, least, most)
 
-    def move(self, move: GradientUpdate) -> GradientStats:
+    def update_gradients(self, update: GradientUpdate) -> GradientStats:
         def call(part: slice) -> Array:
             found = np.zeros(8 + self.blocks + 2 * self.rows.outputs + 1, np.int64)
             own = PartialStats(
                 found[:8], found[8 : 8 + self.blocks], found[8 + self.blocks :], np.empty(4 * CHUNK_ROWS)
             )
-            update_gradients(self.rows, move, self.block, part.start, part.stop, own)
+            self.objective.update_gradients(self.rows, update, self.block, part.start, part.stop, own)
             return found
 
         found, *others = threads.run(call, self.shares, self.threads)

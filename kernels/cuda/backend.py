@@ -81,7 +81,7 @@ class CudaBackend:
     def start(self, job: Job) -> CudaWorkspace:
         return CudaWorkspace(job, self.tuning)
 
-    def margins(self, rows: BoostingRows) -> CudaPredictionCache:
+    def prediction_cache(self, rows: BoostingRows) -> CudaPredictionCache:
         return CudaPredictionCache(rows, self.tuning)
 
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:

@@ -1,9 +1,19 @@
-// A booster's rows: moving their margins, finding their leaves, and counting the digits of their residuals.
+// A booster's rows: updating their gradients, finding their leaves, and counting the digits of their residuals.
 #include "records.cuh"
 #include "arithmetic.cuh"
 #include "statistics.cuh"
 #include "columns.cuh"
 #include "gradients.cuh"
+#include "OBJECTIVE"
+
+#ifndef SEVERAL_OUTPUTS
+// Add the row's leaf value to its margin, write its gradient with this weight, and return its loss.
+INLINE f64 update_row(const RowArrays& rows, const GradientUpdate& update, i64 row, f64 weight) {
+    RowTerms terms = row_terms(rows.targets[row], update.baseline[0], add_leaf_value(rows, update, row), update.parameter);
+    weigh_gradient(rows, row, weight, terms.gradient, terms.hessian);
+    return terms.loss;
+}
+#endif
 
 #define EACH_ROW(row, start, stop) ROLLED for (i64 row = (start) + threadIdx.x; row < (stop); row += blockDim.x)
 
@@ -26,19 +36,18 @@ INLINE void raise_from_block(i64* largest, i64 value) {
 }
 
 // A thread block takes up to `piece` rows of one block of the sample.
-extern "C" __global__ void update_gradients(RowArrays rows, GradientUpdate move, i64 block, i64 piece, PartialStats found) {
+extern "C" __global__ void update_gradients(RowArrays rows, GradientUpdate update, i64 block, i64 piece, PartialStats found) {
     i64 pieces = (block + piece - 1) / piece, number = blockIdx.x / pieces;
     i64 start = number * block + blockIdx.x % pieces * piece;
     i64 stop = lesser(start + piece, lesser((number + 1) * block, rows.count));
     i64 sums[8] = {}, largest_loss = 0, sampled = 0;
-    f64 factor = own_ldexp(1.0, -move.loss_exponent);
+    f64 factor = own_ldexp(1.0, -update.loss_exponent);
     EACH_ROW(row, start, stop) {
-        f64 weight = rows.weighted ? rows.weights[row] : 1.0, taken = is_sampled(move.sample, row) ? weight : 0.0;
-        f64 loss = weight * (move.loss == SOFTMAX ? softmax_loss(rows, move, row, taken)
-                                                  : single_loss(rows, move, row, taken));
+        f64 weight = rows.weighted ? rows.weights[row] : 1.0, taken = is_sampled(update.sample, row) ? weight : 0.0;
+        f64 loss = weight * update_row(rows, update, row, taken);
         largest_loss = greater(largest_loss, bits_of(size_of(loss))), sampled += taken > 0.0;
         FixedSum losses = halves(greater(-1.0, lesser(loss * factor, 1.0))), weights = halves(weight);
-        if (is_sampled(move.scored, row)) {
+        if (is_sampled(update.scored, row)) {
             sums[0] += losses.high, sums[1] += losses.low, sums[2] += weights.high, sums[3] += weights.low;
         } else {
             sums[4] += losses.high, sums[5] += losses.low, sums[6] += weights.high, sums[7] += weights.low;

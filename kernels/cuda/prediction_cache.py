@@ -16,20 +16,22 @@ MOVED_SHARE = 4  # a GradientUpdate gathers no sums in shared memory, so its pie
 
 
 class CudaPredictionCache:
-    def __init__(self, boosted: BoostingRows, tuning: Tuning) -> None:
-        self.table, self.block, self.tuning = boosted.table, boosted.block, tuning
-        self.count, self.outputs = self.table.rows, boosted.outputs
+    def __init__(self, given: BoostingRows, tuning: Tuning) -> None:
+        self.table, self.block, self.tuning = given.table, given.block, tuning
+        self.count, self.outputs = self.table.rows, given.outputs
         size = self.count * self.outputs
         memory.require(MARGIN_BYTES * size, f"the margins of {self.count:,} rows and {self.outputs:,} outputs")
-        self.kernels = module("prediction_cache", Variant(bin=type_name(self.table.by_row.dtype)))
+        self.kernels = module(
+            "prediction_cache", Variant(bin=type_name(self.table.by_row.dtype), objective=given.objective)
+        )
         self.gradients = Gradients(cupy.empty(size), cupy.empty(size), 1, count_shift(self.count))
-        self.margins = cupy.zeros(size) if boosted.margins is None else upload(boosted.margins.T).reshape(-1).copy()
+        self.margins = cupy.zeros(size) if given.margins is None else upload(given.margins.T).reshape(-1).copy()
         self.rows = {
             "count": self.count,
             "outputs": self.outputs,
-            "targets": upload(boosted.targets),
-            "weights": upload(boosted.weights),
-            "weighted": len(boosted.weights) > 0,
+            "targets": upload(given.targets),
+            "weights": upload(given.weights),
+            "weighted": len(given.weights) > 0,
             "margins": self.margins,
             "leaves": cupy.empty(size, np.uint32),
             "gradients": self.gradients.values,
@@ -37,16 +39,16 @@ class CudaPredictionCache:
         }
         self.pieces = -(-self.count // tuning.piece_rows)
 
-    def move(self, move: GradientUpdate) -> GradientStats:
+    def update_gradients(self, update: GradientUpdate) -> GradientStats:
         blocks, piece, first = -(-self.count // self.block), self.tuning.piece_rows // MOVED_SHARE, 2 * self.outputs + 1
         words = cupy.zeros(first + 8 + blocks, np.uint64)
         found = {"largest": words[:first].view(np.int64), "sums": words[first:], "sampled": words[first + 8 :]}
-        described = move._asdict() | {
-            "baseline": upload(move.baseline),
-            "steps": upload(move.steps),
-            "stepping": len(move.steps) > 0,
-            "sample": move.sample._asdict(),
-            "scored": move.scored._asdict(),
+        described = update._asdict() | {
+            "baseline": upload(update.baseline),
+            "leaf_values": upload(update.leaf_values),
+            "adding": len(update.leaf_values) > 0,
+            "sample": update.sample._asdict(),
+            "scored": update.scored._asdict(),
         }
         pieces = (blocks - 1) * -(-self.block // piece) + -(-(self.count - (blocks - 1) * self.block) // piece)
         self.kernels.launch(

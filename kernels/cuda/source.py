@@ -21,7 +21,7 @@ _CONSTANTS = {
     "TOLERANCE LEAST_GAP AVERAGE_SLACK MOST_LEAST_SIDE "
     "PRIOR_ROWS RARE_ROWS LEAST_PENALTY LEAST_GAIN ROUNDING_GAIN",
     layouts: "IS_LEAF MISSING_RIGHT CATEGORY_BITS CATEGORY_LIST INFO_SHIFT BITSET_WORDS NO_BRANCH",
-    boosting: "LEAST_HESSIAN EVERY_ROW BY_FLAGS QUANTILE HUBER POISSON GAMMA LOGISTIC SOFTMAX",
+    boosting: "LEAST_HESSIAN EVERY_ROW BY_FLAGS",
     plan: "TOTAL_WORDS LEAF_WORDS",
     arithmetic: "EXACT_LOGS PRECISION LEAST_SPAN WEIGHT_SLACK GRADIENT_BITS MOST_GRADIENT LOG_2 "
     "ROOT_PATH BLOCK_SHARES FIRST_BLOCK COLUMN_DRAWS RANDOM_CUTS",
@@ -42,6 +42,7 @@ class Variant(NamedTuple):
     quinlan: bool = False
     boosted: bool = False
     monotone: bool = False
+    objective: str = "squared_error"
 
 
 class Parameter(NamedTuple):
@@ -54,9 +55,10 @@ def type_name(dtype: np.dtype) -> str:
     return f"{dtype.kind}{8 * dtype.itemsize}"
 
 
-def _with_includes(name: str) -> str:
+def _with_includes(name: str, objective: str = "") -> str:
     """NVRTC is given no files, and CuPy's cache sees only the text, so includes are pasted in."""
     text = f'#line 1 "{name}"\n' + (FOLDER / name).read_text(encoding="utf-8")
+    text = text.replace('#include "OBJECTIVE"', f'#include "../objectives/{objective}.cuh"')
 
     def paste(match: re.Match[str]) -> str:
         return f'{_with_includes(match[1])}#line {text.count(chr(10), 0, match.end()) + 1} "{name}"'
@@ -86,7 +88,7 @@ class CudaSource:
         self.text = "".join(
             [f"#define {field.upper()}_TYPE {kind}\n" for field, kind in types.items()]
             + [f"#define {constant} ({value!r})\n" for constant, value in constants.items()]
-            + [_with_includes(f"{name}.cu")]
+            + [_with_includes(f"{name}.cu", variant.objective)]
         )
         code = re.sub(r"//.*", "", self.text)
         self.kernels = {kernel: _declarations(found, ",") for kernel, found in _KERNEL.findall(code)}

@@ -12,12 +12,13 @@ from arraytree import DecisionTreeRegressor, RandomForestRegressor, machine, sel
 from arraytree.cli.main import main
 from arraytree.data import tables
 from arraytree.estimators import base
+from arraytree.model import predict
 
 
 @pytest.fixture
 def everything_is_large(monkeypatch):
     monkeypatch.setattr(base, "GPU_FIT_CELLS", 0)
-    monkeypatch.setattr(base, "GPU_PREDICT_WALKS", 0)
+    monkeypatch.setattr(predict, "GPU_PREDICT_WALKS", 0)
 
 
 def assert_unusable(reason, capsys):

@@ -19,6 +19,7 @@ from arraytree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegress
 from arraytree.cli.main import main
 from arraytree.kernels import boosting, contract, layouts
 from arraytree.kernels.cuda.source import FOLDER, OPTIONS, Variant, source_of
+from arraytree.kernels.objectives import OBJECTIVES
 
 
 def fit_through_every_tier():
@@ -38,7 +39,7 @@ def plant(monkeypatch, right, wrong):
     source = sys.modules["arraytree.kernels.cuda.source"]
     read = source._with_includes
     assert sum(path.read_text().count(right) for path in FOLDER.glob("*.cu*")) == 1
-    monkeypatch.setattr(source, "_with_includes", lambda name: read(name).replace(right, wrong))
+    monkeypatch.setattr(source, "_with_includes", lambda *names: read(*names).replace(right, wrong))
 
 
 @pytest.mark.parametrize(
@@ -148,6 +149,8 @@ def test_nvrtc_compiles_every_kernel_without_spills(name, architecture):
         ]
         variants = variants + rules + [v._replace(monotone=True) for v in (LAYOUTS[0], LAYOUTS[-1])]
         variants += [BOOSTED._replace(monotone=True)]
+    if name == "prediction_cache":
+        variants = variants + [Variant(objective=objective) for objective in OBJECTIVES]
     if name in ("expand", "histogram", "sample"):
         variants = [*variants, BOOSTED]
     for variant in variants:

@@ -83,13 +83,13 @@ def hard_column(rng, rows):
     return np.sort(column) if rng.random() < 0.3 else column
 
 
-class Surveyed:
+class Sketched:
     def __init__(self, found):
-        self.shape, self.survey = found.shape, lambda *_: found
+        self.shape, self.sketch = found.shape, lambda *_: found
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_surveys_of_any_pieces_give_the_edges_of_the_whole(seed, monkeypatch):
+def test_sketches_of_any_batches_give_the_edges_of_the_whole(seed, monkeypatch):
     rng, backend = np.random.default_rng(seed), cpu_backend(1)
     monkeypatch.setattr(edges, "SAMPLE_ROWS", int(rng.choice([300, 1_500, 6_000])))
     monkeypatch.setattr(sketch, "CHUNK_ROWS", 500)
@@ -104,7 +104,7 @@ def test_surveys_of_any_pieces_give_the_edges_of_the_whole(seed, monkeypatch):
     expected = edges.find_edges(backend, Matrix(X), *settings)
     for found in (in_turn, merged):
         found.close()
-        np.testing.assert_equal(edges.find_edges(backend, Surveyed(found), *settings), expected)
+        np.testing.assert_equal(edges.find_edges(backend, Sketched(found), *settings), expected)
 
 
 @pytest.mark.parametrize(

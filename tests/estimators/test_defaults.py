@@ -11,7 +11,7 @@ from sklearn.metrics import mean_gamma_deviance, r2_score
 from sklearn.model_selection import KFold, cross_val_predict, train_test_split
 
 import arraytree
-from arraytree.estimators import auto_rounds
+from arraytree.train import auto_rounds
 
 Classifier, Regressor = BOOSTERS[:2]
 

@@ -10,7 +10,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 import arraytree
 from arraytree import RandomForestClassifier, RandomForestRegressor, oob_permutation_importance, plot_importances
-from arraytree.explain import bags, permutation
+from arraytree.estimators import out_of_bag_rows, permutation_importance
 
 
 def plain_rises(model, X, y, weights):
@@ -42,8 +42,8 @@ def same_bytes(first, second):
     ],
 )
 def test_the_rises_are_those_of_predicting_each_shuffled_table(kind, parameters, weighted, monkeypatch, tmp_path):
-    monkeypatch.setattr(permutation, "TASK_ROWS", 37)
-    monkeypatch.setattr(bags, "TREES_AT_ONCE", 2)
+    monkeypatch.setattr(permutation_importance, "TASK_ROWS", 37)
+    monkeypatch.setattr(out_of_bag_rows, "TREES_AT_ONCE", 2)
     X, score = mixed(300)
     y = (score > 1.5) * 1 if parameters and kind is FORESTS[0] else target_for(kind, score)
     given = np.arange(300) % 4 * 0.7 if weighted else None

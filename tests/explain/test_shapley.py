@@ -180,7 +180,7 @@ def test_every_estimator_agrees_with_the_shap_package(kind):
     explainer = shap.TreeExplainer({"trees": described})
     values, base = assert_adds_up(model, X[:70])
     assert_allclose(values, explainer.shap_values(X[:70], check_additivity=False), rtol=0, atol=1e-10)
-    assert_allclose(base - (model._baseline if boosted else 0), explainer.expected_value, rtol=0, atol=1e-12)
+    assert_allclose(base - (model._model.baseline if boosted else 0), explainer.expected_value, rtol=0, atol=1e-12)
 
 
 def test_a_tree_that_scikit_learn_also_grows_has_the_values_of_its_twin():

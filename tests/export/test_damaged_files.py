@@ -10,7 +10,7 @@ from safetensors.numpy import save_file
 from samples import EVERY, FORESTS, QUINLAN, TREES, mixed, model_bytes, small, target_for
 
 import arraytree
-from arraytree.export import model_file
+from arraytree.model import model_file
 
 
 def save_small(kind, tmp_path):

@@ -9,7 +9,7 @@ from export.old_columns import old_columns
 from samples import BOOSTERS, FORESTS, ROOT, TREES, mixed, model_bytes, small, target_for
 
 import arraytree
-from arraytree.export import model_file
+from arraytree.model import model_file
 
 PINNED = Path(__file__).parent / "version-1"
 
@@ -125,12 +125,12 @@ def test_a_file_of_version_1_keeps_its_columns_kinds_and_skips_new_checks():
 def test_column_formats_and_the_name_of_the_scoring_are_saved(tmp_path):
     model = arraytree.GradientBoostingRegressor(n_estimators=2).fit([[0, 1], [1, 2]], [0, 1])
     model._schema.formats[1] = {"decimal": ","}
-    model._scoring_name = "r2"
+    model._model.metric = "r2"
     model.save(tmp_path / "m")
     loaded = arraytree.load(tmp_path / "m")
     assert loaded._schema.formats == {1: {"decimal": ","}}
-    assert loaded._scoring_name == "r2"
-    assert arraytree.load(PINNED / "boosted-mass.arraytree")._scoring_name is None
+    assert loaded._model.metric == "r2"
+    assert arraytree.load(PINNED / "boosted-mass.arraytree")._model.metric is None
 
 
 def test_a_failed_save_leaves_the_old_file_alone(tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from samples import BOOSTERS, CLASSIFIERS, EVERY, FORESTS, TREES, fitted, model_
 
 import arraytree
 from arraytree import DecisionTreeClassifier, ID3Classifier, RandomForestClassifier, machine
-from arraytree.estimators import base
+from arraytree.model import predict
 
 
 @pytest.mark.parametrize("kind", EVERY)
@@ -33,7 +33,7 @@ def test_labels_of_many_classes_need_no_table_of_all_their_chances(monkeypatch):
     X, y = np.arange(20_000.0)[:, None] % 200, np.arange(20_000) % 200
     model = DecisionTreeClassifier().fit(X, y)
     model.predict(X[:1])
-    monkeypatch.setattr(base, "PART_CELLS", 100_000)
+    monkeypatch.setattr(predict, "CHUNK_CELLS", 100_000)
     tracemalloc.start()
     predicted, peak = model.predict(X), tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -41,7 +41,7 @@ def test_labels_of_many_classes_need_no_table_of_all_their_chances(monkeypatch):
 
 
 def test_labels_in_parts_on_a_gpu(gpu, monkeypatch):
-    monkeypatch.setattr(base, "PART_CELLS", 50)
+    monkeypatch.setattr(predict, "CHUNK_CELLS", 50)
     X, y = gpu.cupy.asarray(np.arange(40.0)[:, None]), np.arange(40) // 10
     assert DecisionTreeClassifier().fit(X, y).predict(X).get().tolist() == y.tolist()
 

@@ -10,15 +10,16 @@ from sklearn.utils import Bunch, check_random_state
 
 from ..data.weights import class_factors
 from ..devices import cpu_backend
-from ..estimators.forest import Forest
+from ..explain.fitted import ensemble_to_explain
 from ..kernels.contract import Array, Table
 from ..kernels.cpu.predict import TILE_CELLS
 from ..kernels.cpu.tile import describe
 from ..kernels.host.permutation import PermutedTree, add_rises
 from ..kernels.threads import slices
+from ..model.ensemble import FOREST
 from ..model.tree import Tree
-from .bags import Bag, find_bags, read_again
-from .fitted import trees_of
+from .forest import Forest
+from .out_of_bag_rows import Bag, find_bags, read_again
 
 # These set the order of float sums, so they must not depend on the threads.
 TASK_ROWS = 4_096  # enough to repay a call, and few enough that their walkers stay in cache
@@ -56,7 +57,7 @@ def _tasks(
 
 
 def oob_permutation_importance(
-    model: Any, X: Any, y: Any, sample_weight: Any = None, *, random_state: Any = 0
+    model: Forest, X: Any, y: Any, sample_weight: Any = None, *, random_state: Any = 0
 ) -> Bunch:
     """How much each tree's error rises, on the rows that its bootstrap left out, when a column is shuffled among them.
 
@@ -65,23 +66,23 @@ def oob_permutation_importance(
     [columns, trees], and over the trees their `importances_mean`, `importances_std` and the mean's standard error,
     `importances_se`. A tree that left out fewer than two rows has NaN, and is not counted.
     """
-    trees = trees_of(model, Forest, "oob_permutation_importance takes one of arraytree's forests")
+    trees = ensemble_to_explain(model, "oob_permutation_importance takes one of arraytree's forests", FOREST).trees
     backend, seed = cpu_backend(model.n_jobs), int(check_random_state(random_state).randint(2**31 - 1))
-    training, sampling = read_again(model, backend, X, y, sample_weight)
-    weights = np.ones(sampling.rows) if training.weights is None else training.weights / training.weights.max()
+    dataset, sampling = read_again(model, backend, X, y, sample_weight)
+    weights = np.ones(sampling.rows) if dataset.weights is None else dataset.weights / dataset.weights.max()
     if sampling.balanced:
-        weights = weights * class_factors("balanced", model.classes_, training.values, weights)
+        weights = weights * class_factors("balanced", model.classes_, dataset.targets, weights)
     weights = np.maximum(weights, np.finfo(np.float64).tiny)
     # Errors are found in units that keep their squares finite.
-    exponent = 0 if model._has_classes else math.frexp(np.abs(training.values).max())[1]
-    truth = np.ldexp(training.values.astype(np.float64), -exponent)
+    exponent = 0 if model._classification else math.frexp(np.abs(dataset.targets).max())[1]
+    truth = np.ldexp(dataset.targets.astype(np.float64), -exponent)
 
     rises = np.full((len(trees), model.n_features_in_), np.nan)
-    for group in find_bags(model, backend, training, sampling):
+    for group in find_bags(model, backend, dataset, sampling):
         bags = [bag for bag in group if len(bag.left_out) > 1]
         tasks = backend.map(partial(_tasks, trees, weights, seed, exponent), bags)
         flat = [task for own in tasks for task in own]
-        found = iter(backend.map(partial(_task_rises, training.table, truth, weights), flat))
+        found = iter(backend.map(partial(_task_rises, dataset.table, truth, weights), flat))
         for bag, own in zip(bags, tasks, strict=True):
             rises[bag.number] = sum(next(found) for _ in own)
 

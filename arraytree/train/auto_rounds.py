@@ -8,9 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..kernels.boosting import LOGISTIC, SOFTMAX
 from ..kernels.contract import Array
-from ..train.losses import Loss
+from ..kernels.objectives.objective import Link, Objective
 from .holdout import RowGroups
 
 USUAL_RATE = 0.1
@@ -35,14 +34,14 @@ class Trial(NamedTuple):
     stopped_early: bool
 
 
-def has_rows_for_trials(rows: int, groups: Callable[[], RowGroups], loss: Loss) -> bool:
-    return rows >= LEAST_ROWS and groups().originals >= 5 * loss.outputs
+def has_rows_for_trials(rows: int, groups: Callable[[], RowGroups], objective: Objective) -> bool:
+    return rows >= LEAST_ROWS and groups().originals >= 5 * objective.outputs
 
 
-def warn_if_unfinished(trial: Trial, loss: Loss) -> None:
+def warn_if_unfinished(trial: Trial, objective: Objective) -> None:
     """A loss that is next to nothing falls for ever, and more rounds would change no prediction that matters."""
     first, last = trial.merits[0], trial.merits[-1]
-    negligible = first < 0 and abs(last) < -first * (1e-2 if loss.kind in (LOGISTIC, SOFTMAX) else 1e-6)
+    negligible = first < 0 and abs(last) < -first * (1e-2 if objective.link in (Link.LOGISTIC, Link.SOFTMAX) else 1e-6)
     if not (trial.stopped_early or negligible):
         warnings.warn(
             f"the held-out score was still improving after {len(trial.merits) - 1:,} rounds, the most that "
@@ -52,7 +51,7 @@ def warn_if_unfinished(trial: Trial, loss: Loss) -> None:
         )
 
 
-def choose_rounds(groups: RowGroups, seed: int, run_trial: Callable[[Array], Trial], loss: Loss) -> int:
+def choose_rounds(groups: RowGroups, seed: int, run_trial: Callable[[Array], Trial], objective: Objective) -> int:
     """For a fit on every row, which takes more than the trials in proportion. 0 if nothing beats the baseline."""
     held = min(int(HELD_SHARE * groups.rows), MOST_HELD_ROWS)
     turns = min(math.ceil(STEADY_ROWS / (HELD_SHARE * groups.originals)), round(1 / HELD_SHARE))
@@ -62,5 +61,5 @@ def choose_rounds(groups: RowGroups, seed: int, run_trial: Callable[[Array], Tri
     merits = sum(np.pad(trial.merits, (0, len(longest.merits) - len(trial.merits)), "edge") for trial in trials)
     best = int(np.argmax(np.where(np.isnan(merits), -np.inf, merits)))
     if not any(trial.stopped_early for trial in trials):
-        warn_if_unfinished(longest, loss)
+        warn_if_unfinished(longest, objective)
     return best * groups.rows // (groups.rows - held)

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.metrics import accuracy_score
 
 from ..data.batched import BatchedTable, over_batches
+from ..data.dataset import Dataset
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend, Sampling, Table
 from ..kernels.cpu.sample import BootstrapSampler, draw_counts, make_sampler
@@ -16,14 +17,14 @@ from ..kernels.layouts import Layout
 from ..kernels.threads import slices
 from ..machine import require_memory
 from ..model.average import Span, r_squared
+from ..model.ensemble import Ensemble
 from ..model.tree import Tree
-from .training import Training
 
 OUT_OF_BAG_ATTRIBUTES = ("oob_score_", "oob_decision_function_", "oob_prediction_")
 TREES_AT_ONCE = 16  # bounds the bootstrap counts in memory; fixed, since it is the order of a float sum
 
 
-def _predict(backend: Backend, trees: list[Tree], seeds: Array, training: Training, sampling: Sampling) -> Array:
+def _predict(backend: Backend, trees: list[Tree], seeds: Array, dataset: Dataset, sampling: Sampling) -> Array:
     """[rows, slots], NaN for a row that every tree drew."""
     slots = trees[0].max_n_classes
     what = f"the out-of-bag chances of {sampling.rows:,} rows and {slots:,} classes"
@@ -33,7 +34,7 @@ def _predict(backend: Backend, trees: list[Tree], seeds: Array, training: Traini
     packed: Iterable[Layout] = (
         pack_forest([tree.arrays for tree in trees[own]], slots, rates, backend) for own in groups
     )
-    sampler = make_sampler(sampling, backend.threads) if isinstance(training.table, BatchedTable) else None
+    sampler = make_sampler(sampling, backend.threads) if isinstance(dataset.table, BatchedTable) else None
     packed = list(packed) if sampler else packed
 
     def predict(backend: Backend, table: Table, part: tuple[BootstrapSampler, slice] | Sampling) -> Array:
@@ -49,15 +50,15 @@ def _predict(backend: Backend, trees: list[Tree], seeds: Array, training: Traini
         return span.mean(sums, votes) if span else sums / votes
 
     return np.concatenate(
-        list(over_batches(backend, training.table, predict, sampler.around if sampler else lambda _: sampling))
+        list(over_batches(backend, dataset.table, predict, sampler.around if sampler else lambda _: sampling))
     )
 
 
 def score_out_of_bag(
-    backend: Backend, trees: list[Tree], seeds: Array, training: Training, sampling: Sampling, scorer: Any
+    model: Ensemble, dataset: Dataset, sampling: Sampling, backend: Backend, scorer: Any
 ) -> dict[str, Any]:
     """The fitted attributes. Rows of weight zero, and rows never out of bag, predict NaN and are not scored."""
-    predictions = _predict(backend, trees, seeds, training, sampling)
+    predictions = _predict(backend, model.trees, np.array(model.seeds), dataset, sampling)
     scored = ~np.isnan(predictions[:, 0])
     if not scored.all():
         warnings.warn(
@@ -65,16 +66,16 @@ def score_out_of_bag(
             "more trees would give them a score",
             stacklevel=3,
         )
-    truth, predicted = to_host(training.values)[scored], predictions[scored, 0]
-    if training.classes is not None:
+    truth, predicted = to_host(dataset.targets)[scored], predictions[scored, 0]
+    if dataset.classes is not None:
         predicted = predictions[scored].argmax(axis=1)
     if not callable(scorer):
-        scorer = r_squared if training.classes is None else accuracy_score
+        scorer = r_squared if dataset.classes is None else accuracy_score
     score = float(scorer(truth, predicted)) if scored.any() else np.nan
 
-    if training.kept is not None:
-        everyone = np.full((training.given_rows, predictions.shape[1]), np.nan)
-        everyone[training.kept], predictions = predictions, everyone
-    if training.classes is None:
+    if dataset.kept is not None:
+        everyone = np.full((dataset.given_rows, predictions.shape[1]), np.nan)
+        everyone[dataset.kept], predictions = predictions, everyone
+    if dataset.classes is None:
         return {"oob_score_": score, "oob_prediction_": predictions[:, 0]}
     return {"oob_score_": score, "oob_decision_function_": predictions}

@@ -7,18 +7,15 @@ targets or weights, changed parameters, and trees from another fit.
 
 import warnings
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.dataset import Dataset, make_dataset, recode
 from ..data.inputs import recognise
 from ..data.tables import by_rows
 from ..data.targets import read_labels
 from ..data.weights import class_factors
-from ..estimators.out_of_bag import TREES_AT_ONCE
-from ..estimators.parameters import read_monotonic_cst
-from ..estimators.training import Training, read_training, recode
 from ..kernels.arrays import adopt, to_host
 from ..kernels.contract import Array, Backend, Sampling
 from ..kernels.host.pack import pack_forest
@@ -26,6 +23,10 @@ from ..kernels.layouts import PackedForest
 from ..kernels.threads import slices
 from ..model.monotone import clipped
 from ..model.tree import Tree
+from ..train.forest import plan_sampling
+from ..train.out_of_bag import TREES_AT_ONCE
+from ..train.split_rules import read_monotonic_cst
+from .forest import Forest
 
 GROUP_WALKS = 1 << 24  # bounds the (row, tree) pairs whose leaves are in memory
 SPREAD_ERROR, SIZE_ERROR = 1e-6, 1e-9  # a leaf's mean may be off by these shares of the targets' range and size
@@ -38,10 +39,10 @@ ADVICE = (
 class Bag(NamedTuple):
     number: int  # of the tree
     packed: PackedForest  # that tree alone
-    left_out: Array  # rows of the Training
+    left_out: Array  # rows of the Dataset
 
 
-def read_again(model: Any, backend: Backend, X: Any, y: Any, sample_weight: Any) -> tuple[Training, Sampling]:
+def read_again(model: Forest, backend: Backend, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, Sampling]:
     """The rows as the forest's fit read them, on the host, and how it drew from them."""
     if not model.bootstrap:
         raise ValueError(
@@ -49,13 +50,14 @@ def read_again(model: Any, backend: Backend, X: Any, y: Any, sample_weight: Any)
             "or use sklearn.inspection.permutation_importance on held-out rows"
         )
     source, y = recognise(to_host(adopt(X))), to_host(adopt(y))
-    balanced = isinstance(model.class_weight, str) and model.class_weight == "balanced_subsample"
     with warnings.catch_warnings(action="ignore"):  # the fit gave them
-        if model._has_classes and y is not None:
+        if model._classification and y is not None:
             recode(*read_labels(y, source.shape[0]), model.classes_, "the forest never saw the class {!r}; " + ADVICE)
-        class_weight = None if balanced else model.class_weight
-        training = read_training(model, backend, source, y, sample_weight, class_weight, warm=True)
-        return training._replace(table=by_rows(training.table)), model._plan_sampling(training, balanced)
+        config = model._data_config(model._class_weight(), model._ensemble())
+        dataset = make_dataset(source, y, sample_weight, config, backend)
+    return dataset._replace(table=by_rows(dataset.table)), plan_sampling(
+        dataset, model._forest_config("", np.arange(0))
+    )
 
 
 def _has_targets(tree: Tree, reached: Array, targets: Array, weights: Array, directions: Array | None) -> bool:
@@ -71,10 +73,10 @@ def _has_targets(tree: Tree, reached: Array, targets: Array, weights: Array, dir
     return bool(np.abs(found - stored / 2).max() <= slack)
 
 
-def find_bags(model: Any, backend: Backend, training: Training, sampling: Sampling) -> Iterator[list[Bag]]:
+def find_bags(model: Forest, backend: Backend, dataset: Dataset, sampling: Sampling) -> Iterator[list[Bag]]:
     """A few trees at a time."""
-    trees, seeds = model._trees(), [estimator.random_state for estimator in model.estimators_]
-    directions = read_monotonic_cst(model.monotonic_cst, training.schema, training.classes)
+    trees, seeds = model._trees(), np.array(model._ensemble().seeds, np.int64)
+    directions = read_monotonic_cst(model.monotonic_cst, dataset.schema, dataset.classes)
     slots = trees[0].max_n_classes
     # Once pruning has merged leaves that monotonic_cst moved, their means no longer follow from the targets.
     blurred = directions is not None and (model.ccp_alpha > 0 or model.ccp_risk == "error")
@@ -83,7 +85,7 @@ def find_bags(model: Any, backend: Backend, training: Training, sampling: Sampli
     def check(item: tuple[int, Array, Array]) -> Bag:
         number, counts, reached = item
         tree, drawn = trees[number], np.flatnonzero(counts)
-        reached, targets, weights = reached[drawn], training.values[drawn], counts[drawn].astype(np.float64)
+        reached, targets, weights = reached[drawn], dataset.targets[drawn], counts[drawn].astype(np.float64)
         if not np.array_equal(np.bincount(reached, None, tree.node_count)[tree.leaves()], tree.arrays.leaf_rows):
             raise ValueError(f"tree {number} of the forest was grown on other rows or weights than these; {ADVICE}")
         if sampling.balanced:
@@ -93,7 +95,6 @@ def find_bags(model: Any, backend: Backend, training: Training, sampling: Sampli
         return Bag(number, pack_forest([tree.arrays], slots, None, backend), np.flatnonzero(counts == 0))
 
     for group in slices(len(trees), max(1, min(TREES_AT_ONCE, GROUP_WALKS // sampling.rows))):
-        own_seeds = np.array([seed if isinstance(seed, Integral) else 0 for seed in seeds[group]], np.int64)
         packed = pack_forest([tree.arrays for tree in trees[group]], slots, None, backend)
-        counts, reached = backend.draw_counts(sampling, own_seeds), backend.apply(packed, training.table).T
+        counts, reached = backend.draw_counts(sampling, seeds[group]), backend.apply(packed, dataset.table).T
         yield backend.map(check, list(zip(range(group.start, group.stop), counts, reached, strict=True)))

@@ -1,4 +1,4 @@
-"""What an estimator's parameters mean for a given table."""
+"""What a config's limits and penalties mean for a given table, in the units of the kernels."""
 
 import math
 from numbers import Integral
@@ -8,13 +8,11 @@ import numpy as np
 
 from ..data.schema import Schema
 from ..kernels.contract import Array, SplitRule, Targets, Textbook
-from ..train.losses import Loss, LossUnits
+from .config import BoostConfig, TreeConfig
+from .loss_units import LossUnits
 
-EXACT_ROWS = 10_000  # max_bins="auto" gives a single tree on this many rows a bin for each value
-DEFAULT_BINS = 255
 GAIN_SLACK = 1 - 1e-12  # a drop of exactly min_impurity_decrease must pass, however it was rounded
 MERIT_SLACK = 1 - 1e-9  # the same for min_gain and min_impurity_split, which meet logarithms and snapped scores
-USUAL_ROUNDS = 100  # a guess at what n_estimators="auto" will choose
 LEAF_ROWS, LEAST_LEAVES = 5, 16  # min_samples_leaf="auto" is so many rows, or fewer to allow so many leaves
 UNLIMITED = 2**31 - 1
 
@@ -58,19 +56,6 @@ def feature_count(max_features: Any, columns: int) -> int:
     return max(1, int(max_features * columns))
 
 
-def planned_trees(model: Any) -> int:
-    """A forest's trees or a booster's rounds, by which the work of a fit is judged before it starts."""
-    count = getattr(model, "n_estimators", 1)
-    return USUAL_ROUNDS if isinstance(count, str) else int(count)
-
-
-def bin_limits(model: Any, rows: int) -> tuple[int | None, int | None]:
-    """A column's most bins, or None for one a value; and then those of a column with too many values, if any."""
-    if model.max_bins == "auto":
-        return None if rows <= model._exact_rows else DEFAULT_BINS, DEFAULT_BINS
-    return None if model.max_bins is None else int(model.max_bins), None
-
-
 def draw_count(max_samples: Any, rows: int, total_weight: float) -> int:
     """The size of a bootstrap. A float is a share of the total weight or, if they are more, of the rows."""
     draws = rows if max_samples is None else max_samples
@@ -92,59 +77,59 @@ def least_leaf_rows(min_samples_leaf: Any, rows: int) -> int:
     return row_count(min_samples_leaf, rows)
 
 
-def textbook_rule(model: Any, criterion: str, has_categories: bool) -> Textbook | None:
+def textbook_rule(config: TreeConfig, has_categories: bool) -> Textbook | None:
     """None if the parameters ask nothing of this table that scikit-learn's CART would not do."""
-    impurity = float(model.min_impurity_split or 0)
+    impurity = float(config.min_impurity_split or 0)
     rule = Textbook(
-        one_vs_rest=has_categories and model.categorical_split == "one_vs_rest",
-        multiway=(has_categories and model.categorical_split == "multiway") or model.criterion == "gain_ratio",
-        gain_ratio=model.criterion == "gain_ratio",
-        min_merit=float(model.min_gain) * MERIT_SLACK,
-        min_impurity=(math.sqrt(impurity) if criterion == "squared_error" else impurity) * MERIT_SLACK,
+        one_vs_rest=has_categories and config.categorical_split == "one_vs_rest",
+        multiway=(has_categories and config.categorical_split == "multiway") or config.gain_ratio,
+        gain_ratio=config.gain_ratio,
+        min_merit=float(config.min_gain) * MERIT_SLACK,
+        min_impurity=(math.sqrt(impurity) if config.impurity == "squared_error" else impurity) * MERIT_SLACK,
     )
     return rule if any(rule) else None
 
 
-def split_rule(model: Any, criterion: str, targets: Targets, columns: int, total_weight: float) -> SplitRule:
+def split_rule(config: TreeConfig, targets: Targets, columns: int, total_weight: float) -> SplitRule:
     """`total_weight` is that of one tree's root."""
     rows = len(targets.values)
     # Gains are compared in units of the root's weight and squared range, where none can overflow.
     half_range = float(targets.values.max()) / 2 - float(targets.values.min()) / 2
-    range_exponent = math.frexp(half_range)[1] if criterion == "squared_error" else 0
+    range_exponent = math.frexp(half_range)[1] if config.impurity == "squared_error" else 0
     weight_share, weight_exponent = math.frexp(total_weight)
     with np.errstate(over="ignore"):
-        by_share = np.ldexp(model.min_impurity_decrease * weight_share, -2 * range_exponent)
-        by_loss = np.ldexp(float(model.min_loss_decrease), -weight_exponent - 2 * range_exponent)
-    min_samples_leaf = row_count(model.min_samples_leaf, rows)
+        by_share = np.ldexp(config.min_impurity_decrease * weight_share, -2 * range_exponent)
+        by_loss = np.ldexp(float(config.min_loss_decrease), -weight_exponent - 2 * range_exponent)
+    min_samples_leaf = row_count(config.min_samples_leaf, rows)
     return SplitRule(
-        entropy=criterion == "entropy",
-        random_cuts=model._random_cuts,
-        seeded_ties=model._ensemble,
-        discount_subsets=model._ensemble and not model._random_cuts,
-        max_features=feature_count(model.max_features, columns),
-        max_depth=min(int(model.max_depth or UNLIMITED), UNLIMITED),
-        min_samples_split=max(row_count(model.min_samples_split, rows), 2 * min_samples_leaf),
+        entropy=config.impurity == "entropy",
+        random_cuts=config.random_cuts,
+        seeded_ties=config.in_forest,
+        discount_subsets=config.in_forest and not config.random_cuts,
+        max_features=feature_count(config.max_features, columns),
+        max_depth=min(int(config.max_depth or UNLIMITED), UNLIMITED),
+        min_samples_split=max(row_count(config.min_samples_split, rows), 2 * min_samples_leaf),
         min_samples_leaf=min_samples_leaf,
-        min_weight_leaf=float(getattr(model, "min_weight_fraction_leaf", 0) * total_weight),
+        min_weight_leaf=float(config.min_weight_fraction_leaf * total_weight),
         min_gain=float(max(by_share, by_loss)) * GAIN_SLACK,
         gain_exponent=weight_exponent + 2 * range_exponent,
-        weights_are_rows=not model._ensemble and targets.weights.dtype.kind == "u",
+        weights_are_rows=not config.in_forest and targets.weights.dtype.kind == "u",
     )
 
 
-def boosting_rule(model: Any, loss: Loss, units: LossUnits, rows: int, total_weight: float, columns: int) -> SplitRule:
+def boosting_rule(config: BoostConfig, units: LossUnits, rows: int, total_weight: float) -> SplitRule:
     """In the kernels' units."""
     # Where a hessian is not the row's weight, no histogram has that, so its share is one of the rows.
-    share, sampled = float(getattr(model, "min_weight_fraction_leaf", 0)), float(model.subsample)
-    min_samples_leaf = least_leaf_rows(model.min_samples_leaf, rows)
-    min_samples_leaf = max(min_samples_leaf, row_count(share * sampled * loss.linked, rows))
-    least_weight = max(model.min_child_weight, 0 if loss.linked else share * sampled * total_weight)
+    share, sampled = float(config.min_weight_fraction_leaf), float(config.subsample)
+    min_samples_leaf = least_leaf_rows(config.min_samples_leaf, rows)
+    min_samples_leaf = max(min_samples_leaf, row_count(share * sampled * config.objective.logarithmic, rows))
+    least_weight = max(config.min_child_weight, 0 if config.objective.logarithmic else share * sampled * total_weight)
     with np.errstate(over="ignore"):
         amounts = [
             least_weight,
-            model.l2_regularization,
-            model.l1_regularization,
-            model.min_impurity_decrease * sampled * total_weight,
+            config.l2_regularization,
+            config.l1_regularization,
+            config.min_impurity_decrease * sampled * total_weight,
         ]
         in_units = np.array(amounts, np.float64) * units.event
         exponents = units.weight + units.gradient * np.array([0, 0, 1, 2])
@@ -154,9 +139,9 @@ def boosting_rule(model: Any, loss: Loss, units: LossUnits, rows: int, total_wei
         random_cuts=False,
         seeded_ties=True,
         discount_subsets=False,
-        max_features=model._drawn_columns(columns),
-        max_depth=min(int(model.max_depth or UNLIMITED), UNLIMITED),
-        min_samples_split=max(row_count(model.min_samples_split, rows), 2 * min_samples_leaf),
+        max_features=config.columns_per_node,
+        max_depth=min(int(config.max_depth or UNLIMITED), UNLIMITED),
+        min_samples_split=max(row_count(config.min_samples_split, rows), 2 * min_samples_leaf),
         min_samples_leaf=min_samples_leaf,
         min_weight_leaf=min_weight,
         min_gain=min_gain,

@@ -1,14 +1,16 @@
 """Choosing the rows to hold out, so that a model cannot score on them by having seen a copy or a neighbour."""
 
 import math
+from collections.abc import Callable
+from functools import cache, partial
 from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
 
+from ..data.dataset import Dataset, bin_dataset
 from ..data.duplicates import find_originals
 from ..data.row_order import cycles, find_series
-from ..data.schema import Schema
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend, BinnedTable
 
@@ -76,12 +78,23 @@ class RowGroups(NamedTuple):
         return self.of_rows((self._phases(self.series, seed) * min(count, self.originals)).astype(np.intp))
 
 
-def group_rows(backend: Backend, table: BinnedTable, schema: Schema, values: Array, classes: bool) -> RowGroups:
-    """`values` are the rows' targets or class numbers."""
-    targets, rows, owners = to_host(values), np.arange(table.rows), None
-    if (firsts := find_originals(backend, table, targets)) is not None and (firsts != rows).any():
+def group_rows(dataset: Dataset, bins: BinnedTable, backend: Backend) -> RowGroups:
+    targets, rows, owners = to_host(dataset.targets), np.arange(bins.rows), None
+    if (firsts := find_originals(backend, bins, targets)) is not None and (firsts != rows).any():
         owners = (np.cumsum(firsts == rows) - 1)[firsts]
         rows = np.flatnonzero(firsts == rows)
         targets = targets[rows]
-    series = find_series(backend, table, schema, rows, targets, classes)
-    return RowGroups(table.rows, len(rows), owners, targets.astype(np.uint16) if classes else None, series)
+    classification = dataset.classes is not None
+    series = find_series(backend, bins, dataset.schema, rows, targets, classification)
+    return RowGroups(bins.rows, len(rows), owners, targets.astype(np.uint16) if classification else None, series)
+
+
+def bin_with_groups(
+    dataset: Dataset, backend: Backend, report: Callable[[RowGroups], None] | None
+) -> tuple[BinnedTable, Callable[[], RowGroups]]:
+    """The bins, and a function that finds their copies and time series once, for the fits that hold rows out."""
+    bins = bin_dataset(dataset, backend)
+    groups = cache(partial(group_rows, dataset, bins, backend))
+    if report:
+        report(groups())
+    return bins, groups

@@ -1,0 +1,217 @@
+"""From the user's X, y and weights to a Dataset, and from that to its bins."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels.arrays import adopt, on_device, to_device, to_host
+from ..kernels.chunks import count_rows, map_rows, nonzero_rows, take_from
+from ..kernels.contract import MAX_BINS, MAX_ROWS, Array, Backend, BinnedTable, Table
+from ..machine import require_memory
+from .batched import Reader, batched_table, take_rows
+from .binned import BinnedData, Binning, Bins
+from .edges import find_edges
+from .inputs import BatchedInput, Source, fit_table, named_categories
+from .schema import Recipe, Schema
+from .tables import readable_by
+from .targets import read_labels, read_numbers, read_weights
+from .weights import averaging_one, class_factors, total_of
+
+DEFAULT_BINS = 255
+
+
+@dataclass(frozen=True)
+class DataConfig:
+    """How X, y and the weights are read and binned."""
+
+    recipe: Recipe
+    classification: bool
+    max_bins: int | str | None
+    exact_rows: int  # up to here, max_bins="auto" gives each value a bin
+    every_tail: bool  # as in `find_edges`
+    class_weight: Any
+    balance_weights: bool  # class_weight="balanced" evens out the classes' weights, and not their rows
+    weights_count_rows: bool  # limits and penalties take a weight of 1 for one row, so small weights are scaled up
+    known_classes: Array | None  # on a warm start
+
+    def bin_limits(self, rows: int) -> tuple[int | None, int | None]:
+        """A column's most bins, or None for one a value; and then those of a column with too many values, if any."""
+        if self.max_bins == "auto":
+            return None if rows <= self.exact_rows else DEFAULT_BINS, DEFAULT_BINS
+        return None if self.max_bins is None else int(self.max_bins), None
+
+    def binning(self, rows: int) -> Binning:
+        return Binning(self.bin_limits(rows)[0], self.every_tail, self.recipe.flags)
+
+    @property
+    def most_bins(self) -> int:
+        """That a column of a long table may get."""
+        return self.bin_limits(MAX_ROWS)[0] or MAX_BINS
+
+    def first_reader(self) -> Reader:
+        """For the pass that opens a stream."""
+        return Reader(self.recipe, self.most_bins, 0)
+
+
+class Dataset(NamedTuple):
+    """The rows of positive weight."""
+
+    table: Table
+    schema: Schema
+    classes: Array | None
+    targets: Array  # numbers, or the numbers of the classes
+    weights: Array | None  # with class weights multiplied in
+    total_weight: float
+    kept: Array | None  # on the host: the number of each row in X, if any was dropped
+    given_rows: int
+    config: DataConfig
+
+    @property
+    def rows(self) -> int:
+        return len(self.targets)
+
+    def without(self, rows: Array, threads: int) -> "Dataset":
+        """All these rows, of which some have lost their weight."""
+        if self.weights is None:
+            weights = map_rows(lambda chunk: to_device(np.ones(len(chunk)), chunk), threads, self.targets)
+        else:
+            weights = map_rows(lambda chunk: chunk.copy(), threads, self.weights)
+        weights[to_device(rows, weights)] = 0.0
+        total = len(weights) - len(rows) if self.weights is None else total_of(weights, threads)
+        return self._replace(weights=weights, total_weight=float(total))
+
+    def subset(self, rows: Array, threads: int) -> "Dataset":
+        """Some of these rows, with the columns and classes of all."""
+        own = to_device(rows, self.targets)
+        weights = None if self.weights is None else take_from(self.weights, own, threads)
+        return self._replace(
+            table=take_rows(self.table, rows),
+            targets=take_from(self.targets, own, threads),
+            weights=weights,
+            total_weight=float(len(rows)) if weights is None else total_of(weights, threads),
+            kept=None,
+            given_rows=len(rows),
+        )
+
+
+def recode(classes: Array, codes: Array, earlier: Array, problem: str) -> Array:
+    """The numbers that these codes have among `earlier` classes. `problem` is formatted with one that is not."""
+    places = {label: code for code, label in enumerate(earlier.tolist())}
+    if new := [label for label in classes.tolist() if label not in places]:
+        raise ValueError(problem.format(new[0]))
+    return to_device(np.array([places[label] for label in classes.tolist()], np.int32), codes)[codes]
+
+
+def _already_binned(data: BinnedData, kept: Array | None, config: DataConfig) -> tuple[Table, Schema]:
+    recipe, schema = config.recipe, data._schema
+    if (wanted := config.binning(data._given_rows)) != data._binning:
+        raise ValueError(
+            f"this table was binned for another kind of model, or with another max_bins ({data._binning.max_bins}), "
+            f"than this {recipe.owner} ({wanted.max_bins}); pass that to bin_table"
+        )
+    named = named_categories(recipe.categorical_features, Source(data, data.names))
+    if numeric := named - schema.categories.keys():
+        raise ValueError(f"{schema.describe(min(numeric))} was not binned as categories; pass this model to bin_table")
+    if schema.ordinal and recipe.monotonic_cst is None:
+        raise ValueError("this table was binned for a model with monotonic_cst; pass this model to bin_table")
+    bins = data.read_by(recipe.old, recipe.owner)
+    return bins if kept is None else bins.take(kept), replace(schema, missing_marks=[], formats=dict(schema.formats))
+
+
+def read_table(
+    source: Source, kept: Array | None, targets: Array | None, config: DataConfig, backend: Backend
+) -> tuple[Table, Schema]:
+    """The `kept` rows of X (None for all), which have these targets."""
+    if isinstance(source.values, BinnedData):
+        return _already_binned(source.values, kept, config)
+    if isinstance(source.values, BatchedInput):
+        return batched_table(backend, source.values, kept, config.recipe, config.most_bins, targets)
+    table, schema = fit_table(source, config.recipe, kept, backend.threads, targets)
+    return readable_by(backend, table), schema
+
+
+def _read_targets(y: Any, rows: int, config: DataConfig, threads: int) -> tuple[Array | None, Array]:
+    """The classes, if any, and each row's number or class number."""
+    if not config.classification:
+        return None, read_numbers(y, rows, threads)
+    classes, codes = read_labels(y, rows, threads)
+    if config.known_classes is None:
+        return classes, codes
+    problem = "y has the class {!r}, which the trees kept by warm_start never saw; fit anew"
+    return config.known_classes, recode(classes, codes, config.known_classes, problem)
+
+
+def _with_class_weights(classes: Array, codes: Array, weights: Array | None, config: DataConfig, threads: int) -> Array:
+    counted = weights
+    if weights is not None and not config.balance_weights:
+        counted = map_rows(lambda chunk: (chunk > 0).astype(np.float64), threads, weights)
+    factors = class_factors(config.class_weight, classes, codes, counted, threads)
+    return factors if weights is None else map_rows(np.multiply, threads, weights, factors)
+
+
+def make_dataset(
+    source: Source,
+    y: Any,
+    sample_weight: Any,
+    config: DataConfig,
+    backend: Backend,
+    check_classes: Callable[[Array], None] | None = None,
+) -> Dataset:
+    """`check_classes` may refuse the target before X is read."""
+    if y is None:
+        raise ValueError(f"{config.recipe.owner} requires y to be passed, but the target y is None")
+    y, sample_weight = adopt(y), adopt(sample_weight)
+    if not backend.name.startswith("cuda"):
+        y, sample_weight = to_host(y), to_host(sample_weight)
+    rows, threads = source.shape[0], backend.threads
+    weights = read_weights(sample_weight, rows, threads)
+    classes, targets = _read_targets(y, rows, config, threads)
+    if classes is not None and check_classes:
+        check_classes(classes)
+    if weights is not None:
+        targets = to_device(targets, weights) if on_device(weights) else targets
+        weights = to_device(weights, targets)
+    if classes is not None and config.class_weight is not None:
+        weights = _with_class_weights(classes, targets, weights, config, threads)
+
+    kept, total_weight = None, float(rows)
+    if weights is not None:
+        if (zeros := count_rows(lambda chunk: chunk == 0, threads, weights)) == rows:
+            raise ValueError("every sample weight is zero; at least one must be a non-zero number")
+        if not math.isfinite(total_weight := total_of(weights, threads)):
+            raise ValueError("the weights add up to more than a float64 can hold; scale them down")
+        if zeros:
+            positive = nonzero_rows(weights, threads)
+            targets, weights = take_from(targets, positive, threads), take_from(weights, positive, threads)
+            kept = to_host(positive)
+        if config.weights_count_rows and total_weight < len(weights):
+            weights = averaging_one(weights, threads)
+            total_weight = total_of(weights, threads)
+        if not count_rows(lambda chunk: chunk != 1, threads, weights):
+            weights = None
+    table, schema = read_table(source, kept, targets, config, backend)
+    return Dataset(table, schema, classes, targets, weights, total_weight, kept, rows, config)
+
+
+def bin_rows(table: Table, schema: Schema, config: DataConfig, backend: Backend) -> BinnedTable:
+    if isinstance(table, Bins):
+        return backend.hold(table.table)
+    rows, columns = table.shape
+    host_cells = rows * columns * (backend.name == "cpu")  # a GPU's back end checks its own memory
+    require_memory(2 * host_cells, f"the bins of {rows:,} x {columns:,} cells", "use fewer rows or columns")
+    edges = find_edges(backend, table, schema, *config.bin_limits(rows), config.every_tail)
+    if np.diff(edges.offsets).max() >= 255:
+        what = f"the two-byte bins of {rows:,} x {columns:,} cells"
+        require_memory(4 * host_cells, what, "keep to 255 bins and 255 categories a column")
+    binned = backend.bin(table, edges)
+    for column in schema.ordinal:  # thresholds lie between the bins' values, which a category without rows lacks
+        own = slice(binned.offsets[column] + 1, binned.offsets[column + 1])
+        binned.lowest[own] = binned.highest[own] = np.arange(own.stop - own.start)
+    return binned
+
+
+def bin_dataset(dataset: Dataset, backend: Backend) -> BinnedTable:
+    return bin_rows(dataset.table, dataset.schema, dataset.config, backend)

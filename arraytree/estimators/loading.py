@@ -1,0 +1,41 @@
+"""From a model file to the estimator that saved it."""
+
+import os
+
+from ..model.model_file import SavedModel, read_model
+from . import forest, gradient_boosting, hist_boosting, quinlan, tree
+from .allowed import check_parameters
+from .base import TreeModel
+
+ESTIMATORS: dict[str, type[TreeModel]] = {
+    kind.__name__: kind
+    for kind in (
+        tree.DecisionTreeClassifier,
+        tree.DecisionTreeRegressor,
+        quinlan.ID3Classifier,
+        quinlan.C45Classifier,
+        forest.RandomForestClassifier,
+        forest.RandomForestRegressor,
+        forest.ExtraTreesClassifier,
+        forest.ExtraTreesRegressor,
+        gradient_boosting.GradientBoostingClassifier,
+        gradient_boosting.GradientBoostingRegressor,
+        hist_boosting.HistGradientBoostingClassifier,
+        hist_boosting.HistGradientBoostingRegressor,
+    )
+}
+
+
+def _restore(saved: SavedModel) -> TreeModel:
+    kind, model = ESTIMATORS[saved.estimator], saved.model
+    check_parameters(saved.parameters, saved.estimator, kind._rules)
+    if (kind._kind, kind._classification) != (model.kind, model.classes is not None):
+        raise ValueError(f"it does not hold the model of a {saved.estimator}")
+    estimator = kind(**saved.parameters)._adopt(model, "cpu")
+    estimator._restore(saved.arrays)
+    return estimator
+
+
+def load(path: str | os.PathLike[str]) -> TreeModel:
+    """Read a model that `save` wrote. Raises ModelFileError if the file is cut, altered or something else."""
+    return read_model(path, _restore)

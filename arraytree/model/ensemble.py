@@ -1,0 +1,163 @@
+"""The fitted model: what predicting, the model file, SHAP values, drawings and the exports see."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from ..data.schema import Schema
+from ..kernels.contract import Array, Backend
+from ..kernels.host.pack import pack_forest
+from ..kernels.layouts import Layout
+from ..kernels.objectives import choose_objective
+from ..kernels.objectives.objective import Link
+from ..pickling import pickle_as
+from .average import Span
+from .router import lay_out
+from .tree import Tree
+
+TREE, FOREST, BOOSTER = "tree", "forest", "booster"
+
+
+class Membership(NamedTuple):
+    """What one tree of a forest or a booster knows of the whole, so that it can be read on its own."""
+
+    classes: Array | None
+    rate: float | None = None  # a booster's leaf adds its value times this to a raw prediction
+    logarithmic: bool = False  # whether that is a logarithm or a log odds
+    output: int = 0  # which of them it is
+
+
+@dataclass(eq=False)
+class Ensemble:
+    """A single tree, a forest or a booster.
+
+    A forest predicts the mean of its trees. A booster has a tree for each output in each round. Its raw prediction is
+    the baseline plus the leaf values times their rounds' rates, and the link turns that into the prediction.
+    """
+
+    kind: str
+    name: str  # of the estimator, for messages and exports
+    schema: Schema
+    classes: Array | None
+    trees: list[Tree]
+    seeds: list[int] = field(default_factory=list)  # for each tree of a forest or a booster
+    membership: Membership | None = None
+    # The others are a booster's.
+    loss: str = ""
+    baseline: Array = field(default_factory=lambda: np.zeros(1))  # [outputs]
+    rates: list[float] = field(default_factory=list)  # for each round
+    history: dict[str, Array] = field(default_factory=dict)  # by set of rows: scores of the baseline and of each round
+    metric: str | None = None  # that those scores are in, if it is known
+    early_stopping: bool = False
+
+    @property
+    def outputs(self) -> int:
+        """The numbers that a row's leaves add up to."""
+        return len(self.baseline) if self.kind == BOOSTER else self.trees[0].max_n_classes
+
+    @property
+    def rounds(self) -> int:
+        return len(self.trees) // len(self.baseline)
+
+    @property
+    def link(self) -> Link:
+        return choose_objective(self.loss, self.classes).link if self.kind == BOOSTER else Link.IDENTITY
+
+    @property
+    def tree_rates(self) -> list[float]:
+        """A booster's learning rate for each tree."""
+        return np.repeat(self.rates[: self.rounds], self.outputs).tolist()
+
+    def add_round(self, trees: list[Tree], seed: int, rate: float) -> None:
+        """Only for a booster that is being trained, and has not predicted."""
+        self.trees += trees
+        self.seeds += [seed] * len(trees)
+        self.rates.append(rate)
+
+    def first_rounds(self, count: int) -> "Ensemble":
+        trees = count * self.outputs
+        history = {name: scores[: count + 1] for name, scores in self.history.items()}
+        return replace(
+            self, trees=self.trees[:trees], seeds=self.seeds[:trees], rates=self.rates[:count], history=history
+        )
+
+    def with_trees(self, trees: list[Tree], seeds: list[int], check: Callable[[], None]) -> "Ensemble":
+        """The model with trees that a user has put in, once they pass the check. The last such model is kept."""
+        for known in (self, self.__dict__.get("_edited")):
+            if known and known.trees == trees:
+                return known
+        check()
+        edited = replace(self, trees=trees, seeds=seeds)
+        self.__dict__["_edited"] = edited = edited.first_rounds(edited.rounds) if self.kind == BOOSTER else edited
+        return edited
+
+    def member(self, number: int, name: str) -> "Ensemble":
+        """One of the trees alone. As in scikit-learn, a forest's tree predicts the numbers of the classes."""
+        classes, membership = None, Membership(self.classes)
+        if self.kind == BOOSTER:
+            round_number, output = divmod(number, self.outputs)
+            membership = Membership(self.classes, self.rates[round_number], self._logarithmic, output)
+        elif self.classes is not None:
+            classes = np.arange(len(self.classes), dtype=np.float64)
+        return Ensemble(TREE, name, self.schema, classes, [self.trees[number]], membership=membership)
+
+    @cached_property
+    def _logarithmic(self) -> bool:
+        return self.link != Link.IDENTITY
+
+    @cached_property
+    def span(self) -> Span:
+        """Of a regression forest's leaves."""
+        return Span.of(self.trees)
+
+    def layout(self, backend: Backend) -> Layout:
+        """The trees as this back end predicts from them. The last one is kept."""
+        last = self.__dict__.get("_layout")
+        if last is None or last[0] != backend.name:
+            last = self.__dict__["_layout"] = backend.name, self._lay_out(backend)
+        return last[1]
+
+    def _lay_out(self, backend: Backend) -> Layout:
+        if self.kind == BOOSTER:
+            rates = self.tree_rates
+        elif self.kind == FOREST and self.classes is None:
+            rates = [self.span.factor] * len(self.trees)
+        else:
+            return lay_out(self.trees, backend)
+        return backend.place(pack_forest([tree.arrays for tree in self.trees], self.outputs, rates, backend))
+
+    def importances(self, backend: Backend) -> Array:
+        """Each column's share of a booster's gain, or of the drop in impurity averaged over the trees that split."""
+        if self.kind == BOOSTER:
+            total = self._total_gains()
+        else:
+            total = np.sum(backend.map(Tree.compute_feature_importances, self.trees), axis=0)
+        return total / total.sum() if total.any() else total
+
+    def _total_gains(self) -> Array:
+        """In units in which no square overflows."""
+        weights = np.array([tree.arrays.leaf_weights.sum() for tree in self.trees])
+        exponent = int(np.frexp(max(np.abs(tree.arrays.leaf_means).max() for tree in self.trees))[1])
+        total = np.zeros(len(self.schema.kinds))
+        for share, tree in zip(weights / weights.max(), self.trees, strict=True):
+            small = tree.with_arrays(tree.arrays._replace(leaf_means=np.ldexp(tree.arrays.leaf_means, -exponent)))
+            total += share * small.compute_feature_importances(normalize=False)
+        return total
+
+
+@runtime_checkable
+class HoldsEnsemble(Protocol):
+    """An estimator, as the public functions that explain or export one see it."""
+
+    _kind: ClassVar[str]
+    n_jobs: int | None
+
+    def _ensemble(self) -> Ensemble:
+        """Raises NotFittedError before a fit."""
+
+
+pickle_as("ensemble", Ensemble, (entry.name for entry in fields(Ensemble)))
+pickle_as("membership", Membership, Membership._fields)

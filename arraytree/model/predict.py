@@ -1,0 +1,118 @@
+"""Predicting from an Ensemble. Each result lies where X does: on the host, or on a GPU."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.inputs import Source, predict_table
+from ..data.tables import RowSubset, readable_by
+from ..devices import GPU_PREDICT_WALKS, choose_backend, run_on
+from ..kernels.arithmetic import exp_of_array
+from ..kernels.arrays import to_device
+from ..kernels.chunks import map_rows
+from ..kernels.contract import Array, Backend, Table
+from ..kernels.objectives.objective import Link
+from ..kernels.threads import slices
+from ..machine import require_memory
+from .ensemble import FOREST, Ensemble
+from .tree import FRACTION_TIE
+
+CHUNK_CELLS = 1 << 25  # of class probabilities at a time, where only the labels are wanted
+STAGED_CELLS = 1 << 24  # staged predictions find the leaves of this many (row, tree) pairs at a time
+
+Prediction = Callable[[Ensemble, Backend, Table], Array]
+
+
+class Compute(NamedTuple):
+    """Where to predict, by the estimators' parameters of these names."""
+
+    device: str
+    n_jobs: int | None
+
+
+def predict(model: Ensemble, source: Source, compute: Compute, prediction: Prediction) -> Array:
+    """One of the Predictions below, for any X in memory, on the back end that suits its size."""
+
+    def work(backend: Backend) -> Array:
+        table = predict_table(source, model.schema, model.name, backend.threads)
+        return prediction(model, backend, readable_by(backend, table))
+
+    large = source.shape[0] * len(model.trees) >= GPU_PREDICT_WALKS
+    backend = choose_backend(compute.device, compute.n_jobs, source.values, large)
+    return to_device(run_on(backend, compute.device, work, give_back=False), source.values)
+
+
+def leaf_indices(model: Ensemble, backend: Backend, table: Table) -> Array:
+    """[rows, trees]: the node at which each row ends."""
+    return backend.apply(model.layout(backend), table)
+
+
+def leaf_sums(model: Ensemble, backend: Backend, table: Table) -> Array:
+    """[rows, outputs]. A booster's have its rates, and lack its baseline."""
+    rows, outputs = table.shape[0], model.outputs
+    if not table.on_device:
+        require_memory(8 * rows * outputs, f"{rows:,} x {outputs:,} predictions", "predict fewer rows at a time")
+    return backend.predict(model.layout(backend), table)
+
+
+def mean_of_trees(model: Ensemble, backend: Backend, table: Table) -> Array:
+    """[rows, classes or 1], of a tree or a forest."""
+    sums = leaf_sums(model, backend, table)
+    if model.kind == FOREST and model.classes is None:
+        return model.span.mean(sums, len(model.trees))
+    sums /= len(model.trees)
+    return sums
+
+
+def most_probable(model: Ensemble, backend: Backend, table: Table) -> Array:
+    """The number of each row's class, by a tree or a forest; the first on a tie."""
+    if table.shape[0] * model.outputs > CHUNK_CELLS:
+        chunks = slices(table.shape[0], CHUNK_CELLS // model.outputs)
+        tables = (RowSubset(table, np.arange(chunk.start, chunk.stop)) for chunk in chunks)
+        return np.concatenate([most_probable(model, backend, own) for own in tables])
+    probabilities = mean_of_trees(model, backend, table)
+    if model.trees[0].fractional:
+        probabilities = probabilities >= probabilities.max(axis=1)[:, None] - FRACTION_TIE
+    return probabilities.argmax(axis=1)
+
+
+def from_raw(finish: Callable[[Array], Array], model: Ensemble, backend: Backend, table: Table) -> Array:
+    """What `finish` makes of a booster's [rows, outputs] raw predictions, a chunk at a time."""
+    sums = leaf_sums(model, backend, table)
+    baseline = to_device(model.baseline, sums)
+    return map_rows(lambda chunk: finish(chunk + baseline), backend.threads, sums)
+
+
+def apply_link(link: Link, raw: Array) -> Array:
+    """[rows] of numbers, or [rows, classes] of probabilities, in operations that every device rounds alike."""
+    if link in (Link.IDENTITY, Link.EXP):
+        return exp_of_array(raw[:, 0]) if link == Link.EXP else raw[:, 0]
+    if link == Link.LOGISTIC:
+        raw = raw * to_device(np.array([0.0, 1.0]), raw)
+    odds = exp_of_array(raw - raw.max(axis=1)[:, None])
+    total = odds[:, 0].copy()
+    for column in range(1, odds.shape[1]):
+        total += odds[:, column]
+    return odds / total[:, None]
+
+
+def _leaves_of(trees: slice, model: Ensemble, backend: Backend, table: Table) -> Array:
+    return leaf_indices(replace(model, trees=model.trees[trees]), backend, table)
+
+
+def staged_raw(model: Ensemble, source: Source, compute: Compute) -> Iterator[Array]:
+    """A booster's raw predictions after each round."""
+    outputs, sums, done, count = model.outputs, 0.0, 0, 1
+    while done < model.rounds:
+        wanted = slice(done * outputs, (done + count) * outputs)
+        trees, leaves = model.trees[wanted], predict(model, source, compute, partial(_leaves_of, wanted))
+        for own in slices(len(trees), outputs):
+            values = [model.rates[done] * tree.value[:, 0, 0] for tree in trees[own]]
+            starts = to_device(np.cumsum([0, *map(len, values[:-1])]), leaves)
+            sums = sums + to_device(np.concatenate(values), leaves)[leaves[:, own] + starts]
+            done += 1
+            yield sums + to_device(model.baseline, leaves)
+        count = max(1, STAGED_CELLS // (len(leaves) * outputs))

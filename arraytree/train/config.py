@@ -1,0 +1,113 @@
+"""What training needs of an estimator's parameters. A field that has a parameter's name has its meaning."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from sklearn.utils import check_random_state
+
+from ..data.dataset import Dataset
+from ..kernels.contract import Array
+from ..kernels.objectives.objective import Objective
+from ..model.ensemble import Ensemble
+from .holdout import RowGroups
+
+ReportGroups = Callable[[RowGroups], None]  # it is told, once the rows are binned, which are copies or in time order
+
+
+class C45Config(NamedTuple):
+    confidence: float
+    prune: bool
+    subtree_raising: bool
+
+
+@dataclass(frozen=True)
+class TreeConfig:
+    """How a single tree, or each tree of a forest, is grown and pruned."""
+
+    impurity: str  # "gini", "entropy" or "squared_error"
+    gain_ratio: bool
+    random_cuts: bool
+    in_forest: bool
+    c45: C45Config | None
+    categorical_split: str
+    max_features: float | str | None
+    max_depth: int | None
+    max_leaf_nodes: int | None
+    min_samples_split: float
+    min_samples_leaf: float
+    min_weight_fraction_leaf: float
+    min_impurity_decrease: float
+    min_impurity_split: float | None
+    min_loss_decrease: float
+    min_gain: float
+    monotonic_cst: Any
+    ccp_alpha: float | str
+    ccp_risk: str
+    verbose: int
+    report_groups: ReportGroups | None
+
+
+class ForestConfig(NamedTuple):
+    tree: TreeConfig
+    seeds: Array  # one for each tree to grow
+    bootstrap: bool
+    max_samples: float | None
+    balanced: bool  # give the classes equal weight within each bootstrap
+
+
+class Scorer(NamedTuple):
+    """A metric other than the loss, by which rounds are evaluated."""
+
+    name: str
+    X: Any  # the training rows, as the user gave them
+    # The score of a model on some rows: as the user gave them, as a Dataset, and by their raw predictions.
+    score: Callable[[Ensemble, Any, Dataset, Array], float]
+    scores_training_rows: bool  # even where there are validation rows
+
+
+class RoundSeeds:
+    """A seed for each round, drawn when it is first needed. The trials and the final fit get the same ones."""
+
+    def __init__(self, random_state: Any) -> None:
+        self._random = check_random_state(random_state)
+        self._drawn: list[int] = []
+
+    def __iter__(self) -> Iterator[int]:
+        yield from self._drawn
+        while True:
+            self._drawn.append(int(self._random.randint(2**31 - 1)))
+            yield self._drawn[-1]
+
+
+@dataclass(frozen=True)
+class BoostConfig:
+    objective: Objective
+    n_estimators: int | str
+    early_stopping: bool
+    choose_by_trials: bool  # for n_estimators="auto" without early stopping
+    validation_fraction: float | None
+    n_iter_no_change: int | None
+    tol: float
+    relative_tol: bool  # `tol` shrinks with a first loss under 1, so that a tiny target does not stop early
+    score_factor: float  # a score in the model's history is this times the mean loss
+    scorer: Scorer | None
+    monitor: Callable[[Ensemble], bool] | None  # it is given the model after each round, and ends the fit by True
+    seeds: RoundSeeds
+    init: str | None
+    learning_rate: float
+    subsample: float
+    colsample_bytree: float
+    columns_per_node: int
+    max_depth: int | None
+    max_leaf_nodes: int | None
+    min_samples_split: float
+    min_samples_leaf: float | str
+    min_child_weight: float
+    min_weight_fraction_leaf: float
+    min_impurity_decrease: float
+    l1_regularization: float
+    l2_regularization: float
+    monotonic_cst: Any
+    verbose: int
+    report_groups: ReportGroups | None

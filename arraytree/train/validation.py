@@ -1,0 +1,206 @@
+"""Evaluating a booster after each round: on which rows, by which metric, and when to stop early."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+from ..data.batched import BatchedTable
+from ..data.dataset import Dataset, recode
+from ..data.inputs import BatchedInput, predict_table, recognise
+from ..data.tables import Sparse, readable_by
+from ..data.targets import read_labels, read_numbers, read_weights
+from ..data.weights import class_factors
+from ..kernels.arrays import adopt, on_device, scaled, to_host
+from ..kernels.contract import Array, Backend, BinnedTable
+from ..kernels.host.binned import threshold_edges
+from ..kernels.objectives.objective import LeafRule
+from ..model.ensemble import Ensemble
+from .boost_round import Grown
+from .config import BoostConfig
+from .raw_predictions import RawPredictions
+
+TRAIN, VALIDATION, OUT_OF_BAG = "train", "validation", "out_of_bag"  # the sets of rows in a model's history
+SCORED_ROWS = 10_000  # of the training rows, for a scorer
+_NO_SUMS = np.empty((0, 2), np.int32)
+
+
+class ValidationSet(NamedTuple):
+    dataset: Dataset
+    X: Any  # as a scorer gets these rows
+
+
+def read_validation(X: Any, y: Any, sample_weight: Any, training: Dataset, backend: Backend) -> ValidationSet:
+    """With the columns and the classes of the training rows."""
+    source, config = recognise(X), training.config
+    table: Any
+    if not isinstance(X, BatchedInput):
+        table = predict_table(source, training.schema, config.recipe.owner, backend.threads)
+    elif X.remote and not backend.name.startswith("dask"):
+        raise ValueError("X_val is a Dask collection, but X is not; pass X_val.compute()")
+    else:
+        table = BatchedTable(X, training.schema, None)
+    rows, threads = source.shape[0], backend.threads
+    y, weights = to_host(adopt(y)), read_weights(to_host(adopt(sample_weight)), rows, threads)
+    if training.classes is None:
+        targets = read_numbers(y, rows, threads)
+    else:
+        problem = "the class {!r} is not among the training rows'"
+        targets = recode(*read_labels(y, rows, threads), training.classes, problem)
+        if config.class_weight is not None:
+            factors = class_factors(config.class_weight, training.classes, targets, weights, threads)
+            weights = factors if weights is None else weights * factors
+    if weights is not None and not weights.any():
+        raise ValueError("every weight of the validation rows is zero")
+    table = Sparse(table.values.tocsc()) if isinstance(table, Sparse) else readable_by(backend, table)
+    dataset = Dataset(table, training.schema, training.classes, targets, weights, math.nan, None, rows, config)
+    return ValidationSet(dataset, X)
+
+
+def _as_given(X: Any, dataset: Dataset, rows: Array) -> Any:
+    """These rows of the dataset, as the user gave them. A table in batches gives a stand-in."""
+    if isinstance(dataset.table, BatchedTable):
+        return dataset.table.take(rows)
+    rows, X = rows if dataset.kept is None else dataset.kept[rows], adopt(X)
+    return X[rows] if on_device(X) else _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows)
+
+
+def _metric_of(config: BoostConfig) -> str:
+    """It differs between two fits if their scores are in different units."""
+    objective = config.objective
+    if config.scorer:
+        return config.scorer.name
+    return objective.loss if objective.leaf_rule == LeafRule.NEWTON else f"{objective.loss} {objective.alpha}"
+
+
+class _ScoredRows(NamedTuple):
+    rows: ValidationSet
+    predictions: RawPredictions
+    places: slice | Array  # of those rows among the predictions
+
+
+class Evaluator:
+    """Keeps a model's scores. Early stopping goes by the validation rows or, without any, by the training rows."""
+
+    def __init__(self, config: BoostConfig, training: RawPredictions, previous: Ensemble | None) -> None:
+        self.config, self.training, self.metric = config, training, _metric_of(config)
+        self.validation: RawPredictions | None = None
+        self.scored: dict[str, _ScoredRows] = {}  # the sets that have a scorer's scores, and not the loss
+        self.scores: dict[str, list[float]] = {}  # of the model as it came, and after each round
+        self.kept_rounds = previous.rounds if previous else 0
+        # Scores in another unit would not compare with the new ones, so the kept rounds then have NaN.
+        self.kept_scores = previous.history if previous and previous.metric in (None, self.metric) else {}
+
+    def watch(
+        self,
+        dataset: Dataset,
+        bins: BinnedTable,
+        held_out: Array,
+        given: ValidationSet | None,
+        backend: Backend,
+        previous: Ensemble | None,
+    ) -> None:
+        """Start predicting the validation rows: those `given`, or else the dataset's that are held out, if any."""
+        training, scorer = self.training, self.config.scorer
+        if given:
+            rows, own_bins = given, backend.bin(given.dataset.table, threshold_edges(bins))
+        elif len(held_out):
+            X = _as_given(scorer.X, dataset, held_out) if scorer else None
+            rows, own_bins = ValidationSet(dataset.subset(held_out, backend.threads), X), backend.take(bins, held_out)
+        else:
+            return
+        self.validation = RawPredictions(rows.dataset, own_bins, training.objective, training.units, backend, previous)
+        # Huber's limit stays as it was at the baseline, or the rounds' losses would not compare.
+        self.validation.baseline, self.validation.parameter = training.baseline, training.parameter
+        self.validation.update()
+        if scorer:
+            self.scored[VALIDATION] = _ScoredRows(rows, self.validation, slice(None))
+
+    def score_training_rows(self, dataset: Dataset, held_out: Array, seed: int, threads: int) -> None:
+        """Give some of them to the scorer too, if the estimator shows their scores or has no others."""
+        scorer = self.config.scorer
+        if scorer and (scorer.scores_training_rows or not self.validation):
+            rows = np.delete(np.arange(dataset.rows), held_out)
+            some = np.sort(np.random.RandomState(seed).permutation(rows)[:SCORED_ROWS])
+            own = ValidationSet(dataset.subset(some, threads), _as_given(scorer.X, dataset, some))
+            self.scored[TRAIN] = _ScoredRows(own, self.training, some)
+
+    @property
+    def deciding(self) -> str:
+        return VALIDATION if self.validation else TRAIN
+
+    def add(self, grown: Grown) -> None:
+        if self.validation:
+            self.validation.cache.find_leaves(grown.layout, _NO_SUMS)
+            self.validation.update(grown.leaf_values)
+
+    def _scorers_score(self, model: Ensemble, scored: _ScoredRows) -> float:
+        assert self.config.scorer
+        raw = scaled(scored.predictions.cache.fetch()[scored.places], self.training.units.target) + model.baseline
+        score = self.config.scorer.score(self.finished(model, model.rounds), scored.rows.X, scored.rows.dataset, raw)
+        if math.isnan(score) and model.trees:
+            raise ValueError("scoring gave NaN, by which no round can be judged")
+        return score
+
+    def evaluate(self, model: Ensemble) -> float:
+        """Note the scores of the rounds so far. Returns the merit that early stopping goes by, higher for better.
+
+        That is a scorer's score, or the negated loss in the kernels' units, where it cannot overflow.
+        """
+        factor, (inside, outside) = self.config.score_factor, self.training.mean_losses()
+        losses = {TRAIN: inside}
+        if self.config.subsample < 1:
+            losses[OUT_OF_BAG] = outside
+        if self.validation:
+            losses[VALIDATION] = self.validation.mean_losses()[0]
+        for name, loss in losses.items():
+            if name in self.scored:
+                score = self._scorers_score(model, self.scored[name])
+            else:
+                score = scaled(factor * loss, self.training.units.loss)
+            self.scores.setdefault(name, []).append(score)
+        return self.scores[self.deciding][-1] if self.deciding in self.scored else -abs(factor) * losses[self.deciding]
+
+    def tolerance(self, first_merit: float) -> float:
+        """`tol`, in the units of a merit."""
+        config, units = self.config, self.training.units
+        if self.deciding in self.scored:
+            return config.tol
+        most = config.tol * abs(first_merit) if config.relative_tol and not config.objective.logarithmic else math.inf
+        return float(min(scaled(config.tol * units.event, -units.loss), most))
+
+    def describe(self) -> str:
+        """The last score that early stopping would go by."""
+        rows, score = "validation" if self.validation else "training", self.scores[self.deciding][-1]
+        if self.deciding in self.scored:
+            return f"{rows} score {score:#.5g}"
+        objective = self.config.objective
+        return f"{rows} {objective.metric} {objective.metric_factor / self.config.score_factor * score:#.5g}"
+
+    def finished(self, model: Ensemble, rounds: int) -> Ensemble:
+        """The model's first rounds, with their scores."""
+        history, kept = {}, self.kept_rounds
+        for name, scores in self.scores.items():
+            earlier = self.kept_scores.get(name, [math.nan] * kept + scores[:1])
+            history[name] = np.concatenate([earlier[: kept + 1], scores[1:]])
+        return replace(model, history=history, metric=self.metric).first_rounds(rounds)
+
+
+class EarlyStopping:
+    """A round counts as a change if its merit beats the last that did by more than `tol`."""
+
+    def __init__(self, patience: int | None, tol: float) -> None:
+        """Without `patience` it never stops, and the last round counts as the best."""
+        self.patience, self.tol = patience, tol
+        self.best_rounds, self.highest, self.changed, self.reference = 0, -math.inf, 0, -math.inf
+
+    def should_stop(self, rounds: int, merit: float) -> bool:
+        """After so many rounds. A model keeps at least one."""
+        if self.patience is None or (rounds and (merit > self.highest or not self.best_rounds)):
+            self.best_rounds, self.highest = rounds, merit
+        if merit > self.reference + self.tol:
+            self.changed, self.reference = rounds, merit
+        return self.patience is not None and rounds - self.changed >= self.patience

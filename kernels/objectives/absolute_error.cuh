@@ -1,0 +1,2 @@
+// The twin of absolute_error.py.
+#include "../objectives/quantile.cuh"

@@ -1,0 +1,59 @@
+"""What a booster needs to know of its loss."""
+
+from collections.abc import Callable
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple
+
+from ..contract import Array
+
+LEAST_AMOUNT, MOST_AMOUNT = 1e-100, 1e100  # of a target under the EXP link: the kernels' exp ends at 300
+
+
+class Link(StrEnum):
+    """What turns a raw prediction into a prediction, or into probabilities."""
+
+    IDENTITY = auto()
+    EXP = auto()
+    LOGISTIC = auto()
+    SOFTMAX = auto()
+
+
+class LeafRule(Enum):
+    """How a leaf's value follows from its rows. The baseline is their mean, their quantile or their median."""
+
+    NEWTON = auto()  # minus the sum of gradients over the sum of hessians
+    QUANTILE = auto()  # the quantile `alpha` of the residuals
+    HUBER = auto()  # the median of the residuals, plus their clipped mean from there
+
+
+class Objective(NamedTuple):
+    name: str  # of its module, and of its CUDA twin
+    loss: str  # the estimators' name for it
+    metric: str  # the usual name of its mean over the rows
+    link: Link
+    update_gradients: Callable[..., None]  # the CPU's kernel, from `gradient_kernel`
+    leaf_rule: LeafRule = LeafRule.NEWTON
+    # Given the lowest and the highest target, and their name. It raises ValueError if the loss does not take them.
+    check_targets: Callable[[float, float, str], None] | None = None
+    # Given Newton's leaf values: those of least loss, where a formula gives them. n_estimators="auto" takes these.
+    line_search: Callable[[Array], Array] | None = None
+    # Under the IDENTITY link, the gradient grows with the target's scale to this power, and the loss to one more.
+    gradient_degree: int = 1
+    doubled: bool = False  # the loss is twice what the kernel computes
+    counts_events: bool = False  # the target counts events, so that a hessian of 1 is one event
+    metric_factor: float = 1.0  # the metric is this times the loss
+    score_factor: float = 1.0  # and `train_score_` of scikit-learn's GradientBoosting classes this
+    alpha: float = 0.0  # the quantile: fixed here, or else the estimator's
+    outputs: int = 1  # the raw predictions of a row, and the trees of a round
+
+    @property
+    def logarithmic(self) -> bool:
+        """Whether raw predictions are logarithms or log odds. Otherwise they are in the target's units."""
+        return self.link != Link.IDENTITY
+
+
+def check_amounts(loss: str, values: tuple[float, ...], name: str) -> None:
+    for value in values:
+        if not LEAST_AMOUNT <= value <= MOST_AMOUNT:
+            limits = f"from {LEAST_AMOUNT:g} to {MOST_AMOUNT:g}"
+            raise ValueError(f"loss={loss!r} takes {name} of sizes {limits}, but it has {value:g}; scale it")
