@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .kernels.arrays import on_device
-from .kernels.contract import Backend, DeviceMemoryError, Result
+from .kernels.contract import Backend, Device, DeviceMemoryError, Result
 from .kernels.cpu.backend import CpuBackend
 from .kernels.threads import dismiss
 from .machine import thread_count
@@ -16,11 +16,11 @@ GPU_FIT_CELLS = 50_000_000  # rows x columns x trees
 GPU_PREDICT_WALKS = 10_000_000  # rows x trees
 
 
-def cpu_backend(n_jobs: int | None) -> Backend:
+def cpu_backend(n_jobs: int | None) -> Device:
     return CpuBackend(thread_count(n_jobs))
 
 
-def choose_backend(device: str, n_jobs: int | None, values: Any, large: bool) -> Backend:
+def choose_backend(device: str, n_jobs: int | None, values: Any, large: bool) -> Device:
     """`values` is X, which may lie on a GPU already. `large` says whether the work would repay using one."""
     if device == "cpu" or (device == "auto" and not large and not on_device(values)):
         return cpu_backend(n_jobs)

@@ -10,6 +10,8 @@ from unittest import mock
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
+from arraytree.kernels.objectives import OBJECTIVES
+
 
 class Call(NamedTuple):
     name: str
@@ -63,6 +65,11 @@ def watch(work):
     with contextlib.ExitStack() as stack:
         for module, name in _kernels():
             stack.enter_context(mock.patch.object(module, name, timed(name, getattr(module, name))))
+        objectives = {
+            name: own._replace(update_gradients=timed("update_gradients", own.update_gradients))
+            for name, own in OBJECTIVES.items()
+        }
+        stack.enter_context(mock.patch.dict(OBJECTIVES, objectives))
         start = time.perf_counter()
         work()
         stop = time.perf_counter()

@@ -10,15 +10,15 @@ from tables import synthetic
 from update_rate import update_rate
 from workloads import BOOSTER, FOREST, describe
 
-from arraytree.kernels.cpu.workspace import CpuWorkspace
+from arraytree.kernels.cpu.grower import CpuGrower
 
 STAGES = {  # -> its kernels
     "bin edges": "pick_rows sort sort_bits count_distinct merge_values find_rare_values place_cuts",
     "bins": "bin_tile",
     "samples and gradients": "draw_blocks fill_blocks fill_gradients update_gradients",
     "shared histograms": "build_histograms combine_histograms",
-    "shared partitions": "partition_pieces join_pieces",
-    "subtrees and scans": "expand_nodes",
+    "shared partitions": "partition_chunks join_chunks",
+    "subtrees and scans": "evaluate_splits leaf_values grow_depth_first grow_best_first",
     "finding leaves": "find_leaves",
     "assembling trees": "place_records breadth_first fill_tree",
 }
@@ -61,7 +61,7 @@ def test_histogram_rate(record, table, mode):
     record(work, "the machine, in L1", update_rate(2_000, mode.tries(50)) / 1e6, "million")
     for name, model in ((OURS, Model("booster", 1, 1)), ("arraytree, two classes", Model("tree", depth=1))):
         estimator = arraytree(model, 2, 1).fit(*table)
-        with mock.patch.object(CpuWorkspace, "_aside_rows", return_value=0):
+        with mock.patch.object(CpuGrower, "_subtree_rows", return_value=0):
             estimator.fit(*table)
             timelines = [watch(lambda own=estimator: own.fit(*table)) for _ in range(mode.tries(5))]
         record(work, name, cells / min(own.seconds_by_name()["build_histograms"] for own in timelines) / 1e6, "million")

@@ -4,19 +4,16 @@ Every call's result is fixed, bit for bit, by its arguments. How a back end tile
 work must not show. docs/architecture.md gives the arithmetic that makes this possible.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Sized
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from .boosting import BoostingRows, PredictionCache
-    from .layouts import Layout
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Frontier = TypeVar("Frontier", bound=Sized)  # a back end's own record of the open nodes of one level of many trees
 
 MISSING_BIN = 0
 MAX_BINS = 65_535  # value bins in a column: with the missing bin they fill two bytes
@@ -25,6 +22,7 @@ MAX_COLUMNS = 2**24  # their 256 bins each are numbered in 32 bits
 MAX_ROWS = 2**30  # a tree has under two nodes a row, numbered in int32; 32-bit statistics sum within int64
 BOOTSTRAP_BLOCK = 32_768  # rows that draw their share of a bootstrap together
 CHUNK_BINS = 1 << 22
+LEAST_FRACTION = 1e-6  # a branch that has no more of the known weight gets no part of a row with a missing value
 
 
 class DeviceMemoryError(MemoryError):
@@ -112,24 +110,16 @@ class Sampling(NamedTuple):
 
     rows: int
     draws: int  # with replacement; 0 gives every tree every row
-    chances: Array  # float64 [rows], in proportion; empty for equal chances
+    weights: Array  # float64 [rows], to which the probability of a draw is in proportion; empty for equal ones
     balanced: bool  # give the classes equal weight within each tree's sample
     block: int = BOOTSTRAP_BLOCK
 
 
-# The best of the 2^m subsets of m categories flatters its column, which then crowds the others out of a
-# forest. With k = m - 2, an ensemble ranks it by
-# score * (rows / (rows + k * min(SUBSET_ROWS * k, MOST_SUBSET_ROWS))).
-SUBSET_ROWS, MOST_SUBSET_ROWS = 6, 256
+class SplitParams(NamedTuple):
+    """Which columns and cuts a node tries, and when it is a leaf. They hold under every SplitRule."""
 
-
-class SplitRule(NamedTuple):
-    """How a node chooses its split, and when it is a leaf."""
-
-    entropy: bool  # for classes; otherwise Gini
     random_cuts: bool  # one random cut a column, as in extra trees
     seeded_ties: bool  # a tie goes to the first column drawn, not to the lowest
-    discount_subsets: bool  # rank a split of many categories by less than its score; see SUBSET_ROWS
     max_features: int
     max_depth: int
     min_samples_split: int
@@ -137,43 +127,18 @@ class SplitRule(NamedTuple):
     min_weight_leaf: float
     min_gain: float
     gain_exponent: int  # a gain is the drop in weight * impurity, in units of 2^gain_exponent
-    l1: float = 0.0  # a booster takes this from each side's sum of gradients
-    l2: float = 0.0  # and adds this to its sum of hessians
     weights_are_rows: bool = False  # to missing values, which take the larger side, a whole weight is so many rows
 
 
-# A booster orders categories as if each had PRIOR_ROWS more rows at the node's mean. It takes from the gain of a
-# subset of m categories m - 2 times what noise alone gives a cut. Categories of more than RARE_ROWS rows each fit
-# less noise, and lose less in proportion, down to LEAST_PENALTY of that: the whole would leave them underfitted.
-PRIOR_ROWS, RARE_ROWS, LEAST_PENALTY = 10.0, 5.0, 0.25
-# Rounding alone can give a gain of LEAST_GAIN times the parent's score, and of ROUNDING_GAIN squared units.
-LEAST_GAIN, ROUNDING_GAIN = 2.0**-40, 10.0
+class SplitRule:
+    """How splits are scored and chosen. Each rule is a module of kernels/rules, and this is what others know of it."""
 
-
-class Textbook(NamedTuple):
-    """Choices beyond scikit-learn's CART. Only a fit that makes one compiles the code for them."""
-
-    one_vs_rest: bool  # a category split sends one value left
-    multiway: bool  # a category split has a branch for each value in the node
-    gain_ratio: bool  # rank columns by their gain over their split information
-    min_merit: float  # a node is a leaf if its best gain in bits, or its best ratio, is less
-    min_impurity: float  # or if its own impurity is; for numbers, its standard deviation
-
-
-class C45(NamedTuple):
-    """Choose splits by Quinlan's rules, and share a row whose value is unknown among the branches.
-
-    It goes with a multiway Textbook, and with real weights, which hold the rows' fractions.
-    """
-
-    least_weight: float  # of two branches
-    many_categories: float  # a column with this many stays out of the average gain
-
-
-TOLERANCE = 1e-6  # C4.5 takes closer numbers as equal
-LEAST_GAP = 1e-5  # it cuts only between values further apart than this
-AVERAGE_SLACK = 1e-3  # a gain this far under the average still counts as reaching it
-MOST_LEAST_SIDE = 25.0  # caps the weight that it asks of each side of a cut
+    name: ClassVar[str]  # of its module, and of its CUDA twin
+    column_words: ClassVar[int] = 0  # of working memory that it needs for each column
+    shardable: ClassVar[bool] = True  # histograms are all that it reads, so a node's rows may lie on several workers
+    fractional: ClassVar[bool] = False  # a row with a missing value goes down every branch, with a part of its weight
+    multiway = False  # a category split has a branch for each value in the node
+    entropy = False  # it needs the table of `entropy_terms`
 
 
 class Job(NamedTuple):
@@ -182,21 +147,15 @@ class Job(NamedTuple):
     table: BinnedTable
     targets: Targets
     sampling: Sampling
+    params: SplitParams
     rule: SplitRule
-    level_by_level: bool  # the grower must see every split, so no subtree may be set aside
-    textbook: Textbook | None = None
-    c45: C45 | None = None
-    directions: Array | None = None  # int8 [columns]: 1 where predictions may only rise with it, -1 only fall
-    max_leaves: int = 0  # a booster's limit. Within it, a back end may grow a whole tree best first
+    monotonic_cst: Array | None = None  # int8 [columns]: 1 where predictions may only rise with it, -1 only fall
+    max_leaves: int = 0  # with a limit, trees grow best first
     outputs: int = 1  # a booster's trees in a round
 
     @property
     def boosted(self) -> bool:
         return isinstance(self.targets, Gradients)
-
-    @property
-    def multiway(self) -> bool:
-        return self.textbook is not None and self.textbook.multiway
 
 
 LEAF = -2  # the feature of a leaf, as in scikit-learn
@@ -216,10 +175,10 @@ NODE = np.dtype(
 
 
 class Nodes(NamedTuple):
-    """Expanded nodes, on the host.
+    """Splits and leaves, on the host.
 
-    The first `len(numbers)` records are frontier nodes. Any others are their descendants, and `child` is
-    then an index into `records`. Without descendants, `child` is a number that the grower gives.
+    The first `len(numbers)` records are the nodes of those numbers. Any others are their descendants, and `child` is
+    then an index into `records`. Without descendants, `child` is the number that the level loop gives the first child.
     """
 
     numbers: Array  # int32
@@ -229,92 +188,223 @@ class Nodes(NamedTuple):
     values: Array  # float64: for each leaf, (class, weight) pairs or (weight, mean, standard deviation)
 
 
-class Entries(NamedTuple):
-    """The rows of every node in flight."""
-
-    rows: Array  # uint32
-    statistics: Array  # int64: a class or a fixed-point target in the high half, a weight in the low half
-
-
-class Frontier(Protocol):
-    """The open nodes of one level of many trees. Each owns a run of (row, statistic) entries."""
-
-    @property
-    def node_count(self) -> int: ...
-
-
-class Histograms(NamedTuple):
-    """Integer sums for a frontier. Those of row shards add up to those of the whole table."""
-
-    cells: Array  # int64 [histograms, slots * bins * words]
-    places: Array  # [nodes]: a row of `cells`, or -1 if left to `evaluate_splits`
-
-
 class Round(NamedTuple):
-    """What the trees of a boosting round start from. There is one for each output."""
+    """What the trees of a boosting round start from. There is one tree for each output."""
 
     seeds: Array  # int64 [outputs]
     exponents: Array  # int32 [outputs, 2]: the powers of two that its gradients, and its hessians, lie under
     sampled: Array  # int64: the rows of the sample in each block of Sampling.block
-    unused: Array  # uint8 [outputs, columns]: the columns that a tree may not split
+    feature_mask: Array  # uint8 [outputs, columns]: 1 for the columns that a tree may not split
     first_row: int = 0  # a shard's place in the whole table, whose numbers the rows' rounding goes by
 
 
-class Workspace(Protocol):
-    """A back end's state for one fit."""
+class Grower(Protocol[Frontier]):
+    """Grows the trees of one Job. The level loop of train/level_loop.py calls the four stages, a level at a time."""
 
-    def roots(self, seeds: Array) -> Any:
-        """The Frontier of one root for each seed, numbered from 0."""
+    def roots(self, seeds: Array) -> Frontier:
+        """A root for each seed, numbered from 0."""
 
-    def gradient_roots(self, start: Round, outputs: slice) -> Any:
-        """The same for a booster's job, with a root for each of these outputs."""
+    def gradient_roots(self, start: Round, outputs: slice) -> Frontier:
+        """The same for a booster, with a root for each of these outputs."""
 
-    def build_histograms(self, frontier: Any) -> Histograms:
-        """Of the nodes that gain from keeping theirs. `evaluate_splits` builds the others' as it scans them."""
+    def build_histograms(self, frontier: Frontier) -> None:
+        """Give the large nodes theirs. For a small node it is faster to sum each column as it is evaluated."""
 
-    def evaluate_splits(self, frontier: Any, histograms: Histograms) -> Nodes:
-        """One record for each node, in order: its best split or, by the stopping rules, its leaf."""
+    def evaluate_splits(self, frontier: Frontier) -> Nodes:
+        """One record for each node, in order: its best split or, by the stopping rules, a leaf."""
 
-    def leaf_values(self, frontier: Any, which: Array) -> Nodes:
-        """The nodes at these positions, as leaves."""
+    def apply_splits(self, frontier: Frontier, splits: Nodes) -> Frontier:
+        """The next level: the children of each split that was given a `child` number. The other nodes become leaves.
 
-    def apply_splits(self, frontier: Any, splits: Nodes) -> Any:
-        """The next Frontier: the children of each split that was given a `child` number."""
-
-    def finish(self, frontier: Any, deliver: Callable[[Nodes], int]) -> None:
-        """Grow the subtrees that `roots` and `partition` set aside, if any.
-
-        Any thread may `deliver` some, in arrays that are valid during that call. It returns what to add to a
-        descendant's index to get a number, under which that node may be delivered again.
+        A booster's children at `max_depth` are left out, since its rows find their leaves in the PredictionCache.
         """
+
+    def leaf_values(self) -> Iterable[Nodes]:
+        """After the last level: all the leaves that `evaluate_splits` did not give their values. A booster has none."""
+
+    def grow(self, roots: Frontier) -> Nodes | None:
+        """The trees that the level loop would grow, until the next call; or None where there is no faster way."""
+        return None
+
+
+# A row has a margin for each output: the sum of its leaf values. Its raw prediction is baseline + margin.
+LEAST_HESSIAN = 2.0**-900  # so that 0 can mark a row outside the sample, and one factor can scale any sum
+EVERY_ROW = 2**32
+
+
+class Sample(NamedTuple):
+    """The rows whose hash with `key` has a high half under `limit`."""
+
+    key: int = 0
+    limit: int = EVERY_ROW
+
+
+class GradientUpdate(NamedTuple):
+    """One pass over the rows: add leaf values to their margins, and find their losses and gradients there."""
+
+    parameter: float  # the quantile, or the residual beyond which Huber's loss is linear
+    baseline: Array  # float64 [outputs]
+    leaf_values: Array  # float64: for each node of the last BinnedTrees; or empty
+    keep: bool  # the margins keep those values
+    sample: Sample  # the rows that get gradients
+    scored: Sample  # losses are summed apart for these rows and for the others
+    loss_exponent: int  # and in units of 2^-62 of this power of two, which they must lie under
+
+
+class GradientStats(NamedTuple):
+    """What a GradientUpdate found, on the host. A fixed-point sum is a pair: high * 2^31 + low."""
+
+    largest: Array  # float64 [outputs, 2]: the largest size of a gradient, and of a hessian
+    largest_loss: float
+    sums: Array  # int64 [2, 2, 2]: for the scored rows and the others, the sums of weighted losses and of weights
+    sampled: Array  # as in Round
+
+
+BINNED_NODE = np.dtype([("column", np.uint32), ("lowest", np.uint32), ("span", np.uint32), ("child", np.uint32)])
+BY_FLAGS = 2**32 - 1
+
+
+class BinnedTrees(NamedTuple):
+    """A round's trees, laid out for a walk on bins.
+
+    A row goes to `child` if its bin lies from `lowest` to `lowest + span`, and else to the next node. With a span
+    of BY_FLAGS it goes to child + flags[lowest + bin]. A leaf is its own child.
+    """
+
+    nodes: Array  # BINNED_NODE
+    roots: Array  # int64 [outputs]
+    depths: Array  # int64 [outputs]
+    flags: Array  # uint8; never empty
+
+
+class Digits(NamedTuple):
+    """One step of a radix selection among the sample's residuals, which are ordered by `sort_key` of their bits."""
+
+    baseline: float
+    absolute: bool  # take the residuals' sizes
+    by_leaf: bool  # a group for each node of the last BinnedTrees, or else one of all rows
+    prefixes: Array  # int64 [groups]: the digits that are settled, in their places
+    shift: int  # the next digit's place
+    bits: int
+    weight_exponent: int  # a row weighs its hessian, in units of this power of two
+
+
+class BoostingRows(NamedTuple):
+    """The rows that PredictionCache start from, on the host or the device."""
+
+    table: BinnedTable
+    targets: Array  # float64 [rows]: numbers, or the numbers of classes
+    weights: Array  # float64 [rows], up to 1; or empty
+    objective: str  # its name among kernels/objectives
+    outputs: int
+    margins: Array | None  # float64 [rows, outputs]; None for zeros
+    block: int = BOOTSTRAP_BLOCK  # as in the job's Sampling
+
+
+class PredictionCache(Protocol):
+    """A booster's rows on a back end's device."""
+
+    gradients: Gradients
+
+    def update_gradients(self, update: GradientUpdate) -> GradientStats: ...
+
+    def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
+        """Note each row's leaves. Returns int64 [nodes, 5]: a leaf's sampled rows, then the fixed-point sums of
+        their gradients and of their hessians, in units of 2^-62 of a Round's `exponents`, if any are given."""
+
+    def count_digits(self, digits: Digits) -> Array:
+        """int64 [groups, 2^bits]: the weight of a group's rows that have its prefix, by their next digit."""
+
+    def fetch(self) -> Array:
+        """The margins, as float64 [rows, outputs] on the host."""
 
 
 class Shard(Protocol):
-    """A back end's state for some rows of a fit. Its nodes are OPEN_NODE, with runs of its own entries."""
+    """Some rows of a fit on a cluster. Its nodes are OPEN_NODE, each with a run of this shard's entries."""
 
-    def load(self, entries: Entries) -> None:
+    def load(self, rows: Array, statistics: Array) -> None:
         """Begin with the entries of some roots."""
 
     def load_gradients(self, start: Round, outputs: slice) -> None:
         """The same for a booster: the sampled rows, once for each output."""
 
-    def sum(self, nodes: Array, every_column: bool) -> Array:
-        """Their Histograms' cells on the host, until the next call: of the columns that each draws, or of all."""
+    def build_histograms(self, nodes: Array, every_column: bool) -> Array:
+        """int64 [nodes, words] on the host, until the next call: of the columns that each node draws, or of all."""
 
-    def apply_split(self, nodes: Array, records: Array, categories: Array) -> Array:
+    def apply_splits(self, nodes: Array, records: Array, categories: Array) -> Array:
         """Partition nodes that have rows, and return where each right child starts. All other runs may be lost."""
 
-    def read(self, places: Array) -> Entries: ...
+    def read(self, places: Array) -> tuple[Array, Array]:
+        """The rows and the statistics of these entries."""
 
     def write(self, places: Array, statistics: Array) -> None: ...
 
 
+PACKED_NODE = np.dtype([("value", np.float64), ("link", np.uint32), ("info", np.uint32)])
+IS_LEAF, MISSING_RIGHT, CATEGORY_BITS, CATEGORY_LIST = 1, 2, 4, 8
+INFO_SHIFT = 4
+BITSET_WORDS = 16
+
+
+class PackedForest(NamedTuple):
+    """Trees laid out for prediction.
+
+    `info` is flags, then from INFO_SHIFT up a split's column or a leaf's slot. A split's `link` is its
+    left child and its `value` is the threshold or a place in `categories`. A leaf adds `value` to its
+    slot, and `link` leads to its next slot, or is 0. Links count from the tree's root.
+    """
+
+    nodes: Array  # PACKED_NODE
+    roots: Array  # int64 [trees]
+    categories: Array  # uint16: BITSET_WORDS of bits, or a length and then ascending codes
+    slots: int
+
+    @property
+    def trees(self) -> int:
+        return len(self.roots)
+
+
+NO_BRANCH = -1
+
+
+class Router(NamedTuple):
+    """One multiway tree laid out for prediction. A row may end at a split, or at several leaves.
+
+    The arrays down to `value_stops` are by node. A node adds values[value_starts:value_stops] to their slots.
+    """
+
+    feature: Array  # int32
+    threshold: Array  # float64
+    children: Array  # int32 [nodes + 1]
+    parents: Array  # int32
+    codes: Array  # int32: the category that leads here, ascending among siblings; -1 for missing values
+    missing: Array  # int32: the child that a missing value takes, or NO_BRANCH
+    shares: Array  # float64: the node's weight over its parent's
+    value_starts: Array  # int64
+    value_stops: Array  # int64
+    value_slots: Array  # int32
+    values: Array  # float64
+    slots: int
+    fractional: bool  # `predict` sends a missing value down every branch, by their `shares`
+
+    @property
+    def trees(self) -> int:
+        return 1
+
+
+Layout: TypeAlias = PackedForest | Router
+
+
 class Backend(Protocol):
-    """A device that bins tables, grows trees and predicts."""
+    """Where a fit runs: on one Device, or on a cluster of them."""
 
     name: str
     threads: int  # on the host
-    batch_multiple: int  # batches of a multiple of this many trees keep the device evenly busy
+    batch_multiple: int  # batches of a multiple of this many trees keep it evenly busy
+
+    @property
+    def local(self) -> "Device":
+        """For the tables that this process holds."""
 
     def session(self, give_back: bool) -> AbstractContextManager[None]:
         """Encloses all other calls. With `give_back`, unused device memory is released at its end."""
@@ -322,16 +412,7 @@ class Backend(Protocol):
     def batch_bytes(self) -> int:
         """The memory that the trees in flight may take now."""
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Run host work on the threads that this back end was given."""
-
-    def rare_values(self, tile: Array, bounds: Array, known: Edges) -> list[Array]:
-        """For each column, the values outside bounds[column] or, if it has `known` values, not among them."""
-
     def bin(self, table: Table, edges: Edges) -> BinnedTable: ...
-
-    def hold(self, table: BinnedTable) -> BinnedTable:
-        """Bins from the host, perhaps by row alone, as this back end keeps them."""
 
     def take(self, table: BinnedTable, rows: Array) -> BinnedTable:
         """Some of the rows, with the bins of all."""
@@ -339,20 +420,33 @@ class Backend(Protocol):
     def map_bins(self, table: BinnedTable, function: Callable[[Array], Result]) -> list[Result]:
         """What a host function makes of each chunk of rows, in order, given its [rows, columns] bins."""
 
-    def start(self, job: Job) -> Workspace: ...
+    def grower(self, job: Job) -> Grower: ...
+
+    def prediction_cache(self, rows: BoostingRows) -> PredictionCache: ...
+
+
+class Device(Backend, Protocol):
+    """The CPU, or one GPU. It also predicts, and holds a cluster's shards."""
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Run host work on the threads that this device was given."""
+
+    def rare_values(self, tile: Array, bounds: Array, known: Edges) -> list[Array]:
+        """For each column, the values outside bounds[column] or, if it has `known` values, not among them."""
+
+    def hold(self, table: BinnedTable) -> BinnedTable:
+        """Bins from the host, perhaps by row alone, as this device keeps them."""
 
     def shard(self, job: Job) -> Shard: ...
-
-    def prediction_cache(self, rows: "BoostingRows") -> "PredictionCache": ...
 
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
         """uint32 [trees, rows]: how often each tree's bootstrap draws each row. On the device."""
 
-    def place(self, forest: "Layout") -> "Layout":
+    def place(self, forest: Layout) -> Layout:
         """The forest on the device, as `predict` and `apply` take it. Their results lie where the table does."""
 
-    def predict(self, forest: "Layout", table: Table, skip: Array | None = None) -> Array:
+    def predict(self, forest: Layout, table: Table, skip: Array | None = None) -> Array:
         """float64 [rows, slots]: leaf values added in tree order, but for those where skip[tree, row]."""
 
-    def apply(self, forest: "Layout", table: Table) -> Array:
+    def apply(self, forest: Layout, table: Table) -> Array:
         """int64 [rows, trees]: the node at which each row ends."""

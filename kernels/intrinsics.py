@@ -13,14 +13,14 @@ COLUMN_CELLS = 264  # a byte's values and a cache line, so that the columns' fir
 _BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
-def _data(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+def data_pointer(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     return context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
 
 
 def address_of(context: Any, builder: Any, signature: Any, args: Any, pointee: Any, first: int = 0) -> Any:
     """The address of args[first][args[first + 1]], as a pointer to `pointee`."""
     index = context.cast(builder, args[first + 1], signature.args[first + 1], types.int64)
-    element = builder.gep(_data(context, builder, signature.args[first], args[first]), [index])
+    element = builder.gep(data_pointer(context, builder, signature.args[first], args[first]), [index])
     return builder.bitcast(element, pointee.as_pointer())
 
 
@@ -46,7 +46,7 @@ def pointers(_typing: Any, record: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         fields = [builder.extract_value(args[0], i) for i in range(len(record))]
         if not config.BOUNDSCHECK:
-            fields = [_data(context, builder, kind, field) for kind, field in zip(record, fields, strict=True)]
+            fields = [data_pointer(context, builder, kind, field) for kind, field in zip(record, fields, strict=True)]
         made = context.make_tuple(builder, result, fields)
         context.nrt.incref(builder, result, made)
         return made
@@ -112,7 +112,7 @@ def add_to_bins(_typing: Any, bins: Any, index: Any, _count: Any, cells: Any, _w
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = _data(context, builder, cells, args[3])
+        first = data_pointer(context, builder, cells, args[3])
         row = address_of(context, builder, signature, args, ir.IntType(bins.dtype.bitwidth))
         blocks = [builder.append_basic_block() for _ in range(ROW_COLUMNS + 1)]
         jump = builder.switch(args[2], blocks[0])

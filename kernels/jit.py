@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import inspect
 import os
 import sys
 import threading
@@ -10,16 +11,18 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from numba import njit
+from numba import njit, types
 from numba.core import config, event
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import register_jitable
+from numba.extending import overload_method, register_jitable
 
 from .threads import interruptibly
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Record = TypeVar("Record")
 
+_INLINED = {"forceinline": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
 FINGERPRINT = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
@@ -64,13 +67,13 @@ class _OptionalCache(FunctionCache):
                 self.flush()
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: bool) -> Function:
     """Compile a function that Python calls. It releases the GIL and checks no index."""
     # numba names a cache file after the function and watches that function's file alone. With all our
     # sources in the name, a change to a callee or a constant elsewhere is a miss too.
     function.__qualname__ += f"_{FINGERPRINT}"
     with _jit_enabled():
-        compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+        compiled = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in each process
         compiled._cache = _OptionalCache(function)
     compiled.compile = functools.partial(_off_the_main_thread, _jit_enabled()(compiled.compile))
@@ -79,7 +82,22 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile a function that only kernels call, into each of its callers."""
-    return register_jitable(forceinline=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    return register_jitable(**_INLINED)(function)
+
+
+def with_inline_methods(base: type[Record]) -> type[Record]:
+    """Let kernels call these methods on a record of any subclass. The record's class decides, as they are compiled."""
+
+    def register(name: str, method: Callable[..., Any]) -> None:
+        @functools.wraps(method)  # numba matches a call to this signature
+        def implementation(record: Any, *_: Any) -> Any:
+            return getattr(record.instance_class, name) if issubclass(record.instance_class, base) else None
+
+        overload_method(types.BaseNamedTuple, name, jit_options=_INLINED, strict=False)(implementation)
+
+    for name, method in inspect.getmembers(base, inspect.isfunction):
+        register(name, method)
+    return base
 
 
 class _CompileNotice(event.Listener):

@@ -7,7 +7,8 @@ import numpy as np
 
 from .arithmetic import GRADIENT_BITS, HESSIAN_BITS, MIX_STEP, PRECISION
 from .chunks import extremes
-from .contract import Array, Gradients, Job, Targets
+from .contract import Array, BinnedTable, Gradients, Job, Targets
+from .jit import inline
 
 TOTAL_WORDS = 4  # a booster's histogram ends with its node's hessians, gradients and their squares, and a gap
 LEAF_WORDS = 5  # of PredictionCache.find_leaves
@@ -48,6 +49,7 @@ def count_shift(rows: int) -> int:
     return 63 - rows.bit_length()
 
 
+@inline
 def hessian_bits(shift: int) -> int:
     """Under this `count_shift`, so that all rows' hessians add up in a cell."""
     return min(2 * shift - 63, HESSIAN_BITS)
@@ -79,7 +81,7 @@ def words_in_cell(targets: Targets) -> int:
 
 
 def histogram_shape(job: Job) -> HistogramShape:
-    table, drawn = job.table, job.rule.max_features
+    table, drawn = job.table, job.params.max_features
     widest = int(np.diff(table.offsets).max())
     stride = int(table.offsets[-1]) if drawn == table.columns else drawn * widest
     size = stride * job.targets.slots * words_in_cell(job.targets) + TOTAL_WORDS * job.boosted
@@ -87,7 +89,17 @@ def histogram_shape(job: Job) -> HistogramShape:
 
 
 def with_every_column(job: Job) -> Job:
-    return job._replace(rule=job.rule._replace(max_features=job.table.columns))
+    return job._replace(params=job.params._replace(max_features=job.table.columns))
+
+
+def most_categories(table: BinnedTable) -> int:
+    """The bins of the widest categorical column, or 0."""
+    return int(np.diff(table.offsets)[table.categorical > 0].max(initial=0))
+
+
+def has_raw_weights(job: Job) -> bool:
+    """Whether each entry stands for the whole of its row's weight in Targets, which can then be read again."""
+    return len(job.targets.weights) > 0 and not job.rule.fractional
 
 
 def scan_bytes(job: Job) -> int:

@@ -15,7 +15,7 @@ from arraytree.kernels.cpu.backend import CpuBackend
 SMALL_TIERS = {
     "warp_rows": 20,
     "block_rows": 60,
-    "piece_rows": 70,
+    "chunk_rows": 70,
     "partition_rows": 40,
     "most_blocks": 5,
     "predict_cells": 700,

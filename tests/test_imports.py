@@ -39,19 +39,11 @@ def read_sources():
     }
 
 
-def statements(node, annotations):
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        yield node
-    elif annotations or not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-        for child in ast.iter_child_nodes(node):
-            yield from statements(child, annotations)
-
-
-def imports(sources, annotations=True):
-    """Each (module, what it imports). Without `annotations`, only those that run."""
+def imports(sources):
+    """Each (module, what it imports), for annotations too."""
     for module, text in sources.items():
-        for node in statements(ast.parse(text), annotations):
-            for alias in node.names:
+        for node in ast.walk(ast.parse(text)):
+            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
                 if isinstance(node, ast.Import):
                     names = [alias.name]
                 else:
@@ -74,9 +66,8 @@ def against_the_order(sources):
 
 
 def a_cycle(sources):
-    """An annotation may name a class that uses its module, as a protocol's methods name each other's types."""
     graph = TopologicalSorter()
-    for module, imported in imports(sources, annotations=False):
+    for module, imported in imports(sources):
         graph.add(module, imported)
     try:
         graph.prepare()
@@ -110,6 +101,7 @@ def test_the_source_has_no_import(faults):
         (against_the_order, "kernels.cpu.split", "from ...train.tree import Tree"),
         (against_the_order, "kernels.cpu.split", "import arraytree"),
         (a_cycle, "train.grow", "def late():\n    from . import tree"),
+        (a_cycle, "train.grow", "if TYPE_CHECKING:\n    from .tree import Tree"),
         (compilers_outside_kernels, "train.grow", "from numba.core import event"),
         (compilers_outside_kernels, "train.grow", "def late():\n    import cupy as cp"),
     ],

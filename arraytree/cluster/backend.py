@@ -1,6 +1,6 @@
 """The Backend of a fit whose rows lie on a cluster, and its choice between sharing out rows and sharing out trees.
 
-Tables that the client has, such as validation rows, stay with the CPU back end that this extends.
+Tables that the client has, such as validation rows, stay with the CPU back end that this holds.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,25 +14,24 @@ from typing import Any
 import numpy as np
 
 from ..data.batched import BatchedTable, place_among
-from ..kernels.boosting import BoostingRows, PredictionCache
-from ..kernels.contract import Array, BinnedTable, Edges, Job, Result, Table, Workspace
+from ..kernels.contract import Array, BinnedTable, BoostingRows, Edges, Grower, Job, PredictionCache, Result, Table
 from ..kernels.cpu.backend import CpuBackend
-from ..kernels.cpu.shard import Scanner
+from ..kernels.cpu.stages import CpuStages
 from ..kernels.jit import FINGERPRINT
 from ..kernels.plan import MARGIN_BYTES
 from ..kernels.threads import slices
 from ..machine import thread_count
 from ..model.tree import Tree
-from ..train.grow import ENTRY_BYTES, Finish, grow_trees
+from ..train.tree_batches import ENTRY_BYTES, Finish, grow_trees
+from .grower import ClusterGrower
 from .holder import Machine, describe_worker
 from .link import Derived, Sealed, WorkerLostError
 from .prediction_cache import ClusterPredictionCache
 from .team import Member, Scattered, Team, dismiss
-from .workspace import ClusterWorkspace
 
 MOST_LEAVES = 4_096  # of a tree whose rows are sharded: past it, histograms outweigh the rows that they sum
 MEMORY_SHARE = 0.6  # of a worker's limit, at which Dask begins to spill
-ROW_BYTES = 28  # beside a row's bins: its target, its weight, and its chances in a bootstrap
+ROW_BYTES = 28  # beside a row's bins: its target, its weight, and its probability in a bootstrap
 CHUNKS_PER_WORKER = 8  # of a forest's trees, so that a faster worker takes more
 
 
@@ -53,9 +52,10 @@ def _some_rows(piece: Sealed, rows: Array | None) -> Sealed:
     return Sealed(piece.content.some(slice(None) if rows is None else rows))
 
 
-class ClusterBackend(CpuBackend):
+class ClusterBackend:
     def __init__(self, partitions: Any, device: str, n_jobs: int | None, large: bool) -> None:
-        super().__init__(thread_count(n_jobs))
+        self.local = CpuBackend(thread_count(n_jobs))
+        self.threads = self.local.threads
         self.link, self._asking = partitions.link, (device, n_jobs, large)
         self._meet_workers()
         self.name, self.batch_multiple = "dask: " + ", ".join(sorted({machine.device for machine in self.machines})), 1
@@ -103,7 +103,7 @@ class ClusterBackend(CpuBackend):
 
     def bin(self, table: Table, edges: Edges) -> BinnedTable:
         if not (isinstance(table, BatchedTable) and table.pieces.remote):
-            return super().bin(table, edges)
+            return self.local.bin(table, edges)
         partitions: Any = table.pieces
         pieces = Derived(
             self.link, lambda: partitions.submit(*table.calls(partial(_bin_piece, edges), lambda rows: rows))
@@ -167,13 +167,13 @@ class ClusterBackend(CpuBackend):
                 )
         return [scattered.hold(machine, run) for machine, run in shares]
 
-    def start(self, job: Job) -> Workspace:
+    def grower(self, job: Job) -> Grower:
         team = self._shards(job.table, ROW_BYTES + ENTRY_BYTES)
-        return ClusterWorkspace(team, job, Scanner(job, self.threads, self.tuning))
+        return ClusterGrower(team, job, CpuStages(job, self.threads, self.local.tuning, sharded=True))
 
     def prediction_cache(self, rows: BoostingRows) -> PredictionCache:
         if len(rows.table.by_row):  # the client has these bins
-            return super().prediction_cache(rows)
+            return self.local.prediction_cache(rows)
         return ClusterPredictionCache(
             self._shards(rows.table, ROW_BYTES + ENTRY_BYTES + MARGIN_BYTES * rows.outputs), rows
         )
@@ -217,17 +217,17 @@ class ClusterBackend(CpuBackend):
 
     def _grow(self, job: Job, seeds: Array, finish: Finish) -> Iterator[list[Tree]]:
         """By trees for a forest whose bins fit on a worker, since nothing then travels. Else by rows, if it can be."""
-        rows, rule = job.table.rows, job.rule
+        rows, params = job.table.rows, job.params
         roomy = self._roomy(job.table)
-        leaves = min(2 ** min(rule.max_depth, 31), finish.max_leaf_nodes or rows, rows // rule.min_samples_leaf)
-        shardable = leaves <= MOST_LEAVES and not job.textbook
+        leaves = min(2 ** min(params.max_depth, 31), job.max_leaves or rows, rows // params.min_samples_leaf)
+        shardable = leaves <= MOST_LEAVES and job.rule.shardable
         if shardable and (len(seeds) == 1 or not roomy):
             yield from grow_trees(self, job, seeds, finish)
         elif roomy:
             yield from self._by_trees(job, roomy[: len(seeds)], seeds, finish)
         else:
             limits = f"set max_depth to {MOST_LEAVES.bit_length() - 1} or max_leaf_nodes to {MOST_LEAVES:,} at most"
-            if job.textbook:
+            if not job.rule.shardable:
                 limits = f"use a CART tree with categorical_split='subset' and no min_impurity_split, and {limits}"
             raise MemoryError(
                 f"the bins of {rows:,} x {job.table.columns:,} cells fit on no single worker, and these trees cannot "

@@ -7,14 +7,23 @@ import numpy as np
 import psutil
 
 from ..devices import choose_backend
-from ..kernels.boosting import BoostingRows, GradientStats, GradientUpdate, PredictionCache
-from ..kernels.contract import Array, BinnedTable, DeviceMemoryError, Job, Round
+from ..kernels.contract import (
+    Array,
+    BinnedTable,
+    BoostingRows,
+    DeviceMemoryError,
+    GradientStats,
+    GradientUpdate,
+    Job,
+    PredictionCache,
+    Round,
+)
 from ..kernels.jit import FINGERPRINT
 from ..kernels.plan import from_row
 from ..model.tree import Tree
-from ..train.grow import Finish, grow_trees
+from ..train.tree_batches import Finish, grow_trees
 from .link import Sealed, WorkerLostError, distributed
-from .share import ShardWorker
+from .shard_worker import ShardWorker
 
 
 class Machine(NamedTuple):
@@ -44,7 +53,7 @@ class Holder:
         by_row = np.concatenate([piece.content.by_row for piece in pieces])
         self.table: BinnedTable = table._replace(by_row=by_row, rows=len(by_row) // table.row_stride).some(rows)
         self.margins: PredictionCache
-        self.share: ShardWorker
+        self.shard: ShardWorker
 
     def run(self, trip: int, calls: Sealed) -> Sealed | Exception:
         """Make the calls, each on this object or on one of its attributes, and return the last one's result.
@@ -74,13 +83,13 @@ class Holder:
         """Whole trees, where this worker has every row."""
         return [tree for batch in grow_trees(self.backend, self.job, seeds, finish) for tree in batch]
 
-    def start_share(self, job: Job, first_row: int, *sampling: Any) -> None:
+    def start_shard(self, job: Job, first_row: int, *sampling: Any) -> None:
         if job.boosted:
             job = job._replace(targets=self.margins.gradients._replace(count_shift=job.targets.count_shift))
-        self.share = ShardWorker(self.backend, job._replace(table=self.table), first_row, *sampling)
+        self.shard = ShardWorker(self.backend, job._replace(table=self.table), first_row, *sampling)
 
     def start_margins(self, rows: BoostingRows, first_row: int) -> None:
-        for name in ("share", "margins"):  # so that two fits' rows never coexist
+        for name in ("shard", "margins"):  # so that two fits' rows never coexist
             vars(self).pop(name, None)
         self.margins, self.first_row = self.backend.prediction_cache(rows._replace(table=self.table)), first_row
 
@@ -92,4 +101,4 @@ class Holder:
         return self.stats._replace(sampled=self.stats.sampled.sum(keepdims=True))
 
     def start_round(self, start: Round, outputs: slice) -> None:
-        self.share.load_gradients(start._replace(sampled=self.stats.sampled, first_row=self.first_row), outputs)
+        self.shard.load_gradients(start._replace(sampled=self.stats.sampled, first_row=self.first_row), outputs)

@@ -1,10 +1,10 @@
-"""The values of leaves whose rows are in shards, from the sums of their shares."""
+"""The values of leaves whose rows are in shards, from the sums of each."""
 
 import numpy as np
 
 from ..kernels.contract import Array, Nodes, Targets
-from ..kernels.cpu.shares import finish_numbers
-from ..train.grow import blank_leaves
+from ..kernels.cpu.sharded_stats import finish_moments
+from ..kernels.host.merge import blank_leaves
 from ..train.raw_predictions import joined
 from .team import Team
 
@@ -19,11 +19,11 @@ def leaf_records(nodes: Array) -> Nodes:
 
 
 def _ranges(team: Team, leaves: slice) -> Array:
-    return np.max(team.now("share.range_leaves", leaves), axis=0)
+    return np.max(team.now("shard.range_leaves", leaves), axis=0)
 
 
 def _sums(team: Team, leaves: slice, ranges: Array, means: Array = _NO_MEANS) -> Array:
-    return np.sum(team.now("share.sum_leaves", leaves, ranges, means), axis=0)
+    return np.sum(team.now("shard.sum_leaves", leaves, ranges, means), axis=0)
 
 
 def _class_weights(team: Team, leaves: slice, nodes: Array, targets: Targets) -> Array:
@@ -37,7 +37,7 @@ def _class_weights(team: Team, leaves: slice, nodes: Array, targets: Targets) ->
 
 
 def leaf_values_of(team: Team, leaves: slice, nodes: Array, targets: Targets) -> Nodes:
-    """`nodes` are these of the leaves that the shares have gathered."""
+    """`nodes` are these of the leaves that the shards have gathered."""
     found = leaf_records(nodes)
     if targets.values.dtype.kind == "i":
         weights = _class_weights(team, leaves, nodes, targets)
@@ -48,6 +48,6 @@ def leaf_values_of(team: Team, leaves: slice, nodes: Array, targets: Targets) ->
         ranges, values = _ranges(team, leaves), np.empty((len(nodes), 3))
         sums = _sums(team, leaves, ranges)
         squares = _sums(team, leaves, ranges, joined(sums[:, 2:]) / joined(sums[:, :2]))
-        finish_numbers(nodes["stop"].copy(), ranges, sums, squares, values)
+        finish_moments(nodes["stop"].copy(), ranges, sums, squares, values)
         found.records["size"], found.records["start"] = 1, 3 * np.arange(len(nodes))
     return found._replace(values=values.ravel())

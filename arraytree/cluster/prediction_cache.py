@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..kernels.boosting import BinnedTrees, BoostingRows, Digits, GradientStats, GradientUpdate
-from ..kernels.contract import Array, Gradients
+from ..kernels.contract import Array, BinnedTrees, BoostingRows, Digits, Gradients, GradientStats, GradientUpdate
 from ..kernels.plan import LEAF_WORDS, count_shift
 from .team import Team
 

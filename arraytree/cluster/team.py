@@ -14,7 +14,7 @@ from .partitions import filled_pieces
 
 CLOSING_SECONDS = 0.2
 # These calls make earlier ones needless for a replay: each, those whose names start with one of its prefixes.
-_SUPERSEDES = {"start_margins": ("",), "start_round": ("start_round", "share."), "share.draw": ("share.",)}
+_SUPERSEDES = {"start_margins": ("",), "start_round": ("start_round", "shard."), "shard.draw": ("shard.",)}
 _ONLY_READING = ("margins.count_digits", "margins.fetch")
 
 Call = tuple[str, Callable[[slice], tuple[Any, ...]]]  # a Holder's method, and its arguments for some rows
@@ -72,9 +72,9 @@ class Member:
 class Team:
     """Members that each have a run of the rows.
 
-    It keeps the calls that have made their state: a booster's finished rounds as their trees and steps alone, and the
-    levels of the current round or batch. After a loss, the rows are dealt out anew and those calls are made again.
-    Results are sums of integers, so the new runs do not show.
+    It keeps the calls that have made their state: a booster's finished rounds as their trees and leaf values alone,
+    and the levels of the current round or batch. After a loss, the rows are dealt out anew and those calls are
+    made again. Results are sums of integers, so the new runs do not show.
     """
 
     def __init__(self, link: Link, hire: Callable[[bool], list[Member]]) -> None:

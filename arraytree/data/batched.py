@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.contract import Array, Backend, Result, Table
+from ..kernels.contract import Array, Device, Result, Table
 from ..kernels.cpu.backend import CpuBackend
 from .inputs import BatchedInput, batch_columns, predict_table, read_batch, recognise
 from .schema import CATEGORY, NUMBER, Heading, Recipe, Schema
@@ -47,7 +47,7 @@ class Reader:
             self.sketch = QuantileSketch(len(columns_stats), self.max_bins)
         self.columns_stats, self.heading = merged(self.columns_stats, columns_stats, heading), heading
 
-    def add(self, backend: Backend, piece: Any, place: BatchRows) -> "Reader":
+    def add(self, backend: Device, piece: Any, place: BatchRows) -> "Reader":
         columns_stats, heading, table = read_batch(recognise(piece), self.recipe, place.rows)
         self._take_in(columns_stats, heading)
         if table.shape[0]:
@@ -63,7 +63,7 @@ def _read_alone(settings: tuple[Recipe, int, int], piece: Any, place: BatchRows)
     return Reader(*settings).add(CpuBackend(1), piece, place)
 
 
-def read_batches(backend: Backend, pieces: BatchedInput, kept: Array | None, recipe: Recipe, max_bins: int) -> Reader:
+def read_batches(backend: Device, pieces: BatchedInput, kept: Array | None, recipe: Recipe, max_bins: int) -> Reader:
     rows = pieces.shape[0] if kept is None else len(kept)
     reader, places = Reader(recipe, max_bins, rows), partial(place_among, kept)
     if pieces.remote:
@@ -101,7 +101,7 @@ class BatchedTable:
             raise ValueError("a table in pieces is read in order, so each fold must list its rows ascending, once")
         return BatchedTable(self.pieces, self.schema, rows if self.kept is None else self.kept[rows])
 
-    def sketch(self, backend: Backend, max_bins: int) -> QuantileSketch:
+    def sketch(self, backend: Device, max_bins: int) -> QuantileSketch:
         if self._survey is None:
             recipe = Recipe(None, False, self.schema, "the model")
             self._survey = read_batches(backend, self.pieces, self.kept, recipe, max_bins).sketch
@@ -127,7 +127,7 @@ def _visit(visit: Callable[[list[Any], int], Result], recipe: Recipe, piece: Any
 
 
 def batched_table(
-    backend: Backend, pieces: BatchedInput, kept: Array | None, recipe: Recipe, max_bins: int, targets: Array | None
+    backend: Device, pieces: BatchedInput, kept: Array | None, recipe: Recipe, max_bins: int, targets: Array | None
 ) -> tuple[Any, Schema]:
     """As `fit_table`. The first pass may have been made as the pieces were opened."""
     from .column_stats import make_schema
@@ -155,9 +155,9 @@ def _on_a_worker(function: Callable[..., Result], table: Table, more: Any) -> Re
 
 
 def over_batches(
-    backend: Backend,
+    backend: Device,
     table: Any,
-    function: Callable[[Backend, Table, Any], Result],
+    function: Callable[[Device, Table, Any], Result],
     detail: Callable[[slice], Any] = lambda rows: rows,
 ) -> Iterable[Result]:
     """function(back end, piece, detail(its rows)) where each piece lies, in order. A whole table is one piece."""

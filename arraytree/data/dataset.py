@@ -128,9 +128,9 @@ def read_table(
     if isinstance(source.values, BinnedData):
         return _already_binned(source.values, kept, config)
     if isinstance(source.values, BatchedInput):
-        return batched_table(backend, source.values, kept, config.recipe, config.most_bins, targets)
+        return batched_table(backend.local, source.values, kept, config.recipe, config.most_bins, targets)
     table, schema = fit_table(source, config.recipe, kept, backend.threads, targets)
-    return readable_by(backend, table), schema
+    return readable_by(backend.local, table), schema
 
 
 def _read_targets(y: Any, rows: int, config: DataConfig, threads: int) -> tuple[Array | None, Array]:
@@ -198,11 +198,11 @@ def make_dataset(
 
 def bin_rows(table: Table, schema: Schema, config: DataConfig, backend: Backend) -> BinnedTable:
     if isinstance(table, Bins):
-        return backend.hold(table.table)
+        return backend.local.hold(table.table)
     rows, columns = table.shape
     host_cells = rows * columns * (backend.name == "cpu")  # a GPU's back end checks its own memory
     require_memory(2 * host_cells, f"the bins of {rows:,} x {columns:,} cells", "use fewer rows or columns")
-    edges = find_edges(backend, table, schema, *config.bin_limits(rows), config.every_tail)
+    edges = find_edges(backend.local, table, schema, *config.bin_limits(rows), config.every_tail)
     if np.diff(edges.offsets).max() >= 255:
         what = f"the two-byte bins of {rows:,} x {columns:,} cells"
         require_memory(4 * host_cells, what, "keep to 255 bins and 255 categories a column")

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..kernels.arrays import to_host
 from ..kernels.chunks import CHUNK_CELLS
-from ..kernels.contract import MAX_BINS, Array, Backend, Edges, Table
+from ..kernels.contract import MAX_BINS, Array, Device, Edges, Table
 from ..kernels.host.cuts import TAIL, count_distinct, merge_values, pick_rows, place_cuts
 from ..kernels.host.radix import sort_column
 from ..kernels.host.sketch import hashes_of
@@ -44,7 +44,7 @@ def _joined(columns: Sequence[Array], categorical: Array) -> Edges:
     return Edges(np.concatenate(columns), np.cumsum([0, *map(len, columns)]), categorical)
 
 
-def _sample_rows(backend: Backend, rows: int) -> Array:
+def _sample_rows(backend: Device, rows: int) -> Array:
     def pick(part: slice) -> Array:
         picked = np.empty(part.stop - part.start, np.int64)
         return picked[: pick_rows(part.start, part.stop, rows, SAMPLE_ROWS, picked)].copy()
@@ -120,7 +120,7 @@ def _in_turn(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
 class TableSketch:
     """A whole table, as `find_edges` asks of it. Its sample is read first, so most values cost two comparisons."""
 
-    def __init__(self, backend: Backend, table: Table) -> None:
+    def __init__(self, backend: Device, table: Table) -> None:
         self.backend, self.table, self.shape = backend, table, table.shape
         self.picked = _sample_rows(backend, table.shape[0]) if table.shape[0] > SAMPLE_ROWS else None
 
@@ -172,7 +172,7 @@ def _group_cuts(each: Each, seen: Any, group: slice, max_bins: int, every_tail: 
 
 
 def find_edges(
-    backend: Backend, table: Any, schema: Schema, max_bins: int | None, otherwise: int | None, every_tail: bool = True
+    backend: Device, table: Any, schema: Schema, max_bins: int | None, otherwise: int | None, every_tail: bool = True
 ) -> Edges:
     """Up to `max_bins` bins a numeric column or, for None, one for each value. Every category gets its own.
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.contract import Array, Backend, Table
+from ..kernels.contract import Array, Device, Table
 from ..kernels.host.cuts import TAIL, sample_places
 from ..kernels.host.sketch import ANY_HASH, SketchCounts, hashes_of, sketch_values
 from ..kernels.threads import slices
@@ -70,7 +70,7 @@ class QuantileSketch:
         self.rows, self.rarities = 0, [TailSketch(max_bins + 1) for _ in range(columns)]
         self._numbers, self._samples = [np.empty(0, np.int64)], [np.empty((0, columns), np.float32)]
 
-    def add(self, table: Table, first_row: int, least_rows: int, backend: Backend) -> None:
+    def add(self, table: Table, first_row: int, least_rows: int, backend: Device) -> None:
         """These rows are numbered from `first_row`, among at least `least_rows`."""
         rows, columns = table.shape
         numbers = np.arange(first_row, first_row + rows)

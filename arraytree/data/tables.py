@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.arrays import as_float64, on_device, to_device, to_host
-from ..kernels.contract import Array, Backend, Table
+from ..kernels.contract import Array, Device, Table
 from .float_keys import float_keys
 
 TILE_CELLS = 1 << 20  # large enough to repay a call, small enough that a converted tile is no burden
@@ -124,7 +124,7 @@ class Fetched:
         return to_host(self.table.tile(rows, columns))
 
 
-def readable_by(backend: Backend, table: Table) -> Table:
+def readable_by(backend: Device, table: Table) -> Table:
     return Fetched(table) if table.on_device and not backend.name.startswith("cuda") else table
 
 

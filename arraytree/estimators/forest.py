@@ -74,7 +74,7 @@ class Forest(HasMembers, Prunable):
             if members:  # as in scikit-learn, they stay the same objects
                 self.estimators_[:kept] = members
             self.__dict__.update(
-                scores, _drawn_from=(dataset.rows, sampling.draws, to_host(sampling.chances), dataset.kept)
+                scores, _drawn_from=(dataset.rows, sampling.draws, to_host(sampling.weights), dataset.kept)
             )
 
         return self._fit_on(X, y, sample_weight, self._data_config(self._class_weight(), previous), train)

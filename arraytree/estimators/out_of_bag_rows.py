@@ -17,9 +17,8 @@ from ..data.tables import by_rows
 from ..data.targets import read_labels
 from ..data.weights import class_factors
 from ..kernels.arrays import adopt, to_host
-from ..kernels.contract import Array, Backend, Sampling
+from ..kernels.contract import Array, Device, PackedForest, Sampling
 from ..kernels.host.pack import pack_forest
-from ..kernels.layouts import PackedForest
 from ..kernels.threads import slices
 from ..model.monotone import clipped
 from ..model.tree import Tree
@@ -42,7 +41,7 @@ class Bag(NamedTuple):
     left_out: Array  # rows of the Dataset
 
 
-def read_again(model: Forest, backend: Backend, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, Sampling]:
+def read_again(model: Forest, backend: Device, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, Sampling]:
     """The rows as the forest's fit read them, on the host, and how it drew from them."""
     if not model.bootstrap:
         raise ValueError(
@@ -73,7 +72,7 @@ def _has_targets(tree: Tree, reached: Array, targets: Array, weights: Array, dir
     return bool(np.abs(found - stored / 2).max() <= slack)
 
 
-def find_bags(model: Forest, backend: Backend, dataset: Dataset, sampling: Sampling) -> Iterator[list[Bag]]:
+def find_bags(model: Forest, backend: Device, dataset: Dataset, sampling: Sampling) -> Iterator[list[Bag]]:
     """A few trees at a time."""
     trees, seeds = model._trees(), np.array(model._ensemble().seeds, np.int64)
     directions = read_monotonic_cst(model.monotonic_cst, dataset.schema, dataset.classes)

@@ -7,8 +7,9 @@ import numpy as np
 
 from ..data.schema import Schema
 from ..kernels.contract import LEAF, Array
+from ..model.flat_tree import NO_CHILD
 from ..model.router import make_router
-from ..model.tree import NO_CHILD, Tree
+from ..model.tree import Tree
 
 LONGEST_CHAIN = 16  # more branches are halved first, so that a row's way grows with their logarithm
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..kernels.contract import Array
 from ..model.ensemble import BOOSTER, Ensemble, HoldsEnsemble
-from ..model.tree import FRACTION_TIE
+from ..model.flat_tree import FRACTION_TIE
 from .binary import BinaryTree, as_binary
 
 LEAST_MARGIN, MOST_MARGIN = -600.0, 300.0  # the model's own exp clips to these

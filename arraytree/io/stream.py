@@ -11,7 +11,7 @@ from ..data.batched import BatchRows, Reader
 from ..data.columns import compact
 from ..data.inputs import BatchedInput, feature_names
 from ..data.targets import read_weights
-from ..kernels.contract import Array, Backend, Result
+from ..kernels.contract import Array, Device, Result
 
 BATCH_CELLS = 1 << 22  # smaller batches are joined, since each piece costs a few calls for each column
 
@@ -70,7 +70,7 @@ class Stream(BatchedInput):
         if start != rows:
             raise ValueError(f"X had {rows:,} rows, but has changed since; leave its files alone until the fit ends")
 
-    def opened(self, y: Any, sample_weight: Any, backend: Backend, reader: Reader | None) -> tuple["Stream", Any, Any]:
+    def opened(self, y: Any, sample_weight: Any, backend: Device, reader: Reader | None) -> tuple["Stream", Any, Any]:
         """X with its rows counted, y and the weights, each of which may be the name of a column.
 
         The same pass fills the reader, if there is one, with the rows that have some weight.

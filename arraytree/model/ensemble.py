@@ -8,9 +8,8 @@ from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from ..data.schema import Schema
-from ..kernels.contract import Array, Backend
+from ..kernels.contract import Array, Device, Layout
 from ..kernels.host.pack import pack_forest
-from ..kernels.layouts import Layout
 from ..kernels.objectives import choose_objective
 from ..kernels.objectives.objective import Link
 from ..pickling import pickle_as
@@ -113,14 +112,14 @@ class Ensemble:
         """Of a regression forest's leaves."""
         return Span.of(self.trees)
 
-    def layout(self, backend: Backend) -> Layout:
+    def layout(self, backend: Device) -> Layout:
         """The trees as this back end predicts from them. The last one is kept."""
         last = self.__dict__.get("_layout")
         if last is None or last[0] != backend.name:
             last = self.__dict__["_layout"] = backend.name, self._lay_out(backend)
         return last[1]
 
-    def _lay_out(self, backend: Backend) -> Layout:
+    def _lay_out(self, backend: Device) -> Layout:
         if self.kind == BOOSTER:
             rates = self.tree_rates
         elif self.kind == FOREST and self.classes is None:
@@ -129,7 +128,7 @@ class Ensemble:
             return lay_out(self.trees, backend)
         return backend.place(pack_forest([tree.arrays for tree in self.trees], self.outputs, rates, backend))
 
-    def importances(self, backend: Backend) -> Array:
+    def importances(self, backend: Device) -> Array:
         """Each column's share of a booster's gain, or of the drop in impurity averaged over the trees that split."""
         if self.kind == BOOSTER:
             total = self._total_gains()

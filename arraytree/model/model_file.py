@@ -15,9 +15,10 @@ from ..io.atomic import replacing
 from ..kernels.contract import MAX_BINS, MAX_CLASSES, Array, Result
 from ..kernels.objectives import CLASSIFICATION_LOSS, REGRESSION_LOSSES, choose_objective
 from .ensemble import BOOSTER, FOREST, TREE, Ensemble
+from .flat_tree import BINARY, BRANCHINGS, FRACTIONAL
 from .tagged_json import tagged, tagged_labels, untagged, untagged_labels
 from .tensors import from_tensors, to_tensors
-from .tree import BINARY, BRANCHINGS, FRACTIONAL, Tree
+from .tree import Tree
 
 FORMAT_VERSION = 2
 # The keys that version 2 added to the header, with the values that a file of version 1 means.

@@ -13,17 +13,17 @@ from ..devices import GPU_PREDICT_WALKS, choose_backend, run_on
 from ..kernels.arithmetic import exp_of_array
 from ..kernels.arrays import to_device
 from ..kernels.chunks import map_rows
-from ..kernels.contract import Array, Backend, Table
+from ..kernels.contract import Array, Backend, Device, Table
 from ..kernels.objectives.objective import Link
 from ..kernels.threads import slices
 from ..machine import require_memory
 from .ensemble import FOREST, Ensemble
-from .tree import FRACTION_TIE
+from .flat_tree import FRACTION_TIE
 
 CHUNK_CELLS = 1 << 25  # of class probabilities at a time, where only the labels are wanted
 STAGED_CELLS = 1 << 24  # staged predictions find the leaves of this many (row, tree) pairs at a time
 
-Prediction = Callable[[Ensemble, Backend, Table], Array]
+Prediction = Callable[[Ensemble, Device, Table], Array]
 
 
 class Compute(NamedTuple):
@@ -38,19 +38,19 @@ def predict(model: Ensemble, source: Source, compute: Compute, prediction: Predi
 
     def work(backend: Backend) -> Array:
         table = predict_table(source, model.schema, model.name, backend.threads)
-        return prediction(model, backend, readable_by(backend, table))
+        return prediction(model, backend.local, readable_by(backend.local, table))
 
     large = source.shape[0] * len(model.trees) >= GPU_PREDICT_WALKS
     backend = choose_backend(compute.device, compute.n_jobs, source.values, large)
     return to_device(run_on(backend, compute.device, work, give_back=False), source.values)
 
 
-def leaf_indices(model: Ensemble, backend: Backend, table: Table) -> Array:
+def leaf_indices(model: Ensemble, backend: Device, table: Table) -> Array:
     """[rows, trees]: the node at which each row ends."""
     return backend.apply(model.layout(backend), table)
 
 
-def leaf_sums(model: Ensemble, backend: Backend, table: Table) -> Array:
+def leaf_sums(model: Ensemble, backend: Device, table: Table) -> Array:
     """[rows, outputs]. A booster's have its rates, and lack its baseline."""
     rows, outputs = table.shape[0], model.outputs
     if not table.on_device:
@@ -58,7 +58,7 @@ def leaf_sums(model: Ensemble, backend: Backend, table: Table) -> Array:
     return backend.predict(model.layout(backend), table)
 
 
-def mean_of_trees(model: Ensemble, backend: Backend, table: Table) -> Array:
+def mean_of_trees(model: Ensemble, backend: Device, table: Table) -> Array:
     """[rows, classes or 1], of a tree or a forest."""
     sums = leaf_sums(model, backend, table)
     if model.kind == FOREST and model.classes is None:
@@ -67,7 +67,7 @@ def mean_of_trees(model: Ensemble, backend: Backend, table: Table) -> Array:
     return sums
 
 
-def most_probable(model: Ensemble, backend: Backend, table: Table) -> Array:
+def most_probable(model: Ensemble, backend: Device, table: Table) -> Array:
     """The number of each row's class, by a tree or a forest; the first on a tie."""
     if table.shape[0] * model.outputs > CHUNK_CELLS:
         chunks = slices(table.shape[0], CHUNK_CELLS // model.outputs)
@@ -79,7 +79,7 @@ def most_probable(model: Ensemble, backend: Backend, table: Table) -> Array:
     return probabilities.argmax(axis=1)
 
 
-def from_raw(finish: Callable[[Array], Array], model: Ensemble, backend: Backend, table: Table) -> Array:
+def from_raw(finish: Callable[[Array], Array], model: Ensemble, backend: Device, table: Table) -> Array:
     """What `finish` makes of a booster's [rows, outputs] raw predictions, a chunk at a time."""
     sums = leaf_sums(model, backend, table)
     baseline = to_device(model.baseline, sums)
@@ -99,7 +99,7 @@ def apply_link(link: Link, raw: Array) -> Array:
     return odds / total[:, None]
 
 
-def _leaves_of(trees: slice, model: Ensemble, backend: Backend, table: Table) -> Array:
+def _leaves_of(trees: slice, model: Ensemble, backend: Device, table: Table) -> Array:
     return leaf_indices(replace(model, trees=model.trees[trees]), backend, table)
 
 

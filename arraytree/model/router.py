@@ -1,18 +1,15 @@
 """Laying trees out for prediction."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..kernels.contract import LEAF, Array, Backend
+from ..kernels.contract import LEAF, NO_BRANCH, Array, Device, Layout, Router
 from ..kernels.host.pack import pack_forest
-from ..kernels.layouts import NO_BRANCH, Layout, Router
-
-if TYPE_CHECKING:
-    from .tree import Tree
+from .flat_tree import FlatTree
 
 
-def _values(tree: "Tree") -> tuple[Array, Array, Array]:
+def _values(tree: FlatTree) -> tuple[Array, Array, Array]:
     """The node, slot and amount of each value that a row can end with, by node."""
     if not tree.has_classes:
         return np.arange(tree.node_count), np.zeros(tree.node_count, np.int32), tree.value[:, 0, 0].copy()
@@ -25,7 +22,7 @@ def _values(tree: "Tree") -> tuple[Array, Array, Array]:
     return nodes[order], slots[order], values[order]
 
 
-def make_router(tree: "Tree") -> Router:
+def make_router(tree: FlatTree) -> Router:
     arrays, parents, weights = tree.arrays, tree.parents(), tree.weighted_n_node_samples
     first, by_category = arrays.children[:-1], np.isnan(tree.threshold)
     missing = np.where(tree.missing_go_to_left, first, np.where(by_category, NO_BRANCH, first + 1))
@@ -51,7 +48,7 @@ def make_router(tree: "Tree") -> Router:
     )
 
 
-def lay_out(trees: list["Tree"], backend: Backend) -> Layout:
+def lay_out(trees: Sequence[FlatTree], backend: Device) -> Layout:
     """On the back end's device. A multiway tree is never one of several."""
     if trees[0].multiway:
         return backend.place(make_router(trees[0]))

@@ -7,7 +7,7 @@ import numpy as np
 from ..data.schema import Schema
 from ..kernels.contract import LEAF, MAX_BINS, MAX_ROWS, Array
 from ..kernels.host.assemble import TreeArrays
-from .tree import BINARY, FRACTIONAL
+from .flat_tree import BINARY, FRACTIONAL
 
 _WHOLE = (
     "node_counts",

@@ -7,12 +7,10 @@ import numpy as np
 
 from ..data.dataset import Dataset
 from ..kernels.arrays import scaled
-from ..kernels.boosting import EVERY_ROW, BinnedTrees, Sample
-from ..kernels.contract import LEAF, Array, Backend, BinnedTable, Job, Nodes, Round
+from ..kernels.contract import EVERY_ROW, LEAF, Array, Backend, BinnedTable, BinnedTrees, Job, Nodes, Round, Sample
 from ..kernels.host.assemble import TreeArrays, assemble_tree
 from ..kernels.host.binned import lay_out_round, tidy_records
 from ..kernels.host.feature_mask import draw_feature_mask
-from ..kernels.host.merge import NodeStore
 from ..kernels.host.walk import sum_up
 from ..kernels.objectives.objective import LeafRule
 from ..kernels.threads import slices
@@ -20,10 +18,11 @@ from ..model.monotone import clipped
 from ..model.tree import Tree
 from .config import BoostConfig
 from .forest import every_row
-from .grow import ENTRY_BYTES, BestFirst, grow_nodes
+from .level_loop import grow_nodes
 from .ordinal import with_ordinal_subsets
 from .raw_predictions import RawPredictions, joined
 from .split_rules import UNLIMITED, boosting_rule, feature_count, read_monotonic_cst
+from .tree_batches import ENTRY_BYTES
 
 # A raw prediction that is a logarithm moves no further in a round. Where hessians are tiny, as for a rare class,
 # Newton's step would overshoot by far.
@@ -64,19 +63,19 @@ class RoundGrower:
     ) -> None:
         """`rows` are those of the dataset that have weight."""
         self.predictions, self.config, self.schema = predictions, config, dataset.schema
-        rule = boosting_rule(config, predictions.units, rows, dataset.total_weight)
+        params, self.rule = boosting_rule(config, predictions.units, rows, dataset.total_weight)
         max_leaves, outputs = min(int(config.max_leaf_nodes or 0), rows + 1), config.objective.outputs
         self.job = Job(
             table=bins,
             targets=predictions.cache.gradients,
             sampling=every_row(bins.rows),
-            rule=rule if may_split else rule._replace(min_samples_split=UNLIMITED),
-            level_by_level=max_leaves > 0,
-            directions=read_monotonic_cst(config.monotonic_cst, dataset.schema, dataset.classes),
+            params=params if may_split else params._replace(min_samples_split=UNLIMITED),
+            rule=self.rule,
+            monotonic_cst=read_monotonic_cst(config.monotonic_cst, dataset.schema, dataset.classes),
             max_leaves=max_leaves,
             outputs=outputs,
         )
-        self.workspace = backend.start(self.job)
+        self.grower = backend.grower(self.job)
         self.batches = slices(outputs, max(1, backend.batch_bytes() // (ENTRY_BYTES * bins.rows)))
 
     def _start(self, seed: int) -> Round:
@@ -91,15 +90,12 @@ class RoundGrower:
         shapes: list[TreeArrays] = []
         grown: list[tuple[Nodes, Array]] = []
         for outputs in self.batches:
-            count = outputs.stop - outputs.start
-            best_first = BestFirst(count, job.max_leaves) if job.max_leaves else None
-            frontier = self.workspace.gradient_roots(start, outputs)
-            nodes = grow_nodes(self.workspace, job, frontier, count, best_first, NodeStore())
+            nodes, kept_splits = grow_nodes(self.grower, job, self.grower.gradient_roots(start, outputs))
             nodes = nodes._replace(values=_NO_VALUES)
-            if best_first:
-                nodes.records["child"][: len(best_first.chosen)] *= best_first.chosen
+            if kept_splits is not None:
+                nodes.records["child"][: len(kept_splits)] *= kept_splits
             tidy_records(nodes.records, table.offsets, table.lowest, table.highest)
-            for root in range(count):
+            for root in range(outputs.stop - outputs.start):
                 arrays, order = assemble_tree(nodes, root, job)
                 shapes.append(arrays)
                 grown.append((nodes, order))
@@ -115,7 +111,7 @@ class RoundGrower:
         return sums[:, 0], np.ldexp(gradients, exponents[:, 0]), np.ldexp(hessians, exponents[:, 1])
 
     def _newton_values(self, gradients: Array, hessians: Array) -> Array:
-        rule, objective, rate = self.job.rule, self.config.objective, self.config.learning_rate
+        rule, objective, rate = self.rule, self.config.objective, self.config.learning_rate
         values = (np.clip(gradients, -rule.l1, rule.l1) - gradients) / (hessians + rule.l2)
         if objective.line_search and self.config.n_estimators == "auto":
             values = objective.line_search(values)
@@ -136,13 +132,13 @@ class RoundGrower:
 
     def _monotonic(self, shape: TreeArrays, values: Array, gradients: Array, hessians: Array) -> Array:
         """The leaves' values within the monotonic constraints. All arguments are by node."""
-        assert self.job.directions is not None
+        assert self.job.monotonic_cst is not None
         leaves, newton = shape.feature == LEAF, self.config.objective.leaf_rule == LeafRule.NEWTON
         totals, weights = (gradients if newton else values * hessians) * leaves, hessians * leaves
         sum_up(shape.children, totals)
         sum_up(shape.children, weights)
         inner = self._newton_values(totals, weights) if newton else totals / weights
-        return clipped(shape, self.job.directions, np.where(leaves, values, inner))
+        return clipped(shape, self.job.monotonic_cst, np.where(leaves, values, inner))
 
     def fit_leaves(self, splits: Splits, sample: Sample) -> Grown:
         """Every row walks the trees, and the rows of the round's sample give each leaf its value."""
@@ -156,7 +152,7 @@ class RoundGrower:
         trees = []
         for root, shape in zip(layout.roots.tolist(), splits.trees, strict=True):
             leaves = root + np.flatnonzero(shape.feature == LEAF)
-            if self.job.directions is not None:
+            if self.job.monotonic_cst is not None:
                 own = slice(root, root + len(shape.feature))
                 values[leaves] = self._monotonic(shape, values[own], gradients[own], hessians[own])
             shape.leaf_rows[:] = rows[leaves]

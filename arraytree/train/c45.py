@@ -8,10 +8,11 @@ import numpy as np
 from ..data.batched import over_batches
 from ..data.dataset import Dataset
 from ..kernels.arrays import to_host
-from ..kernels.contract import C45, LEAF, TOLERANCE, Array, Backend, BinnedTable, Job, Table
+from ..kernels.contract import LEAF, Array, BinnedTable, Device, Job, Table
 from ..kernels.host.assemble import TreeArrays
 from ..kernels.host.pessimistic import CLASS_BITS, COUNT, PRUNE, Pessimism, PrunedNodes, list_reachable, send_rows
 from ..kernels.host.walk import sum_up
+from ..kernels.rules.c45 import C45, TOLERANCE
 from ..kernels.threads import interruptibly
 from ..machine import require_memory
 from ..model.prune import collapse
@@ -96,10 +97,11 @@ def c45_job(job: Job, dataset: Dataset, config: TreeConfig) -> Job:
         raise ValueError(f"C4.5 counts weights as rows, and these add up to over {MOST_WEIGHT:g}; scale them down")
     schema, many = dataset.schema, MANY_VALUED * dataset.total_weight - TOLERANCE
     every_column = sum(len(values) >= many for values in schema.categories.values()) == len(schema.kinds)
+    least_weight = float(row_count(config.min_samples_leaf, dataset.rows))
     return job._replace(
         targets=job.targets._replace(weights=np.ones(dataset.rows) if dataset.weights is None else dataset.weights),
-        rule=job.rule._replace(min_samples_split=2, min_samples_leaf=1),
-        c45=C45(float(row_count(config.min_samples_leaf, dataset.rows)), np.inf if every_column else many),
+        params=job.params._replace(min_samples_split=2, min_samples_leaf=1),
+        rule=C45(least_weight=least_weight, many_categories=np.inf if every_column else many),
     )
 
 
@@ -116,10 +118,10 @@ def finish_c45(tree: Tree, job: Job, pruning: Pessimism | None) -> Tree:
     return tree.with_arrays(_arrays(sketch, table, *counted, classes))
 
 
-def count_rows(tree: Tree, backend: Backend, table: Table) -> Tree:
+def count_rows(tree: Tree, backend: Device, table: Table) -> Tree:
     """The tree with each of the table's rows counted once, in the leaf that `apply` gives it."""
 
-    def count(backend: Backend, piece: Table, _: slice) -> Array:
+    def count(backend: Device, piece: Table, _: slice) -> Array:
         return np.bincount(to_host(backend.apply(lay_out([tree], backend), piece))[:, 0], minlength=tree.node_count)
 
     rows = np.sum(list(over_batches(backend, table, count)), axis=0)[tree.leaves()]

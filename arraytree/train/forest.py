@@ -1,6 +1,6 @@
 """Training a forest, and growing the independent trees of which a single tree is one."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -10,16 +10,17 @@ from ..data.dataset import Dataset
 from ..kernels.chunks import count_rows, map_rows
 from ..kernels.contract import Array, Backend, BinnedTable, Job, Sampling, Targets
 from ..kernels.plan import scan_bytes
+from ..kernels.rules.textbook import Textbook
 from ..machine import require_memory
 from ..model.ensemble import FOREST, Ensemble
 from ..model.prune import prune_by_cost
 from ..model.tree import Tree
 from .config import ForestConfig, TreeConfig
-from .grow import Finish, grow_trees
 from .holdout import bin_with_groups
 from .ordinal import with_ordinal_subsets
 from .progress import progress
-from .split_rules import draw_count, read_monotonic_cst, split_rule, textbook_rule
+from .split_rules import draw_count, read_monotonic_cst, tree_params, tree_rule
+from .tree_batches import DealsTrees, Finish, grow_trees
 
 
 def train_forest(dataset: Dataset, config: ForestConfig, backend: Backend, previous: Ensemble | None) -> Ensemble:
@@ -71,13 +72,14 @@ def _check_histograms(job: Job, backend: Backend) -> None:
 
 
 def make_job(dataset: Dataset, bins: BinnedTable, sampling: Sampling, config: TreeConfig, backend: Backend) -> Job:
-    directions = read_monotonic_cst(config.monotonic_cst, dataset.schema, dataset.classes)
+    monotonic_cst = read_monotonic_cst(config.monotonic_cst, dataset.schema, dataset.classes)
     targets = _targets(dataset, sampling, backend.threads)
-    rule = split_rule(config, targets, bins.columns, sampling.draws or dataset.total_weight)
-    textbook = textbook_rule(config, bool(dataset.schema.categories))
-    if directions is not None and textbook and (textbook.multiway or textbook.one_vs_rest):
+    params = tree_params(config, targets, bins.columns, sampling.draws or dataset.total_weight)
+    rule = tree_rule(config, bool(dataset.schema.categories))
+    if monotonic_cst is not None and isinstance(rule, Textbook) and (rule.multiway or rule.one_vs_rest):
         raise ValueError("monotonic_cst is only supported with categorical_split='subset'")
-    job = Job(bins, targets, sampling, rule, config.max_leaf_nodes is not None, textbook, directions=directions)
+    max_leaves = min(int(config.max_leaf_nodes or 0), bins.rows + 1)
+    job = Job(bins, targets, sampling, params, rule, monotonic_cst, max_leaves)
     _check_histograms(job, backend)
     return job
 
@@ -86,13 +88,11 @@ def grow_all(
     dataset: Dataset, job: Job, seeds: Array, config: TreeConfig, backend: Backend, prune: Callable[[Tree, Job], Tree]
 ) -> list[Tree]:
     """A tree for each seed."""
-    max_leaves = config.max_leaf_nodes and min(int(config.max_leaf_nodes), job.table.rows + 1)
-    grow = getattr(backend, "grow_trees", partial(grow_trees, backend))  # a cluster has more ways to share the work
-    batches: Iterable[list[Tree]] = grow(job, seeds, Finish(config.impurity, max_leaves, prune))
+    grow = backend.grow_trees if isinstance(backend, DealsTrees) else partial(grow_trees, backend)
     trees: list[Tree] = []
     size = 0
     with progress(bool(config.verbose), "Growing trees", len(seeds)) as advance:
-        for batch in batches:
+        for batch in grow(job, seeds, Finish(config.impurity, prune)):
             advance(len(batch))
             trees += [with_ordinal_subsets(tree, dataset.schema) for tree in batch]
             size += sum(tree.nbytes for tree in batch)

@@ -10,10 +10,9 @@ from sklearn.metrics import accuracy_score
 from ..data.batched import BatchedTable, over_batches
 from ..data.dataset import Dataset
 from ..kernels.arrays import to_host
-from ..kernels.contract import Array, Backend, Sampling, Table
+from ..kernels.contract import Array, Backend, Device, Layout, Sampling, Table
 from ..kernels.cpu.sample import BootstrapSampler, draw_counts, make_sampler
 from ..kernels.host.pack import pack_forest
-from ..kernels.layouts import Layout
 from ..kernels.threads import slices
 from ..machine import require_memory
 from ..model.average import Span, r_squared
@@ -24,7 +23,7 @@ OUT_OF_BAG_ATTRIBUTES = ("oob_score_", "oob_decision_function_", "oob_prediction
 TREES_AT_ONCE = 16  # bounds the bootstrap counts in memory; fixed, since it is the order of a float sum
 
 
-def _predict(backend: Backend, trees: list[Tree], seeds: Array, dataset: Dataset, sampling: Sampling) -> Array:
+def _predict(backend: Device, trees: list[Tree], seeds: Array, dataset: Dataset, sampling: Sampling) -> Array:
     """[rows, slots], NaN for a row that every tree drew."""
     slots = trees[0].max_n_classes
     what = f"the out-of-bag chances of {sampling.rows:,} rows and {slots:,} classes"
@@ -37,7 +36,7 @@ def _predict(backend: Backend, trees: list[Tree], seeds: Array, dataset: Dataset
     sampler = make_sampler(sampling, backend.threads) if isinstance(dataset.table, BatchedTable) else None
     packed = list(packed) if sampler else packed
 
-    def predict(backend: Backend, table: Table, part: tuple[BootstrapSampler, slice] | Sampling) -> Array:
+    def predict(backend: Device, table: Table, part: tuple[BootstrapSampler, slice] | Sampling) -> Array:
         sums, votes = np.zeros((table.shape[0], slots)), np.zeros(table.shape[0])
         for group, forest in zip(groups, packed, strict=True):
             if isinstance(part, Sampling):
@@ -58,7 +57,7 @@ def score_out_of_bag(
     model: Ensemble, dataset: Dataset, sampling: Sampling, backend: Backend, scorer: Any
 ) -> dict[str, Any]:
     """The fitted attributes. Rows of weight zero, and rows never out of bag, predict NaN and are not scored."""
-    predictions = _predict(backend, model.trees, np.array(model.seeds), dataset, sampling)
+    predictions = _predict(backend.local, model.trees, np.array(model.seeds), dataset, sampling)
     scored = ~np.isnan(predictions[:, 0])
     if not scored.all():
         warnings.warn(

@@ -8,9 +8,18 @@ from ..data.batched import over_batches
 from ..data.dataset import Dataset
 from ..kernels.arithmetic import PRECISION, WEIGHT_SLACK
 from ..kernels.arrays import scaled, to_device, to_host
-from ..kernels.boosting import LEAST_HESSIAN, BoostingRows, Digits, GradientStats, GradientUpdate, Sample
 from ..kernels.chunks import extremes, map_rows
-from ..kernels.contract import Array, Backend, BinnedTable
+from ..kernels.contract import (
+    LEAST_HESSIAN,
+    Array,
+    Backend,
+    BinnedTable,
+    BoostingRows,
+    Digits,
+    GradientStats,
+    GradientUpdate,
+    Sample,
+)
 from ..kernels.objectives.objective import LeafRule, Objective
 from ..model.ensemble import Ensemble
 from ..model.predict import leaf_sums
@@ -48,7 +57,7 @@ class RawPredictions:
         if dataset.weights is not None:
             self.weights = in_units(dataset.weights, math.frexp(extremes(dataset.weights, backend.threads)[1])[1])
         if previous:
-            sums = over_batches(backend, dataset.table, lambda backend, table, _: leaf_sums(previous, backend, table))
+            sums = over_batches(backend.local, dataset.table, lambda own, table, _: leaf_sums(previous, own, table))
             margins = in_units(np.concatenate([*map(to_host, sums)]), units.target)
         weights = to_device(np.empty(0), self.targets) if self.weights is None else self.weights
         self.cache = backend.prediction_cache(

@@ -49,4 +49,4 @@ def _grow(dataset: Dataset, bins: BinnedTable, config: TreeConfig, backend: Back
     [tree] = grow_all(
         dataset, c45_job(job, dataset, config), seeds, config, backend, partial(finish_c45, pruning=pruning)
     )
-    return count_rows(tree, backend, dataset.table)
+    return count_rows(tree, backend.local, dataset.table)

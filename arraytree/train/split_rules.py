@@ -1,4 +1,4 @@
-"""What a config's limits and penalties mean for a given table, in the units of the kernels."""
+"""Choosing the split rule, and turning a config's limits and penalties into the units of the kernels."""
 
 import math
 from numbers import Integral
@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..data.schema import Schema
-from ..kernels.contract import Array, SplitRule, Targets, Textbook
+from ..kernels.contract import Array, SplitParams, Targets
+from ..kernels.rules.impurity import Impurity
+from ..kernels.rules.newton import Newton
+from ..kernels.rules.textbook import Textbook
 from .config import BoostConfig, TreeConfig
 from .loss_units import LossUnits
 
@@ -18,7 +21,7 @@ UNLIMITED = 2**31 - 1
 
 
 def read_monotonic_cst(constraints: Any, schema: Schema, classes: Array | None) -> Array | None:
-    """`monotonic_cst` as Job.directions."""
+    """`monotonic_cst` as Job.monotonic_cst."""
     if constraints is None:
         return None
     if isinstance(constraints, dict):
@@ -36,7 +39,7 @@ def read_monotonic_cst(constraints: Any, schema: Schema, classes: Array | None) 
         return None
     if classes is not None and len(classes) > 2:
         raise ValueError(
-            "monotonic_cst is not supported with multiclass classification: it constrains one chance of two"
+            "monotonic_cst is not supported with multiclass classification: it constrains one probability of two"
         )
     if unordered := [column for column in schema.categories if directions[column] and column not in schema.ordinal]:
         raise ValueError(
@@ -77,20 +80,23 @@ def least_leaf_rows(min_samples_leaf: Any, rows: int) -> int:
     return row_count(min_samples_leaf, rows)
 
 
-def textbook_rule(config: TreeConfig, has_categories: bool) -> Textbook | None:
-    """None if the parameters ask nothing of this table that scikit-learn's CART would not do."""
+def tree_rule(config: TreeConfig, has_categories: bool) -> Impurity:
+    """A Textbook only if the parameters ask something of this table that scikit-learn's CART would not do."""
+    entropy, discount_subsets = config.impurity == "entropy", config.in_forest and not config.random_cuts
     impurity = float(config.min_impurity_split or 0)
-    rule = Textbook(
+    textbook = Textbook(
+        entropy,
+        discount_subsets,
         one_vs_rest=has_categories and config.categorical_split == "one_vs_rest",
         multiway=(has_categories and config.categorical_split == "multiway") or config.gain_ratio,
         gain_ratio=config.gain_ratio,
         min_merit=float(config.min_gain) * MERIT_SLACK,
         min_impurity=(math.sqrt(impurity) if config.impurity == "squared_error" else impurity) * MERIT_SLACK,
     )
-    return rule if any(rule) else None
+    return Impurity(entropy, discount_subsets) if textbook == Textbook(entropy, discount_subsets) else textbook
 
 
-def split_rule(config: TreeConfig, targets: Targets, columns: int, total_weight: float) -> SplitRule:
+def tree_params(config: TreeConfig, targets: Targets, columns: int, total_weight: float) -> SplitParams:
     """`total_weight` is that of one tree's root."""
     rows = len(targets.values)
     # Gains are compared in units of the root's weight and squared range, where none can overflow.
@@ -101,11 +107,9 @@ def split_rule(config: TreeConfig, targets: Targets, columns: int, total_weight:
         by_share = np.ldexp(config.min_impurity_decrease * weight_share, -2 * range_exponent)
         by_loss = np.ldexp(float(config.min_loss_decrease), -weight_exponent - 2 * range_exponent)
     min_samples_leaf = row_count(config.min_samples_leaf, rows)
-    return SplitRule(
-        entropy=config.impurity == "entropy",
+    return SplitParams(
         random_cuts=config.random_cuts,
         seeded_ties=config.in_forest,
-        discount_subsets=config.in_forest and not config.random_cuts,
         max_features=feature_count(config.max_features, columns),
         max_depth=min(int(config.max_depth or UNLIMITED), UNLIMITED),
         min_samples_split=max(row_count(config.min_samples_split, rows), 2 * min_samples_leaf),
@@ -117,7 +121,7 @@ def split_rule(config: TreeConfig, targets: Targets, columns: int, total_weight:
     )
 
 
-def boosting_rule(config: BoostConfig, units: LossUnits, rows: int, total_weight: float) -> SplitRule:
+def boosting_rule(config: BoostConfig, units: LossUnits, rows: int, total_weight: float) -> tuple[SplitParams, Newton]:
     """In the kernels' units."""
     # Where a hessian is not the row's weight, no histogram has that, so its share is one of the rows.
     share, sampled = float(config.min_weight_fraction_leaf), float(config.subsample)
@@ -134,11 +138,9 @@ def boosting_rule(config: BoostConfig, units: LossUnits, rows: int, total_weight
         in_units = np.array(amounts, np.float64) * units.event
         exponents = units.weight + units.gradient * np.array([0, 0, 1, 2])
         min_weight, l2, l1, min_gain = np.minimum(np.ldexp(in_units, -exponents), 1e300).tolist()
-    return SplitRule(
-        entropy=False,
+    params = SplitParams(
         random_cuts=False,
         seeded_ties=True,
-        discount_subsets=False,
         max_features=config.columns_per_node,
         max_depth=min(int(config.max_depth or UNLIMITED), UNLIMITED),
         min_samples_split=max(row_count(config.min_samples_split, rows), 2 * min_samples_leaf),
@@ -146,6 +148,5 @@ def boosting_rule(config: BoostConfig, units: LossUnits, rows: int, total_weight
         min_weight_leaf=min_weight,
         min_gain=min_gain,
         gain_exponent=0,
-        l1=l1,
-        l2=l2,
     )
+    return params, Newton(l1, l2)

@@ -1,20 +1,33 @@
-"""The CPU's implementation of the Backend protocol."""
+"""The CPU's implementation of the Device protocol."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import Self
 
 import numpy as np
 
 from .. import threads
-from ..boosting import BoostingRows, PredictionCache
-from ..contract import Array, BinnedTable, Edges, Item, Job, Result, Sampling, Table, Workspace
-from ..layouts import Layout, Router
+from ..contract import (
+    Array,
+    BinnedTable,
+    BoostingRows,
+    Edges,
+    Grower,
+    Item,
+    Job,
+    Layout,
+    PredictionCache,
+    Result,
+    Router,
+    Sampling,
+    Table,
+)
 from . import binning, predict, route, sample, shallow
+from .grower import CpuGrower
 from .prediction_cache import CpuPredictionCache
 from .records import Tuning
 from .shard import CpuShard
 from .tile import Tile
-from .workspace import CpuWorkspace
 
 
 class CpuBackend:
@@ -23,6 +36,10 @@ class CpuBackend:
 
     def __init__(self, thread_count: int) -> None:
         self.threads = self.batch_multiple = thread_count
+
+    @property
+    def local(self) -> Self:
+        return self
 
     def session(self, give_back: bool) -> AbstractContextManager[None]:
         return nullcontext()
@@ -51,8 +68,8 @@ class CpuBackend:
     def shard(self, job: Job) -> CpuShard:
         return CpuShard(job, self.threads, self.tuning)
 
-    def start(self, job: Job) -> Workspace:
-        return CpuWorkspace(job, self.threads, self.tuning)
+    def grower(self, job: Job) -> Grower:
+        return CpuGrower(job, self.threads, self.tuning)
 
     def prediction_cache(self, rows: BoostingRows) -> PredictionCache:
         return CpuPredictionCache(rows, self.threads, self.tuning)

@@ -1,20 +1,38 @@
 """The columns that a node tries, in its seeded order, and where to read their bins."""
 
-from typing import Any
+from typing import NamedTuple
+
+import numpy as np
 
 from ..arithmetic import COLUMN_DRAWS, below, mix
-from ..contract import Array, BinnedTable, Entries, SplitRule, Targets
+from ..contract import Array, BinnedTable, SplitParams, Targets
 from ..intrinsics import holds_gradients, keep_scalar
 from ..jit import inline
-from .records import Scratch
+from .records import Entries, OpenNode, Tuning
 
 NEAR, FAR = 8, 96  # entries ahead whose rows are fetched into L1, and into L2: a trip to L2, and a few to memory
 
 
+class DrawnColumns(NamedTuple):
+    """A node's columns, and the group of them whose histograms are summed in one pass over its rows."""
+
+    order: Array  # int64 [columns]: the columns as drawn; between nodes, in order
+    group: Array  # int64 [columns]: the places in `order` of the group's columns
+    places: Array  # int64 [columns]: where each of those starts in a histogram
+    sources: Array  # int64 [columns]: where it starts in the table's bins
+    feature_mask: Array  # uint8 [outputs * columns]: as in Round
+    line_bytes: int
+
+
+def make_drawn_columns(count: int, feature_mask: Array, tuning: Tuning) -> DrawnColumns:
+    group, places, sources = np.empty((3, count), np.int64)
+    return DrawnColumns(np.arange(count, dtype=np.int64), group, places, sources, feature_mask, tuning.line_bytes)
+
+
 @inline
-def draw_columns(table: BinnedTable, rule: SplitRule, order: Array, path: int, first: int, last: int) -> None:
+def draw_columns(table: BinnedTable, params: SplitParams, order: Array, path: int, first: int, last: int) -> None:
     """Steps first:last of a Fisher-Yates shuffle. A single tree that tries every column keeps their order."""
-    if rule.seeded_ties or rule.max_features < table.columns:
+    if params.seeded_ties or params.max_features < table.columns:
         key = mix(path, COLUMN_DRAWS)
         for k in range(first, last):
             other = k + below(mix(key, k), table.columns - k)
@@ -43,27 +61,27 @@ def constant_bit(column: int) -> int:
 
 
 @inline
-def is_unused(table: BinnedTable, targets: Targets, scratch: Scratch, node: Any, column: int) -> bool:
-    return holds_gradients(targets) and scratch.unused[node.output * table.columns + column] != 0
+def is_masked(table: BinnedTable, targets: Targets, drawn: DrawnColumns, node: OpenNode, column: int) -> bool:
+    return holds_gradients(targets) and drawn.feature_mask[node.output * table.columns + column] != 0
 
 
 @inline
-def is_passed_over(table: BinnedTable, targets: Targets, scratch: Scratch, node: Any, column: int) -> bool:
+def is_skipped(table: BinnedTable, targets: Targets, drawn: DrawnColumns, node: OpenNode, column: int) -> bool:
     """A column that the node's tree may not split counts as one that does not vary."""
-    return (node.constant & constant_bit(column) != 0) | is_unused(table, targets, scratch, node, column)
+    return (node.constant & constant_bit(column) != 0) | is_masked(table, targets, drawn, node, column)
 
 
 @inline
-def layout(table: BinnedTable, scratch: Scratch, rows: int, columns: int) -> tuple[Array, int, int]:
+def layout(table: BinnedTable, line_bytes: int, rows: int, columns: int) -> tuple[Array, int, int]:
     """The bins in the layout in which this many rows and columns are read faster, and their row and column strides."""
-    if rows * scratch.line_bytes >= table.rows * columns:
+    if rows * line_bytes >= table.rows * columns:
         return table.by_column, 1, table.rows
     return table.by_row, table.row_stride, 1
 
 
 @inline
-def varies(table: BinnedTable, entries: Entries, scratch: Scratch, start: int, stop: int, column: int) -> bool:
-    bins, row_stride, column_stride = layout(table, scratch, stop - start, 1)
+def varies(table: BinnedTable, entries: Entries, line_bytes: int, start: int, stop: int, column: int) -> bool:
+    bins, row_stride, column_stride = layout(table, line_bytes, stop - start, 1)
     first = bins[entries.rows[start] * row_stride + column * column_stride]
     for i in range(start + 1, stop):  # noqa: SIM110 (numba has no generators)
         if bins[entries.rows[i] * row_stride + column * column_stride] != first:

@@ -8,16 +8,16 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..arithmetic import LOW_HALF, ldexp, mix
-from ..boosting import (
+from ..contract import (
     EVERY_ROW,
     LEAST_HESSIAN,
+    Array,
     GradientUpdate,
     Sample,
 )
-from ..contract import Array
 from ..intrinsics import bits_of, pointers
 from ..jit import inline, kernel
-from .leaf import halves
+from .leaf_values import halves
 
 CHUNK_ROWS = 512
 Terms = tuple[float, float, float]  # a row's loss, gradient and hessian

@@ -5,14 +5,16 @@ The cell of (slot, place) starts at word (slot * stride + place) * words, and ho
     targets   weights   words
     classes   whole     rows << 32 | weight
     classes   real      rows, weight
-    numbers   whole     rows << 32 | weight, sum
-    numbers   real      rows, weight, high half of the sum, low half
+    float     whole     rows << 32 | weight, sum
+    float     real      rows, weight, high half of the sum, low half
     gradients           rows << count_shift | hessian, gradient
 """
 
 from typing import NamedTuple
 
-from ..contract import Array, BinnedTable, Entries, Targets
+import numpy as np
+
+from ..contract import Array, BinnedTable, Targets
 from ..intrinsics import (
     add_words,
     count_ones,
@@ -24,22 +26,46 @@ from ..intrinsics import (
     trailing_zeros,
 )
 from ..jit import inline
-from .columns import FAR, layout
-from .records import Scratch, Totals
-from .statistics import target_of, weight_of, weighted_target
+from ..plan import words_in_cell
+from .columns import FAR, DrawnColumns, layout
+from .records import Entries, HistogramPool, Tuning
+from .statistics import ClassTally, target_of, weight_of, weighted_target
 
-FLAG_BYTES = 64  # `take_flags` reads this many, so columns in scratch start at multiples of it
+FLAG_BYTES = 64  # `take_flags` reads this many, so the columns of a LocalHistogram start at multiples of it
 
 
-class HistogramPool(NamedTuple):
-    """Histograms that outlive a kernel call, each `size` words long."""
+class Totals(NamedTuple):
+    """Sums over a node or a part of it. Its weighted targets add up to high * 2^32 + low."""
 
-    cells: Array
-    size: int
-    stride: int  # bins in one slot
-    widest: int  # the bins of the widest column
-    least_rows: int  # a node needs more to repay clearing, subtracting and reading one
-    every_column: bool  # in their own order; otherwise those that a node draws, in that order
+    rows: int
+    weight: int
+    high: int
+    low: int
+
+
+class LocalHistogram(NamedTuple):
+    """A thread's histogram of one group of a node's columns. Between nodes, both arrays are all 0."""
+
+    cells: Array  # int64 [slots * stride * words]
+    seen: Array  # uint8 [stride]: the bins that hold a row
+    stride: int
+    flagged_rows: int
+
+
+def padded_bins(table: BinnedTable) -> int:
+    """Room for the widest column. Unrolled and vector loops run a few places past its last bin."""
+    return (int(np.diff(table.offsets).max()) // FLAG_BYTES + 2) * FLAG_BYTES
+
+
+def group_stride(bins: int, tuning: Tuning) -> int:
+    """An odd number of cache lines, so that the slots of one bin do not share a set of the cache."""
+    return max(bins, tuning.group_bins) // 16 * 16 + 8
+
+
+def make_local_histogram(targets: Targets, bins: int, tuning: Tuning) -> LocalHistogram:
+    stride = group_stride(bins, tuning)
+    cells = np.zeros(targets.slots * stride * words_in_cell(targets), np.int64)
+    return LocalHistogram(cells, np.zeros(stride, np.uint8), stride, tuning.flagged_rows)
 
 
 @inline
@@ -113,73 +139,77 @@ def accumulate(
     table: BinnedTable,
     targets: Targets,
     entries: Entries,
-    scratch: Scratch,
+    drawn: DrawnColumns,
     run: tuple[int, int, int],
     group: tuple[int, int],
     into: tuple[Array, int, int],
+    seen: Array | None,
     flag: bool,
 ) -> None:
-    """Add entries to the histograms of the columns scratch.group[group[0]:group[1]], at `scratch.places`.
+    """Add entries to the histograms of the columns drawn.group[group[0]:group[1]], at `drawn.places`.
 
     run: start, stop, and the rows of the whole node. into: the cells, the first of them, and their stride.
+    With `flag`, the bins that rows fall in are marked in `seen`.
     """
     (start, stop, node_rows), (first, last), (cells, base, stride) = run, group, into
-    bins, row_stride, column_stride = layout(table, scratch, node_rows, last - first)
+    bins, row_stride, column_stride = layout(table, drawn.line_bytes, node_rows, last - first)
     for k in range(first, last):
         keep_scalar()
-        scratch.sources[k] = scratch.order[scratch.group[k]] * column_stride
+        drawn.sources[k] = drawn.order[drawn.group[k]] * column_stride
     prefetch_until = stop - FAR - 3 if row_stride > 1 and not flag else 0
     # Four rows at a time share the work of looking up each column.
     i = start
     while i + 4 <= stop:
         if i < prefetch_until:
             for ahead in range(FAR, FAR + 4):
-                prefetch_far(bins, entries.rows[i + ahead] * row_stride + scratch.sources[first])
+                prefetch_far(bins, entries.rows[i + ahead] * row_stride + drawn.sources[first])
         row_0, slot_0, statistic_0 = read_entry(targets, entries, i, row_stride, stride)
         row_1, slot_1, statistic_1 = read_entry(targets, entries, i + 1, row_stride, stride)
         row_2, slot_2, statistic_2 = read_entry(targets, entries, i + 2, row_stride, stride)
         row_3, slot_3, statistic_3 = read_entry(targets, entries, i + 3, row_stride, stride)
         for k in range(first, last):
-            source, place = scratch.sources[k], base + scratch.places[k]
+            source, place = drawn.sources[k], base + drawn.places[k]
             place_0, place_1 = place + bins[source + row_0], place + bins[source + row_1]
             place_2, place_3 = place + bins[source + row_2], place + bins[source + row_3]
             add_entry(targets, cells, slot_0 + place_0, statistic_0)
             add_entry(targets, cells, slot_1 + place_1, statistic_1)
             add_entry(targets, cells, slot_2 + place_2, statistic_2)
             add_entry(targets, cells, slot_3 + place_3, statistic_3)
-            if flag:
-                scratch.seen[place_0] = scratch.seen[place_1] = scratch.seen[place_2] = scratch.seen[place_3] = 1
+            if seen is not None and flag:
+                seen[place_0] = seen[place_1] = seen[place_2] = seen[place_3] = 1
         i += 4
     for rest in range(i, stop):
         row, slot, statistic = read_entry(targets, entries, rest, row_stride, stride)
         for k in range(first, last):
             keep_scalar()
-            place = base + scratch.places[k] + bins[scratch.sources[k] + row]
+            place = base + drawn.places[k] + bins[drawn.sources[k] + row]
             add_entry(targets, cells, slot + place, statistic)
-            if flag:
-                scratch.seen[place] = 1
+            if seen is not None and flag:
+                seen[place] = 1
 
 
 @inline
-def flag_occupied(targets: Targets, scratch: Scratch, present: int, place: int, bins: int) -> None:
+def flag_occupied(
+    targets: Targets, local: LocalHistogram, classes: ClassTally, present: int, place: int, bins: int
+) -> None:
     """Set `seen` from the cells, where the rows did not."""
     for p in range(present):
-        first = scratch.present[p] * scratch.stride + place
+        first = classes.present[p] * local.stride + place
         for b in range(bins):
-            scratch.seen[place + b] |= scratch.cells[(first + b) * cell_words(targets)] != 0
+            local.seen[place + b] |= local.cells[(first + b) * cell_words(targets)] != 0
 
 
 @inline
-def list_occupied(scratch: Scratch, place: int, bins: int) -> int:
-    """Move one column's `seen` flags to `scratch.occupied`. Returns how many there are."""
+def list_occupied(seen: Array, occupied: Array, place: int, bins: int) -> int:
+    """Move one column's `seen` flags to `occupied`. Returns how many there are."""
     count = 0
     for first in range(0, bins, FLAG_BYTES):
-        flags = take_flags(scratch.seen, place + first)
+        flags = take_flags(seen, place + first)
         at = count
         count += count_ones(flags)
         while True:  # four at a time, past the end if need be: a loop that stops exactly mispredicts
             for step in range(4):
-                scratch.occupied[at + step] = first + trailing_zeros(flags)
+                occupied[at + step] = first + trailing_zeros(flags)
                 flags &= flags - 1
             at += 4
             if flags == 0:
@@ -188,35 +218,33 @@ def list_occupied(scratch: Scratch, place: int, bins: int) -> int:
 
 
 @inline
-def kept_place(table: BinnedTable, kept: HistogramPool, k: int, column: int) -> int:
-    """Where a kept histogram has the k-th drawn column. With all columns, parent and child agree on it."""
-    return table.offsets[column] if kept.every_column else k * kept.widest
+def pooled_place(table: BinnedTable, pool: HistogramPool, k: int, column: int) -> int:
+    """Where a pooled histogram has the k-th drawn column. With all columns, parent and child agree on it."""
+    return table.offsets[column] if pool.every_column else k * pool.widest
 
 
 @inline
-def tally_kept(
-    table: BinnedTable, targets: Targets, scratch: Scratch, kept: HistogramPool, histogram: int
+def tally_pooled(
+    table: BinnedTable, targets: Targets, classes: ClassTally, pool: HistogramPool, histogram: int
 ) -> tuple[int, int]:
-    """As `tally`, from the first column of a kept histogram."""
+    """As `tally`, from the first column of a pooled histogram."""
     weight, present = 0, 0
     for slot in range(targets.slots):
-        first, own = histogram * kept.size // cell_words(targets) + slot * kept.stride, 0
-        for b in range(table.offsets[1] if kept.every_column else kept.widest):
+        first, own = histogram * pool.size // cell_words(targets) + slot * pool.stride, 0
+        for b in range(table.offsets[1] if pool.every_column else pool.widest):
             keep_scalar()
-            own += read_cell(targets, kept.cells, first + b).weight
-        scratch.present[present], scratch.class_weights[present] = slot, own
+            own += read_cell(targets, pool.cells, first + b).weight
+        classes.present[present], classes.weights[present] = slot, own
         weight, present = weight + own, present + (own > 0)
     return weight, present
 
 
 @inline
-def load_kept(
-    targets: Targets, scratch: Scratch, kept: HistogramPool, present: int, source: int, place: int, bins: int
+def copy_pooled(
+    targets: Targets, pool: HistogramPool, source: int, local: LocalHistogram, place: int, slot: int, bins: int
 ) -> None:
-    """Copy one column from cell `source` of the kept histograms."""
+    """Copy one slot of one column, which starts at cell `source` of the pool."""
     words = cell_words(targets)
-    for p in range(present):
-        slot = scratch.present[p]
-        for word in range(bins * words):
-            value = kept.cells[(source + slot * kept.stride) * words + word]
-            scratch.cells[(place + slot * scratch.stride) * words + word] = value
+    for word in range(bins * words):
+        value = pool.cells[(source + slot * pool.stride) * words + word]
+        local.cells[(place + slot * local.stride) * words + word] = value

@@ -5,10 +5,20 @@ from collections.abc import Callable
 import numpy as np
 
 from .. import threads
-from ..contract import MAX_BINS, Array, Result, Table
+from ..contract import (
+    BITSET_WORDS,
+    CATEGORY_BITS,
+    CATEGORY_LIST,
+    INFO_SHIFT,
+    IS_LEAF,
+    MAX_BINS,
+    MISSING_RIGHT,
+    Array,
+    Result,
+    Table,
+)
 from ..intrinsics import choose, prefetch
 from ..jit import inline, kernel
-from ..layouts import BITSET_WORDS, CATEGORY_BITS, CATEGORY_LIST, INFO_SHIFT, IS_LEAF, MISSING_RIGHT
 from .tile import Tile, describe, read
 
 LEAST_WALKERS = 256  # with fewer rows than this, several trees walk at once

@@ -9,15 +9,14 @@ import numpy as np
 from .. import threads
 from ..arithmetic import ldexp, sort_key
 from ..arrays import to_host
-from ..boosting import BinnedTrees, BoostingRows, Digits, GradientStats, GradientUpdate
-from ..contract import Array, BinnedTable, Gradients
+from ..contract import Array, BinnedTable, BinnedTrees, BoostingRows, Digits, Gradients, GradientStats, GradientUpdate
 from ..intrinsics import add_words, keep_scalar, pointers, prefetch_far
 from ..jit import inline, kernel
 from ..lanes import SWEPT_ROWS
 from ..objectives import OBJECTIVES
 from ..plan import LEAF_WORDS, count_shift
 from .gradients import CHUNK_ROWS, PartialStats, RowArrays
-from .leaf import halves
+from .leaf_values import halves
 from .records import Tuning
 from .statistics import fixed_weight
 from .walk import WalkPlan, find_leaf_indices, make_plan

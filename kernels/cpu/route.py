@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..contract import LEAF, Array
+from ..contract import LEAF, NO_BRANCH, Array, Router
 from ..intrinsics import pointers
 from ..jit import inline, kernel
-from ..layouts import NO_BRANCH, Router
 from .tile import Tile, read
 
 

@@ -7,12 +7,12 @@ import numpy as np
 from .. import threads
 from ..arithmetic import BLOCK_SHARES, FIRST_BLOCK, GRADIENT_BITS, LOW_HALF, ROOT_PATH, below, fraction, mix
 from ..chunks import extremes
-from ..contract import Array, Entries, Job, Round, Sampling, Targets
+from ..contract import Array, Job, Round, Sampling, Targets
 from ..intrinsics import holds_integers, pointers
 from ..jit import inline, kernel
 from ..plan import Scale, block_shares, block_sizes, hessian_bits, unit_exponent
-from .newton import fill_gradients
-from .records import OPEN_NODE
+from .gradient_statistics import fill_gradients
+from .records import OPEN_NODE, Entries, empty_entries
 from .statistics import fixed_target, fixed_weight
 
 LEAST_BLOCKS, MOST_BLOCKS = 2, 512  # of a task: enough to repay a thread's waking, and few enough to hear Ctrl-C
@@ -25,9 +25,9 @@ class BootstrapSampler(NamedTuple):
     draws: int
     block: int
     blocks: int
-    shares: Array  # float64 [blocks + 1]: the chance of a draw falling before each block
+    shares: Array  # float64 [blocks + 1]: the probability of a draw falling before each block
     weighted: bool
-    cumulative: Array  # int64 [rows]: running sums of integer chances, anew in each block
+    cumulative: Array  # int64 [rows]: running sums of integer weights, anew in each block
     guide: Array  # int32 [rows]: a row of the block at or before the one that each equal step falls in
     first_block: int = 0  # the place of these blocks among the whole table's
 
@@ -45,13 +45,13 @@ class BootstrapSampler(NamedTuple):
 def make_sampler(sampling: Sampling, thread_count: int) -> BootstrapSampler:
     blocks = threads.slices(sampling.rows, sampling.block)
     totals = [block.stop - block.start for block in blocks]
-    cumulative, guide = np.empty(len(sampling.chances), np.int64), np.empty(len(sampling.chances), np.int32)
-    if len(sampling.chances):
-        exponent = -unit_exponent(extremes(sampling.chances, thread_count)[1])
+    cumulative, guide = np.empty(len(sampling.weights), np.int64), np.empty(len(sampling.weights), np.int32)
+    if len(sampling.weights):
+        exponent = -unit_exponent(extremes(sampling.weights, thread_count)[1])
 
         def fill(block: slice) -> int:
-            chances = np.maximum(np.ldexp(sampling.chances[block], exponent) + 0.5, 1).astype(np.int64)
-            sums = np.cumsum(chances, out=cumulative[block])
+            weights = np.maximum(np.ldexp(sampling.weights[block], exponent) + 0.5, 1).astype(np.int64)
+            sums = np.cumsum(weights, out=cumulative[block])
             steps = np.arange(len(sums)) * int(sums[-1]) // len(sums)
             guide[block] = np.searchsorted(sums, steps - 1, side="right")
             return int(sums[-1])
@@ -64,12 +64,14 @@ def make_sampler(sampling: Sampling, thread_count: int) -> BootstrapSampler:
 
 
 @kernel
-def draw_blocks(whole_urn: BootstrapSampler, seeds: Array, first: int, last: int, counts: Array, drawn: Array) -> None:
+def draw_blocks(
+    whole_sampler: BootstrapSampler, seeds: Array, first: int, last: int, counts: Array, drawn: Array
+) -> None:
     """Draw (tree, block) pairs first:last.
 
     counts: uint32 [trees, rows], how often each row is drawn. drawn: [trees * blocks], the rows drawn at all.
     """
-    sampler = pointers(whole_urn)
+    sampler = pointers(whole_sampler)
     for pair in range(first, last):
         tree, block = pair // sampler.blocks, pair % sampler.blocks
         start = block * sampler.block
@@ -137,7 +139,7 @@ def fill_blocks(
 def open_root(root: Any, tree: int, seed: int, start: int, stop: int) -> None:
     """Fill in all but the scales of an OPEN_NODE that is zeros."""
     root.start, root.stop, root.number = start, stop, tree
-    root.path, root.histogram, root.larger_child = mix(seed, ROOT_PATH), -1, -1
+    root.path, root.histogram, root.sibling_histogram = mix(seed, ROOT_PATH), -1, -1
     root.low, root.high = -np.inf, np.inf
 
 
@@ -215,7 +217,7 @@ def gradient_roots(job: Job, start: Round, outputs: slice, room: Entries, thread
     starts, roots = np.zeros(len(start.sampled) + 1, np.int64), np.zeros(len(seeds), OPEN_NODE)
     size = open_gradient_roots(start, outputs.start, hessian_bits(job.targets.count_shift), starts, roots)
     if len(room.rows) < size * len(seeds):
-        room = Entries(np.empty(rows * len(seeds), np.uint32), np.empty(rows * len(seeds), np.int64))
+        room = empty_entries(rows * len(seeds))
 
     def fill(task: slice) -> None:
         fill_gradients(job.targets, rows, block, start.first_row, roots, starts, task.start, task.stop, room)
@@ -229,7 +231,7 @@ def fill_roots(
 ) -> tuple[Array, Entries]:
     """Where each tree's entries start [trees + 1], and the entries. `counts` and `drawn` are those of `draw_blocks`."""
     starts = np.r_[0, np.cumsum(drawn)]
-    entries = Entries(np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.int64))
+    entries = empty_entries(starts[-1])
     threads.run(
         lambda task: fill_blocks(targets, sampler, scale, counts, starts, task.start, task.stop, entries),
         _tasks(sampler, len(drawn) // sampler.blocks, thread_count),

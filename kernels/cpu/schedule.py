@@ -16,16 +16,16 @@ from .records import OPEN_NODE
 TASKS_PER_THREAD = 4  # the last task to end keeps the other threads waiting for less than its own length
 
 
-class Limits(NamedTuple):
-    aside_rows: int  # a node up to this size leaves the level loop; with 0, none does
-    keep_rows: int  # a node needs more to repay a kept histogram
+class LevelLimits(NamedTuple):
+    subtree_rows: int  # a node up to this size is set aside, to grow as a subtree; with 0, none is
+    keep_rows: int  # a node needs more to repay a histogram in the pool
     task_rows: int
     max_depth: int
     threads: int
     subtracts: bool
 
 
-class Sums(NamedTuple):
+class HistogramPlan(NamedTuple):
     """The histograms of a level: sum the `nodes`, then take the `steps` in order."""
 
     nodes: Array  # OPEN_NODE
@@ -64,17 +64,17 @@ def set_step(steps: Array, at: int, histogram: int, other: int, sign: int) -> No
 
 @kernel
 def place_histograms(
-    nodes: Array, larger_children: Array, held: Array, limits: Limits, aside: Array, sums: Sums
+    nodes: Array, larger_children: Array, held: Array, limits: LevelLimits, aside: Array, plan: HistogramPlan
 ) -> tuple[int, int, int]:
-    """Returns the lengths of the `sums`, whose first free histograms have gone to their nodes."""
+    """Returns the lengths of the `plan`, whose first free histograms have gone to their nodes."""
     large, holding, taken = 0, 0, np.empty(len(held), np.bool_)
     for place in range(len(held)):
         taken[place], holding = held[place], holding + held[place]
     for n in range(len(nodes)):
         size, deep = nodes[n].stop - nodes[n].start, nodes[n].depth >= limits.max_depth
-        aside[n] = size <= limits.aside_rows or (deep and limits.aside_rows > 0)
+        aside[n] = size <= limits.subtree_rows or (deep and limits.subtree_rows > 0)
         large += 0 if aside[n] else size
-    # Without subtraction, a kept histogram only serves to share a node among the threads.
+    # Without subtraction, a pooled histogram only serves to share a node among the threads.
     share = max(limits.task_rows, large // (TASKS_PER_THREAD * limits.threads))
     least = limits.keep_rows if limits.subtracts else max(limits.keep_rows, share)
     may_keep, worth = np.empty(len(nodes), np.bool_), np.empty(len(nodes), np.bool_)
@@ -86,17 +86,17 @@ def place_histograms(
             taken[larger_children[0, n]] = True
     free, used, steps = 0, 0, 0
     for place in range(len(held)):
-        sums.free[free], free = place, free + (not taken[place])
-    for turn in range(2 * len(nodes)):  # the heirs come first
+        plan.free[free], free = place, free + (not taken[place])
+    for turn in range(2 * len(nodes)):  # the larger children come first
         n, inherits = turn % len(nodes), turn < len(nodes)
         wants = larger_children[0, n] >= 0 if inherits else nodes[n].histogram < 0 and not aside[n]
         if worth[n] and wants and used < free:
             summed = larger_children[1, n] if inherits else n
-            nodes[summed].histogram = sums.free[used]
-            sums.nodes[used], used = nodes[summed], used + 1
+            nodes[summed].histogram = plan.free[used]
+            plan.nodes[used], used = nodes[summed], used + 1
             if inherits:
                 nodes[n].histogram = larger_children[0, n]
-                set_step(sums.steps, steps, larger_children[0, n], nodes[summed].histogram, -1)
+                set_step(plan.steps, steps, larger_children[0, n], nodes[summed].histogram, -1)
                 steps += 1
     for n in range(len(nodes)):
         if not may_keep[n]:
@@ -106,68 +106,69 @@ def place_histograms(
     return used, free, steps
 
 
-def plan_level(nodes: Array, larger_children: Array, held: Array, limits: Limits) -> tuple[Array, Sums]:
-    """Which of a level's OPEN_NODE are set aside, and the Sums. Nodes get their histograms, as far as there is room.
+def plan_level(nodes: Array, larger_children: Array, held: Array, limits: LevelLimits) -> tuple[Array, HistogramPlan]:
+    """Which of a level's OPEN_NODE are set aside, and the plan. Nodes get their histograms as far as there is room.
 
-    heirs: as from `find_larger_children`. held: a flag for each histogram, which is set once a node takes it aside.
+    larger_children: as from `find_larger_children`.
+    held: a flag for each histogram, set once its node is set aside.
     """
     aside, count = np.empty(len(nodes), np.bool_), min(len(nodes), len(held))
-    sums = Sums(np.empty(count, OPEN_NODE), np.empty(len(held), np.int64), np.empty((count, 3), np.int64))
-    used, free, steps = place_histograms(nodes, larger_children, held, limits, aside, sums)
-    return aside, Sums(sums.nodes[:used], sums.free[used:free], sums.steps[:steps])
+    plan = HistogramPlan(np.empty(count, OPEN_NODE), np.empty(len(held), np.int64), np.empty((count, 3), np.int64))
+    used, free, steps = place_histograms(nodes, larger_children, held, limits, aside, plan)
+    return aside, HistogramPlan(plan.nodes[:used], plan.free[used:free], plan.steps[:steps])
 
 
 @kernel
-def cut_runs(sums: Sums, ends: Array, overhead: int, runs: Array, firsts: Array, steps: Array) -> int:
+def cut_runs(plan: HistogramPlan, ends: Array, overhead: int, runs: Array, firsts: Array, steps: Array) -> int:
     """Returns how many runs there are. Task t has runs[firsts[t]:firsts[t + 1]]."""
     count, cuts, task, passed = 0, 0, 0, 0
-    for n in range(len(sums.nodes)):
-        node = sums.nodes[n]
+    for n in range(len(plan.nodes)):
+        node = plan.nodes[n]
         runs[count], count = node, count + 1
         origin, passed = passed + overhead - node.start, passed + overhead + node.stop - node.start
         while task < len(ends) and ends[task] <= passed:
             at = ends[task] - origin
-            if runs[count - 1].start + overhead < at < node.stop - overhead and cuts < len(sums.free):
+            if runs[count - 1].start + overhead < at < node.stop - overhead and cuts < len(plan.free):
                 runs[count], runs[count - 1].stop = node, at
-                runs[count].start, runs[count].histogram = at, sums.free[cuts]
-                set_step(steps, cuts, node.histogram, sums.free[cuts], 1)
+                runs[count].start, runs[count].histogram = at, plan.free[cuts]
+                set_step(steps, cuts, node.histogram, plan.free[cuts], 1)
                 count, cuts = count + 1, cuts + 1
             task += 1
             firsts[task] = count - (at < node.stop - overhead)
-    for step in range(len(sums.steps)):
-        set_step(steps, cuts + step, sums.steps[step, 0], sums.steps[step, 1], sums.steps[step, 2])
+    for step in range(len(plan.steps)):
+        set_step(steps, cuts + step, plan.steps[step, 0], plan.steps[step, 1], plan.steps[step, 2])
     return count
 
 
-def share_sums(sums: Sums, shares: list[slice], overhead: int) -> tuple[list[Array], Array]:
+def divide_plan(plan: HistogramPlan, ranges: list[slice], overhead: int) -> tuple[list[Array], Array]:
     """Each task's runs of rows, as OPEN_NODE, and the steps that follow. The free histograms hold parts of nodes.
 
-    The `shares` cut the rows of all the nodes, each of which counts as `overhead` rows more than it has.
+    The `ranges` cut the rows of all the nodes, each of which counts as `overhead` rows more than it has.
     """
-    runs, firsts = np.empty(len(sums.nodes) + len(shares), OPEN_NODE), np.zeros(len(shares) + 1, np.int64)
-    steps = np.empty((len(sums.steps) + len(shares), 3), np.int64)
-    count = cut_runs(sums, np.array([share.stop for share in shares]), overhead, runs, firsts, steps)
+    runs, firsts = np.empty(len(plan.nodes) + len(ranges), OPEN_NODE), np.zeros(len(ranges) + 1, np.int64)
+    steps = np.empty((len(plan.steps) + len(ranges), 3), np.int64)
+    count = cut_runs(plan, np.array([own.stop for own in ranges]), overhead, runs, firsts, steps)
     tasks = [runs[start:stop] for start, stop in pairwise(firsts.tolist()) if stop > start]
-    return tasks, steps[: len(sums.steps) + count - len(sums.nodes)]
+    return tasks, steps[: len(plan.steps) + count - len(plan.nodes)]
 
 
 @kernel
-def fill_pieces(nodes: Array, piece_rows: int, pieces: Array, firsts: Array, sizes: Array) -> int:
+def fill_chunks(nodes: Array, chunk_rows: int, chunks: Array, firsts: Array, sizes: Array) -> int:
     count = 0
     for n in range(len(nodes)):
         start, size = nodes[n].start, nodes[n].stop - nodes[n].start
-        parts = (size + piece_rows - 1) // piece_rows
-        for part in range(parts):
-            first, last = start + size * part // parts, start + size * (part + 1) // parts
-            pieces[count, 0], pieces[count, 1], pieces[count, 2], sizes[count] = n, first, last, last - first
+        cuts = (size + chunk_rows - 1) // chunk_rows
+        for cut in range(cuts):
+            first, last = start + size * cut // cuts, start + size * (cut + 1) // cuts
+            chunks[count, 0], chunks[count, 1], chunks[count, 2], sizes[count] = n, first, last, last - first
             count += 1
         firsts[n + 1] = count
     return count
 
 
-def cut_pieces(nodes: Array, rows: int, piece_rows: int) -> tuple[Array, Array, Array]:
-    """For nodes with so many rows in all: the pieces of `partition_pieces`, each node's first, and their sizes."""
-    most = len(nodes) + rows // piece_rows
-    pieces, firsts, sizes = np.empty((most, 4), np.int64), np.zeros(len(nodes) + 1, np.int64), np.empty(most, np.int64)
-    count = fill_pieces(nodes, piece_rows, pieces, firsts, sizes)
-    return pieces[:count], firsts, sizes[:count]
+def cut_chunks(nodes: Array, rows: int, chunk_rows: int) -> tuple[Array, Array, Array]:
+    """For nodes with so many rows in all: the chunks of `partition_chunks`, each node's first, and their sizes."""
+    most = len(nodes) + rows // chunk_rows
+    chunks, firsts, sizes = np.empty((most, 4), np.int64), np.zeros(len(nodes) + 1, np.int64), np.empty(most, np.int64)
+    count = fill_chunks(nodes, chunk_rows, chunks, firsts, sizes)
+    return chunks[:count], firsts, sizes[:count]

@@ -9,13 +9,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..boosting import BINNED_NODE, BY_FLAGS, BinnedTrees
-from ..contract import MAX_BINS, MISSING_BIN, Array, Edges
+from ..contract import (
+    BINNED_NODE,
+    BITSET_WORDS,
+    BY_FLAGS,
+    CATEGORY_BITS,
+    CATEGORY_LIST,
+    INFO_SHIFT,
+    IS_LEAF,
+    MAX_BINS,
+    MISSING_BIN,
+    MISSING_RIGHT,
+    Array,
+    BinnedTrees,
+    Edges,
+    PackedForest,
+)
 from ..host.binned import depth_of, set_cut, set_leaf
 from ..intrinsics import choose, keep_scalar, pointers
 from ..jit import inline, kernel
 from ..lanes import SWEPT_ROWS
-from ..layouts import BITSET_WORDS, CATEGORY_BITS, CATEGORY_LIST, INFO_SHIFT, IS_LEAF, MISSING_RIGHT, PackedForest
 from ..plan import bin_layout
 from .binning import BLOCK_ROWS, Ladders, climb, make_ladders, read_block
 from .predict import add_leaf, is_listed

@@ -1,63 +1,52 @@
-"""A fit whose rows are in shards: the CPU's part in holding one, and in scanning the sums of all."""
+"""The CPU's part in a fit whose rows are in shards."""
 
 import numpy as np
 
-from ..contract import Array, Entries, Job, Nodes, Round
+from ..contract import Array, Job, Nodes, Round
 from ..plan import histogram_shape, with_every_column
-from .histogram import HistogramPool
-from .records import Pools, Tuning
+from .records import Entries, HistogramPool, Tuning, empty_entries
 from .sample import gradient_roots
-from .schedule import Sums
-from .workspace import CpuWorkspace
+from .schedule import HistogramPlan
+from .stages import CpuStages
 
 
-class CpuShard(CpuWorkspace):
+def pool_of(job: Job, every_column: bool, cells: Array) -> HistogramPool:
+    """For histograms that have every column, or those that their nodes draw."""
+    job = with_every_column(job) if every_column else job
+    return HistogramPool(cells.reshape(-1), *histogram_shape(job), 0, job.params.max_features == job.table.columns)
+
+
+class CpuShard:
     def __init__(self, job: Job, thread_count: int, tuning: Tuning) -> None:
-        super().__init__(job, thread_count, tuning._replace(histogram_bytes=0))
-        self.given, self.room = job, np.empty(0, np.int64)
+        self.job, self.stages = job, CpuStages(job, thread_count, tuning)
+        self.entries, self.cells = empty_entries(0), np.empty(0, np.int64)
 
-    def load(self, entries: Entries) -> None:
-        self.entries = entries
+    def load(self, rows: Array, statistics: Array) -> None:
+        self.entries = Entries(rows, statistics)
 
     def load_gradients(self, start: Round, outputs: slice) -> None:
-        self.unused[:] = start.unused.reshape(-1)
-        self.entries = gradient_roots(self.given, start, outputs, self.entries, self.threads)[1]
+        self.stages.feature_mask[:] = start.feature_mask.reshape(-1)
+        self.entries = gradient_roots(self.job, start, outputs, self.entries, self.stages.threads)[1]
 
-    def sum(self, nodes: Array, every_column: bool) -> Array:
-        self.job = with_every_column(self.given) if every_column else self.given
-        (size, stride, widest), count = histogram_shape(self.job), len(nodes) + 2 * self.threads
-        if len(self.room) < count * size:
-            self.room = np.empty(count * size, np.int64)
-        self.cells = self.room[: count * size].reshape(count, size)
-        self.kept = HistogramPool(
-            self.room, size, stride, widest, 0, self.job.rule.max_features == self.job.table.columns
-        )
-        nodes, filled = nodes.copy(), nodes["stop"] > nodes["start"]
-        nodes["histogram"], self.cells[np.flatnonzero(~filled)] = np.arange(len(nodes)), 0
-        self._sum(self.entries, Sums(nodes[filled], np.arange(len(nodes), count), np.empty((0, 3), np.int64)))
-        return self.cells[: len(nodes)]
+    def build_histograms(self, nodes: Array, every_column: bool) -> Array:
+        pool, count = pool_of(self.job, every_column, self.cells), len(nodes) + 2 * self.stages.threads
+        if len(self.cells) < count * pool.size:
+            self.cells = np.empty(count * pool.size, np.int64)
+        pool = pool._replace(cells=self.cells[: count * pool.size])
+        histograms, filled = pool.cells.reshape(count, pool.size)[: len(nodes)], nodes["stop"] > nodes["start"]
+        histograms[~filled] = 0
+        summed = nodes[filled]
+        summed["histogram"] = np.flatnonzero(filled)
+        plan = HistogramPlan(summed, np.arange(len(nodes), count), np.empty((0, 3), np.int64))
+        self.stages.build_histograms(self.entries, pool, plan)
+        return histograms
 
-    def apply_split(self, nodes: Array, records: Array, categories: Array) -> Array:
-        children: Array = np.empty(2 * len(nodes), nodes.dtype)
-        self._halve(self.entries, nodes, records, Pools(categories, np.empty(0)), children)
-        return children["stop"][::2]
+    def apply_splits(self, nodes: Array, records: Array, categories: Array) -> Array:
+        splits = Nodes(nodes["number"].copy(), np.empty(0), records, categories, np.empty(0))
+        return self.stages.apply_splits(self.entries, nodes, splits)["stop"][::2]
 
-    def read(self, places: Array) -> Entries:
-        return Entries(self.entries.rows[places], self.entries.statistics[places])
+    def read(self, places: Array) -> tuple[Array, Array]:
+        return self.entries.rows[places], self.entries.statistics[places]
 
     def write(self, places: Array, statistics: Array) -> None:
         self.entries.statistics[places] = statistics
-
-
-class Scanner(CpuWorkspace):
-    """Finds splits from histograms alone. Its job's table has no bins."""
-
-    summed = True
-
-    def scan(self, nodes: Array, cells: Array, every_column: bool) -> Nodes:
-        """Each OPEN_NODE's best split from its row of `cells`, or a leaf without values. `nodes` learn the rest."""
-        job = with_every_column(self.job) if every_column else self.job
-        self.kept = HistogramPool(
-            cells.reshape(-1), *histogram_shape(job), 0, job.rule.max_features == job.table.columns
-        )
-        return self._settle(self.entries, nodes, self.job.rule)

@@ -1,14 +1,26 @@
 """Targets and weights as integers: making an entry's statistic, and summing those of a node."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arithmetic import LEAST_SPAN, LOW_HALF, PRECISION, exponent_above, ldexp
-from ..contract import Entries, Targets
+from ..contract import Array, Targets
 from ..intrinsics import holds_gradients, holds_integers, keep_scalar
 from ..jit import inline
-from .records import Scratch
+from .records import Entries, OpenNode
+
+
+class ClassTally(NamedTuple):
+    """The classes of one node."""
+
+    present: Array  # int64 [slots]: those that it has
+    weights: Array  # int64 [slots]: the weight of each of them
+    sums: Array  # int64 [2 * slots]: all 0 between calls
+
+
+def make_class_tally(slots: int) -> ClassTally:
+    return ClassTally(np.zeros(slots, np.int64), np.empty(slots, np.int64), np.zeros(2 * max(slots, 2), np.int64))
 
 
 @inline
@@ -56,9 +68,9 @@ def target_range(targets: Targets, entries: Entries, start: int, stop: int) -> t
 
 
 @inline
-def has_real_weights(targets: Targets, scratch: Scratch) -> bool:
-    """Whether an entry's integer weight only approximates its row's."""
-    return not holds_integers(targets.weights) and scratch.weighted
+def has_real_weights(targets: Targets, raw_weights: bool) -> bool:
+    """Whether an entry's integer weight only approximates its row's. `raw_weights` is `has_raw_weights`."""
+    return not holds_integers(targets.weights) and raw_weights
 
 
 @inline
@@ -71,7 +83,7 @@ def heaviest_row(targets: Targets, entries: Entries, start: int, stop: int) -> f
 
 
 @inline
-def refine_weights(targets: Targets, entries: Entries, node: Any) -> bool:
+def requantise_weights(targets: Targets, entries: Entries, node: OpenNode) -> bool:
     """Quantise the node's weights anew if all are small for their scale. Returns whether it did."""
     for i in range(node.start, node.stop):
         if weight_of(entries.statistics[i]) >= LEAST_SPAN:
@@ -85,7 +97,7 @@ def refine_weights(targets: Targets, entries: Entries, node: Any) -> bool:
 
 
 @inline
-def refine_targets(targets: Targets, entries: Entries, node: Any) -> tuple[bool, bool]:
+def requantise_targets(targets: Targets, entries: Entries, node: OpenNode) -> tuple[bool, bool]:
     """Quantise the node's targets anew if they lie close for their scale.
 
     Returns whether they differ at all, and whether it did.
@@ -108,26 +120,26 @@ def refine_targets(targets: Targets, entries: Entries, node: Any) -> tuple[bool,
 
 
 @inline
-def tally(targets: Targets, entries: Entries, scratch: Scratch, start: int, stop: int) -> tuple[int, int]:
-    """The node's weight, and how many slots it occupies: `scratch.present` and `class_weights` list classes."""
+def tally(targets: Targets, entries: Entries, classes: ClassTally, start: int, stop: int) -> tuple[int, int]:
+    """The node's weight, and how many slots it occupies, which `classes` then lists."""
     weight, second = 0, 0
     if targets.slots > 2 and holds_integers(targets.values):
         for i in range(start, stop):  # odd and even rows add apart, so a run of one class does not wait on itself
             keep_scalar()
-            scratch.class_sums[2 * target_of(entries.statistics[i]) + (i & 1)] += weight_of(entries.statistics[i])
+            classes.sums[2 * target_of(entries.statistics[i]) + (i & 1)] += weight_of(entries.statistics[i])
     else:
         for i in range(start, stop):
             weight += weight_of(entries.statistics[i])
             second += weight_of(entries.statistics[i]) & -target_of(entries.statistics[i])
         if not holds_integers(targets.values):
             return weight, 1
-        scratch.class_sums[0], scratch.class_sums[2] = weight - second, second
+        classes.sums[0], classes.sums[2] = weight - second, second
     present, weight = 0, 0
     for slot in range(targets.slots):
         keep_scalar()
-        class_weight = scratch.class_sums[2 * slot] + scratch.class_sums[2 * slot + 1]
-        scratch.class_sums[2 * slot] = scratch.class_sums[2 * slot + 1] = 0
-        scratch.present[present], scratch.class_weights[present] = slot, class_weight
+        class_weight = classes.sums[2 * slot] + classes.sums[2 * slot + 1]
+        classes.sums[2 * slot] = classes.sums[2 * slot + 1] = 0
+        classes.present[present], classes.weights[present] = slot, class_weight
         present += class_weight > 0
         weight += class_weight
     return weight, present

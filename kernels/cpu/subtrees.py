@@ -1,73 +1,149 @@
-"""Growing the subtrees that the level loop set aside, each depth first on one thread.
+"""Sharing whole subtrees among the threads. Once one is idle, a busy one hands it its largest waiting node."""
 
-Once a thread is idle, a busy one hands it the largest node that it has not begun.
-"""
-
+import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..contract import Array, Entries, Job, Nodes
-from ..threads import PerThread, PoolRun
-from .branching import gather
-from .expand import NodeTask, Progress, expand_nodes
-from .histogram import HistogramPool
-from .scratch import ThreadBuffers, with_room
+from ..contract import NODE, Array, Nodes
+from ..host.merge import NodeStore
+from ..linking import UNBOUND
+from ..threads import PoolRun, run
+from .drivers import Driver, Progress, grow_best_first, grow_depth_first, grow_multiway
+from .multiway import Branches, gather
+from .records import OPEN_NODE, Entries, HistogramPool
+from .schedule import group_tasks
+from .stages import CpuStages, sizes_of
+from .thread_state import ThreadState
+
+HANDOVERS = 4  # of subtrees, which take about as long as one turn of the level loop
 
 
-class Part(NamedTuple):
+class Subtrees(NamedTuple):
     nodes: Array  # OPEN_NODE
     entries: Entries
     histogram: Array | None = None  # of a lone node, copied from another thread's own
 
 
-class Subtrees:
+def _at_least(array: Array, size: int) -> Array:
+    return array if len(array) >= size else np.concatenate([array, np.empty(size, array.dtype)])
+
+
+class SubtreeWorker:
+    """One thread's driver, and the arrays that it fills."""
+
     def __init__(
-        self,
-        job: Job,
-        kept: HistogramPool,
-        rooms: PerThread[ThreadBuffers],
-        least_rows: int,
-        deliver: Callable[[Nodes], int],
+        self, stages: CpuStages, state: ThreadState, pool: HistogramPool, histograms: range, idle: Array
     ) -> None:
-        """least_rows: as in Task."""
-        self.job, self.kept, self.rooms, self.least_rows, self.deliver = job, kept, rooms, least_rows, deliver
-        self.cells, self.idle, self.lock = kept.cells.reshape(-1, kept.size), np.zeros(1, np.int64), threading.Lock()
+        """It alone may fill these `histograms` of the pool."""
+        job, items = stages.job, stages.tuning.output_items
+        self.widest, self.first_histogram = pool.widest, histograms.start
+        self.driver = Driver(
+            builder=state.builder if histograms else UNBOUND,
+            splitter=state.splitter,
+            partitioner=UNBOUND if job.rule.multiway else state.partitioner,
+            leaf_estimator=UNBOUND if job.boosted else state.leaf_estimator,
+            boosted=job.boosted,
+            last_histogram=histograms.stop,
+            most_branches=state.bins if job.rule.multiway else 2,
+            most_values=2 * job.targets.slots + 1,
+            idle=idle,
+            handover_rows=stages.tuning.level_cells // job.params.max_features // HANDOVERS,
+        )
+        self.grow = grow_depth_first
+        if job.rule.multiway:
+            branches = Branches(job.rule.fractional, np.empty(state.bins, np.int64), np.empty(state.bins), 0)
+            self.grow = partial(grow_multiway, (job.table, state.branching, branches))
+        self.stack, self.records = np.empty(items // 64, OPEN_NODE), np.empty(items, NODE)
+        self.categories, self.values = np.empty(items, np.uint16), np.empty(items)
 
-    def grow(self, parts: list[Part], threads: int, stop: Array | None) -> None:
-        self.idle[0] = threads - len(parts)  # under 0 while parts wait
-        crew: PoolRun[Part, None] = PoolRun(threads, stop)
-        crew.run(lambda part: self._grow_part(part, crew), parts)
+    def load(self, nodes: Array, more: Progress) -> Nodes:
+        """Put OPEN_NODE on the stack, with room for `more`, and for one node beyond. Returns where the results go."""
+        count, numbers = len(nodes), nodes["number"].copy()
+        self.stack = _at_least(self.stack, more.open + self.driver.most_branches)
+        self.records = _at_least(self.records, more.records + self.driver.most_branches)
+        self.categories = _at_least(self.categories, more.categories + self.widest)
+        self.values = _at_least(self.values, self.driver.most_values)
+        self.stack[:count] = nodes
+        self.stack["number"][:count] = np.arange(count)
+        return Nodes(numbers, np.zeros(count), self.records, self.categories, self.values)
 
-    def _grow_part(self, part: Part, crew: PoolRun[Part, None]) -> None:
-        job = self.job
-        nodes, entries = gather(part.nodes, part.entries) if job.multiway else part[:2]
-        with self.rooms.borrow() as room:
-            count, numbers = len(nodes), nodes["number"].copy()
-            room.load(nodes)
-            room.stack["free"][:count] = first = room.scratch.first_own
-            if part.histogram is not None:
-                self.cells[first], room.stack["histogram"][0], room.stack["free"][0] = part.histogram, first, first + 1
+
+def _filled(found: Nodes, progress: Progress) -> Nodes:
+    records, categories = found.records[: progress.records], found.categories[: progress.categories]
+    return Nodes(found.numbers, found.gains, records, categories, found.values[: progress.values])
+
+
+class SubtreeGrower:
+    def __init__(self, stages: CpuStages, pool: HistogramPool, first_histogram: int, histograms: int) -> None:
+        """Each thread gets so many `histograms` of the pool, from the first on."""
+        self.stages, self.job, self.pool = stages, stages.job, pool
+        self.idle, self.lock = np.zeros(1, np.int64), threading.Lock()
+        self._firsts, self._histograms = itertools.count(first_histogram, histograms), histograms
+        self._workers: dict[ThreadState, SubtreeWorker] = {}
+
+    @contextmanager
+    def _borrow_worker(self) -> Iterator[SubtreeWorker]:
+        with self.stages.states.borrow() as state:
+            if state not in self._workers:
+                own = range(first := next(self._firsts), first + self._histograms)
+                self._workers[state] = SubtreeWorker(self.stages, state, self.pool, own, self.idle)
+            yield self._workers[state]
+
+    def grow_best_first(self, roots: Subtrees, store: NodeStore) -> None:
+        """A booster's trees, each on one thread."""
+        leaves, params = self.job.max_leaves, self.job.params
+
+        def grow(tree: int) -> None:
+            with self._borrow_worker() as worker:
+                room = Progress(leaves, 2 * leaves, 2 * leaves * self.pool.widest)
+                found = worker.load(roots.nodes[tree : tree + 1], room)
+                worker.stack["next_histogram"][0] = worker.first_histogram
+                gains = np.empty(leaves)
+                filled = grow_best_first(worker.driver, params, roots.entries, self.pool, worker.stack, found, gains)
+                store.add(_filled(found, Progress(0, *filled)))
+
+        stop = self.stages.stop_for(int(sizes_of(roots.nodes).sum()), min(leaves, params.max_depth))
+        run(grow, range(len(roots.nodes)), self.stages.threads, stop)
+
+    def grow_depth_first(self, subtrees: Subtrees, store: NodeStore) -> None:
+        stages, sizes = self.stages, sizes_of(subtrees.nodes)
+        tasks = group_tasks(sizes, stages.threads, stages.tuning.task_rows, 2 * stages.tuning.task_rows)
+        self.idle[0] = stages.threads - len(tasks)  # under 0 while tasks wait
+        stop = stages.stop_for(int(sizes.sum()), min(int(sizes.max()), self.job.params.max_depth))
+        threads: PoolRun[Subtrees, None] = PoolRun(stages.threads, stop)
+        work = [Subtrees(subtrees.nodes[task], subtrees.entries) for task in tasks]
+        threads.run(partial(self._grow_task, threads, store), work)
+
+    def _grow_task(self, threads: PoolRun[Subtrees, None], store: NodeStore, task: Subtrees) -> None:
+        nodes, entries = gather(task.nodes, task.entries) if self.job.rule.multiway else (task.nodes, task.entries)
+        cells = self.pool.cells.reshape(-1, self.pool.size)
+        with self._borrow_worker() as worker:
+            nodes["next_histogram"] = first = worker.first_histogram
+            if task.histogram is not None:
+                cells[first] = task.histogram
+                nodes["histogram"], nodes["next_histogram"] = first, first + 1
             while True:
-                task = NodeTask(
-                    room.stack, np.zeros(count), room.records, True, room.most_branches, self.idle, self.least_rows
-                )
-                problem = job.table, job.targets, job.rule, job.textbook, job.c45, entries
-                start = Progress(count, count, 0, 0, 0, False)
-                progress = Progress(*expand_nodes(*problem, room.scratch, self.kept, room.pools, task, start))
-                shift = self.deliver(Nodes(numbers, task.gains, *room.output(progress)))
+                count = len(nodes)
+                found = worker.load(nodes, Progress(2 * count, 2 * count))
+                problem = worker.driver, self.job.params, entries, self.pool
+                progress = Progress(*worker.grow(*problem, worker.stack, found, Progress(count, count)))
+                shift = store.add(_filled(found, progress))
                 if not progress.open:
                     break
-                # The open nodes went out as blanks. They go on as a new part, under the numbers that they got.
-                rest = room.stack[: progress.open].copy()
-                rest["number"] = np.append(numbers, np.arange(count, progress.records) + shift)[rest["number"]]
+                # The open nodes went into the store as blanks. They go on under the numbers that they got there.
+                numbers = np.append(found.numbers, np.arange(count, progress.records) + shift)
+                nodes = worker.stack[: progress.open].copy()
+                nodes["number"] = numbers[nodes["number"]]
                 if progress.offers and self._take_idle_thread():
-                    crew.add(Part(rest[:1], entries, self._own_histogram(room, rest[0])))
-                    rest = rest[1:]
-                count, numbers, entries = len(rest), rest["number"].copy(), with_room(entries, progress.entries)
-                room.load(rest)
+                    histogram = nodes["histogram"][0]
+                    threads.add(Subtrees(nodes[:1], entries, cells[histogram].copy() if histogram >= first else None))
+                    nodes = nodes[1:]
+                entries = Entries(*(_at_least(array, progress.entries) for array in entries))
         with self.lock:
             self.idle[0] += 1
 
@@ -76,6 +152,3 @@ class Subtrees:
             found = bool(self.idle[0] > 0)
             self.idle[0] -= found
             return found
-
-    def _own_histogram(self, room: ThreadBuffers, node: Array) -> Array | None:
-        return self.cells[node["histogram"]].copy() if node["histogram"] >= room.scratch.first_own else None

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..boosting import BY_FLAGS, BinnedTrees
-from ..contract import Array
+from ..contract import BY_FLAGS, Array, BinnedTrees
 from ..intrinsics import choose, keep_scalar
 from ..jit import inline, kernel
 from ..lanes import RULE_WORDS, SWEPT_ROWS, sweep

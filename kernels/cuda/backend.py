@@ -1,38 +1,53 @@
-"""The GPU's implementation of the Backend protocol."""
+"""The GPU's implementation of the Device protocol."""
 
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Self
 
 import cupy
 
 from .. import threads
 from ..arrays import on_device, to_host
-from ..boosting import BoostingRows
-from ..contract import Array, BinnedTable, DeviceMemoryError, Edges, Item, Job, Result, Sampling, Table
+from ..contract import (
+    Array,
+    BinnedTable,
+    BoostingRows,
+    DeviceMemoryError,
+    Edges,
+    Item,
+    Job,
+    Layout,
+    Result,
+    Sampling,
+    Table,
+)
 from ..cpu import binning as host_binning
-from ..layouts import Layout
 from . import binning, memory, predict, sample
+from .grower import CudaGrower
 from .launch import upload
 from .prediction_cache import CudaPredictionCache
-from .scratch import Tuning
+from .scratch import CudaTuning
 from .shard import CudaShard
-from .workspace import CudaWorkspace
 
 # The grower counts 16 bytes a row in flight. Here a row has two entries of 12, its bootstrap count, and up
-# to 20 bytes of room for a level's output; kept histograms take another quarter of the free memory.
+# to 20 bytes of room for a level's output; pooled histograms take another quarter of the free memory.
 BATCH_SHARE = 5
 MOST_BATCH_BYTES = 8 << 30  # a batch's node records gather on the host, and its level's places are 32 bits
 
 
 class CudaBackend:
-    tuning = Tuning()
+    tuning = CudaTuning()
     batch_multiple = 1
 
     def __init__(self, index: int, thread_count: int) -> None:
         self.name, self.threads, self.device = f"cuda:{index}", thread_count, cupy.cuda.Device(index)
         with self.device:
             self.stream = cupy.cuda.get_current_stream()
+
+    @property
+    def local(self) -> Self:
+        return self
 
     @contextmanager
     def session(self, give_back: bool) -> Iterator[None]:
@@ -59,7 +74,7 @@ class CudaBackend:
         return threads.run(call, items, self.threads)
 
     def rare_values(self, tile: Array, bounds: Array, known: Edges) -> list[Array]:
-        """A tile is sifted where it lies: sending a host tile up would take longer than two comparisons a cell."""
+        """A tile is searched where it lies: sending a host tile up would take longer than two comparisons a cell."""
         return (binning if on_device(tile) else host_binning).rare_values(tile, bounds, known)
 
     def bin(self, table: Table, edges: Edges) -> BinnedTable:
@@ -78,8 +93,8 @@ class CudaBackend:
     def shard(self, job: Job) -> CudaShard:
         return CudaShard(job, self.tuning)
 
-    def start(self, job: Job) -> CudaWorkspace:
-        return CudaWorkspace(job, self.tuning)
+    def grower(self, job: Job) -> CudaGrower:
+        return CudaGrower(job, self.tuning)
 
     def prediction_cache(self, rows: BoostingRows) -> CudaPredictionCache:
         return CudaPredictionCache(rows, self.tuning)

@@ -8,14 +8,14 @@ INLINE int bin_of(const BinnedTable& table, u32 row, int column) {
     return __ldg(table.by_row + row * table.row_stride + column);
 }
 
-INLINE bool is_unused(const BinnedTable& table, const SplitRule& rule, const OpenNode& node, int column) {
-    return BOOSTED && rule.unused[node.output * table.columns + column];
+INLINE bool is_masked(const BinnedTable& table, const SplitParams& params, const OpenNode& node, int column) {
+    return BOOSTED && params.feature_mask[node.output * table.columns + column];
 }
 
 // The column that `draw_columns` of the CPU puts at place k, with no array to shuffle. Step k took the
 // column then at some place; go back through the earlier steps, 32 at a time, for any that moved it there.
-INLINE int drawn_column(const BinnedTable& table, const SplitRule& rule, u64 path, int k) {
-    if (!rule.seeded_ties && rule.max_features == table.columns) return k;
+INLINE int drawn_column(const BinnedTable& table, const SplitParams& params, u64 path, int k) {
+    if (!params.seeded_ties && params.max_features == table.columns) return k;
     u64 key = mix(path, COLUMN_DRAWS);
     int place = k + below(mix(key, k), table.columns - k);
     while (k > 0) {

@@ -9,7 +9,7 @@ struct Histogram {
     int shift;   // where a word that the rows share with a weight has them
 };
 
-INLINE int count_shift(const SplitRule& rule) { return BOOSTED ? rule.count_shift : 32; }
+INLINE int count_shift(const SplitParams& params) { return BOOSTED ? params.count_shift : 32; }
 
 INLINE u64* cell_at(const Histogram& histogram, int slot, int bin) {
     return histogram.cells + (slot * histogram.stride + bin) * CELL_WORDS;
@@ -35,9 +35,9 @@ INLINE Totals read_cell(const Histogram& histogram, int slot, int bin) {
     return {(i64)(cell[0] >> histogram.shift), (i64)(cell[0] & ((1ull << histogram.shift) - 1)), 0, low};
 }
 
-// The k-th drawn column of kept histogram `number`. With all columns, parent and child agree on its place.
-INLINE Histogram kept_column(const BinnedTable& table, const SplitRule& rule, const HistogramPool& kept, int number, int k,
+// The k-th drawn column of pooled histogram `number`. With all columns, parent and child agree on its place.
+INLINE Histogram pooled_column(const BinnedTable& table, const SplitParams& params, const HistogramPool& pool, int number, int k,
                              int column) {
-    i64 place = rule.max_features == table.columns ? table.offsets[column] : (i64)k * table.widest;
-    return {kept.cells + number * kept.size + place * CELL_WORDS, kept.stride, count_shift(rule)};
+    i64 place = params.max_features == table.columns ? table.offsets[column] : (i64)k * table.widest;
+    return {pool.cells + number * pool.size + place * CELL_WORDS, pool.stride, count_shift(params)};
 }

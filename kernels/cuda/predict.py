@@ -6,8 +6,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ..contract import Array, Table
-from ..layouts import Layout, PackedForest, Router
+from ..contract import Array, Layout, PackedForest, Router, Table
 from ..threads import slices
 from . import memory
 from .launch import blocks_for, describe, module, upload

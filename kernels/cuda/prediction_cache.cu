@@ -4,7 +4,7 @@
 #include "statistics.cuh"
 #include "columns.cuh"
 #include "gradients.cuh"
-#include "OBJECTIVE"
+#include "../objectives/OBJECTIVE.cuh"
 
 #ifndef SEVERAL_OUTPUTS
 // Add the row's leaf value to its margin, write its gradient with this weight, and return its loss.
@@ -35,11 +35,11 @@ INLINE void raise_from_block(i64* largest, i64 value) {
     if (threadIdx.x == 0) atomicMax(largest, value);
 }
 
-// A thread block takes up to `piece` rows of one block of the sample.
-extern "C" __global__ void update_gradients(RowArrays rows, GradientUpdate update, i64 block, i64 piece, PartialStats found) {
-    i64 pieces = (block + piece - 1) / piece, number = blockIdx.x / pieces;
-    i64 start = number * block + blockIdx.x % pieces * piece;
-    i64 stop = lesser(start + piece, lesser((number + 1) * block, rows.count));
+// A thread block takes up to `chunk` rows of one block of the sample.
+extern "C" __global__ void update_gradients(RowArrays rows, GradientUpdate update, i64 block, i64 chunk, PartialStats found) {
+    i64 chunks = (block + chunk - 1) / chunk, number = blockIdx.x / chunks;
+    i64 start = number * block + blockIdx.x % chunks * chunk;
+    i64 stop = lesser(start + chunk, lesser((number + 1) * block, rows.count));
     i64 sums[8] = {}, largest_loss = 0, sampled = 0;
     f64 factor = own_ldexp(1.0, -update.loss_exponent);
     EACH_ROW(row, start, stop) {
@@ -107,16 +107,16 @@ struct BinnedTrees {
     const u8* flags;
 };
 
-// A block takes `piece` rows through one tree. Its last nodes, where most leaves are, get the `room` words of
+// A block takes `chunk` rows through one tree. Its last nodes, where most leaves are, get the `room` words of
 // shared memory. sums: [nodes * LEAF_WORDS], zeros. Without `summing`, there are no exponents and no sums.
 extern "C" __global__ void find_leaves(const Bin* bins, i64 row_stride, RowArrays rows, BinnedTrees trees,
-                                       const i32* exponents, i32 summing, i64 piece, i64 room, u64* sums) {
-    i64 output = blockIdx.x % rows.outputs, start = blockIdx.x / rows.outputs * piece, root = trees.roots[output];
+                                       const i32* exponents, i32 summing, i64 chunk, i64 room, u64* sums) {
+    i64 output = blockIdx.x % rows.outputs, start = blockIdx.x / rows.outputs * chunk, root = trees.roots[output];
     i64 end = trees.roots[output + 1] * LEAF_WORDS;
     Gathered into = start_gathering(sums, greater(end - room, root * LEAF_WORDS), end);
     f64 gradient_factor = summing ? own_ldexp(1.0, -exponents[2 * output]) : 0.0;
     f64 hessian_factor = summing ? own_ldexp(1.0, -exponents[2 * output + 1]) : 0.0;
-    EACH_ROW(row, start, lesser(start + piece, rows.count)) {
+    EACH_ROW(row, start, lesser(start + chunk, rows.count)) {
         u32 here = (u32)root;
         for (BinnedNode node = trees.nodes[here]; node.child != here; node = trees.nodes[here]) {
             u32 bin = __ldg(bins + row * row_stride + node.column);
@@ -145,10 +145,10 @@ struct Digits {
     i32 weight_exponent;
 };
 
-// A block takes `piece` rows. counts: [size], zeros, of which the last `room` are gathered in shared memory.
-extern "C" __global__ void count_digits(RowArrays rows, Digits digits, i64 piece, i64 room, i64 size, u64* counts) {
+// A block takes `chunk` rows. counts: [size], zeros, of which the last `room` are gathered in shared memory.
+extern "C" __global__ void count_digits(RowArrays rows, Digits digits, i64 chunk, i64 room, i64 size, u64* counts) {
     Gathered into = start_gathering(counts, size - room, size);
-    EACH_ROW(row, blockIdx.x * piece, lesser((blockIdx.x + 1) * piece, rows.count)) {
+    EACH_ROW(row, blockIdx.x * chunk, lesser((blockIdx.x + 1) * chunk, rows.count)) {
         f64 residual = (rows.targets[row] - digits.baseline) - rows.margins[row];
         u64 key = (u64)sort_key(digits.absolute ? size_of(residual) : residual) ^ (1ull << 63);
         i64 group = digits.by_leaf ? rows.leaves[row] : 0;

@@ -4,19 +4,18 @@ import cupy
 import numpy as np
 
 from ..arrays import to_host
-from ..boosting import BinnedTrees, BoostingRows, Digits, GradientStats, GradientUpdate
-from ..contract import Array, Gradients
+from ..contract import Array, BinnedTrees, BoostingRows, Digits, Gradients, GradientStats, GradientUpdate
 from ..plan import LEAF_WORDS, MARGIN_BYTES, count_shift
 from . import memory
 from .launch import module, upload
-from .scratch import Tuning
+from .scratch import CudaTuning
 from .source import REDUCE_WORDS, Variant, type_name
 
-MOVED_SHARE = 4  # a GradientUpdate gathers no sums in shared memory, so its pieces are this many times smaller
+MOVED_SHARE = 4  # a GradientUpdate gathers no sums in shared memory, so its chunks are this many times smaller
 
 
 class CudaPredictionCache:
-    def __init__(self, given: BoostingRows, tuning: Tuning) -> None:
+    def __init__(self, given: BoostingRows, tuning: CudaTuning) -> None:
         self.table, self.block, self.tuning = given.table, given.block, tuning
         self.count, self.outputs = self.table.rows, given.outputs
         size = self.count * self.outputs
@@ -37,10 +36,10 @@ class CudaPredictionCache:
             "gradients": self.gradients.values,
             "hessians": self.gradients.weights,
         }
-        self.pieces = -(-self.count // tuning.piece_rows)
+        self.chunks = -(-self.count // tuning.chunk_rows)
 
     def update_gradients(self, update: GradientUpdate) -> GradientStats:
-        blocks, piece, first = -(-self.count // self.block), self.tuning.piece_rows // MOVED_SHARE, 2 * self.outputs + 1
+        blocks, chunk, first = -(-self.count // self.block), self.tuning.chunk_rows // MOVED_SHARE, 2 * self.outputs + 1
         words = cupy.zeros(first + 8 + blocks, np.uint64)
         found = {"largest": words[:first].view(np.int64), "sums": words[first:], "sampled": words[first + 8 :]}
         described = update._asdict() | {
@@ -50,9 +49,9 @@ class CudaPredictionCache:
             "sample": update.sample._asdict(),
             "scored": update.scored._asdict(),
         }
-        pieces = (blocks - 1) * -(-self.block // piece) + -(-(self.count - (blocks - 1) * self.block) // piece)
+        chunks = (blocks - 1) * -(-self.block // chunk) + -(-(self.count - (blocks - 1) * self.block) // chunk)
         self.kernels.launch(
-            "update_gradients", pieces, self.rows, described, self.block, piece, found, shared_words=REDUCE_WORDS
+            "update_gradients", chunks, self.rows, described, self.block, chunk, found, shared_words=REDUCE_WORDS
         )
         results = words.get().view(np.int64)
         largest, sums = results[:first].view(np.float64), results[first : first + 8].reshape(2, 2, 2)
@@ -65,9 +64,9 @@ class CudaPredictionCache:
         layout = {"nodes": upload(trees.nodes.view(np.uint8)), "roots": upload(roots), "flags": upload(trees.flags)}
         self.kernels.launch(
             "find_leaves",
-            self.pieces * self.outputs,
+            self.chunks * self.outputs,
             *(self.table.by_row, self.table.row_stride, self.rows, layout, upload(exponents), summing),
-            *(self.tuning.piece_rows, room, sums),
+            *(self.tuning.chunk_rows, room, sums),
             shared_words=room,
         )
         return (sums.get().view(np.int64) if summing else np.empty(0, np.int64)).reshape(-1, LEAF_WORDS)
@@ -76,8 +75,8 @@ class CudaPredictionCache:
         size = len(digits.prefixes) << digits.bits
         counts, room = cupy.zeros(size, np.uint64), min(size, self.tuning.shared_bytes // 8)
         described = digits._asdict() | {"prefixes": upload(digits.prefixes)}
-        sizes = self.tuning.piece_rows, room, size
-        self.kernels.launch("count_digits", self.pieces, self.rows, described, *sizes, counts, shared_words=room)
+        sizes = self.tuning.chunk_rows, room, size
+        self.kernels.launch("count_digits", self.chunks, self.rows, described, *sizes, counts, shared_words=room)
         return counts.get().view(np.int64).reshape(len(digits.prefixes), -1)
 
     def fetch(self) -> Array:

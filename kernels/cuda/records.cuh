@@ -3,8 +3,7 @@
 //
 // A module that grows trees is compiled for one layout of histogram cells (see cpu/histogram.py):
 // CLASSES and REAL_WEIGHTS are 0 or 1, and Bin, Target and Weight are the types of those arrays.
-// TEXTBOOK is 1 for a job with a Textbook, and QUINLAN for one that is C4.5's. BOOSTED is 1 for Gradients,
-// and MONOTONE for a job with directions.
+// BOOSTED is 1 for Gradients, and MONOTONE for a job with monotonic_cst.
 
 typedef unsigned char u8;
 typedef unsigned short u16;
@@ -52,11 +51,9 @@ struct Targets {
 };
 
 // With what else a job or a round says about splits.
-struct SplitRule {
-    i32 entropy;
+struct SplitParams {
     i32 random_cuts;
     i32 seeded_ties;
-    i32 discount_subsets;
     i32 max_features;
     i32 max_depth;
     i64 min_samples_split;
@@ -64,24 +61,11 @@ struct SplitRule {
     f64 min_weight_leaf;
     f64 min_gain;
     i32 gain_exponent;
-    f64 l1;
-    f64 l2;
     i32 weights_are_rows;
     i32 count_shift;
     i32 hessian_bits;
-    const i8* directions;
-    const u8* unused;
-};
-
-// Textbook and C45 of contract.py.
-struct Textbook {
-    i32 one_vs_rest;
-    i32 multiway;
-    i32 gain_ratio;
-    f64 min_merit;
-    f64 min_impurity;
-    f64 least_weight;
-    f64 many_categories;
+    const i8* monotonic_cst;
+    const u8* feature_mask;
 };
 
 struct Entries {
@@ -101,10 +85,10 @@ struct OpenNode {
     i64 output;  // which of a round's trees it is in
 };
 
-// Some nodes of a frontier, each cut into pieces of up to `rows` entries.
+// Some nodes of a frontier, each cut into chunks of up to `rows` entries.
 struct Chunks {
     const i32* nodes;
-    const i32* firsts;  // [count + 1]: each node's first piece
+    const i32* firsts;  // [count + 1]: each node's first chunk
     i32 count;
     i32 rows;
 };
@@ -121,11 +105,11 @@ struct Node {
     u16 missing_left;
 };
 
-// What the host must know of a settled node, beside its record, to plan the next level.
+// What the host must know of an evaluated node, beside its record, to plan the next level.
 struct Outcome {
     i32 left_rows;
     u16 leaf_size;
-    u16 refined;  // it was quantised anew, and no longer matches its histogram
+    u16 requantised;  // it was quantised anew, and no longer matches its histogram
 };
 
 // Histograms in device memory, each `size` words long, with `stride` bins a slot.

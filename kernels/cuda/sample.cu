@@ -3,46 +3,46 @@
 #include "records.cuh"
 #include "arithmetic.cuh"
 #include "statistics.cuh"
-#include "newton.cuh"
+#include "gradient_statistics.cuh"
 
 struct BootstrapSampler {
     i64 rows;
     i64 draws;
     i64 block;
     i64 blocks;
-    const f64* shares;      // [blocks + 1]: the chance of a draw falling before each block
-    const i64* cumulative;  // [rows]: running sums of integer chances, anew in each block
+    const f64* shares;      // [blocks + 1]: the probability of a draw falling before each block
+    const i64* cumulative;  // [rows]: running sums of integer weights, anew in each block
     i32 weighted;
 };
 
 // A warp a block of rows. Fills `cumulative` [rows], and totals [blocks].
-extern "C" __global__ void sum_chances(const f64* chances, i32 exponent, i64 rows, i64 block, i64* cumulative,
+extern "C" __global__ void sum_weights(const f64* weights, i32 exponent, i64 rows, i64 block, i64* cumulative,
                                        i64* totals) {
     i64 start = blockIdx.x * block, stop = lesser(start + block, rows), total = 0;
     for (i64 row = start + lane_number(); row - lane_number() < stop; row += WARP) {
-        i64 sum = carry_on(total, row < stop ? (i64)greater(own_ldexp(chances[row], exponent) + 0.5, 1.0) : 0);
+        i64 sum = carry_on(total, row < stop ? (i64)greater(own_ldexp(weights[row], exponent) + 0.5, 1.0) : 0);
         if (row < stop) cumulative[row] = sum;
     }
     if (lane_number() == 0) totals[blockIdx.x] = total;
 }
 
 // counts: [trees, rows], zeros, for how often each row is drawn. drawn: [pairs], the rows drawn at all.
-extern "C" __global__ void draw_blocks(BootstrapSampler urn, const i64* seeds, u32* counts, i64* drawn) {
-    i64 tree = blockIdx.x / urn.blocks, block = blockIdx.x % urn.blocks, start = block * urn.block;
-    int size = (int)lesser(urn.block, urn.rows - start);
+extern "C" __global__ void draw_blocks(BootstrapSampler sampler, const i64* seeds, u32* counts, i64* drawn) {
+    i64 tree = blockIdx.x / sampler.blocks, block = blockIdx.x % sampler.blocks, start = block * sampler.block;
+    int size = (int)lesser(sampler.block, sampler.rows - start);
     f64 rounding = fraction(mix(seeds[tree], BLOCK_SHARES));
-    i64 before = lesser((i64)(urn.shares[block] * (f64)urn.draws + rounding), urn.draws);
-    i64 after = lesser((i64)(urn.shares[block + 1] * (f64)urn.draws + rounding), urn.draws);
+    i64 before = lesser((i64)(sampler.shares[block] * (f64)sampler.draws + rounding), sampler.draws);
+    i64 after = lesser((i64)(sampler.shares[block + 1] * (f64)sampler.draws + rounding), sampler.draws);
     u64 key = mix(seeds[tree], FIRST_BLOCK + block);
     i64 distinct = 0;
     for (i64 draw = threadIdx.x; draw < after - before; draw += blockDim.x) {
         u64 word = mix(key, draw);
         int row = below(word, size);
-        if (urn.weighted) {
-            i64 total = urn.cumulative[start + size - 1];
-            row = count_under(urn.cumulative + start, size, lesser((i64)(fraction(word) * (f64)total), total - 1) + 1);
+        if (sampler.weighted) {
+            i64 total = sampler.cumulative[start + size - 1];
+            row = count_under(sampler.cumulative + start, size, lesser((i64)(fraction(word) * (f64)total), total - 1) + 1);
         }
-        distinct += atomicAdd(counts + tree * urn.rows + start + row, 1u) == 0;
+        distinct += atomicAdd(counts + tree * sampler.rows + start + row, 1u) == 0;
     }
     distinct = across_block(distinct, Add());
     if (threadIdx.x == 0) drawn[blockIdx.x] = distinct;
@@ -56,17 +56,17 @@ INLINE i64 take_place(u32* filled, bool wanted) {
 }
 
 // Write each pair's entries from starts[pair] on, and each tree's root with the scales of `scale`.
-extern "C" __global__ void fill_blocks(Targets targets, BootstrapSampler urn, OpenNode scale, const i64* seeds, const u32* counts,
+extern "C" __global__ void fill_blocks(Targets targets, BootstrapSampler sampler, OpenNode scale, const i64* seeds, const u32* counts,
                                        const i64* starts, Entries entries, OpenNode* roots) {
-    i64 tree = blockIdx.x / urn.blocks, start = blockIdx.x % urn.blocks * urn.block;
-    i64 stop = lesser(start + urn.block, urn.rows);
+    i64 tree = blockIdx.x / sampler.blocks, start = blockIdx.x % sampler.blocks * sampler.block;
+    i64 stop = lesser(start + sampler.block, sampler.rows);
     u32* filled = (u32*)shared_words;
     if (threadIdx.x == 0) *filled = 0;
     __syncthreads();
     for (i64 row = start + threadIdx.x; row - lane_number() < stop; row += blockDim.x) {
         u64 weight = row < stop;
-        if (weight && urn.draws) {
-            weight = counts[tree * urn.rows + row];
+        if (weight && sampler.draws) {
+            weight = counts[tree * sampler.rows + row];
         } else if (weight && targets.weighted) {
             weight = REAL_WEIGHTS ? fixed_weight((f64)targets.weights[row], scale.weight_exponent)
                                   : (u64)targets.weights[row];
@@ -79,18 +79,18 @@ extern "C" __global__ void fill_blocks(Targets targets, BootstrapSampler urn, Op
         }
     }
     if (start == 0 && threadIdx.x == 0) {
-        scale.start = starts[blockIdx.x], scale.stop = starts[blockIdx.x + urn.blocks];
+        scale.start = starts[blockIdx.x], scale.stop = starts[blockIdx.x + sampler.blocks];
         scale.path = mix(seeds[tree], ROOT_PATH);
         roots[tree] = scale;
     }
 }
 
 // The same for a round's trees from `output` on. exponents: [trees, 2], of their units.
-extern "C" __global__ void fill_gradients(Targets targets, BootstrapSampler urn, i64 output, i64 first_row, const i64* seeds,
+extern "C" __global__ void fill_gradients(Targets targets, BootstrapSampler sampler, i64 output, i64 first_row, const i64* seeds,
                                           const i32* exponents, const i64* starts, Entries entries, OpenNode* roots) {
-    i64 tree = blockIdx.x / urn.blocks, start = blockIdx.x % urn.blocks * urn.block;
-    i64 stop = lesser(start + urn.block, urn.rows), first = (output + tree) * urn.rows;
-    OpenNode root = {starts[tree * urn.blocks], starts[(tree + 1) * urn.blocks], mix(seeds[tree], ROOT_PATH), 0.0,
+    i64 tree = blockIdx.x / sampler.blocks, start = blockIdx.x % sampler.blocks * sampler.block;
+    i64 stop = lesser(start + sampler.block, sampler.rows), first = (output + tree) * sampler.rows;
+    OpenNode root = {starts[tree * sampler.blocks], starts[(tree + 1) * sampler.blocks], mix(seeds[tree], ROOT_PATH), 0.0,
                      exponents[2 * tree], exponents[2 * tree + 1], -infinity(), infinity(), output + tree};
     u32* filled = (u32*)shared_words;
     if (threadIdx.x == 0) *filled = 0;

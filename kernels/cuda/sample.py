@@ -13,13 +13,13 @@ from .source import REDUCE_WORDS, WARP
 
 
 def make_sampler(sampling: Sampling) -> dict[str, Any]:
-    rows, block, weighted = sampling.rows, sampling.block, len(sampling.chances) > 0
-    totals, cumulative = block_sizes(rows, block), cupy.empty(len(sampling.chances), np.int64)
+    rows, block, weighted = sampling.rows, sampling.block, len(sampling.weights) > 0
+    totals, cumulative = block_sizes(rows, block), cupy.empty(len(sampling.weights), np.int64)
     if weighted:
-        chances, sums = upload(sampling.chances), cupy.empty(len(totals), np.int64)
-        exponent = -unit_exponent(float(chances.max()))
+        weights, sums = upload(sampling.weights), cupy.empty(len(totals), np.int64)
+        exponent = -unit_exponent(float(weights.max()))
         module("sample").launch(
-            "sum_chances", len(totals), chances, exponent, rows, block, cumulative, sums, threads=WARP
+            "sum_weights", len(totals), weights, exponent, rows, block, cumulative, sums, threads=WARP
         )
         totals = sums.get()
     shares = upload(block_shares(totals.tolist()))

@@ -1,7 +1,7 @@
-// The working memory of a block that settles nodes, and what it knows of the node at hand.
+// The working memory of a block that evaluates nodes, and what it knows of the node at hand.
 
 // Sizes in words, from scratch.py. A block's part comes first, then one for each warp.
-struct Layout {
+struct ScratchLayout {
     u64* memory;  // for all blocks, where a block's would not fit in shared memory
     i64 block_words;
     i64 warp_words;
@@ -11,20 +11,12 @@ struct Layout {
     const f64* entropy_terms;
 };
 
-// What C4.5 makes of a column.
-struct Verdict {
-    f64 gain;
-    f64 ratio;
-    i32 lower_bin;
-    i32 upper_bin;
-};
-
 // Between nodes, `class_sums` and `cells` are all 0.
 struct Scratch {
     u64* class_sums;     // [2 * slots]
     i64* class_weights;  // [slots]: the weight of each of `present`
     i64* present;        // [slots]: the node's classes, or slot 0
-    Verdict* verdicts;   // [columns], for C4.5
+    f64* by_column;      // [columns * the rule's column_words], for its own use
     u64* cells;          // from here on each warp has its own: one column's histogram
     i64* left_weights;   // [slots]: each class's weight before the bins being scored; lane 0's alone
     i64* keys;           // the sort keys of a column's categories, padded to a power of two
@@ -34,15 +26,14 @@ struct Scratch {
 };
 
 // What all the cuts of a node share. Two classes count as targets of 0 and 1.
-struct Terms {
+struct NodeStats {
     Totals totals;
     int present;
     i64 min_weight;
-    Newton newton;
     Bounds bounds;
 };
 
-template <bool SHARED> INLINE Scratch make_scratch(const Layout& layout, int slots) {
+template <bool SHARED> INLINE Scratch make_scratch(const ScratchLayout& layout, int slots) {
     i64 words = layout.block_words + warp_count() * layout.warp_words;
     u64* block = SHARED ? shared_words + REDUCE_WORDS : layout.memory + blockIdx.x * words;
     ROLLED for (i64 word = threadIdx.x; word < words; word += blockDim.x) block[word] = 0;
@@ -52,7 +43,7 @@ template <bool SHARED> INLINE Scratch make_scratch(const Layout& layout, int slo
     return {block,
             (i64*)block + 2 * slots,
             (i64*)block + 3 * slots,
-            (Verdict*)(block + 4 * slots),
+            (f64*)(block + 4 * slots),
             cells,
             (i64*)cells + layout.cell_words,
             (i64*)cells + layout.cell_words + slots,
@@ -61,19 +52,19 @@ template <bool SHARED> INLINE Scratch make_scratch(const Layout& layout, int slo
             layout.entropy_terms};
 }
 
-// The node's totals and classes: from `bins` bins of a kept histogram if it has one, else from its entries.
+// The node's totals and classes: from `bins` bins of a pooled histogram if it has one, else from its entries.
 template <bool SHARED>
-INLINE Terms tally(const Targets& targets, const Entries& entries, const Scratch& scratch, const OpenNode& node,
-                   const Histogram& kept, int bins) {
+INLINE NodeStats tally(const Targets& targets, const Entries& entries, const Scratch& scratch, const OpenNode& node,
+                   const Histogram& pooled, int bins) {
     Totals sum = {node.stop - node.start, 0, 0, 0};
-    bool as_numbers = !CLASSES || targets.slots == 2;
+    bool one_sum = !CLASSES || targets.slots == 2;
     auto add = [&](int slot, const Totals& part) {
         sum.weight += part.weight, sum.high += part.high, sum.low += CLASSES ? (slot == 1) * part.weight : part.low;
-        if (!as_numbers && part.weight) add_word<SHARED>(scratch.class_sums + slot, part.weight);
+        if (!one_sum && part.weight) add_word<SHARED>(scratch.class_sums + slot, part.weight);
     };
     if (bins) {
         ROLLED for (i64 cell = threadIdx.x; cell < (i64)targets.slots * bins; cell += blockDim.x) {
-            add((int)(cell / bins), read_cell(kept, (int)(cell / bins), (int)(cell % bins)));
+            add((int)(cell / bins), read_cell(pooled, (int)(cell / bins), (int)(cell % bins)));
         }
     } else {
         EACH_ENTRY(i, node) {
@@ -82,7 +73,7 @@ INLINE Terms tally(const Targets& targets, const Entries& entries, const Scratch
         }
     }
     sum.weight = across_block(sum.weight, Add());
-    if (as_numbers) sum.low = across_block(sum.low, Add());
+    if (one_sum) sum.low = across_block(sum.low, Add());
     if (!CLASSES) {
         if (REAL_WEIGHTS) sum.high = across_block(sum.high, Add());
         return {sum, 1, 0};
@@ -93,7 +84,7 @@ INLINE Terms tally(const Targets& targets, const Entries& entries, const Scratch
     ROLLED for (int slot = lane_number(); warp_number() == 0 && slot - lane_number() < targets.slots; slot += WARP) {
         i64 weight = 0;
         if (slot < targets.slots) {
-            weight = !as_numbers ? (i64)scratch.class_sums[slot] : slot ? sum.low : sum.weight - sum.low;
+            weight = !one_sum ? (i64)scratch.class_sums[slot] : slot ? sum.low : sum.weight - sum.low;
             scratch.class_sums[slot] = 0;
         }
         u32 votes = __ballot_sync(ALL_LANES, weight > 0);

@@ -7,28 +7,26 @@ import numpy as np
 
 from ..arithmetic import entropy_terms
 from ..contract import Job
-from ..plan import histogram_shape, words_in_cell
+from ..plan import histogram_shape, most_categories, words_in_cell
 from . import memory
 from .launch import upload
-from .source import EXPAND_THREADS, REDUCE_WORDS, WARP
-
-VERDICT_WORDS = 3
+from .source import EVALUATE_THREADS, REDUCE_WORDS, WARP
 
 
-class Tuning(NamedTuple):
+class CudaTuning(NamedTuple):
     """None of these changes a model. They are reasoned from the hardware's limits, not yet tuned on a card."""
 
-    warp_rows: int = 64  # up to here one warp settles a node: a block's barriers would cost more than they share
+    warp_rows: int = 64  # up to here one warp evaluates a node: a block's barriers would cost more than they share
     block_rows: int = 4_096  # past this, many blocks sum a node's histogram, which is kept in device memory
-    piece_rows: int = 16_384  # what each of those sums: enough to repay adding its bins to the node's
-    partition_rows: int = WARP * WARP  # a warp's piece; each lane keeps the votes of one step, so no more
+    chunk_rows: int = 16_384  # what each of those sums: enough to repay adding its bins to the node's
+    partition_rows: int = WARP * WARP  # a warp's chunk; each lane keeps the votes of one step, so no more
     shared_bytes: int = 48 << 10  # every card gives a block this much without an opt-in
     most_blocks: int = 16_384  # several times what a card runs at once; each block then takes many nodes
     predict_cells: int = 1 << 24
 
 
 class Tier(NamedTuple):
-    """How `expand_nodes` is launched for one size of node."""
+    """How `evaluate_splits` is launched for one size of node."""
 
     kernel: str
     threads: int
@@ -36,21 +34,23 @@ class Tier(NamedTuple):
     most_blocks: int
 
 
-class Scratch:
-    def __init__(self, job: Job, tuning: Tuning) -> None:
+class ScratchPlan:
+    def __init__(self, job: Job, tuning: CudaTuning) -> None:
         slots, widest = job.targets.slots, histogram_shape(job).widest
-        self.most_categories = int(np.diff(job.table.offsets)[job.table.categorical > 0].max(initial=0))
+        self.most_categories = most_categories(job.table)
         cell_words, bin_words = slots * widest * words_in_cell(job.targets), -(-widest // 4)
         key_words = 1 << (self.most_categories - 1).bit_length()
-        block_words = 4 * slots + (VERDICT_WORDS * job.table.columns if job.c45 else 0)
+        block_words = 4 * slots + job.rule.column_words * job.table.columns
         warp_words = cell_words + slots + key_words + 2 * bin_words
 
-        wanted = min(EXPAND_THREADS // WARP, max(job.rule.max_features, 2))
+        wanted = min(EVALUATE_THREADS // WARP, max(job.params.max_features, 2))
         fitting = (tuning.shared_bytes // 8 - REDUCE_WORDS - block_words) // warp_words
         if fitting >= 2:
             room = 0
             self.small, self.large = (
-                Tier("expand_nodes", WARP * warps, REDUCE_WORDS + block_words + warps * warp_words, tuning.most_blocks)
+                Tier(
+                    "evaluate_splits", WARP * warps, REDUCE_WORDS + block_words + warps * warp_words, tuning.most_blocks
+                )
                 for warps in (1, min(wanted, fitting))
             )
         else:
@@ -59,7 +59,7 @@ class Scratch:
             memory.require(8 * least, f"the histograms of {slots:,} classes and {widest:,} bins")
             room = max(least, min(memory.free_bytes() // 64, least * (tuning.most_blocks // 16)))
             self.small, self.large = (
-                Tier("settle_wide_nodes", WARP * warps, REDUCE_WORDS, room // (block_words + warps * warp_words))
+                Tier("evaluate_wide_splits", WARP * warps, REDUCE_WORDS, room // (block_words + warps * warp_words))
                 for warps in (1, wanted)
             )
         self.layout: dict[str, Any] = {

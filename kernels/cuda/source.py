@@ -2,30 +2,22 @@
 
 import functools
 import re
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
-from .. import arithmetic, boosting, contract, layouts, plan
+from .. import arithmetic, contract, plan
 
 FOLDER = Path(__file__).parent
 OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would round once where the CPU rounds twice
 WARP = 32
 BLOCK_THREADS = 256
-EXPAND_THREADS = 192  # two blocks of 256 would leave a thread 128 registers, with which expand_nodes spills
+EVALUATE_THREADS = 192  # two blocks of 256 would leave a thread 128 registers, with which evaluate_splits spills
 REDUCE_WORDS = BLOCK_THREADS // WARP
 
-_CONSTANTS = {
-    contract: "MISSING_BIN MAX_BINS LEAF SUBSET_ROWS MOST_SUBSET_ROWS "
-    "TOLERANCE LEAST_GAP AVERAGE_SLACK MOST_LEAST_SIDE "
-    "PRIOR_ROWS RARE_ROWS LEAST_PENALTY LEAST_GAIN ROUNDING_GAIN",
-    layouts: "IS_LEAF MISSING_RIGHT CATEGORY_BITS CATEGORY_LIST INFO_SHIFT BITSET_WORDS NO_BRANCH",
-    boosting: "LEAST_HESSIAN EVERY_ROW BY_FLAGS",
-    plan: "TOTAL_WORDS LEAF_WORDS",
-    arithmetic: "EXACT_LOGS PRECISION LEAST_SPAN WEIGHT_SLACK GRADIENT_BITS MOST_GRADIENT LOG_2 "
-    "ROOT_PATH BLOCK_SHARES FIRST_BLOCK COLUMN_DRAWS RANDOM_CUTS",
-}
 _NUMBERS = {f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)}
 _NUMBERS["f64"] = np.dtype(np.float64)
 _KERNEL = re.compile(r'extern "C" __global__ void(?: __launch_bounds__\(.*?\))?\s+(\w+)\((.*?)\)', re.DOTALL)
@@ -38,9 +30,8 @@ class Variant(NamedTuple):
     bin: str = "u8"
     target: str = "i32"
     weight: str = "u32"
-    textbook: bool = False
-    quinlan: bool = False
     boosted: bool = False
+    rule: str = "impurity"
     monotone: bool = False
     objective: str = "squared_error"
 
@@ -55,13 +46,27 @@ def type_name(dtype: np.dtype) -> str:
     return f"{dtype.kind}{8 * dtype.itemsize}"
 
 
-def _with_includes(name: str, objective: str = "") -> str:
-    """NVRTC is given no files, and CuPy's cache sees only the text, so includes are pasted in."""
+def _constants(module: ModuleType) -> dict[str, float]:
+    """The numbers that a module names in capitals. The CUDA code has the same ones, as macros."""
+    named = vars(module).items()
+    return {
+        name: value for name, value in named if re.fullmatch("[A-Z][A-Z0-9_]+", name) and type(value) in (int, float)
+    }
+
+
+def _with_includes(name: str, variant: Variant, constants: dict[str, float]) -> str:
+    """NVRTC is given no files, and CuPy's cache sees only the text, so includes are pasted in.
+
+    The `constants` gain those of the Python twin of each rule and objective that is included.
+    """
+    if twin := re.fullmatch(r"\.\./(\w+)/(\w+)\.cuh", name):
+        constants |= _constants(import_module(f"..{twin[1]}.{twin[2]}", __package__))
     text = f'#line 1 "{name}"\n' + (FOLDER / name).read_text(encoding="utf-8")
-    text = text.replace('#include "OBJECTIVE"', f'#include "../objectives/{objective}.cuh"')
 
     def paste(match: re.Match[str]) -> str:
-        return f'{_with_includes(match[1])}#line {text.count(chr(10), 0, match.end()) + 1} "{name}"'
+        included = match[1].replace("OBJECTIVE", variant.objective).replace("RULE", variant.rule)
+        line = text.count("\n", 0, match.end()) + 1
+        return f'{_with_includes(included, variant, constants)}#line {line} "{name}"'
 
     return re.sub(r'#include "(.*?)"', paste, text)
 
@@ -73,26 +78,26 @@ def _declarations(text: str, separator: str) -> list[Parameter]:
 
 class CudaSource:
     def __init__(self, name: str, variant: Variant) -> None:
-        constants = {name: getattr(module, name) for module, names in _CONSTANTS.items() for name in names.split()}
+        constants = _constants(contract) | _constants(plan) | _constants(arithmetic)
         constants |= {
-            "EXPAND_THREADS": EXPAND_THREADS,
+            "EVALUATE_THREADS": EVALUATE_THREADS,
             "REDUCE_WORDS": REDUCE_WORDS,
             "CLASSES": int(variant.target == "i32"),
             "REAL_WEIGHTS": int(variant.weight == "f64" and not variant.boosted),
-            "TEXTBOOK": int(variant.textbook),
-            "QUINLAN": int(variant.quinlan),
             "BOOSTED": int(variant.boosted),
             "MONOTONE": int(variant.monotone),
+            "PLAIN_CART": int(variant.rule == "impurity" and not variant.monotone),
         }
+        body = _with_includes(f"{name}.cu", variant, constants)
+        wanted = set(re.findall(r"\w+", body)) - set(re.findall(r"constexpr \w+ (\w+) =", body))
         types = {"bin": variant.bin, "target": variant.target, "weight": variant.weight}
-        self.text = "".join(
-            [f"#define {field.upper()}_TYPE {kind}\n" for field, kind in types.items()]
-            + [f"#define {constant} ({value!r})\n" for constant, value in constants.items()]
-            + [_with_includes(f"{name}.cu", variant.objective)]
-        )
+        macros = {f"{field.upper()}_TYPE": kind for field, kind in (types | {"rule": variant.rule.title()}).items()}
+        macros |= {constant: f"({value!r})" for constant, value in constants.items() if constant in wanted}
+        self.text = "".join(f"#define {macro} {value}\n" for macro, value in macros.items()) + body
         code = re.sub(r"//.*", "", self.text)
         self.kernels = {kernel: _declarations(found, ",") for kernel, found in _KERNEL.findall(code)}
         self.structs = {struct: _declarations(found, ";") for struct, found in _STRUCT.findall(code)}
+        self.structs["Rule"] = self.structs.get(variant.rule.title(), [])
         self.numbers = _NUMBERS | {field.title(): _NUMBERS[kind] for field, kind in types.items()}
 
     @functools.cache  # noqa: B019 (a Source lives as long as the process)

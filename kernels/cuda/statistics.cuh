@@ -68,7 +68,7 @@ template <bool TARGETS> INLINE bool spans_enough(const Entries& entries, const O
     return false;
 }
 
-INLINE bool refine_weights(const Targets& targets, const Entries& entries, OpenNode& node) {
+INLINE bool requantise_weights(const Targets& targets, const Entries& entries, OpenNode& node) {
     if (spans_enough<false>(entries, node)) return false;
     node.weight_exponent = exponent_above(heaviest_row(targets, entries, node)) - PRECISION;
     EACH_ENTRY(i, node) {
@@ -80,7 +80,7 @@ INLINE bool refine_weights(const Targets& targets, const Entries& entries, OpenN
 }
 
 // Returns whether the targets differ at all.
-INLINE bool refine_targets(const Targets& targets, const Entries& entries, OpenNode& node, bool& refined) {
+INLINE bool requantise_targets(const Targets& targets, const Entries& entries, OpenNode& node, bool& requantised) {
     if (spans_enough<true>(entries, node)) return true;
     f64 low, high;
     target_range(targets, entries, node, low, high);
@@ -91,6 +91,6 @@ INLINE bool refine_targets(const Targets& targets, const Entries& entries, OpenN
         entries.statistics[i] = (target << 32) | weight_of(entries.statistics[i]);
     }
     __syncthreads();
-    refined = true;
+    requantised = true;
     return true;
 }

@@ -111,9 +111,9 @@ def fill_tree(
 def assemble_tree(nodes: Nodes, root: int, job: Job) -> tuple[TreeArrays, Array]:
     """The tree under record `root`, and the record of each of its nodes."""
     table, classes = job.table, job.targets.values.dtype.kind == "i"
-    most = len(nodes.records) if job.c45 else min(len(nodes.records), 2 * int(nodes.records["rows"][root]))
+    most = len(nodes.records) if job.rule.fractional else min(len(nodes.records), 2 * int(nodes.records["rows"][root]))
     order = np.empty(most + 2, np.int32)
-    count, splits, items, category_splits, categories = breadth_first(nodes.records, root, job.multiway, order)
+    count, splits, items, category_splits, categories = breadth_first(nodes.records, root, job.rule.multiway, order)
     leaves = count - splits
     tree = TreeArrays(
         feature=np.empty(count, np.int32),
@@ -129,5 +129,5 @@ def assemble_tree(nodes: Nodes, root: int, job: Job) -> tuple[TreeArrays, Array]
         leaf_means=np.empty(leaves * (not classes)),
         leaf_deviations=np.empty(leaves * (not classes)),
     )
-    fill_tree(nodes, order[:count], job.multiway, table.offsets, table.lowest, table.highest, tree)
+    fill_tree(nodes, order[:count], job.rule.multiway, table.offsets, table.lowest, table.highest, tree)
     return tree, order[:count]

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..boosting import BINNED_NODE, BY_FLAGS, BinnedTrees
-from ..contract import LEAF, MAX_BINS, MISSING_BIN, Array, BinnedTable, Edges, Nodes
+from ..contract import BINNED_NODE, BY_FLAGS, LEAF, MAX_BINS, MISSING_BIN, Array, BinnedTable, BinnedTrees, Edges, Nodes
 from ..jit import inline, kernel
 from .assemble import threshold_between
 

@@ -6,10 +6,10 @@ from ..jit import kernel
 
 
 @kernel
-def draw_feature_mask(seeds: Array, wanted: int, unused: Array) -> None:
-    """Mark in unused [trees, columns] all but `wanted` of each tree's columns."""
+def draw_feature_mask(seeds: Array, wanted: int, feature_mask: Array) -> None:
+    """Mark in feature_mask [trees, columns] all but `wanted` of each tree's columns."""
     for tree in range(len(seeds)):
-        key, left, columns = mix(seeds[tree], TREE_COLUMNS), wanted, unused.shape[1]
+        key, left, columns = mix(seeds[tree], TREE_COLUMNS), wanted, feature_mask.shape[1]
         for column in range(columns):
             used = below(mix(key, column), columns - column) < left
-            unused[tree, column], left = not used, left - used
+            feature_mask[tree, column], left = not used, left - used

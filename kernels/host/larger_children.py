@@ -21,7 +21,7 @@ def mark_larger_children(branches: Array, sizes: Array, parent_sizes: Array, his
 def find_larger_children(branches: Array, sizes: Array, parent_sizes: Array, histograms: Array) -> Array:
     """[2, children]: the parent's histogram if the child's is that less its sibling's, else -1; and that sibling.
 
-    `sizes` are the children's, and the rest is by parent. The heir is the larger of two that share no row.
+    `sizes` are the children's, and the rest is by parent. Only two children that share no row qualify.
     """
     found = np.empty((2, len(sizes)), np.int64)
     mark_larger_children(

@@ -1,11 +1,14 @@
 """Tidying and joining the parts in which a back end returns nodes."""
 
 import threading
+from collections.abc import Iterable
+from itertools import chain
 
 import numpy as np
 
 from ..contract import LEAF, NODE, Array, Nodes
 from ..jit import kernel
+from ..plan import branch_counts
 
 
 @kernel
@@ -69,7 +72,10 @@ class NodeStore:
         return self
 
     def add(self, part: Nodes) -> int:
-        """As `deliver` in Workspace.finish. Where two parts have a node, the later one counts."""
+        """From any thread. Where two parts have a node, the later one counts.
+
+        Returns what to add to a descendant's index to get a number, under which that node may be added again.
+        """
         sizes = len(part.records) - len(part.numbers), len(part.categories), len(part.values)
         with self._changed:
             starts = self._filled
@@ -95,3 +101,33 @@ class NodeStore:
         """Nothing may be added while this is in use."""
         records, categories, values = (array[:end] for array, end in zip(self._arrays, self._filled, strict=True))
         return Nodes(self._numbers, self._gains, records, categories, values)
+
+
+def blank_leaves(numbers: Array) -> Nodes:
+    records = np.zeros(len(numbers), NODE)
+    records["feature"] = LEAF
+    return Nodes(numbers, np.zeros(len(numbers)), records, np.empty(0, np.uint16), np.empty(0))
+
+
+class Levels:
+    """The records of the levels that have been evaluated. It gives the children their numbers, after the roots."""
+
+    def __init__(self, roots: int, multiway: bool) -> None:
+        self.multiway, self.last_level = multiway, range(roots)
+        self.evaluated: list[Nodes] = []
+
+    def add(self, splits: Nodes, chosen: Array) -> None:
+        """Set `child` in those of a level's splits that are `chosen`."""
+        branches = branch_counts(splits.records[chosen], self.multiway)
+        numbers = np.cumsum(np.concatenate([[self.last_level.stop], branches]))
+        splits.records["child"][chosen] = numbers[:-1]
+        self.last_level = range(numbers[0], numbers[-1])
+        self.evaluated.append(splits)
+
+    def gather(self, store: NodeStore, leaves: Iterable[Nodes]) -> NodeStore:
+        """Start the store with all the nodes. Those of the last level are blank leaves, unless they were evaluated."""
+        numbers = np.arange(self.last_level.stop, dtype=np.int32)
+        store.start(numbers)
+        for nodes in chain([blank_leaves(numbers[self.last_level.start :])], self.evaluated, leaves):
+            store.add(nodes)
+        return store

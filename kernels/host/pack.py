@@ -4,19 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..contract import LEAF, Array, Backend
-from ..intrinsics import pointers
-from ..jit import kernel
-from ..layouts import (
+from ..contract import (
     BITSET_WORDS,
     CATEGORY_BITS,
     CATEGORY_LIST,
     INFO_SHIFT,
     IS_LEAF,
+    LEAF,
     MISSING_RIGHT,
     PACKED_NODE,
+    Array,
+    Device,
     PackedForest,
 )
+from ..intrinsics import pointers
+from ..jit import kernel
 from .assemble import TreeArrays
 
 
@@ -70,7 +72,7 @@ def _category_words(tree: TreeArrays) -> int:
     return int(np.where(as_bits, BITSET_WORDS, 1 + np.diff(tree.category_offsets)).sum())
 
 
-def pack_forest(trees: Sequence[TreeArrays], slots: int, rates: list[float] | None, backend: Backend) -> PackedForest:
+def pack_forest(trees: Sequence[TreeArrays], slots: int, rates: list[float] | None, backend: Device) -> PackedForest:
     """A booster's trees have `rates`, and take the slots in turn."""
     factors = rates or [1.0] * len(trees)
     roots = np.cumsum([0] + [len(t.feature) + len(t.leaf_weights) - len(t.leaf_rows) for t in trees])

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..contract import Array
+from ..contract import CATEGORY_BITS, CATEGORY_LIST, INFO_SHIFT, IS_LEAF, MISSING_RIGHT, Array
 from ..cpu.predict import is_listed
 from ..cpu.tile import Tile, read
 from ..intrinsics import prefetch
 from ..jit import inline, kernel
-from ..layouts import CATEGORY_BITS, CATEGORY_LIST, INFO_SHIFT, IS_LEAF, MISSING_RIGHT
 
 WALKER = np.dtype([("node", np.uint32), ("row", np.uint32), ("column", np.uint32)])
 

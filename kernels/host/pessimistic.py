@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arithmetic import exp2, log2
-from ..contract import MISSING_BIN, TOLERANCE, Array
+from ..contract import MISSING_BIN, Array
 from ..jit import inline, kernel
+from ..rules.c45 import TOLERANCE
 
 MARGIN = 0.1  # errors by which a smaller tree may be worse, and still be taken
 CLASS_BITS = 16

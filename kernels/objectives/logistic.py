@@ -1,8 +1,7 @@
 """The log loss of two classes. A raw prediction is the log odds of the second."""
 
 from ..arithmetic import LOG_2, exp, log2
-from ..boosting import GradientUpdate
-from ..contract import Array
+from ..contract import Array, GradientUpdate
 from ..cpu.gradients import CHUNK_ROWS, RowArrays, Terms, gradient_kernel
 from ..jit import inline
 from .objective import Link, Objective

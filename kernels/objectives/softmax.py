@@ -3,8 +3,7 @@
 import numpy as np
 
 from ..arithmetic import LOG_2, exp, log2
-from ..boosting import GradientUpdate
-from ..contract import Array
+from ..contract import Array, GradientUpdate
 from ..cpu.gradients import CHUNK_ROWS, RowArrays, gradient_kernel
 from ..jit import inline
 from .objective import Link, Objective

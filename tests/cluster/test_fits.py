@@ -26,7 +26,7 @@ from samples import (
 )
 
 from arraytree import C45Classifier
-from arraytree.cluster import workspace
+from arraytree.cluster import grower
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*never out of bag", "ignore:.*together weigh less")]
 
@@ -96,7 +96,7 @@ def test_nodes_that_are_quantised_anew(same, kind):
 
 @pytest.mark.parametrize("kind", [TREES[0], FORESTS[1], BOOSTERS[0]])
 def test_levels_that_take_several_trips(same, by_rows, monkeypatch, kind):
-    monkeypatch.setattr(workspace, "TRIP_BYTES", 300)
+    monkeypatch.setattr(grower, "TRIP_BYTES", 300)
     same(small(kind, 2, max_depth=4, max_bins=40), *sorted_problem(kind))
 
 

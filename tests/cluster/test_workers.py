@@ -52,14 +52,14 @@ def test_cpu_and_gpu_workers_share_the_rows(client, same, by_rows, monkeypatch, 
         y[-1] = 1e15  # so that nodes are quantised anew
     with with_cards(client, 2) as found:
         assert same(model.set_params(max_bins=20), X, y).device_ == "dask: cpu, cuda:0"
-    assert [({"build_histograms", "partition_pieces"} <= kernels, held) for kernels, held in found] == [(True, 0)] * 2
+    assert [({"build_histograms", "partition_chunks"} <= kernels, held) for kernels, held in found] == [(True, 0)] * 2
 
 
 @pytest.mark.parametrize("model", [small(FORESTS[1], 3, max_depth=3), small(C45Classifier)], ids=range(2))
 def test_gpu_workers_grow_whole_trees(client, same, model):
     with with_cards(client, 3) as found:
         same(model.set_params(max_bins=20, device="cuda"), *sorted_problem(type(model), 100))
-    assert any("expand_nodes" in kernels for kernels, _ in found)
+    assert any("evaluate_splits" in kernels for kernels, _ in found)
 
 
 def test_a_worker_without_the_gpu_that_was_asked_for_says_so(client):

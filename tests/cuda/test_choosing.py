@@ -114,7 +114,7 @@ def test_what_cannot_fit_is_an_error_with_the_sizes_and_under_auto_a_warning(car
 def test_a_forest_that_cannot_fit_stops_after_its_first_trees(device, monkeypatch):
     monkeypatch.setattr(machine, "SMALL_BYTES", 0)
     monkeypatch.setattr(machine.psutil, "virtual_memory", lambda: type("Memory", (), {"available": 10**6}))
-    monkeypatch.setattr("arraytree.train.grow.NODE_BYTES", 10**12)  # a batch of one tree
+    monkeypatch.setattr("arraytree.train.tree_batches.NODE_BYTES", 10**12)  # a batch of one tree
     with pytest.raises(MemoryError, match=r"first 1, the other 99,999 trees need.*max_depth.*min_samples_leaf"):
         RandomForestRegressor(100_000, device=device).fit(*numeric(40))
 

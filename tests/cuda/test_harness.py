@@ -17,7 +17,7 @@ from samples import BOOSTERS, assert_same_as_cpu, mixed, numeric, small
 
 from arraytree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, selfcheck
 from arraytree.cli.main import main
-from arraytree.kernels import boosting, contract, layouts
+from arraytree.kernels import contract
 from arraytree.kernels.cuda.source import FOLDER, OPTIONS, Variant, source_of
 from arraytree.kernels.objectives import OBJECTIVES
 
@@ -31,7 +31,14 @@ def fit_through_every_tier():
 def test_any_order_of_blocks_warps_and_lanes(card, seed):
     card.seed = seed
     fit_through_every_tier()
-    kernels = {"bin_tile", "fill_blocks", "build_histograms", "subtract_histograms", "expand_nodes", "partition_pieces"}
+    kernels = {
+        "bin_tile",
+        "fill_blocks",
+        "build_histograms",
+        "subtract_histograms",
+        "evaluate_splits",
+        "partition_chunks",
+    }
     assert kernels <= set(card.amounts("launch"))
 
 
@@ -45,7 +52,7 @@ def plant(monkeypatch, right, wrong):
 @pytest.mark.parametrize(
     ("right", "wrong", "error", "message"),
     [
-        ("__syncthreads();  // before the sums are read", "", KernelFault, r"race .*histogram\.cu:\d+"),
+        ("__syncthreads();  // before the sums are read", "", KernelFault, r"race .*build_histograms\.cu:\d+"),
         ("    __syncwarp();\n    return count;", "return count;", KernelFault, "race"),
         (
             "if (row >= tile.rows) return;\n    sums",
@@ -89,7 +96,7 @@ def test_a_level_takes_five_launches_and_one_wait_at_most(card, trees, settings)
     forest = small(RandomForestClassifier, trees, device="cuda", max_depth=6, max_bins=30, **settings).fit(X, score > 0)
     events = [event for event in card.events if event[0] != "upload"]
     events = events[events.index(("launch", "fill_blocks")) + 1 :]
-    levels = "".join(kind[0] if name != "partition_pieces" else "p" for kind, name in events)
+    levels = "".join(kind[0] if name != "partition_chunks" else "p" for kind, name in events)
     assert re.fullmatch("(l{1,4}wp?)+", levels)
     assert max(tree.get_depth() for tree in forest) < levels.count("w") <= 7
 
@@ -99,7 +106,7 @@ def test_so_does_a_level_of_c45(card):
     C45Classifier(device="cuda", max_depth=4, max_bins=30).fit(X, score > 1)
     events = [event for event in card.events if event[0] != "upload"]
     events = events[events.index(("launch", "fill_blocks")) + 1 :]
-    levels = "".join(kind[0] if name != "branch_pieces" else "p" for kind, name in events)
+    levels = "".join(kind[0] if name != "branch_chunks" else "p" for kind, name in events)
     # Then the bins come to the host for pruning, and the rows are counted in the finished tree.
     assert re.fullmatch("(l{1,4}wp){4}l{1,2}w" + "w(lw)+", levels)
 
@@ -118,13 +125,13 @@ def test_a_launch_checks_its_arguments(card, change, error):
     arguments = [stand_in.zeros(4), 0, 4, 4, stand_in.zeros(4, np.int64), stand_in.zeros(1, np.int64)]
     change(arguments)
     with pytest.raises((TypeError, ValueError, OverflowError), match=error):
-        importlib.import_module("arraytree.kernels.cuda.launch").module("sample").launch("sum_chances", 1, *arguments)
+        importlib.import_module("arraytree.kernels.cuda.launch").module("sample").launch("sum_weights", 1, *arguments)
 
 
 def test_the_kernels_records_are_the_contracts():
-    assert source_of("expand", Variant()).dtype("Node").descr == contract.NODE.descr
-    assert source_of("prediction_cache", Variant()).dtype("BinnedNode").descr == boosting.BINNED_NODE.descr
-    assert source_of("predict", Variant()).dtype("PackedNode").descr == layouts.PACKED_NODE.descr
+    assert source_of("evaluate_splits", Variant()).dtype("Node").descr == contract.NODE.descr
+    assert source_of("prediction_cache", Variant()).dtype("BinnedNode").descr == contract.BINNED_NODE.descr
+    assert source_of("predict", Variant()).dtype("PackedNode").descr == contract.PACKED_NODE.descr
 
 
 def real_cupy():
@@ -133,7 +140,7 @@ def real_cupy():
 
 
 LAYOUTS = [Variant(*kinds) for kinds in itertools.product(["u8", "u16"], ["i32", "f64"], ["u32", "f64"])]
-BOOSTED = Variant("u8", "f64", "f64", boosted=True)
+BOOSTED = Variant("u8", "f64", "f64", boosted=True, rule="newton")
 
 
 @pytest.mark.slow
@@ -143,15 +150,15 @@ def test_nvrtc_compiles_every_kernel_without_spills(name, architecture):
     nvrtc = real_cupy().cuda.nvrtc
     # Every layout for one architecture; for the others, one with each type.
     variants = LAYOUTS if architecture == 90 else [LAYOUTS[0], LAYOUTS[-1]]
-    if name == "expand":
-        rules = [v._replace(textbook=True) for v in (LAYOUTS[0], LAYOUTS[-1])] + [
-            Variant("u16", "i32", "f64", True, True)
+    if name == "evaluate_splits":
+        rules = [v._replace(rule="textbook") for v in (LAYOUTS[0], LAYOUTS[-1])] + [
+            Variant("u16", "i32", "f64", rule="c45")
         ]
         variants = variants + rules + [v._replace(monotone=True) for v in (LAYOUTS[0], LAYOUTS[-1])]
         variants += [BOOSTED._replace(monotone=True)]
     if name == "prediction_cache":
         variants = variants + [Variant(objective=objective) for objective in OBJECTIVES]
-    if name in ("expand", "histogram", "sample"):
+    if name in ("evaluate_splits", "build_histograms", "sample"):
         variants = [*variants, BOOSTED]
     for variant in variants:
         source = source_of(name, variant)

@@ -9,9 +9,10 @@ from arraytree.data.schema import Schema
 from arraytree.data.tables import Matrix
 from arraytree.devices import choose_backend, cpu_backend
 from arraytree.kernels.arrays import to_host
-from arraytree.kernels.contract import LEAF, Edges, Job, Sampling, SplitRule, Targets
+from arraytree.kernels.contract import LEAF, Edges, Job, Sampling, SplitParams, Targets
+from arraytree.kernels.rules.impurity import Impurity
 
-RULE = SplitRule(False, False, False, False, 4, 9, 2, 1, 0.0, 0.0, 0)
+PARAMS = SplitParams(False, False, 4, 9, 2, 1, 0.0, 0.0, 0)
 SEEDS = np.array([3, 2**31 - 2])
 
 
@@ -37,7 +38,7 @@ def test_binning(backends, max_bins, order):
         assert to_host(getattr(ours, name)).tobytes() == getattr(reference, name).tobytes()
 
 
-def test_sifting(gpu):
+def test_rare_values(gpu):
     X = np.round(numeric(500, 3)[0] * 4)
     X[::7] = np.nan
     bounds = np.array([[-5.0, 6], [-99, 99], [np.inf, -np.inf]])
@@ -51,44 +52,63 @@ def test_sifting(gpu):
 @pytest.mark.parametrize(("rows", "draws", "block"), [(1, 1, 8), (300, 300, 64), (300, 5, 33), (1_000, 3_000, 700)])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_sampling(backends, rows, draws, block, weighted):
-    chances = 10 ** np.random.default_rng(0).uniform(-11, 0, rows * weighted)
-    ours, reference = (b.draw_counts(Sampling(rows, draws, chances, False, block), SEEDS) for b in backends)
+    weights = 10 ** np.random.default_rng(0).uniform(-11, 0, rows * weighted)
+    ours, reference = (b.draw_counts(Sampling(rows, draws, weights, False, block), SEEDS) for b in backends)
     assert to_host(ours).tobytes() == reference.tobytes()
     assert reference.sum(axis=1).tolist() == [draws, draws]
 
 
-def workspaces(backends, classes, real_weights, rows):
+def growers(backends, classes, real_weights, rows):
     table, edges, score = table_and_edges(rows, 30)
     values = np.digitize(score, [0, 1]).astype(np.int32) if classes else score
     weights = np.random.default_rng(0).random(rows) if real_weights else np.empty(0, np.uint32)
-    rest = Targets(values, weights, 3 if classes else 1), Sampling(rows, 0, np.empty(0), False, 100), RULE, True
-    return [backend.start(Job(backend.bin(table, edges), *rest)) for backend in backends]
-
-
-def contents(nodes):
-    """All that the records say, whatever the order of the pools."""
-    records = nodes.records[["feature", "rows", "size", "lower_bin", "upper_bin", "missing_left"]].tolist()
-    leaves = nodes.records[nodes.records["feature"] == LEAF]
-    return (
-        nodes.numbers.tolist(),
-        nodes.gains.tolist(),
-        records,
-        [nodes.values[at : at + 2].tolist() for at in leaves["start"]],
+    rest = (
+        Targets(values, weights, 3 if classes else 1),
+        Sampling(rows, 0, np.empty(0), False, 100),
+        PARAMS,
+        Impurity(),
+        None,
+        2**20,
     )
+    return [backend.grower(Job(backend.bin(table, edges), *rest)) for backend in backends]
+
+
+def histograms_of(grower, frontier):
+    if hasattr(frontier, "histograms"):
+        cells, places = frontier.histograms
+    else:
+        cells, places = grower.pool.cells.reshape(-1, grower.pool.size), frontier.nodes["histogram"]
+    return [to_host(cells)[place].tobytes() for place in places if place >= 0]
+
+
+def splits_of(nodes):
+    splits = nodes.records["feature"] != LEAF
+    records = nodes.records[splits][["feature", "rows", "size", "lower_bin", "upper_bin", "missing_left"]]
+    return nodes.numbers.tolist(), nodes.gains.tolist(), splits.tolist(), records.tolist()
+
+
+def leaves_of(parts):
+    """By their numbers: the rows, the size and the first values of the leaves that have any."""
+    return {
+        int(number): (record["rows"], record["size"], nodes.values[record["start"] : record["start"] + 2].tolist())
+        for nodes in parts
+        for number, record in zip(nodes.numbers, nodes.records, strict=True)
+        if record["feature"] == LEAF and record["size"]
+    }
 
 
 @pytest.mark.parametrize("classes", [False, True])
 @pytest.mark.parametrize("real_weights", [False, True])
 def test_histograms_with_and_without_subtraction(backends, classes, real_weights):
     found = []
-    for workspace in workspaces(backends, classes, real_weights, 20_000):
-        frontier, levels = workspace.roots(SEEDS[:1]), []
+    for grower in growers(backends, classes, real_weights, 20_000):
+        frontier, levels = grower.roots(SEEDS[:1]), []
         for level in range(2):
-            histograms = workspace.build_histograms(frontier)
-            levels.append([to_host(histograms.cells)[place].tobytes() for place in histograms.places if place >= 0])
-            splits = workspace.evaluate_splits(frontier, histograms)
+            grower.build_histograms(frontier)
+            levels.append(histograms_of(grower, frontier))
+            splits = grower.evaluate_splits(frontier)
             splits.records["child"] = level + 1
-            frontier = workspace.apply_splits(frontier, splits)
+            frontier = grower.apply_splits(frontier, splits)
         found.append(levels)
     assert [len(level) for level in found[0]] == [1, 2]
     assert found[0] == found[1]
@@ -98,14 +118,16 @@ def test_histograms_with_and_without_subtraction(backends, classes, real_weights
 @pytest.mark.parametrize("real_weights", [False, True])
 def test_splits_leaves_and_partitions_level_by_level_down_to_an_empty_batch(backends, classes, real_weights):
     found = []
-    for workspace in workspaces(backends, classes, real_weights, 150):
-        frontier, levels, number = workspace.roots(SEEDS), [], 2
-        while not levels or levels[-1][0]:
-            splits = workspace.evaluate_splits(frontier, workspace.build_histograms(frontier))
-            chosen = np.flatnonzero(splits.records["feature"] != LEAF)
-            levels += [contents(workspace.leaf_values(frontier, chosen))[2:], contents(splits)]
+    for grower in growers(backends, classes, real_weights, 150):
+        frontier, levels, number = grower.roots(SEEDS), [], 2
+        while not levels or len(levels[-1].numbers):
+            grower.build_histograms(frontier)
+            levels.append(splits := grower.evaluate_splits(frontier))
+            chosen = np.flatnonzero((splits.records["feature"] != LEAF) & (splits.numbers % 7 != 6))
             splits.records["child"][chosen] = number + 2 * np.arange(len(chosen))
-            frontier, number = workspace.apply_splits(frontier, splits), number + 2 * len(chosen)
-        found.append(levels)
-    assert len(found[0]) > 10
+            frontier, number = grower.apply_splits(frontier, splits), number + 2 * len(chosen)
+        leaves = leaves_of([*levels, *grower.leaf_values()])
+        assert len(leaves) == number // 2 + 1
+        found.append([*map(splits_of, levels), leaves])
+    assert len(found[0]) > 6
     assert found[0] == found[1]

@@ -25,7 +25,7 @@ from samples import BOOSTERS, EVERY, FORESTS, QUINLAN, TREES, mixed, model_bytes
 from sklearn.model_selection import GridSearchCV
 
 from arraytree import C45Classifier, DecisionTreeClassifier, RandomForestRegressor
-from arraytree.kernels import jit
+from arraytree.kernels import jit, threads
 from arraytree.kernels.cpu import subtrees
 from arraytree.machine import thread_count
 
@@ -48,19 +48,21 @@ def assert_our_threads_end():
 def test_ctrl_c_reaches_into_a_long_kernel_and_ends_the_threads(monkeypatch, n_jobs):
     X, y = np.arange(7_000.0)[:, None], np.arange(7_000) % 2  # one task of 7,000 levels
     model = DecisionTreeClassifier(max_bins=None, n_jobs=n_jobs).fit(X[:300], y[:300])
-    before, expand, grown, once = model_bytes(model), subtrees.expand_nodes, [], threading.Lock()
+    before, grow, grown, once = model_bytes(model), subtrees.grow_depth_first, [], threading.Lock()
+
+    stop = threads.new_stop()
+    monkeypatch.setattr(threads, "new_stop", lambda: stop)
 
     def interrupted(*arguments):
-        scratch, task = arguments[6], arguments[9]
         if once.acquire(blocking=False):
             press_ctrl_c()
         for _ in range(3_000):
-            time.sleep(0 if scratch.stop[0] else 0.01)
-        progress = expand(*arguments)
-        grown.append(progress[1] - len(task.gains))
+            time.sleep(0 if stop[0] else 0.01)
+        progress = grow(*arguments)
+        grown.append(progress[1] - len(arguments[5].numbers))
         return progress
 
-    monkeypatch.setattr(subtrees, "expand_nodes", interrupted)
+    monkeypatch.setattr(subtrees, "grow_depth_first", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     assert_our_threads_end()
@@ -218,7 +220,7 @@ def test_a_cache_that_is_full_or_forbidden_fails_no_kernel(monkeypatch, tmp_path
 def test_numba_disable_jit_leaves_our_kernels_compiled_and_the_users_own_not():
     code = """
 import numba, arraytree
-from arraytree.kernels import jit
+from arraytree.kernels import jit, threads
 print(jit.kernel(eval("lambda x: max(x, 1) + 1"))(1), type(numba.njit(lambda: 0)).__name__)
 print(arraytree.DecisionTreeClassifier().fit([[0], [1]], [3, 4]).predict([[1]])[0])
 """

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from samples import BOOSTERS, FORESTS, TINY, TREES, mixed, model_bytes, numeric, small, target_for
+from samples import BOOSTERS, FORESTS, QUINLAN, TINY, TREES, mixed, model_bytes, numeric, small, target_for
 
 from arraytree import RandomForestClassifier
 from arraytree.data import tables
 from arraytree.kernels.cpu.backend import CpuBackend
+from arraytree.kernels.cpu.grower import CpuGrower
 from arraytree.kernels.cpu.records import Tuning
-from arraytree.kernels.cpu.workspace import CpuWorkspace
 from arraytree.kernels.threads import PoolRun
 
 SETTINGS = [{}, {"max_features": 3, "min_samples_leaf": 2}, {"max_leaf_nodes": 25, "max_features": None}]
@@ -58,8 +58,33 @@ def test_subtrees_that_change_threads_change_no_byte(kind, settings, monkeypatch
     y, handed, add = target_for(kind, score), [], PoolRun.add
     settings = settings | {"max_bins": 8}
     expected = model_bytes(small(kind, 2, n_jobs=1, **settings).fit(X, y))
-    monkeypatch.setattr(PoolRun, "add", lambda crew, part: (handed.append(part), add(crew, part)))
+    monkeypatch.setattr(PoolRun, "add", lambda run, task: (handed.append(task), add(run, task)))
     monkeypatch.setattr(CpuBackend, "tuning", Tuning(subtract_rows=3, level_cells=40))
-    monkeypatch.setattr(CpuWorkspace, "_aside_rows", lambda *_: len(y))
+    monkeypatch.setattr(CpuGrower, "_subtree_rows", lambda *_: len(y))
     assert model_bytes(small(kind, 2, n_jobs=6, **settings).fit(X, y)) == expected
-    assert [part for part in handed if part.histogram is not None or "categorical_split" in settings]
+    assert [task for task in handed if task.histogram is not None or "categorical_split" in settings]
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        (TREES[0], {}),
+        (TREES[1], {"monotonic_cst": {"c": 1}}),
+        (TREES[0], {"categorical_split": "multiway"}),
+        (QUINLAN[1], {}),
+        (FORESTS[0], {}),
+        (FORESTS[3], {}),
+        (BOOSTERS[0], {"max_depth": 5}),
+        (BOOSTERS[1], {"max_depth": None, "max_leaf_nodes": 12}),
+    ],
+)
+def test_the_cpus_grow_gives_the_bytes_of_the_level_loop(kind, settings, tuning, monkeypatch):
+    X, score = mixed(38 if "max_leaf_nodes" in settings else 400)
+    model, y, grown, grow = small(kind, 3, n_jobs=1, **settings), target_for(kind, score), [], CpuGrower.grow
+    monkeypatch.setattr(CpuGrower, "grow", lambda *arguments: grown.append(nodes := grow(*arguments)) or nodes)
+    monkeypatch.setattr(CpuBackend, "tuning", CpuBackend.tuning._replace(subtree_rows=40))
+    ours = model_bytes(model.fit(X, y))
+    assert grown
+    assert all(nodes is not None for nodes in grown)
+    monkeypatch.setattr(CpuGrower, "grow", lambda *_: None)
+    assert model_bytes(model.fit(X, y)) == ours

@@ -1,0 +1,280 @@
+"""A tree's flat arrays, and the node statistics that follow from its leaves."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, wraps
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels.contract import LEAF, Array
+from ..kernels.host.assemble import TreeArrays
+from ..kernels.host.walk import find_depths, sum_up, sum_up_sparse
+from ..machine import require_memory
+from ..pickling import pickle_as
+
+NO_CHILD = -1
+# How category splits part the rows. A fractional tree is multiway, and divides a row among its branches.
+BINARY, MULTIWAY, FRACTIONAL = BRANCHINGS = ("binary", "multiway", "fractional")
+FRACTION_TIE = 1e-9  # sums of fractions that differ by less of their total are a tie
+LEAST_SHARE = 2.0**-800  # of the root's weight: a leaf that has less counts as this in the moments above it
+
+
+def _locked(array: Array) -> Array:
+    """A view that refuses changes, which predictions would not follow."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _derived(compute: Callable[[Any], Array]) -> "cached_property[Array]":
+    return cached_property(wraps(compute)(lambda tree: _locked(compute(tree))))
+
+
+pickle_as("tree arrays", TreeArrays, TreeArrays._fields)
+
+
+class Moments(NamedTuple):
+    """A regression tree's nodes, in units that keep squares of targets near 1e308 finite."""
+
+    means: Array  # over 2^exponent
+    variances: Array  # over 4^exponent
+    exponent: int
+
+
+class FlatTree:
+    """One tree, with its nodes numbered breadth first.
+
+    Only leaves store statistics: those of the other nodes are derived on first use.
+    """
+
+    n_outputs = 1
+
+    def __init__(
+        self, arrays: TreeArrays, n_features: int, slots: int, criterion: str, branching: str = BINARY
+    ) -> None:
+        self.arrays, self.n_features, self.max_n_classes = arrays, n_features, slots
+        self.criterion, self.branching = criterion, branching
+
+    @property
+    def multiway(self) -> bool:
+        """Whether each branch of a category split is one category's."""
+        return self.branching != BINARY
+
+    @property
+    def fractional(self) -> bool:
+        """Whether a row with a missing value is shared among the branches. Only such a tree has empty leaves."""
+        return self.branching == FRACTIONAL
+
+    @property
+    def feature(self) -> Array:
+        """The column that each node tests; -2 at a leaf."""
+        return _locked(self.arrays.feature)
+
+    @property
+    def threshold(self) -> Array:
+        """`x <= threshold` goes left; -2 at a leaf, NaN at a category split."""
+        return _locked(self.arrays.threshold)
+
+    @property
+    def children(self) -> Array:
+        """Node i's children are the nodes from children[i] up to children[i + 1]."""
+        return _locked(self.arrays.children)
+
+    @property
+    def missing_go_to_left(self) -> Array:
+        return _locked(self.arrays.missing_go_to_left)
+
+    @property
+    def node_count(self) -> int:
+        return len(self.feature)
+
+    capacity = node_count
+
+    @property
+    def n_leaves(self) -> int:
+        return len(self.arrays.leaf_rows)
+
+    @property
+    def n_classes(self) -> Array:
+        return np.array([self.max_n_classes], np.intp)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays)
+
+    @property
+    def has_classes(self) -> bool:
+        return len(self.arrays.leaf_sizes) > 0
+
+    @property
+    def max_depth(self) -> int:
+        depth, level_end = 0, 1
+        while level_end < self.node_count:
+            depth, level_end = depth + 1, self.arrays.children[level_end]
+        return depth
+
+    @_derived
+    def children_left(self) -> Array:
+        if np.diff(self.children).max() > 2:
+            raise ValueError("this tree has multiway splits; node i's children are children[i] up to children[i + 1]")
+        return np.where(self.feature == LEAF, NO_CHILD, self.children[:-1]).astype(np.intp)
+
+    @_derived
+    def children_right(self) -> Array:
+        return np.where(self.feature == LEAF, NO_CHILD, self.children_left + 1)
+
+    @_derived
+    def n_node_samples(self) -> Array:
+        return self.sum_below(self.leaves(), self.arrays.leaf_rows).astype(np.intp)
+
+    @_derived
+    def weighted_n_node_samples(self) -> Array:
+        return self._weights()
+
+    @_derived
+    def value(self) -> Array:
+        """[nodes, 1, classes] of class fractions, or [nodes, 1, 1] of means. An empty leaf has its parent's."""
+        weights = self.weighted_n_node_samples
+        if self.has_classes:
+            what = f"the values of {self.node_count:,} nodes and {self.max_n_classes:,} classes"
+            require_memory(8 * self.node_count * self.max_n_classes, what, "read `arrays`, which lists those present")
+            fractions = np.zeros((self.node_count, 1, self.max_n_classes))
+            for slot, nodes, class_weights in self.class_weights():
+                fractions[nodes, 0, slot] = class_weights / weights[nodes]
+            return fractions[self.stand_ins()] if self.fractional else fractions
+        moments = self.moments(weights)
+        means = np.ldexp(moments.means, moments.exponent)
+        means[self.leaves()] = self.arrays.leaf_means
+        return means[:, None, None]
+
+    @_derived
+    def impurity(self) -> Array:
+        with np.errstate(over="ignore"):
+            return np.ldexp(*self._impurity(self.weighted_n_node_samples))
+
+    def leaves(self) -> Array:
+        """The node of each leaf."""
+        return np.flatnonzero(self.feature == LEAF)
+
+    def parents(self) -> Array:
+        """Each node's parent; -1 at the root."""
+        return np.r_[-1, np.repeat(np.arange(self.node_count), np.diff(self.children))]
+
+    def weight_nodes(self) -> Array:
+        """The node of each of `arrays.leaf_weights`."""
+        return np.repeat(self.leaves(), self.arrays.leaf_sizes) if self.has_classes else self.leaves()
+
+    def stand_ins(self) -> Array:
+        """The node whose value each node has: itself, or the parent of an empty leaf."""
+        nodes = np.arange(self.node_count)
+        return np.where(self.weighted_n_node_samples > 0, nodes, self.parents()) if self.fractional else nodes
+
+    def class_weights(self) -> Iterator[tuple[int, Array, Array]]:
+        """(class, the nodes that have it, its weight in each), one at a time: together they may not fit in memory."""
+        classes, parents = self.arrays.leaf_classes, self.parents()
+        order, counts = np.argsort(classes, kind="stable"), np.bincount(classes)
+        leaves, weights, slots = self.weight_nodes()[order], self.arrays.leaf_weights[order], np.flatnonzero(counts)
+        starts, room = np.r_[0, np.cumsum(counts[slots])], 2 * self.node_count
+        while len(slots):
+            nodes, sums, ends = np.empty(room, np.int64), np.empty(room), np.zeros(len(starts), np.int64)
+            done = sum_up_sparse(parents, leaves, weights, starts, nodes, sums, ends[1:])
+            for slot, (start, stop) in zip(slots[:done].tolist(), pairwise(ends[: done + 1].tolist()), strict=True):
+                yield slot, nodes[start:stop], sums[start:stop]
+            slots, starts = slots[done:], starts[done:]
+
+    def predictions(self) -> Array:
+        """What each node would predict as a leaf: its mean, or the number of its heaviest class, the first on a tie."""
+        if not self.has_classes:
+            return self.value[:, 0, 0]
+        leaders, most = np.zeros(self.node_count, np.int64), np.zeros(self.node_count)
+        margin = FRACTION_TIE * self.fractional * self.weighted_n_node_samples
+        for slot, nodes, weights in self.class_weights():
+            ahead = weights > most[nodes] + margin[nodes]
+            leaders[nodes[ahead]], most[nodes[ahead]] = slot, weights[ahead]
+        return leaders[self.stand_ins()]
+
+    def errors(self) -> Array:
+        """Each node's training errors as a leaf: the weight outside its heaviest class, or its squared error."""
+        if not self.has_classes:
+            return self.weighted_n_node_samples * self.impurity
+        most = np.zeros(self.node_count)
+        for _, nodes, weights in self.class_weights():
+            most[nodes] = np.maximum(most[nodes], weights)
+        return self.weighted_n_node_samples - most
+
+    def branch_codes(self) -> Array:
+        """In a multiway tree, the category that leads to each node. It is -1 for missing values, and below a cut."""
+        codes, splits = np.full(self.node_count, -1, np.int32), self._category_splits
+        offsets = self.arrays.category_offsets
+        firsts = self.children[splits] + self.missing_go_to_left[splits]
+        codes[np.arange(offsets[-1]) + np.repeat(firsts - offsets[:-1], np.diff(offsets))] = self.arrays.categories
+        return codes
+
+    def listed_categories(self, node: int) -> Array:
+        """The codes that a category split sends the other way than missing values and all other codes.
+
+        In a multiway tree they are those of its branches, after one for missing values if `missing_go_to_left`.
+        """
+        if not np.isnan(self.threshold[node]):
+            raise ValueError(f"node {node} is not a category split")
+        split = np.searchsorted(self._category_splits, node)
+        return self.arrays.categories[slice(*self.arrays.category_offsets[split : split + 2])]
+
+    def compute_node_depths(self) -> Array:
+        """As in scikit-learn, the root's is 1."""
+        depths = np.ones(self.node_count, np.int64)
+        find_depths(self.arrays.children, depths)
+        return depths
+
+    def compute_feature_importances(self, normalize: bool = True) -> Array:
+        """Each column's drop in impurity, summed over its splits and weighted by their share of the rows."""
+        weights = self._weights()
+        impurity, exponent = self._impurity(weights)
+        costs = weights / weights[0] * impurity
+        splits = np.flatnonzero(self.feature != LEAF)
+        drops = costs[splits] - np.add.reduceat(costs, self.children[splits]) if len(splits) else costs[:0]
+        importances = np.bincount(self.feature[splits], np.maximum(drops, 0), self.n_features).astype(np.float64)
+        if not normalize:
+            return np.ldexp(importances, exponent)
+        return importances / importances.sum() if importances.any() else importances
+
+    def moments(self, weights: Array) -> Moments:
+        """Each node's mean and variance, given its weight."""
+        leaves, parents, shares = self.leaves(), self.parents()[1:], weights / weights[0]
+        if shares.min() < LEAST_SHARE:
+            shares = self.sum_below(leaves, np.maximum(shares[leaves], LEAST_SHARE))
+        exponent = int(np.frexp(max(np.abs(self.arrays.leaf_means).max(), self.arrays.leaf_deviations.max()))[1])
+        leaf_means = np.ldexp(self.arrays.leaf_means, -exponent)
+        means = self.sum_below(leaves, shares[leaves] * leaf_means) / shares
+        means[leaves] = leaf_means
+        # A node's squares are its children's, and those of their means around its own: nothing cancels.
+        between = shares[1:] * (means[1:] - means[parents]) ** 2
+        squares = np.bincount(parents, between, self.node_count).astype(np.float64)
+        squares[leaves] = shares[leaves] * np.ldexp(self.arrays.leaf_deviations, -exponent) ** 2
+        sum_up(self.arrays.children, squares)
+        return Moments(means, squares / shares, exponent)
+
+    @_derived
+    def _category_splits(self) -> Array:
+        return np.flatnonzero(np.isnan(self.threshold))
+
+    def sum_below(self, nodes: Array, values: Array) -> Array:
+        """For each node, the sum of the values given at or below it."""
+        sums = np.bincount(nodes, values, self.node_count)
+        sum_up(self.arrays.children, sums)
+        return sums
+
+    def _weights(self) -> Array:
+        return self.sum_below(self.weight_nodes(), self.arrays.leaf_weights)
+
+    def _impurity(self, weights: Array) -> tuple[Array, int]:
+        """Each node's impurity over 2^exponent, and that exponent."""
+        if not self.has_classes:
+            moments = self.moments(weights)
+            return moments.variances, 2 * moments.exponent
+        impurity = np.zeros(self.node_count)
+        for _, nodes, class_weights in self.class_weights():
+            share = class_weights / weights[nodes]
+            impurity[nodes] += share * (1 - share if self.criterion == "gini" else -np.log2(share + (share == 0)))
+        return impurity, 0

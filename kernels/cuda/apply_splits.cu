@@ -1,0 +1,61 @@
+// Partition: moving the entries of split nodes to their children, in the other of two buffers.
+#include "records.cuh"
+#include "arithmetic.cuh"
+#include "columns.cuh"
+
+// A warp takes a chunk of up to 32 x 32 entries. It votes on them, reserves room on both sides with one
+// atomic, and moves them. Chunks land in any order, which no sum can see. The sides fill from the two ends,
+// so a shard, which learns its left rows from the cursors, needs no `outcomes`.
+// cursors: [chunks.count], zeros. children: [2 * chunks.count]. middles: by node, for splits with a direction.
+extern "C" __global__ void partition_chunks(BinnedTable table, Entries entries, const OpenNode* nodes, Chunks chunks,
+                                            const Node* records, const Outcome* outcomes, const u16* categories,
+                                            const i8* monotonic_cst, const f64* middles, u64* cursors, Entries moved,
+                                            OpenNode* children) {
+    int chunk = blockIdx.x * warp_count() + warp_number();
+    if (chunk >= chunks.firsts[chunks.count]) return;
+    int number = count_under(chunks.firsts, chunks.count, chunk + 1) - 1, n = chunks.nodes[number];
+    OpenNode node = nodes[n];
+    Node split = records[n];
+    i64 start = node.start + (i64)(chunk - chunks.firsts[number]) * chunks.rows;
+    i64 middle = node.start + outcomes[n].left_rows;
+    int size = (int)lesser<i64>(chunks.rows, node.stop - start);
+
+    u32 own_votes = 0;  // lane s keeps those of step s
+    int lefts = 0;
+    for (int step = 0; step * WARP < size; step++) {
+        int i = step * WARP + lane_number();
+        bool left = false;
+        if (i < size) {
+            int bin = bin_of(table, entries.rows[start + i], split.feature);
+            if (split.size) left = is_listed(categories + split.start, split.size, bin - 1) != (bool)split.missing_left;
+            else left = bin == MISSING_BIN ? split.missing_left : bin <= split.lower_bin;
+        }
+        u32 votes = __ballot_sync(ALL_LANES, left);
+        if (lane_number() == step) own_votes = votes;
+        lefts += __popc(votes);
+    }
+
+    u64 taken = lane_number() == 0 ? atomicAdd(cursors + number, ((u64)(size - lefts) << 32) | lefts) : 0;
+    taken = __shfl_sync(ALL_LANES, taken, 0);
+    i64 left = node.start + (i64)(taken & LOW_HALF), right = node.stop - (i64)(taken >> 32) - (size - lefts);
+    for (int step = 0; step * WARP < size; step++) {
+        int i = step * WARP + lane_number();
+        u32 votes = __shfl_sync(ALL_LANES, own_votes, step);
+        if (i < size) {
+            i64 to = (votes >> lane_number()) & 1 ? left + lanes_before(votes) : right + lanes_before(~votes);
+            moved.rows[to] = entries.rows[start + i], moved.statistics[to] = entries.statistics[start + i];
+        }
+        left += __popc(votes), right += __popc(~votes);
+    }
+
+    if (start == node.start && lane_number() < 2) {
+        int branch = lane_number();
+        if (branch) node.start = middle;
+        else node.stop = middle;
+        node.path = mix(node.path, branch);
+        int side = split.upper_bin == MISSING_BIN ? 0 : monotonic_cst[split.feature] * (2 * branch - 1);
+        if (side > 0) node.low = middles[n];
+        if (side < 0) node.high = middles[n];
+        children[2 * number + branch] = node;
+    }
+}

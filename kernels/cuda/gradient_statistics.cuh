@@ -1,0 +1,65 @@
+// A booster's row statistics, in the arithmetic of cpu/gradient_statistics.py. A whole block calls each function
+// that takes entries.
+
+struct GradientSums {
+    i64 hessians;
+    i64 gradients;
+    i64 squares;
+};
+
+// This thread's share of the node's sums.
+INLINE GradientSums own_gradients(const Entries& entries, const OpenNode& node) {
+    GradientSums sums = {0, 0, 0};
+    EACH_ENTRY(i, node) {
+        i64 gradient = (i64)entries.statistics[i] >> 32;
+        sums.hessians += weight_of(entries.statistics[i]);
+        sums.gradients += gradient, sums.squares += gradient * gradient;
+    }
+    return sums;
+}
+
+INLINE u64 rounded(const OpenNode& node, f64 gradient, f64 hessian, u32 row) {
+    u64 word = mix(node.path, row);
+    i64 high = (i64)(gradient * own_ldexp(1.0, 32 - node.target_exponent)) + (i64)(word >> 32);
+    i64 low = (i64)(hessian * own_ldexp(1.0, 32 - node.weight_exponent)) + (i64)(word & LOW_HALF);
+    high = greater<i64>(-MOST_GRADIENT, lesser<i64>(high >> 32, MOST_GRADIENT));
+    return ((u64)high << 32) | (u64)greater(low >> 32, 1ll);
+}
+
+// Most nodes show it at once, so it looks at ever longer chunks.
+INLINE bool gradients_span_enough(const SplitParams& params, const Entries& entries, const OpenNode& node) {
+    int gradient = 0, hessian = 0;
+    OpenNode part = node;
+    for (i64 length = blockDim.x; part.start < node.stop; part.start = part.stop, length *= 8) {
+        part.stop = lesser(part.start + length, node.stop);
+        EACH_ENTRY(i, part) {
+            int own = (int)target_of(entries.statistics[i]);
+            gradient = greater(gradient, greater(own, -own));
+            hessian = greater(hessian, (int)weight_of(entries.statistics[i]));
+        }
+        gradient = across_block(gradient, Max()), hessian = across_block(hessian, Max());
+        if (gradient >= 1 << (GRADIENT_BITS >> 1) && hessian >= 1 << (params.hessian_bits >> 1)) return true;
+    }
+    return false;
+}
+
+// Quantise the node anew, unless it has no gradient at all. Returns whether it has.
+INLINE bool requantise_gradients(const Targets& targets, const SplitParams& params, const Entries& entries, OpenNode& node) {
+    const Target* gradients = targets.values + node.output * targets.rows;
+    const Weight* hessians = targets.weights + node.output * targets.rows;
+    f64 gradient = 0.0, hessian = 0.0;
+    EACH_ENTRY(i, node) {
+        gradient = greater(gradient, size_of((f64)gradients[entries.rows[i]]));
+        hessian = greater(hessian, (f64)hessians[entries.rows[i]]);
+    }
+    gradient = across_block(gradient, Max()), hessian = across_block(hessian, Max());
+    if (gradient < LEAST_HESSIAN) return false;
+    node.target_exponent = exponent_above(gradient) - GRADIENT_BITS;
+    node.weight_exponent = exponent_above(hessian) - params.hessian_bits;
+    EACH_ENTRY(i, node) {
+        u32 row = entries.rows[i];
+        entries.statistics[i] = rounded(node, (f64)gradients[row], (f64)hessians[row], row);
+    }
+    __syncthreads();
+    return true;
+}

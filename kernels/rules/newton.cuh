@@ -1,0 +1,97 @@
+// The twin of newton.py.
+
+struct Newton {
+    f64 l1;
+    f64 l2;
+};
+
+struct NewtonStats : NodeStats {
+    f64 l1;
+    f64 l2;
+    f64 gradient;
+    f64 parent;
+    f64 noise;
+    f64 least;
+};
+
+INLINE f64 shrunk(f64 gradient, f64 l1) { return greater(gradient - l1, 0.0) + lesser(gradient + l1, 0.0); }
+
+INLINE NewtonStats gradient_stats(const Newton& rule, const Splitter& splitter, const NodeState& state) {
+    const OpenNode& node = state.node;
+    GradientSums sums;
+    if (state.histogram >= 0) {
+        const u64* totals = splitter.pool.cells + (state.histogram + 1) * splitter.pool.size - TOTAL_WORDS;
+        sums = {(i64)totals[0], (i64)totals[1], (i64)totals[2]};
+    } else {
+        sums = own_gradients(splitter.entries, node);
+        sums = {across_block(sums.hessians, Add()), across_block(sums.gradients, Add()),
+                across_block(sums.squares, Add())};
+    }
+    f64 l1 = lesser(own_ldexp(rule.l1, -node.target_exponent), power_of_two(200));
+    f64 l2 = lesser(own_ldexp(rule.l2, -node.weight_exponent), power_of_two(200));
+    f64 whole = (f64)sums.gradients, rest = shrunk(whole, l1), weight = (f64)sums.hessians + l2;
+    f64 rows = (f64)(node.stop - node.start), parent = rest * rest / weight, step = whole / weight;
+    f64 least = parent * LEAST_GAIN + ROUNDING_GAIN * (1.0 + step * step) * rows / weight;
+    f64 noise = greater((f64)sums.squares - whole * whole / rows, 0.0) / weight;
+    return {{{node.stop - node.start, sums.hessians, 0, sums.gradients}, 1}, l1, l2, whole, parent, noise, least};
+}
+
+template <bool SHARED>
+INLINE NewtonStats node_stats(const Newton& rule, const Splitter& splitter, NodeState& state, bool& worth_splitting) {
+    NewtonStats stats = gradient_stats(rule, splitter, state);
+    worth_splitting = stats.totals.weight >> 1 >= least_weight(splitter.params, state.node);
+    if (!worth_splitting || gradients_span_enough(splitter.params, splitter.entries, state.node)) return stats;
+    state.requantised = true, state.histogram = -1;
+    worth_splitting = requantise_gradients(splitter.targets, splitter.params, splitter.entries, state.node);
+    return gradient_stats(rule, splitter, state);
+}
+
+INLINE f64 split_gain(const Newton&, const SplitParams& params, const NewtonStats& stats, const OpenNode& node,
+                      const Split& split) {
+    int exponent = 2 * node.target_exponent - node.weight_exponent - params.gain_exponent;
+    return split.merit > stats.least ? own_ldexp(split.merit, exponent) : -1.0;
+}
+
+INLINE f64 unsplit_score(const Newton&, const Scratch&, const NewtonStats& stats) { return stats.parent; }
+
+template <class SumTargets, class ClassSum>
+INLINE f64 score_cut(const Newton&, const Scratch&, const NewtonStats& stats, f64 whole, i64, const Sides& hessians,
+                     SumTargets sum_targets, ClassSum) {
+    Sides gradients = sum_targets();
+    f64 left = shrunk(gradients.left, stats.l1), left_weight = hessians.left + stats.l2;
+    f64 right = shrunk(gradients.right, stats.l1), right_weight = hessians.right + stats.l2;
+    f64 both = (left * left * right_weight + right * right * left_weight) / (left_weight * right_weight);
+    return greater(both - whole, 0.0);
+}
+
+INLINE i64 category_key(const Newton&, const Histogram& histogram, const Scratch&, const NewtonStats& stats, int,
+                        int bin) {
+    Totals cell = read_cell(histogram, 0, bin);
+    f64 weight = (f64)stats.totals.weight, prior = PRIOR_ROWS * weight / (f64)stats.totals.rows;
+    f64 excess = (f64)cell.low - stats.gradient / weight * (f64)cell.weight;
+    return sort_key(excess / ((f64)cell.weight + prior));
+}
+
+INLINE f64 subset_merit(const Newton&, const NewtonStats& stats, int count, f64 score) {
+    f64 penalty = lesser(1.0, greater(LEAST_PENALTY, RARE_ROWS * (f64)count / (f64)stats.totals.rows));
+    return score - (f64)(count - 2) * stats.noise * penalty;
+}
+
+INLINE int value_exponent(const Newton&, const OpenNode& node) { return node.target_exponent - node.weight_exponent; }
+
+// A side's Newton step within the bounds. Its score goes to `score`.
+INLINE f64 clipped_step(const NewtonStats& stats, f64 gradient, f64 weight, f64& score) {
+    weight += stats.l2;
+    f64 step = greater(stats.bounds.low, lesser(-shrunk(gradient, stats.l1) / weight, stats.bounds.high));
+    score = -(2.0 * (gradient * step + stats.l1 * size_of(step)) + weight * step * step);
+    return step;
+}
+
+INLINE Sides side_values(const Newton&, const NewtonStats& stats, const Sides& sums, const Sides& weights, f64& score) {
+    f64 left_score, right_score, whole;
+    f64 left = clipped_step(stats, sums.left, weights.left, left_score);
+    f64 right = clipped_step(stats, sums.right, weights.right, right_score);
+    clipped_step(stats, stats.gradient, (f64)stats.totals.weight, whole);
+    score = greater(left_score + right_score - whole, 0.0);
+    return {left, right};
+}
