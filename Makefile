@@ -10,7 +10,7 @@ demo: $(VENV)/.core
 	$(BIN)/arraytree fit examples/flights.parquet
 
 # More workers would each compile the same kernels. ARGS=-n0 runs in one process.
-TEST_OPTIONS := -n 2 --dist worksteal --benchmark-disable
+TEST_OPTIONS := -n 2 --dist worksteal
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(TEST_OPTIONS) -m "not slow" $(ARGS)
@@ -27,7 +27,7 @@ lint: $(VENV)/.dev
 	MYPYPATH=build/mypy $(BIN)/mypy -p arraytree -p arraytree.kernels
 
 # ARGS=--help lists the options. Without -c, pytest would look for its settings beside a user's --table.
-BENCH_OPTIONS := -c pyproject.toml -o pythonpath=bench --benchmark-quiet --benchmark-columns=min,max,rounds -rfEs
+BENCH_OPTIONS := -c pyproject.toml -o pythonpath=bench -rfEs
 
 bench: $(VENV)/.bench
 	$(BIN)/pytest bench $(BENCH_OPTIONS) $(ARGS)

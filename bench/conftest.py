@@ -9,7 +9,6 @@ import options
 import pytest
 import report
 from modes import SUITES
-from replay import Clock, replay
 from results import Journal
 
 from arraytree.machine import thread_count
@@ -45,9 +44,6 @@ def pytest_collection_modifyitems(config, items):
     chosen = config.stash[PLAN].mode.suites
     config.hook.pytest_deselected(items=[item for item in items if suite_of(item) not in chosen])
     items[:] = [item for suite in SUITES if suite in chosen for item in items if suite_of(item) == suite]
-    for item in items:
-        if {"timed", "workload"} & set(item.fixturenames):
-            item.add_marker(pytest.mark.benchmark(timer=Clock.read))
 
 
 @pytest.fixture(scope="session")
@@ -98,7 +94,7 @@ def record_least(record, mode):
 
 
 @pytest.fixture
-def timed(benchmark, record, mode):
+def timed(record, mode):
     """Records the least time of up to `rounds` calls, and what `score` says of the result."""
 
     def timed(work, program, call, score=lambda _: None, rounds=3):
@@ -106,7 +102,6 @@ def timed(benchmark, record, mode):
         result = call()
         seconds = [time.perf_counter() - started]
         seconds += timeit.repeat(call, gc.enable, number=1, repeat=min(rounds - 1, int(3 * mode.seconds / seconds[0])))
-        replay(benchmark, work, seconds)
         record(work, program, min(seconds), "s", score(result))
 
     return timed

@@ -6,7 +6,6 @@ import joblib
 import pytest
 from contest import compete
 from entrant import Entrant
-from replay import replay
 from workloads import File, describe
 
 
@@ -46,7 +45,7 @@ def outcome(request, hand_over, journal, mode, threads):
     return outcome
 
 
-def test_fit(benchmark, outcome, workload, program):
+def test_fit(outcome, workload, program):
     if isinstance(workload.table, File) and not workload.table.path.exists():
         pytest.skip(f"{workload.table.path.stem} has its own terms of use and is not part of the project")
     row = outcome(workload)[program]
@@ -54,5 +53,4 @@ def test_fit(benchmark, outcome, workload, program):
         pytest.skip(f"{program}: {row['skipped']}")
     if "failed" in row:
         pytest.fail(row["failed"], pytrace=False)
-    benchmark.extra_info.update(row)
-    replay(benchmark, workload.name, row["fit_seconds"])
+    assert row["fit_seconds"]

@@ -1,7 +1,5 @@
 """Drawing with matplotlib, which only this module imports."""
 
-import contextlib
-import functools
 from typing import Any
 
 import numpy as np
@@ -23,30 +21,20 @@ LEAST_POINTS = 2  # a tree that would need smaller text to fit its axes loses le
 LINE_HEIGHT, PADDING, LABEL_PADDING = 1.25, 0.5, 0.15  # in units of the font's size
 MOST_INCHES = 200
 MOST_BRANCHES = 12
-MOST_ENDS, MOST_ENDS_ASKED = 24, 256  # without and with a max_depth
+MOST_LEAVES, MOST_LEAVES_ASKED = 24, 256  # without and with a max_depth
 INK = "#444444"
+# The usual fonts of Linux, macOS and Windows for the scripts that matplotlib's own lacks.
+FALLBACK_FONTS = (
+    *("Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Micro Hei", "WenQuanYi Zen Hei", "Droid Sans Fallback"),
+    *("Noto Sans Devanagari", "Noto Sans Thai", "Arial Unicode MS", "PingFang SC", "Hiragino Sans GB"),
+    *("Microsoft YaHei", "SimHei", "Yu Gothic", "Malgun Gothic", "Nirmala UI", "Leelawadee UI"),
+)
 
 
-@functools.cache
-def _letters(path: str) -> frozenset[int]:
-    return frozenset(font_manager.get_font(path).get_charmap())
-
-
-def text_settings(texts: list[str]) -> dict[str, Any]:
-    """For text that is shown as it is, in the usual font and then in any installed ones that have its other letters."""
-    families, manager = list(rcParams["font.family"]), font_manager.fontManager
-    if lacking := set(map(ord, "".join(texts))) - _letters(font_manager.findfont(font_manager.FontProperties())):
-        for path in sorted(set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}):
-            with contextlib.suppress(OSError, RuntimeError, NotImplementedError):  # a font that matplotlib cannot use
-                manager.addfont(path)  # its list dates from its first use
-        upright = [font for font in manager.ttflist if font.style == "normal" and "Last Resort" not in font.name]
-        for font in sorted(
-            upright, key=lambda font: (font.weight != 400, "Sans" not in font.name, " SC" not in font.name, font.name)
-        ):
-            with contextlib.suppress(OSError):  # removed since
-                if lacking and lacking & _letters(font.fname):
-                    families.append(font.name)
-                    lacking -= _letters(font.fname)
+def text_settings() -> dict[str, Any]:
+    """For text that is shown as it is. matplotlib takes each letter from the first of the fonts that has it."""
+    installed = font_manager.get_font_names()
+    families = [*rcParams["font.family"], *(name for name in FALLBACK_FONTS if name in installed)]
     return {"fontfamily": families, "parse_math": False, "usetex": False}
 
 
@@ -93,8 +81,8 @@ def draw_tree(
 ) -> list[Any]:
     """With `resize`, the axes fill their figure, which takes the tree's size. Returns the boxes' annotations."""
     while True:
-        boxes = drawing.boxes(max_depth, MOST_BRANCHES, MOST_ENDS if max_depth is None else MOST_ENDS_ASKED)
-        settings = text_settings([line for box in boxes for line in box.lines + box.branch])
+        boxes = drawing.boxes(max_depth, MOST_BRANCHES, MOST_LEAVES if max_depth is None else MOST_LEAVES_ASKED)
+        settings = text_settings()
         sizes = _sizes([box.lines for box in boxes], PADDING, settings)
         label_sizes = _sizes([box.branch for box in boxes], LABEL_PADDING, settings)
         placed = place(boxes, sizes, label_sizes)
@@ -144,7 +132,7 @@ def draw_bars(names: list[str], values: Any, ax: Any, resize: bool) -> None:
         ax.figure.set_size_inches(5 + 0.08 * max(map(len, names)), 0.8 + 0.28 * len(names))
     bars = ax.barh(range(len(names)), values, color=[part / 255 for part in PALETTE[5]], height=0.7)
     ax.bar_label(bars, fmt="%.3f", padding=3, fontsize="small")
-    ax.set_yticks(range(len(names)), names, **text_settings(names))
+    ax.set_yticks(range(len(names)), names, **text_settings())
     ax.set(xlabel="share of the drop in impurity", ylim=(len(names) - 0.4, -0.6), xlim=(0, 1.12 * max(values) or 1))
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(axis="y", length=0)
