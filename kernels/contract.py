@@ -47,9 +47,9 @@ class Table(Protocol):
         """A float32 or float64 matrix with any strides."""
 
 
-def parts_of(table: Any) -> Iterable[tuple[int, Table]]:
-    """A table that is read in pieces has `parts` and no tiles: each piece, after the number of its first row."""
-    return table.parts() if hasattr(table, "parts") else [(0, table)]
+def batches_of(table: Any) -> Iterable[tuple[int, Table]]:
+    """A table that is read in batches has no tiles of its own: each batch, after the number of its first row."""
+    return table.in_batches() if hasattr(table, "in_batches") else [(0, table)]
 
 
 class Edges(NamedTuple):
@@ -283,7 +283,7 @@ class Digits(NamedTuple):
     baseline: float
     absolute: bool  # take the residuals' sizes
     by_leaf: bool  # a group for each node of the last BinnedTrees, or else one of all rows
-    prefixes: Array  # int64 [groups]: the digits that are settled, in their places
+    prefixes: Array  # int64 [groups]: the digits that are known, in their places
     shift: int  # the next digit's place
     bits: int
     weight_exponent: int  # a row weighs its hessian, in units of this power of two

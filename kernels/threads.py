@@ -69,7 +69,7 @@ class PoolRun(Generic[Item, Result]):
             wait(started, None if isinstance(error, Exception) else _GRACE_SECONDS)
             raise
         finally:
-            # The crew may outlive this call, in a cycle with the function or in a helper. Its arrays must not.
+            # This object may outlive this call, in a cycle with the function or in a helper. Its arrays must not.
             results, self._results = self._results[:-1], [None] * len(self._results)
             del self._function
         return results
@@ -114,8 +114,8 @@ def run(
     """Map in order of `items`, with a PoolRun."""
     if stop is None and (threads == 1 or len(items) <= 1):
         return [function(item) for item in items]
-    crew: PoolRun[Item, Result] = PoolRun(threads, stop)
-    return crew.run(function, items)
+    pool_run: PoolRun[Item, Result] = PoolRun(threads, stop)
+    return pool_run.run(function, items)
 
 
 def new_stop() -> Array:

@@ -1,4 +1,4 @@
-"""`arraytree predict`: write a saved model's prediction for each row of a file, and its chances or reasons."""
+"""`arraytree predict`: write a saved model's prediction for each row of a file, and its probabilities or reasons."""
 
 import warnings
 from collections import Counter

@@ -13,7 +13,7 @@ def connected(address: str | None) -> AbstractContextManager[Any]:
     """A client of that scheduler, or None without one."""
     if address is None:
         return nullcontext()
-    from ..cluster.link import distributed  # or an error that names the extra
+    from ..cluster.connection import distributed  # or an error that names the extra
 
     try:
         return distributed.Client(address, timeout=CONNECT_SECONDS)

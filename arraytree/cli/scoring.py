@@ -30,11 +30,11 @@ def are_independent(groups: RowGroups) -> bool:
     return groups.series is None and groups.originals >= (1 - HARMLESS_COPIES) * groups.rows
 
 
-def _class_scores(truth: Array, classes: Array, chances: Array, weights: Array | None) -> dict[str, float]:
-    right = classes[chances.argmax(axis=1)] == truth
+def _class_scores(truth: Array, classes: Array, probabilities: Array, weights: Array | None) -> dict[str, float]:
+    right = classes[probabilities.argmax(axis=1)] == truth
     scores = {"accuracy": float(np.average(right, weights=weights))}
     if len(classes) == 2 and 0 < (positive := truth == classes[1]).sum() < len(truth):
-        scores["AUC"] = metrics.roc_auc_score(positive, chances[:, 1], sample_weight=weights)
+        scores["AUC"] = metrics.roc_auc_score(positive, probabilities[:, 1], sample_weight=weights)
     return scores
 
 
@@ -66,7 +66,7 @@ def _best_constant(model: TreeModel, trained: Problem) -> tuple[float, str]:
 
 
 def _show_scores(title: str, model: TreeModel, trained: Problem, scored: Problem, predicted: Array) -> None:
-    """`predicted` is class chances or numbers. The baseline knows only the targets of `trained`."""
+    """`predicted` is class probabilities or numbers. The baseline knows only the targets of `trained`."""
     if hasattr(model, "classes_"):
         classes = model.classes_
         prior = np.bincount(np.searchsorted(classes, trained.y), trained.weights, len(classes))

@@ -23,9 +23,9 @@ from ..kernels.threads import slices
 from ..machine import thread_count
 from ..model.tree import Tree
 from ..train.tree_batches import ENTRY_BYTES, Finish, grow_trees
+from .connection import Derived, Sealed, WorkerLostError
 from .grower import ClusterGrower
 from .holder import Machine, describe_worker
-from .link import Derived, Sealed, WorkerLostError
 from .prediction_cache import ClusterPredictionCache
 from .team import Member, Scattered, Team, dismiss
 
@@ -35,41 +35,43 @@ ROW_BYTES = 28  # beside a row's bins: its target, its weight, and its probabili
 CHUNKS_PER_WORKER = 8  # of a forest's trees, so that a faster worker takes more
 
 
-def _bin_piece(edges: Edges, table: Table, _: slice) -> Sealed:
+def _bin_batch(edges: Edges, table: Table, _: slice) -> Sealed:
     return Sealed(CpuBackend(1).bin(table, edges).some(slice(None)))
 
 
-def _map_piece(piece: Sealed, function: Callable[[Array], Any]) -> Sealed:
-    return Sealed(CpuBackend(1).map_bins(piece.content, function))
+def _map_batch(batch: Sealed, function: Callable[[Array], Any]) -> Sealed:
+    return Sealed(CpuBackend(1).map_bins(batch.content, function))
 
 
-def _ranges(piece: Sealed | None) -> Sealed | None:
-    """The piece without its bins."""
-    return piece and Sealed(piece.content._replace(by_row=piece.content.by_row[:0].copy()))
+def _ranges(batch: Sealed | None) -> Sealed | None:
+    """The batch without its bins."""
+    return batch and Sealed(batch.content._replace(by_row=batch.content.by_row[:0].copy()))
 
 
-def _some_rows(piece: Sealed, rows: Array | None) -> Sealed:
-    return Sealed(piece.content.some(slice(None) if rows is None else rows))
+def _some_rows(batch: Sealed, rows: Array | None) -> Sealed:
+    return Sealed(batch.content.some(slice(None) if rows is None else rows))
 
 
 class ClusterBackend:
     def __init__(self, partitions: Any, device: str, n_jobs: int | None, large: bool) -> None:
         self.local = CpuBackend(thread_count(n_jobs))
         self.threads = self.local.threads
-        self.link, self._asking = partitions.link, (device, n_jobs, large)
+        self.connection, self._asking = partitions.connection, (device, n_jobs, large)
         self._meet_workers()
         self.name, self.batch_multiple = "dask: " + ", ".join(sorted({machine.device for machine in self.machines})), 1
         self._scattered: list[Scattered] = []
 
     def _meet_workers(self) -> None:
         """Those that the cluster has now."""
-        link = self.link
+        connection = self.connection
         self.machines: list[Machine] = []
         while not self.machines:
-            asked = {own: link.submit(describe_worker, [], *self._asking, workers=[own]) for own in link.enlist()}
+            asked = {
+                own: connection.submit(describe_worker, [], *self._asking, workers=[own]) for own in connection.enlist()
+            }
             for worker, future in asked.items():
                 with suppress(WorkerLostError):
-                    self.machines.append(link.fetch(future, worker).content)
+                    self.machines.append(connection.fetch(future, worker).content)
                 future.release()
         if other := [machine.address for machine in self.machines if machine.kernels != FINGERPRINT]:
             raise ValueError(
@@ -92,24 +94,26 @@ class ClusterBackend:
     def batch_bytes(self) -> int:
         return sum(machine.batch_bytes for machine in self.machines)
 
-    def _scatter(self, table: BinnedTable, pieces: Derived, sizes: list[int]) -> BinnedTable:
-        """Note that these pieces are a table's bins. Returns what stands for them: a plain record, for the kernels."""
-        self._scattered.append(Scattered(self.link, table, sizes, pieces))
+    def _scatter(self, table: BinnedTable, batches: Derived, sizes: list[int]) -> BinnedTable:
+        """Note that these batches are a table's bins. Returns what stands for them: a plain record, for the kernels."""
+        self._scattered.append(Scattered(self.connection, table, sizes, batches))
         return self._scattered[-1].table
 
-    def _pieces_of(self, table: BinnedTable) -> Scattered:
+    def _batches_of(self, table: BinnedTable) -> Scattered:
         [scattered] = (own for own in self._scattered if own.table is table)
         return scattered
 
     def bin(self, table: Table, edges: Edges) -> BinnedTable:
-        if not (isinstance(table, BatchedTable) and table.pieces.remote):
+        if not (isinstance(table, BatchedTable) and table.batches.remote):
             return self.local.bin(table, edges)
-        partitions: Any = table.pieces
-        pieces = Derived(
-            self.link, lambda: partitions.submit(*table.calls(partial(_bin_piece, edges), lambda rows: rows))
+        partitions: Any = table.batches
+        batches = Derived(
+            self.connection, lambda: partitions.submit(*table.calls(partial(_bin_batch, edges), lambda rows: rows))
         )
         whole, sizes = None, []
-        for sealed in self.link.results(lambda: [self.link.submit(_ranges, [piece]) for piece in pieces.futures()]):
+        for sealed in self.connection.results(
+            lambda: [self.connection.submit(_ranges, [batch]) for batch in batches.futures()]
+        ):
             sizes.append(sealed.content.rows if sealed else 0)
             if own := sealed and sealed.content:
                 whole = whole or own
@@ -118,23 +122,25 @@ class ClusterBackend:
                 )
         if whole is None or sum(sizes) != table.shape[0]:
             raise ValueError("X's partitions changed when Dask computed them again; persist X, and fit again")
-        return self._scatter(whole, pieces, sizes)
+        return self._scatter(whole, batches, sizes)
 
     def take(self, table: BinnedTable, rows: Array) -> BinnedTable:
-        scattered = self._pieces_of(table)
+        scattered = self._batches_of(table)
         places = [place_among(rows, start, stop).rows for start, stop in pairwise(scattered.ends)]
 
         def submit() -> list[Any]:
             pairs = zip(scattered.futures, places, strict=True)
-            return [self.link.submit(_some_rows, [piece], own) for piece, own in pairs]
+            return [self.connection.submit(_some_rows, [batch], own) for batch, own in pairs]
 
-        return self._scatter(table, Derived(self.link, submit), np.diff(np.searchsorted(rows, scattered.ends)).tolist())
+        return self._scatter(
+            table, Derived(self.connection, submit), np.diff(np.searchsorted(rows, scattered.ends)).tolist()
+        )
 
     def map_bins(self, table: BinnedTable, function: Callable[[Array], Result]) -> list[Result]:
         def submit() -> list[Any]:
-            return [self.link.submit(_map_piece, [piece], function) for piece in self._pieces_of(table).futures]
+            return [self.connection.submit(_map_batch, [batch], function) for batch in self._batches_of(table).futures]
 
-        return [result for sealed in self.link.results(submit) for result in sealed.content]
+        return [result for sealed in self.connection.results(submit) for result in sealed.content]
 
     def _room(self, machine: Machine, table: BinnedTable, row_bytes: int) -> float:
         """The rows that a worker can hold: as they came, in the CPU's two layouts, and with this much beside."""
@@ -147,8 +153,8 @@ class ClusterBackend:
         return [m for m in self.machines if table.rows <= self._room(m, table, ROW_BYTES + ENTRY_BYTES * m.threads)]
 
     def _shards(self, table: BinnedTable, row_bytes: int) -> Team:
-        scattered = self._pieces_of(table)
-        scattered.team = scattered.team or Team(self.link, partial(self._deal, scattered, row_bytes))
+        scattered = self._batches_of(table)
+        scattered.team = scattered.team or Team(self.connection, partial(self._deal, scattered, row_bytes))
         return scattered.team
 
     def _deal(self, scattered: Scattered, row_bytes: int, anew: bool) -> list[Member]:
@@ -180,7 +186,7 @@ class ClusterBackend:
 
     def _by_trees(self, job: Job, machines: list[Machine], seeds: Array, finish: Finish) -> Iterator[list[Tree]]:
         """Each of these workers has every row, and grows the next few trees whenever it is idle."""
-        members = [self._pieces_of(job.table).hold(machine, slice(0, job.table.rows)) for machine in machines]
+        members = [self._batches_of(job.table).hold(machine, slice(0, job.table.rows)) for machine in machines]
         idle: SimpleQueue[Member] = SimpleQueue()
         for member in members:
             member.later("take_job", job)
@@ -211,7 +217,7 @@ class ClusterBackend:
                     seeds, losses = seeds[len(trees) :], 0
                     yield trees
             except WorkerLostError as error:
-                self.link.recover(error, losses := losses + 1)
+                self.connection.recover(error, losses := losses + 1)
                 self._meet_workers()
         self._dismiss()  # cross-validation bins each fold anew
 

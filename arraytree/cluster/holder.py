@@ -22,7 +22,7 @@ from ..kernels.jit import FINGERPRINT
 from ..kernels.plan import from_row
 from ..model.tree import Tree
 from ..train.tree_batches import Finish, grow_trees
-from .link import Sealed, WorkerLostError, distributed
+from .connection import Sealed, WorkerLostError, distributed
 from .shard_worker import ShardWorker
 
 
@@ -46,13 +46,13 @@ def describe_worker(device: str, n_jobs: int | None, large: bool) -> Sealed:
 
 
 class Holder:
-    def __init__(self, given: Sealed, *pieces: Sealed) -> None:
-        """`given`: the Machine, the table without its bins, and the rows of the pieces to keep."""
+    def __init__(self, given: Sealed, *batches: Sealed) -> None:
+        """`given`: the Machine, the table without its bins, and the rows of the batches to keep."""
         self.machine, table, rows = given.content
         self.backend, self.trips = choose_backend(self.machine.device, self.machine.threads, None, True), 0
-        by_row = np.concatenate([piece.content.by_row for piece in pieces])
+        by_row = np.concatenate([batch.content.by_row for batch in batches])
         self.table: BinnedTable = table._replace(by_row=by_row, rows=len(by_row) // table.row_stride).some(rows)
-        self.margins: PredictionCache
+        self.cache: PredictionCache
         self.shard: ShardWorker
 
     def run(self, trip: int, calls: Sealed) -> Sealed | Exception:
@@ -85,19 +85,19 @@ class Holder:
 
     def start_shard(self, job: Job, first_row: int, *sampling: Any) -> None:
         if job.boosted:
-            job = job._replace(targets=self.margins.gradients._replace(count_shift=job.targets.count_shift))
+            job = job._replace(targets=self.cache.gradients._replace(count_shift=job.targets.count_shift))
         self.shard = ShardWorker(self.backend, job._replace(table=self.table), first_row, *sampling)
 
-    def start_margins(self, rows: BoostingRows, first_row: int) -> None:
-        for name in ("shard", "margins"):  # so that two fits' rows never coexist
+    def start_cache(self, rows: BoostingRows, first_row: int) -> None:
+        for name in ("shard", "cache"):  # so that two fits' rows never coexist
             vars(self).pop(name, None)
-        self.margins, self.first_row = self.backend.prediction_cache(rows._replace(table=self.table)), first_row
+        self.cache, self.first_row = self.backend.prediction_cache(rows._replace(table=self.table)), first_row
 
     def update_gradients(self, update: GradientUpdate) -> GradientStats:
         sample, scored = (
             own._replace(key=from_row(int(own.key), int(self.first_row))) for own in (update.sample, update.scored)
         )
-        self.stats = self.margins.update_gradients(update._replace(sample=sample, scored=scored))
+        self.stats = self.cache.update_gradients(update._replace(sample=sample, scored=scored))
         return self.stats._replace(sampled=self.stats.sampled.sum(keepdims=True))
 
     def start_round(self, start: Round, outputs: slice) -> None:

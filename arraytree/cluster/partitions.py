@@ -1,4 +1,4 @@
-"""X as pieces in the memory of a cluster's workers. Its targets and weights come to the client."""
+"""X as batches in the memory of a cluster's workers. Its targets and weights come to the client."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,12 +9,12 @@ import numpy as np
 from ..data.inputs import BatchedInput, feature_names
 from ..kernels.arrays import adopt, to_host
 from ..kernels.contract import Array, Result
-from .link import DataLostError, Link, Sealed, linked
+from .connection import Connection, DataLostError, Sealed, connected
 from .objects import with_objects_kept
 
 
-def filled_pieces(futures: list[Any], sizes: list[int]) -> tuple[list[Any], list[int]]:
-    """The pieces that have rows, and the row at which each starts and the last ends."""
+def filled_batches(futures: list[Any], sizes: list[int]) -> tuple[list[Any], list[int]]:
+    """The batches that have rows, and the row at which each starts and the last ends."""
     filled = [future for future, size in zip(futures, sizes, strict=True) if size]
     return filled, np.cumsum([0, *filter(None, sizes)]).tolist()
 
@@ -22,21 +22,26 @@ def filled_pieces(futures: list[Any], sizes: list[int]) -> tuple[list[Any], list
 class Partitions(BatchedInput):
     remote = True
 
-    def __init__(self, link: Link, futures: list[Any], sizes: list[int], names: list[str] | None, columns: int) -> None:
-        self.link, self.names, self.columns = link, names, columns
+    def __init__(
+        self, connection: Connection, futures: list[Any], sizes: list[int], names: list[str] | None, columns: int
+    ) -> None:
+        self.connection, self.names, self.columns = connection, names, columns
         self.hold(futures, sizes)
 
     def hold(self, futures: list[Any], sizes: list[int]) -> None:
         self.shape = sum(sizes), self.columns
-        self.futures, self.ends = filled_pieces(futures, sizes)
+        self.futures, self.ends = filled_batches(futures, sizes)
 
     def submit(self, function: Callable[[Any, Any], Any], details: Callable[[int, int], Any]) -> list[Any]:
         """As `map`, but the results stay on the workers."""
-        sent = self.link.share(function)
-        return [self.link.submit(sent, [piece], details(*self.ends[n : n + 2])) for n, piece in enumerate(self.futures)]
+        sent = self.connection.share(function)
+        return [
+            self.connection.submit(sent, [batch], details(*self.ends[n : n + 2]))
+            for n, batch in enumerate(self.futures)
+        ]
 
     def map(self, function: Callable[[Any, Any], Result], details: Callable[[int, int], Any]) -> Iterator[Result]:
-        return self.link.results(lambda: self.submit(function, details))
+        return self.connection.results(lambda: self.submit(function, details))
 
 
 class _Head(NamedTuple):
@@ -97,15 +102,17 @@ def from_dask(X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Partitions, 
     names = feature_names(list(X.columns), y, sample_weight) if hasattr(X, "columns") else None
     head, parts = delayed(_head, pure=False), _parts(X)
     tasks = {
-        "pieces": [delayed(_features, pure=False)(part, names if named else None) for part in parts],
+        "batches": [delayed(_features, pure=False)(part, names if named else None) for part in parts],
         "X": [head(part, list(named.values())) for part in parts],
     } | {role: [head(part, [None]) for part in _parts(v)] for role, v in given.items() if hasattr(v, "__dask_graph__")}
-    with linked() as link:
+    with connected() as connection:
         # In one call, so that what they share is computed once.
-        computed = iter([*map(link.own, link.client.compute([task for own in tasks.values() for task in own]))])
+        computed = iter(
+            [*map(connection.own, connection.client.compute([task for own in tasks.values() for task in own]))]
+        )
         futures = {role: [next(computed) for _ in own] for role, own in tasks.items()}
-        pieces = futures.pop("pieces")
-        heads = {role: [sealed.content for sealed in link.results(own.copy)] for role, own in futures.items()}
+        batches = futures.pop("batches")
+        heads = {role: [sealed.content for sealed in connection.results(own.copy)] for role, own in futures.items()}
         del futures
         ours = heads.pop("X")
         given |= {role: _whole(ours, place) for place, role in enumerate(named)}
@@ -114,26 +121,26 @@ def from_dask(X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Partitions, 
             given[role] = _whole(own, 0)
         sizes, columns = [head.rows for head in ours], len(names) if names else X.shape[1]
         del heads, ours, computed
-        yield Partitions(link, pieces, sizes, names, columns), given["y"], given["sample_weight"]
+        yield Partitions(connection, batches, sizes, names, columns), given["y"], given["sample_weight"]
 
 
 @contextmanager
 def spread(stream: Any) -> Iterator[Partitions]:
-    """A Stream's pieces, which this process reads and deals out to the current client's workers."""
-    with linked() as link:
-        partitions = Partitions(link, [], [], stream.names, len(stream.names))
+    """A Stream's batches, which this process reads and deals out to the current client's workers."""
+    with connected() as connection:
+        partitions = Partitions(connection, [], [], stream.names, len(stream.names))
 
         def send() -> None:
             futures: list[Any] = []
-            sizes, workers, partitions.futures = [], link.enlist(), []
-            for piece in stream:
-                futures.append(link.send(piece, workers[len(futures) % len(workers)]))
-                sizes.append(len(piece))
+            sizes, workers, partitions.futures = [], connection.enlist(), []
+            for batch in stream:
+                futures.append(connection.send(batch, workers[len(futures) % len(workers)]))
+                sizes.append(len(batch))
             partitions.hold(futures, sizes)
 
-        link.send_again = send
+        connection.send_again = send
         try:
             send()
         except DataLostError as error:
-            link.recover(error, 1)
+            connection.recover(error, 1)
         yield partitions

@@ -15,18 +15,18 @@ class ClusterPredictionCache:
             margins = None if given.margins is None else given.margins[rows]
             return given._replace(targets=given.targets[rows], weights=given.weights[rows], margins=margins), rows.start
 
-        team.later_by_rows("start_margins", share)
+        team.later_by_rows("start_cache", share)
 
     def update_gradients(self, update: GradientUpdate) -> GradientStats:
         largest, losses, sums, sampled = zip(*self.team.now("update_gradients", update), strict=True)
         return GradientStats(np.max(largest, axis=0), max(losses), np.sum(sums, axis=0), np.concatenate(sampled))
 
     def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
-        self.team.later("margins.find_leaves", trees, exponents)
+        self.team.later("cache.find_leaves", trees, exponents)
         return np.sum(self.team.trip(), axis=0) if len(exponents) else np.empty((0, LEAF_WORDS), np.int64)
 
     def count_digits(self, digits: Digits) -> Array:
-        return np.sum(self.team.now("margins.count_digits", digits), axis=0)
+        return np.sum(self.team.now("cache.count_digits", digits), axis=0)
 
     def fetch(self) -> Array:
-        return np.concatenate(self.team.now("margins.fetch"))
+        return np.concatenate(self.team.now("cache.fetch"))

@@ -8,14 +8,14 @@ from contextlib import suppress
 from typing import Any
 
 from ..kernels.contract import BinnedTable
+from .connection import PATIENCE_SECONDS, Connection, Derived, Sealed, WorkerLostError
 from .holder import Holder, Machine
-from .link import PATIENCE_SECONDS, Derived, Link, Sealed, WorkerLostError
-from .partitions import filled_pieces
+from .partitions import filled_batches
 
 CLOSING_SECONDS = 0.2
 # These calls make earlier ones needless for a replay: each, those whose names start with one of its prefixes.
-_SUPERSEDES = {"start_margins": ("",), "start_round": ("start_round", "shard."), "shard.draw": ("shard.",)}
-_ONLY_READING = ("margins.count_digits", "margins.fetch")
+_SUPERSEDES = {"start_cache": ("",), "start_round": ("start_round", "shard."), "shard.draw": ("shard.",)}
+_ONLY_READING = ("cache.count_digits", "cache.fetch")
 
 Call = tuple[str, Callable[[slice], tuple[Any, ...]]]  # a Holder's method, and its arguments for some rows
 
@@ -23,8 +23,8 @@ Call = tuple[str, Callable[[slice], tuple[Any, ...]]]  # a Holder's method, and 
 class Member:
     """One Holder, as the client sees it."""
 
-    def __init__(self, link: Link, machine: Machine, rows: slice, future: Any) -> None:
-        self.link, self.machine, self.rows, self.future = link, machine, rows, future
+    def __init__(self, connection: Connection, machine: Machine, rows: slice, future: Any) -> None:
+        self.connection, self.machine, self.rows, self.future = connection, machine, rows, future
         self.waiting: list[tuple[str, tuple[Any, ...]]] = []
         self.trips, self.actor = 0, None
 
@@ -36,7 +36,7 @@ class Member:
         return WorkerLostError(f"the Dask worker {self.machine.address} lost its share of the fit")
 
     def start_trip(self) -> Any:
-        actor = self.actor = self.actor or self.link.fetch(self.future, self.machine.address)
+        actor = self.actor = self.actor or self.connection.fetch(self.future, self.machine.address)
         calls, self.waiting, self.trips = self.waiting, [], self.trips + 1
         with suppress(RuntimeError):  # Dask's word for a lost actor
             if self.future.status == "finished":
@@ -50,7 +50,7 @@ class Member:
                 reply = trip.result(PATIENCE_SECONDS)
                 break
             except TimeoutError:  # Dask would wait for ever for a lost actor
-                self.link.check_worker(self.machine.address)
+                self.connection.check_worker(self.machine.address)
                 if self.future.status != "finished":
                     raise self._lost() from None
             except (OSError, CancelledError, KeyError) as error:  # the last, from a worker that has dropped the actor
@@ -77,9 +77,9 @@ class Team:
     made again. Results are sums of integers, so the new runs do not show.
     """
 
-    def __init__(self, link: Link, hire: Callable[[bool], list[Member]]) -> None:
+    def __init__(self, connection: Connection, hire: Callable[[bool], list[Member]]) -> None:
         """`hire` is told whether the workers may have changed."""
-        self.link, self.hire, self.hired = link, hire, False
+        self.connection, self.hire, self.hired = connection, hire, False
         self.members: list[Member] = []
         self.made: list[Call] = []
 
@@ -105,7 +105,7 @@ class Team:
                 trips = [member.start_trip() for member in self.members]
                 return [member.end_trip(trip) for member, trip in zip(self.members, trips, strict=True)]
             except WorkerLostError as error:
-                self.link.recover(error, losses := losses + 1)
+                self.connection.recover(error, losses := losses + 1)
 
     def _replace_members(self) -> None:
         dismiss(self.members)
@@ -126,23 +126,28 @@ def dismiss(members: list[Member]) -> None:
 
 
 class Scattered:
-    """The bins of a table, in pieces on the workers, and the team that holds them once one is hired."""
+    """The bins of a table, in batches on the workers, and the team that holds them once one is hired."""
 
-    def __init__(self, link: Link, table: BinnedTable, sizes: list[int], pieces: Derived) -> None:
-        """`table` has no bins, and stands for these on the client. The pieces are BinnedTables, by row alone."""
-        self.link, self.table, self.sizes, self.pieces = link, table._replace(rows=sum(sizes)), sizes, pieces
-        self.ends = filled_pieces(sizes, sizes)[1]
+    def __init__(self, connection: Connection, table: BinnedTable, sizes: list[int], batches: Derived) -> None:
+        """`table` has no bins, and stands for these on the client. The batches are BinnedTables, by row alone."""
+        self.connection, self.table, self.sizes, self.batches = (
+            connection,
+            table._replace(rows=sum(sizes)),
+            sizes,
+            batches,
+        )
+        self.ends = filled_batches(sizes, sizes)[1]
         self.team: Team | None = None
 
     @property
     def futures(self) -> list[Any]:
-        """Of the pieces that have rows."""
-        return filled_pieces(self.pieces.futures(), self.sizes)[0]
+        """Of the batches that have rows."""
+        return filled_batches(self.batches.futures(), self.sizes)[0]
 
     def hold(self, machine: Machine, rows: slice) -> Member:
-        """Dask brings the worker the pieces that have these rows."""
+        """Dask brings the worker the batches that have these rows."""
         first, last = bisect_right(self.ends, rows.start) - 1, bisect_left(self.ends, rows.stop)
         own = Sealed((machine, self.table, slice(rows.start - self.ends[first], rows.stop - self.ends[first])))
         options = {"actor": True, "workers": [machine.address], "pure": False}
-        future = self.link.start(Holder, own, *self.futures[first:last], **options)
-        return Member(self.link, machine, rows, future)
+        future = self.connection.start(Holder, own, *self.futures[first:last], **options)
+        return Member(self.connection, machine, rows, future)

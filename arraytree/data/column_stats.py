@@ -1,4 +1,4 @@
-"""What was found in a table's columns, whole or piece by piece, and the schema that follows."""
+"""What was found in a table's columns, whole or batch by batch, and the schema that follows."""
 
 import warnings
 from dataclasses import replace
@@ -51,7 +51,7 @@ def _longer_order(one: list[Any] | None, other: list[Any] | None, label: str) ->
         return None
     shorter, longer = sorted((one, other), key=len)
     if [value for value in longer if value in shorter] != shorter:
-        raise ValueError(f"{label} orders its categories differently in two pieces of X; give all one ordered dtype")
+        raise ValueError(f"{label} orders its categories differently in two batches of X; give all one ordered dtype")
     return longer
 
 
@@ -59,9 +59,9 @@ def _both(one: ColumnStats, other: ColumnStats, label: str) -> ColumnStats:
     if one.blank or other.blank:
         return max(one, other, key=lambda stats: (not stats.blank, stats.kind != NUMBER))
     if one.kind != other.kind:
-        raise ValueError(f"{label} is a {one.kind} in one piece of X and a {other.kind} in another; give it one type")
+        raise ValueError(f"{label} is a {one.kind} in one batch of X and a {other.kind} in another; give it one type")
     if one.zoned != other.zoned:
-        raise ValueError(f"{label} has a time zone in one piece of X and none in another; give it one type")
+        raise ValueError(f"{label} has a time zone in one batch of X and none in another; give it one type")
     return one._replace(
         tally=one.tally and other.tally and one.tally.plus(other.tally, label),
         filled=one.filled + other.filled,
@@ -83,7 +83,7 @@ def _most_frequent(number: int, stats: ColumnStats, again: Rereading) -> list[An
     """Of a column with more categories than bins. A value that occurs once says nothing of any other row."""
     assert stats.tally is not None
     tally, least = stats.tally.ascending(), 1
-    if not tally.exact and len(tally.values):  # which of the rarer values it has depends on the pieces
+    if not tally.exact and len(tally.values):  # which of the rarer values it has depends on the batches
         tally = tally._replace(counts=np.sum(list(again.visit(partial(_count, number, tally.values))), axis=0))
         least = max(1, stats.filled // categories.MOST_TALLIED)
     kept = np.argsort(-tally.counts, kind="stable")[:MAX_BINS]

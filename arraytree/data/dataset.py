@@ -65,7 +65,7 @@ class Dataset(NamedTuple):
     targets: Array  # numbers, or the numbers of the classes
     weights: Array | None  # with class weights multiplied in
     total_weight: float
-    kept: Array | None  # on the host: the number of each row in X, if any was dropped
+    row_numbers: Array | None  # on the host: the number of each row in X, if any was dropped
     given_rows: int
     config: DataConfig
 
@@ -92,7 +92,7 @@ class Dataset(NamedTuple):
             targets=take_from(self.targets, own, threads),
             weights=weights,
             total_weight=float(len(rows)) if weights is None else total_of(weights, threads),
-            kept=None,
+            row_numbers=None,
             given_rows=len(rows),
         )
 

@@ -1,4 +1,4 @@
-"""ColumnStats the rows that are copies of each other, which a held-out set must not part from the training rows.
+"""Finding the rows that are copies of each other, which a held-out set must not part from the training rows.
 
 Rows can also be equal by nature, as in a table of three flags. New rows will then equal training rows too, so such
 rows are not copies, and are held out one by one.

@@ -27,15 +27,15 @@ Order = Sequence[int | None]  # for each of a model's columns: its number in X, 
 
 
 class BatchedInput:
-    """An X that is never whole in memory. Each piece is a frame or an array of some of its rows."""
+    """An X that is never whole in memory. Each batch is a frame or an array of some of its rows."""
 
     names: list[str] | None
     shape: tuple[int, int]
-    remote: bool  # the pieces lie on other machines
+    remote: bool  # the batches lie on other machines
     first_reading: Any = None  # the Reader of a pass that was made already
 
     def map(self, function: Callable[[Any, Any], Result], details: Callable[[int, int], Any]) -> Iterator[Result]:
-        """function(piece, details(its first row, its end)) where each piece lies, in order. None is empty."""
+        """function(batch, details(its first row, its end)) where each batch lies, in order. None is empty."""
         raise NotImplementedError
 
 
@@ -302,7 +302,7 @@ def fit_table(
 
 
 def read_batch(source: Source, recipe: Recipe, rows: Array | None) -> tuple[list["ColumnStats"], Heading, Table]:
-    """A piece's findings, its heading, and its table, in which categories have no codes yet."""
+    """A batch's findings, its heading, and its table, in which categories have no codes yet."""
     from .column_stats import ColumnStats
 
     plan = _Plan.of(source, recipe)

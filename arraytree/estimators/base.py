@@ -27,7 +27,7 @@ from ..model.tree import Tree
 from ..train.config import ReportGroups
 from .allowed import Rules, check_parameters, read_criterion
 from .limits import check_classes, check_shape
-from .sources import as_stream, is_dask, opened, piecewise
+from .sources import as_stream, batchwise, is_dask, opened
 
 # These say how a model is computed, not what it is. Without them, every machine writes the same file.
 _NOT_SAVED = ("device", "n_jobs", "verbose")
@@ -205,7 +205,7 @@ class TreeModel(BaseEstimator):
         if is_dask(X) or as_stream(X):
             with opened(X, y, sample_weight, self.n_jobs) as (X, y, sample_weight):
                 if isinstance(X, BatchedInput):
-                    predicted = X.map(lambda piece, _: self.predict(piece), lambda *_: None)
+                    predicted = X.map(lambda batch, _: self.predict(batch), lambda *_: None)
                     return y, np.concatenate(list(predicted)), sample_weight
             X = np.asarray(X)
         return to_host(adopt(y)), to_host(self.predict(X)), to_host(adopt(sample_weight))
@@ -249,17 +249,17 @@ class Classifier(ClassifierMixin, TreeModel):
     _classification = True
     _criteria: ClassVar = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
 
-    @piecewise
+    @batchwise
     def predict_proba(self, X: Any, check_input: bool = True) -> Array:
         """[rows, classes]: the class fractions of each row's leaf, averaged over the trees."""
         return self._predict(X, mean_of_trees)
 
-    @piecewise
+    @batchwise
     def predict_log_proba(self, X: Any) -> Array:
         with np.errstate(divide="ignore"):
             return self._predict(X, lambda *arguments: np.log(mean_of_trees(*arguments)))
 
-    @piecewise
+    @batchwise
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The most probable class of each row; the first on a tie."""
         return self._labels_of(self._predict(X, most_probable))
@@ -283,7 +283,7 @@ class Regressor(RegressorMixin, TreeModel):
     _criteria: ClassVar = {"squared_error": "squared_error", "friedman_mse": "squared_error"}
     class_weight = None
 
-    @piecewise
+    @batchwise
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The mean target of each row's leaf, averaged over the trees."""
         return self._predict(X, mean_of_trees)[:, 0]

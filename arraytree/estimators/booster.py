@@ -26,7 +26,7 @@ from .allowed import check_choice
 from .base import Classifier, Regressor
 from .limits import check_tree_count
 from .members import HasMembers
-from .sources import opened, piecewise
+from .sources import batchwise, opened
 from .tree import DecisionTreeRegressor, SingleTree
 
 USUAL_ROUNDS = 100  # a guess at what n_estimators="auto" will choose
@@ -205,7 +205,7 @@ class Boosting(HasMembers):
     def _linked(self, raw: Array) -> Array:
         return apply_link(self._model.link, raw)
 
-    @piecewise
+    @batchwise
     def apply(self, X: Any) -> Array:
         """The node of each row's leaf in each tree: [rows, rounds] or, for classes, [rows, rounds, trees a round]."""
         leaves = self._predict(X, leaf_indices)
@@ -221,21 +221,21 @@ class BoostingClassifier(Boosting, Classifier):
     def _numbers(self, raw: Array) -> Array:
         return (raw[:, 0] > 0).astype(np.intp) if self.n_classes_ == 2 else raw.argmax(axis=1)
 
-    @piecewise
+    @batchwise
     def decision_function(self, X: Any) -> Array:
         """The log odds of the second of two classes, or [rows, classes] margins for more."""
         return self._from_raw(X, self._decisions)
 
-    @piecewise
+    @batchwise
     def predict_proba(self, X: Any) -> Array:  # type: ignore[override]
         """[rows, classes]."""
         return self._from_raw(X, self._linked)
 
-    @piecewise
+    @batchwise
     def predict_log_proba(self, X: Any) -> Array:
         return self._from_raw(X, lambda raw: np.log(self._linked(raw)))
 
-    @piecewise
+    @batchwise
     def predict(self, X: Any) -> Array:  # type: ignore[override]
         """The most probable class of each row; the first on a tie."""
         return self._labels_of(self._from_raw(X, self._numbers))
@@ -253,7 +253,7 @@ class BoostingClassifier(Boosting, Classifier):
 class BoostingRegressor(Boosting, Regressor):
     _classification, _losses = False, REGRESSION_LOSSES
 
-    @piecewise
+    @batchwise
     def predict(self, X: Any) -> Array:  # type: ignore[override]
         return self._from_raw(X, self._linked)
 

@@ -21,7 +21,7 @@ from .base import Classifier, Regressor
 from .limits import check_tree_count
 from .members import HasMembers
 from .pruning import Prunable
-from .sources import piecewise
+from .sources import batchwise
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
 
 MANY_TREES = 1_000_000  # the memory of a smaller forest is judged better by its first trees
@@ -74,7 +74,7 @@ class Forest(HasMembers, Prunable):
             if members:  # as in scikit-learn, they stay the same objects
                 self.estimators_[:kept] = members
             self.__dict__.update(
-                scores, _drawn_from=(dataset.rows, sampling.draws, to_host(sampling.weights), dataset.kept)
+                scores, _drawn_from=(dataset.rows, sampling.draws, to_host(sampling.weights), dataset.row_numbers)
             )
 
         return self._fit_on(X, y, sample_weight, self._data_config(self._class_weight(), previous), train)
@@ -151,7 +151,7 @@ class Forest(HasMembers, Prunable):
             return [rows.copy() for _ in self.estimators_]
         return [rows.repeat(backend.draw_counts(sampling, np.array([e.random_state]))[0]) for e in self.estimators_]
 
-    @piecewise
+    @batchwise
     def apply(self, X: Any) -> Array:
         """[rows, trees]: the node of the leaf that each row reaches in each tree."""
         return self._predict(X, leaf_indices)

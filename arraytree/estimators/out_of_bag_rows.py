@@ -1,4 +1,4 @@
-"""ColumnStats the rows that each tree of a forest left out, and proving that they are the right ones.
+"""Finding the rows that each tree of a forest left out, and proving that they are the right ones.
 
 A bootstrap is a function of the tree's seed and the rows' weights, so it can be drawn again, for a loaded model too.
 The drawn rows must then fill each leaf as it was filled at fit. That fails for other rows, another order, other
@@ -59,7 +59,7 @@ def read_again(model: Forest, backend: Device, X: Any, y: Any, sample_weight: An
     )
 
 
-def _has_targets(tree: Tree, reached: Array, targets: Array, weights: Array, directions: Array | None) -> bool:
+def _has_targets(tree: Tree, reached: Array, targets: Array, weights: Array, monotonic_cst: Array | None) -> bool:
     """Whether the drawn rows, which reach these nodes, give each leaf its mean: of numbers, or of classes' numbers."""
     leaves, stored = tree.leaves(), tree.arrays.leaf_means
     if tree.has_classes:
@@ -67,7 +67,7 @@ def _has_targets(tree: Tree, reached: Array, targets: Array, weights: Array, dir
         stored = np.bincount(nodes, own * tree.arrays.leaf_classes)[leaves] / np.bincount(nodes, own)[leaves]
     halves, shares = targets / 2, weights / weights.sum()  # so that no sum or difference overflows
     means = tree.sum_below(reached, shares * halves) / tree.sum_below(reached, shares)
-    found = means[leaves] if directions is None else clipped(tree.arrays, directions, means)
+    found = means[leaves] if monotonic_cst is None else clipped(tree.arrays, monotonic_cst, means)
     slack = SPREAD_ERROR * np.ptp(halves) + SIZE_ERROR * np.abs(halves).max()
     return bool(np.abs(found - stored / 2).max() <= slack)
 
@@ -75,11 +75,11 @@ def _has_targets(tree: Tree, reached: Array, targets: Array, weights: Array, dir
 def find_bags(model: Forest, backend: Device, dataset: Dataset, sampling: Sampling) -> Iterator[list[Bag]]:
     """A few trees at a time."""
     trees, seeds = model._trees(), np.array(model._ensemble().seeds, np.int64)
-    directions = read_monotonic_cst(model.monotonic_cst, dataset.schema, dataset.classes)
+    monotonic_cst = read_monotonic_cst(model.monotonic_cst, dataset.schema, dataset.classes)
     slots = trees[0].max_n_classes
     # Once pruning has merged leaves that monotonic_cst moved, their means no longer follow from the targets.
-    blurred = directions is not None and (model.ccp_alpha > 0 or model.ccp_risk == "error")
-    doubt = "" if directions is None else ", or was merged by pruned_on after monotonic_cst moved its leaves"
+    blurred = monotonic_cst is not None and (model.ccp_alpha > 0 or model.ccp_risk == "error")
+    doubt = "" if monotonic_cst is None else ", or was merged by pruned_on after monotonic_cst moved its leaves"
 
     def check(item: tuple[int, Array, Array]) -> Bag:
         number, counts, reached = item
@@ -89,7 +89,7 @@ def find_bags(model: Forest, backend: Device, dataset: Dataset, sampling: Sampli
             raise ValueError(f"tree {number} of the forest was grown on other rows or weights than these; {ADVICE}")
         if sampling.balanced:
             weights *= class_factors("balanced", model.classes_, targets, weights)
-        if not (blurred or _has_targets(tree, reached, targets, weights, directions)):
+        if not (blurred or _has_targets(tree, reached, targets, weights, monotonic_cst)):
             raise ValueError(f"tree {number} of the forest was grown on other targets than these{doubt}; {ADVICE}")
         return Bag(number, pack_forest([tree.arrays], slots, None, backend), np.flatnonzero(counts == 0))
 

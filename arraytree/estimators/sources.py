@@ -59,8 +59,8 @@ def opened(
         yield X, y, sample_weight
 
 
-def piecewise(method: Method) -> Method:
-    """For a method that gives a result for each row of X: lazily for Dask, and piece by piece for a stream."""
+def batchwise(method: Method) -> Method:
+    """For a method that gives a result for each row of X: lazily for Dask, and batch by batch for a stream."""
 
     @functools.wraps(method)
     def call(model: BaseEstimator, X: Any, *arguments: Any, **named: Any) -> Any:
@@ -72,7 +72,7 @@ def piecewise(method: Method) -> Method:
                 return lazily(model, method.__name__, X)
             if stream := as_stream(X):
                 model._require_fitted()
-                if not (results := [method(model, piece) for piece in stream.only(model._schema.names)]):
+                if not (results := [method(model, batch) for batch in stream.only(model._schema.names)]):
                     raise ValueError("X has 0 samples: its files have no rows")
                 return np.concatenate(results)
         return method(model, X, *arguments, **named)

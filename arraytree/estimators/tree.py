@@ -21,7 +21,7 @@ from ..train.split_rules import feature_count
 from .allowed import check_parameters
 from .base import Classifier, Regressor, TreeModel
 from .pruning import Prunable
-from .sources import piecewise
+from .sources import batchwise
 
 EXACT_ROWS = 10_000  # max_bins="auto" gives a single tree on this many rows a bin for each value
 
@@ -89,7 +89,7 @@ class SingleTree(Prunable):
         if (self.tree_.n_features, self.tree_.max_n_classes) != (self.n_features_in_, getattr(self, "n_classes_", 1)):
             raise ValueError("tree_ was replaced by a tree for other columns or classes")
 
-    @piecewise
+    @batchwise
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """The node of the leaf that each row reaches, or of the multiway split that has no branch for it."""
         return self._predict(X, leaf_indices)[:, 0]

@@ -93,7 +93,7 @@ def _share(trees: list[Tree], rates: Array, outputs: Array, slot_count: int) -> 
     if not has_classes:  # a constant changes no Shapley value, and a large one would round them
         values -= np.bincount(grove.trees, parts)[grove.trees]
 
-    mirrored = has_classes and slot_count == 2  # the chances add up to 1, so the second class says all
+    mirrored = has_classes and slot_count == 2  # the probabilities add up to 1, so the second class says all
     order = order[((paths.depths[grove.ends] > 0) & (slots >= mirrored))[order]]
     if not len(order):
         return TreeGroup(base, [])

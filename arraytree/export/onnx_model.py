@@ -33,8 +33,8 @@ def _predict_class(graph: Graph, scores: str, exported: Exported, labels: list[A
     classes = np.array(labels, object if isinstance(labels[0], str) else None)
     winners = graph.apply("ArgMax", ranked, axis=1, keepdims=0)
     graph.output("label", graph.apply("Gather", graph.constant(classes), winners), classes.dtype)
-    chances = scores if exported.link == Link.IDENTITY else graph.apply("Softmax", scores, axis=1)
-    graph.output("probabilities", chances, np.float64, len(labels))
+    probabilities = scores if exported.link == Link.IDENTITY else graph.apply("Softmax", scores, axis=1)
+    graph.output("probabilities", probabilities, np.float64, len(labels))
 
 
 def to_onnx(model: HoldsEnsemble, *, assume_known: bool = False) -> Any:

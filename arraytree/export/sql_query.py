@@ -150,8 +150,10 @@ def to_sql(
     steps.add([], copies | columns)
     sums = _add_trees(steps, exported, kept, list(columns), dialect != DUCKDB and exported.nodes > PLAIN_NODES)
     if exported.labels:
-        label, chances = _classify(steps, exported, kept, sums, [literal(own, dialect) for own in exported.labels])
-        results = [label, *chances]
+        label, probabilities = _classify(
+            steps, exported, kept, sums, [literal(own, dialect) for own in exported.labels]
+        )
+        results = [label, *probabilities]
     else:
         results = [_number(sums[0], exported.link)]
     return steps.finish(dict(zip(map(identifier, keep + outputs), kept + results, strict=True)))

@@ -1,4 +1,4 @@
-"""ColumnStats where a table's rows end in one tree, on the host."""
+"""Finding where a table's rows end in one tree, on the host."""
 
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from .router import lay_out, make_router
 from .tree import Tree
 
 
-class Ends(NamedTuple):
+class LeafIndices(NamedTuple):
     """Where a table's rows end in one tree, in the order of rows. Only C4.5 has shares under 1."""
 
     rows: Array
@@ -20,13 +20,13 @@ class Ends(NamedTuple):
     shares: Array
 
 
-def find_leaf_indices(tree: Tree, table: Table, threads: int) -> Ends:
-    def find(backend: Any, piece: Table, rows: slice) -> Ends:
-        piece = readable_by(backend, piece)
+def find_leaf_indices(tree: Tree, table: Table, threads: int) -> LeafIndices:
+    def find(backend: Any, batch: Table, rows: slice) -> LeafIndices:
+        batch = readable_by(backend, batch)
         if tree.fractional:
-            numbers, nodes, shares = backend.find_leaf_indices(make_router(tree), piece)
-            return Ends(numbers + rows.start, nodes, shares)
-        nodes = backend.apply(lay_out([tree], backend), piece)[:, 0]
-        return Ends(np.arange(rows.start, rows.stop), nodes, np.ones(len(nodes)))
+            numbers, nodes, shares = backend.find_leaf_indices(make_router(tree), batch)
+            return LeafIndices(numbers + rows.start, nodes, shares)
+        nodes = backend.apply(lay_out([tree], backend), batch)[:, 0]
+        return LeafIndices(np.arange(rows.start, rows.stop), nodes, np.ones(len(nodes)))
 
-    return Ends(*map(np.concatenate, zip(*over_batches(CpuBackend(threads), table, find), strict=True)))
+    return LeafIndices(*map(np.concatenate, zip(*over_batches(CpuBackend(threads), table, find), strict=True)))

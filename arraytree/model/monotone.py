@@ -13,18 +13,20 @@ from .tree import Tree
 NEARBY_TOTALS = 64
 
 
-def clipped(tree: TreeArrays, directions: Array, values: Array) -> Array:
+def clipped(tree: TreeArrays, monotonic_cst: Array, values: Array) -> Array:
     """The value of each leaf, given those of all nodes."""
-    by_node = np.where((tree.feature != LEAF) & (tree.threshold < np.inf), directions[np.maximum(tree.feature, 0)], 0)
+    by_node = np.where(
+        (tree.feature != LEAF) & (tree.threshold < np.inf), monotonic_cst[np.maximum(tree.feature, 0)], 0
+    )
     values = values.copy()
     find_bounds(tree.children, by_node, values, np.full(len(values), -np.inf), np.full(len(values), np.inf))
     return values[tree.feature == LEAF]
 
 
-def clip_leaves(tree: Tree, directions: Array) -> Tree:
+def clip_leaves(tree: Tree, monotonic_cst: Array) -> Tree:
     """With two classes, the constraints are on the share of the second."""
     values, old = tree.value[:, 0, -1], tree.arrays
-    new = clipped(old, directions, values)
+    new = clipped(old, monotonic_cst, values)
     if (new == values[tree.leaves()]).all():
         return tree
     if not tree.has_classes:

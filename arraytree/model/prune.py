@@ -8,7 +8,7 @@ from ..kernels.contract import LEAF, Array
 from ..kernels.host.assemble import TreeArrays
 from ..kernels.host.links import find_weak_links, group_links
 from ..kernels.host.walk import find_owners
-from .leaf_indices import Ends
+from .leaf_indices import LeafIndices
 from .tree import Tree
 
 ROUNDING = 1e-12  # of a node's cost: a split that saves less saves nothing
@@ -109,7 +109,7 @@ def pruning_path(tree: Tree, risk: str, together: bool) -> Path:
     return Path(*(array[last] for array in path)) if together else path
 
 
-def _held_out_savings(tree: Tree, ends: Ends, truth: Array, weights: Array) -> Array:
+def _held_out_savings(tree: Tree, ends: LeafIndices, truth: Array, weights: Array) -> Array:
     """[2, nodes]: the weighted loss of these rows that each split saves, and the same for the squares of their losses.
 
     A row's loss is 1 for a wrong class, or its squared error. The root alone saves nothing, so a last column
@@ -132,7 +132,7 @@ def _held_out_savings(tree: Tree, ends: Ends, truth: Array, weights: Array) -> A
     return savings
 
 
-def losses_by_alpha(tree: Tree, risk: str, alphas: Array, ends: Ends, truth: Array, weights: Array) -> Array:
+def losses_by_alpha(tree: Tree, risk: str, alphas: Array, ends: LeafIndices, truth: Array, weights: Array) -> Array:
     """[2, alphas]: these rows' weighted losses, and squares of losses, in the tree as each alpha would prune it."""
     _, gains, leaves = _links(tree, risk)
     heads, savings = np.arange(tree.node_count), _held_out_savings(tree, ends, truth, weights)
@@ -143,7 +143,7 @@ def losses_by_alpha(tree: Tree, risk: str, alphas: Array, ends: Ends, truth: Arr
     return savings[:, -1:] - np.cumsum(saved[:, :0:-1], axis=1)[:, ::-1]
 
 
-def prune_by_errors(tree: Tree, ends: Ends, truth: Array, weights: Array) -> Tree:
+def prune_by_errors(tree: Tree, ends: LeafIndices, truth: Array, weights: Array) -> Tree:
     """Reduced-error pruning: the smallest subtree of least loss on these rows."""
     savings = _held_out_savings(tree, ends, truth, weights)[0]
     # Rounding must not keep a split that saves nothing. It grows with the node's weight and a row's usual loss.

@@ -60,7 +60,7 @@ def _require(condition: object, problem: str) -> None:
 
 
 class _Reader:
-    """Hands out each array of the file piece by piece."""
+    """Hands out each array of the file batch by batch."""
 
     def __init__(self, tensors: dict[str, Array]) -> None:
         for name in _WHOLE + _REAL:

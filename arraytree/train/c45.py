@@ -121,8 +121,8 @@ def finish_c45(tree: Tree, job: Job, pruning: Pessimism | None) -> Tree:
 def count_rows(tree: Tree, backend: Device, table: Table) -> Tree:
     """The tree with each of the table's rows counted once, in the leaf that `apply` gives it."""
 
-    def count(backend: Device, piece: Table, _: slice) -> Array:
-        return np.bincount(to_host(backend.apply(lay_out([tree], backend), piece))[:, 0], minlength=tree.node_count)
+    def count(backend: Device, batch: Table, _: slice) -> Array:
+        return np.bincount(to_host(backend.apply(lay_out([tree], backend), batch))[:, 0], minlength=tree.node_count)
 
     rows = np.sum(list(over_batches(backend, table, count)), axis=0)[tree.leaves()]
     return tree.with_arrays(tree.arrays._replace(leaf_rows=rows.astype(np.int32)))

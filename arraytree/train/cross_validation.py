@@ -40,7 +40,7 @@ def _given_folds(dataset: Dataset, cv: Any) -> Folds:
         yield from cv.split(np.empty((rows, 0)), values)
     else:  # these count the rows of weight zero too
         numbers = np.full(dataset.given_rows, -1)
-        numbers[slice(None) if dataset.kept is None else dataset.kept] = np.arange(rows)
+        numbers[slice(None) if dataset.row_numbers is None else dataset.row_numbers] = np.arange(rows)
         for parts in cv:
             grown, held = (numbers[part][numbers[part] >= 0] for part in parts)
             yield grown, held

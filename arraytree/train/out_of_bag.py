@@ -26,7 +26,7 @@ TREES_AT_ONCE = 16  # bounds the bootstrap counts in memory; fixed, since it is 
 def _predict(backend: Device, trees: list[Tree], seeds: Array, dataset: Dataset, sampling: Sampling) -> Array:
     """[rows, slots], NaN for a row that every tree drew."""
     slots = trees[0].max_n_classes
-    what = f"the out-of-bag chances of {sampling.rows:,} rows and {slots:,} classes"
+    what = f"the out-of-bag probabilities of {sampling.rows:,} rows and {slots:,} classes"
     require_memory(3 * 8 * sampling.rows * slots, what, "pass oob_score=False")
     span = None if trees[0].has_classes else Span.of(trees)
     rates, groups = span and [span.factor] * TREES_AT_ONCE, slices(len(trees), TREES_AT_ONCE)
@@ -72,9 +72,9 @@ def score_out_of_bag(
         scorer = r_squared if dataset.classes is None else accuracy_score
     score = float(scorer(truth, predicted)) if scored.any() else np.nan
 
-    if dataset.kept is not None:
+    if dataset.row_numbers is not None:
         everyone = np.full((dataset.given_rows, predictions.shape[1]), np.nan)
-        everyone[dataset.kept], predictions = predictions, everyone
+        everyone[dataset.row_numbers], predictions = predictions, everyone
     if dataset.classes is None:
         return {"oob_score_": score, "oob_prediction_": predictions[:, 0]}
     return {"oob_score_": score, "oob_decision_function_": predictions}

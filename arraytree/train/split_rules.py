@@ -28,25 +28,25 @@ def read_monotonic_cst(constraints: Any, schema: Schema, classes: Array | None) 
         if unknown := [name for name in constraints if name not in (schema.names or ())]:
             raise ValueError(f"monotonic_cst names {unknown[0]!r}, but X has no column of that name")
         constraints = [constraints.get(name, 0) for name in schema.names or schema.kinds]
-    directions = np.asarray(constraints, object)
-    if directions.shape != (len(schema.kinds),):
+    signs = np.asarray(constraints, object)
+    if signs.shape != (len(schema.kinds),):
         raise ValueError(
-            f"monotonic_cst has shape {directions.shape} but the input data X has {len(schema.kinds)} features."
+            f"monotonic_cst has shape {signs.shape} but the input data X has {len(schema.kinds)} features."
         )
-    if wrong := [value for value in directions.tolist() if value not in (-1, 0, 1)]:
+    if wrong := [value for value in signs.tolist() if value not in (-1, 0, 1)]:
         raise ValueError(f"monotonic_cst must hold only -1, 0 or 1; it has {wrong[0]!r}")
-    if not directions.any():
+    if not signs.any():
         return None
     if classes is not None and len(classes) > 2:
         raise ValueError(
             "monotonic_cst is not supported with multiclass classification: it constrains one probability of two"
         )
-    if unordered := [column for column in schema.categories if directions[column] and column not in schema.ordinal]:
+    if unordered := [column for column in schema.categories if signs[column] and column not in schema.ordinal]:
         raise ValueError(
             f"monotonic_cst cannot constrain {schema.describe(unordered[0])}: categories have no order; "
             "make it an ordered categorical"
         )
-    return directions.astype(np.int8)
+    return signs.astype(np.int8)
 
 
 def feature_count(max_features: Any, columns: int) -> int:

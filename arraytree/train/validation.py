@@ -64,7 +64,7 @@ def _as_given(X: Any, dataset: Dataset, rows: Array) -> Any:
     """These rows of the dataset, as the user gave them. A table in batches gives a stand-in."""
     if isinstance(dataset.table, BatchedTable):
         return dataset.table.take(rows)
-    rows, X = rows if dataset.kept is None else dataset.kept[rows], adopt(X)
+    rows, X = rows if dataset.row_numbers is None else dataset.row_numbers[rows], adopt(X)
     return X[rows] if on_device(X) else _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows)
 
 

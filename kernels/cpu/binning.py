@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import threads
-from ..contract import MISSING_BIN, Array, BinnedTable, Edges, Table, parts_of
+from ..contract import MISSING_BIN, Array, BinnedTable, Edges, Table, batches_of
 from ..intrinsics import choose, count_ones, pointers
 from ..jit import inline, kernel
 from ..lanes import LANES, lanes_under
@@ -159,17 +159,17 @@ def bin_table(source: Table, edges: Edges, thread_count: int) -> BinnedTable:
         lambda: table._replace(lowest=np.full(offsets[-1], np.inf), highest=np.full(offsets[-1], -np.inf))
     )
 
-    def bin_part(piece: Table, first_row: int, part: tuple[slice, slice]) -> None:
-        tile = piece.tile(*part)
+    def bin_part(batch: Table, first_row: int, part: tuple[slice, slice]) -> None:
+        tile = batch.tile(*part)
         with shares.borrow() as share:
             bin_tile(describe(tile), first_row + part[0].start, part[1].start, ladders, share)
 
-    for first_row, piece in parts_of(source):
-        tile_rows, tile_columns = piece.tile_shape
+    for first_row, batch in batches_of(source):
+        tile_rows, tile_columns = batch.tile_shape
         parts = [
-            (r, c) for c in threads.slices(columns, tile_columns) for r in threads.slices(piece.shape[0], tile_rows)
+            (r, c) for c in threads.slices(columns, tile_columns) for r in threads.slices(batch.shape[0], tile_rows)
         ]
-        threads.run(partial(bin_part, piece, first_row), parts, thread_count)
+        threads.run(partial(bin_part, batch, first_row), parts, thread_count)
     # Adding 0.0 makes -0.0 into 0.0: which of them a bin met first depends on the threads.
     return table._replace(
         lowest=np.min([share.lowest for share in shares.made], axis=0) + 0.0,

@@ -1,4 +1,4 @@
-"""ColumnStats rows' leaves in small trees from their bins, with no branch that depends on a row.
+"""Finding rows' leaves in small trees from their bins, with no branch that depends on a row.
 
 A tree of up to 256 leaves is swept: all rows start with label 0, and each split in turn gives a new label to those of
 its own rows that lie in a range of bins. Vectors do that for many rows at once, which beats following each row's own

@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 
 from ..arrays import to_host
-from ..contract import Array, BinnedTable, Edges, Table, parts_of
+from ..contract import Array, BinnedTable, Edges, Table, batches_of
 from ..plan import bin_layout
 from ..threads import slices
 from . import memory
@@ -43,9 +43,9 @@ def bin_table(source: Table, edges: Edges) -> BinnedTable:
     by_row, cuts = cupy.empty(rows * row_stride, dtype), _edges(edges)
     ranges = upload(_flip(np.repeat([[np.inf], [-np.inf]], offsets[-1], axis=1).view(np.int64)))
     kernels = module("binning", Variant(bin=type_name(by_row.dtype)))
-    for first_row, piece in parts_of(source):
-        for group, part in product(slices(columns, piece.tile_shape[1]), slices(piece.shape[0], piece.tile_shape[0])):
-            tile = describe(piece.tile(part, group))
+    for first_row, batch in batches_of(source):
+        for group, part in product(slices(columns, batch.tile_shape[1]), slices(batch.shape[0], batch.tile_shape[0])):
+            tile = describe(batch.tile(part, group))
             place, blocks = (first_row + part.start, group.start), blocks_for(tile["rows"] * tile["columns"])
             kernels.launch("bin_tile", blocks, tile, *place, cuts, by_row, row_stride, ranges[0], ranges[1])
     lowest, highest = _flip(to_host(ranges)).view(np.float64)

@@ -87,7 +87,7 @@ class ShapScratch(NamedTuple):
     tested: Array  # int64: the rows that are kept or lost
     kept: Array  # int64
     terms: Array  # float64 [TERMS a level]
-    chances: Array  # float64 [LEVEL a level]: P
+    probabilities: Array  # float64 [LEVEL a level]: P
     sums: Array  # float64 [LEVEL a level]: of v P
 
 
@@ -207,7 +207,7 @@ def chance_at(scratch: ShapScratch, level: int, at: int, point: int, tested: int
     """P for LANES rows, from that of the level above."""
     terms, own = scratch.terms, level * TERMS + point
     factor = where(kept, spread(terms[own + KEPT]), where(tested, spread(terms[own + LOST]), spread(share)))
-    return load_lanes(scratch.chances, at - LEVEL) * factor
+    return load_lanes(scratch.probabilities, at - LEVEL) * factor
 
 
 @inline
@@ -216,7 +216,7 @@ def go_down(scratch: ShapScratch, level: int, rows: int, points: int, share: flo
     for row in range(0, rows, LANES):
         tested, kept = scratch.tested[level] >> row, scratch.kept[level] >> row
         for point in range(points):
-            store_lanes(scratch.chances, at, chance_at(scratch, level, at, point, tested, kept, share))
+            store_lanes(scratch.probabilities, at, chance_at(scratch, level, at, point, tested, kept, share))
             store_lanes(scratch.sums, at, spread(0.0))
             at += LANES
 

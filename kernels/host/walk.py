@@ -64,7 +64,7 @@ def find_owners(children: Array, cut: Array, owners: Array) -> None:
 
 
 @kernel
-def find_bounds(children: Array, directions: Array, values: Array, lows: Array, highs: Array) -> None:
+def find_bounds(children: Array, monotonic_cst: Array, values: Array, lows: Array, highs: Array) -> None:
     """Clip each node's value to bounds that part the two children of a split in its direction, if it has one.
 
     All are by node. lows and highs come in as infinities.
@@ -74,9 +74,9 @@ def find_bounds(children: Array, directions: Array, values: Array, lows: Array, 
         for child in range(left, children[node + 1]):
             lows[child], highs[child] = lows[node], highs[node]
             values[child] = max(lows[node], min(values[child], highs[node]))
-        if directions[node]:
+        if monotonic_cst[node]:
             middle = max(lows[node], min(values[left] / 2 + values[right] / 2, highs[node]))
-            lower, upper = (left, right) if directions[node] > 0 else (right, left)
+            lower, upper = (left, right) if monotonic_cst[node] > 0 else (right, left)
             highs[lower], lows[upper] = middle, middle
             values[lower], values[upper] = min(values[lower], middle), max(values[upper], middle)
 

@@ -50,6 +50,6 @@ def test_a_scheduler_that_does_not_answer_gets_one_line(run, monkeypatch):
 
 def test_a_missing_extra_is_named(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    monkeypatch.delitem(sys.modules, "arraytree.cluster.link", raising=False)
+    monkeypatch.delitem(sys.modules, "arraytree.cluster.connection", raising=False)
     status, _, err = run("fit", "t.csv", "--scheduler", "unused")
     assert (status, err.count("\n"), "arraytree[dask]" in err) == (1, 1, True)

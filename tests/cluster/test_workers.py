@@ -194,7 +194,7 @@ def test_rows_that_this_process_dealt_out_are_sent_again(kill_at, monkeypatch):
     expected, made = model_bytes(model.fit(table, y)), kill_at(team.Member, "start_trip", 30)
     with partitions.spread(stream.Stream(lambda _: table.to_batches(100), table.column_names)) as spread:
         assert model_bytes(clone(model).fit(spread, y)) == expected
-        assert (spread.link.sendings > 0, len(made) > 30) == (True, True)
+        assert (spread.connection.sendings > 0, len(made) > 30) == (True, True)
 
 
 def test_data_that_is_gone_is_named(own_client, kill_at):

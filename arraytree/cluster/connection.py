@@ -52,7 +52,7 @@ def _stay() -> None:
         time.sleep(PATIENCE_SECONDS)
 
 
-class Link:
+class Connection:
     def __init__(self) -> None:
         try:
             self.client = distributed.get_client()
@@ -174,27 +174,27 @@ class Link:
 class Derived:
     """Futures that follow from X's, and are made again if X has been sent again."""
 
-    def __init__(self, link: Link, make: Callable[[], list[Any]]) -> None:
-        self.link, self.make, self.made_after = link, make, -1
+    def __init__(self, connection: Connection, make: Callable[[], list[Any]]) -> None:
+        self.connection, self.make, self.made_after = connection, make, -1
         self._futures: list[Any] = []
 
     def futures(self) -> list[Any]:
-        if self.made_after != self.link.sendings:
-            self._futures, self.made_after = self.make(), self.link.sendings
+        if self.made_after != self.connection.sendings:
+            self._futures, self.made_after = self.make(), self.connection.sendings
         return self._futures
 
 
 @contextmanager
-def linked() -> Iterator[Link]:
-    link = Link()
-    client, direct = link.client, link.client.direct_to_workers
+def connected() -> Iterator[Connection]:
+    connection = Connection()
+    client, direct = connection.client, connection.client.direct_to_workers
     try:
         # Unless it is told otherwise, Dask passes an actor's replies through the scheduler.
-        workers = link.enlist()
+        workers = connection.enlist()
         if direct is None and all(any(host in address for host in _LOCAL) for address in workers):
             client.direct_to_workers = True
-        yield link
+        yield connection
     finally:
         client.direct_to_workers = direct
-        for future in list(link._futures):
+        for future in list(connection._futures):
             future.release()
