@@ -12,6 +12,6 @@ def say(*things: Any) -> None:
 
 def make_table(*headings: str) -> Table:
     table = Table(box=None, header_style="bold", padding=(0, 0, 0, 2))
-    for place, heading in enumerate(headings):
-        table.add_column(heading, justify="left" if place == 0 or heading in ("kind", "") else "right", overflow="fold")
+    for index, heading in enumerate(headings):
+        table.add_column(heading, justify="left" if index == 0 or heading in ("kind", "") else "right", overflow="fold")
     return table

@@ -21,11 +21,10 @@ def devices(
     if problem:
         say(f"cuda    unusable: {problem}")
     for name, card in cards.items():
-        say(
-            f"{name}  unusable: {card.description}: {card.problem}"
-            if card.problem
-            else f"{name}  usable: {card.description}"
-        )
+        if card.problem:
+            say(f"{name}  unusable: {card.description}: {card.problem}")
+        else:
+            say(f"{name}  usable: {card.description}")
     if not check:
         return
     if not (usable := [name for name, card in cards.items() if not card.problem]):

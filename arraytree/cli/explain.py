@@ -13,14 +13,14 @@ from ..data.columns import kind_of
 from ..data.schema import CATEGORY, DATE, DURATION, TIME
 from ..explain.scores import split_scores
 from ..explain.wording import MISSING, category, moment, number, plain
-from ..io.batch import Batch, Origin
+from ..io.batch import Batch, RowOrigin
 from ..io.cells import read_as
 from ..io.files import Files
 from . import options
 from .console import make_table, say
-from .problem import Task, read_problem
+from .labelled_data import Task, read_labelled_data
 
-MOST_CANDIDATES = 20  # listed for a column; of more, the best
+MAX_CANDIDATES = 20  # splits listed for a column; if it has more, the best are listed
 _COMPARISONS = {
     "<=": pc.less_equal,
     ">=": pc.greater_equal,
@@ -31,42 +31,44 @@ _COMPARISONS = {
 }
 
 
-def _meeting(condition: str, X: Any, files: Files) -> Any:
-    """Which rows meet a --where. A name may hold a sign too, so each is tried until a column's name precedes it."""
-    signs = list(re.finditer("|".join(_COMPARISONS), condition))
-    if not signs:
+def _rows_where(condition: str, X: Any, files: Files) -> Any:
+    """A mask of the rows that meet a --where. Names may contain operators, so it takes one that follows a name."""
+    operators = list(re.finditer("|".join(_COMPARISONS), condition))
+    if not operators:
         raise ValueError(f"--where takes COLUMN=VALUE, or <, <=, >, >= or != for =, and not {condition!r}")
-    sign = next((found for found in signs if condition[: found.start()].strip() in X.column_names), signs[0])
-    name, text = files.find(condition[: sign.start()].strip(), "named by --where"), condition[sign.end() :].strip()
+    after_name = (match for match in operators if condition[: match.start()].strip() in X.column_names)
+    operator = next(after_name, operators[0])
+    name = files.find(condition[: operator.start()].strip(), "named by --where")
+    text = condition[operator.end() :].strip()
     if name not in X.column_names:
         raise ValueError(f"--where names {name!r}, which is the target or is ignored")
     column = X[name]
-    if not text and sign[0] in ("=", "!="):
-        return pc.xor(pc.is_null(column, nan_is_null=True), sign[0] == "!=")
+    if not text and operator[0] in ("=", "!="):
+        return pc.xor(pc.is_null(column, nan_is_null=True), operator[0] == "!=")
     kind = kind_of(column, f"column {name!r}")
     try:
         if kind == CATEGORY:
             column, value = column.cast(pa.large_string()), text
         else:
-            cell = Batch(pa.table({name: [text]}), (Origin(0, files.path, 0),), files.dialect, False)
+            cell = Batch(pa.table({name: [text]}), (RowOrigin(0, files.path, 0),), files.dialect, False)
             value = read_as(cell, name, kind)[0]
             value = value.cast(column.type) if pa.types.is_float32(column.type) else value
-        return _COMPARISONS[sign[0]](column, value)
+        return _COMPARISONS[operator[0]](column, value)
     except (ValueError, pa.ArrowException):
         raise ValueError(f"--where {condition!r}: {text!r} is no value for the {kind} column {name!r}") from None
 
 
-def _show_candidates(name: str, own: Any, loss: str, heading: str, kind: str) -> None:
-    lone = f"{loss}_one_vs_rest" in own
-    candidates = own[f"{loss}_one_vs_rest" if lone else f"{loss}_by_cut"]
+def _show_candidates(name: str, feature: Any, loss: str, heading: str, kind: str) -> None:
+    one_vs_rest = f"{loss}_one_vs_rest" in feature
+    candidates = feature[f"{loss}_one_vs_rest" if one_vs_rest else f"{loss}_by_cut"]
     if not candidates:
         return
-    shown = set(sorted(candidates, key=candidates.get)[:MOST_CANDIDATES])
-    table = make_table("value against the rest" if lone else "cut", heading)
+    shown = set(sorted(candidates, key=candidates.get)[:MAX_CANDIDATES])
+    table = make_table("value against the rest" if one_vs_rest else "cut", heading)
     for key, score in candidates.items():
         if key in shown:
-            label = (MISSING if key is None else category(key)) if lone else _cut(key, kind)
-            table.add_row(label, _figure(score))
+            label = (MISSING if key is None else category(key)) if one_vs_rest else _cut(key, kind)
+            table.add_row(label, _format_score(score))
     say(f"\n{plain(name)}" + f" (the best {len(shown)} of {len(candidates):,})" * (len(shown) < len(candidates)))
     say(table)
 
@@ -77,20 +79,20 @@ def _cut(threshold: float, kind: str) -> str:
     return moment(threshold, kind) if kind in (DATE, TIME, DURATION) else number(threshold, None)
 
 
-def _figure(value: float) -> str:
+def _format_score(value: float) -> str:
     return f"{value:.3f}" if 1e-3 <= abs(value) < 1e12 or abs(value) < 1e-12 else f"{value:.3g}"
 
 
 def _show_classes(scores: Any, base: str) -> None:
     say("Classes: " + ", ".join(f"{plain(label)} {count:,}" for label, count in scores.classes.items()))
     unit = {"2": "bits", "e": "nats"}.get(base, f"(base {base})")
-    say(f"Entropy: {_figure(scores.entropy)} {unit}\nGini: {_figure(scores.gini)}\n")
+    say(f"Entropy: {_format_score(scores.entropy)} {unit}\nGini: {_format_score(scores.gini)}\n")
     table = make_table("column", "conditional entropy", "gain", "split information", "gain ratio", "multiway Gini")
-    for name, own in scores.features.items():
+    for name, feature in scores.features.items():
         keys = ("conditional_entropy", "information_gain", "split_information", "gain_ratio", "gini_multiway")
-        table.add_row(plain(name), *(_figure(own[key]) for key in keys))
+        table.add_row(plain(name), *(_format_score(feature[key]) for key in keys))
     say(table)
-    if any(own.get("cut") is not None for own in scores.features.values()):
+    if any(feature.get("cut") is not None for feature in scores.features.values()):
         say("  A column of numbers counts as two branches, cut where its gain is highest.")
     say("")
     for key in ("information_gain", "gain_ratio"):
@@ -105,7 +107,7 @@ def explain(
         list[str] | None,
         typer.Option(help="Only the rows of a branch: COLUMN=VALUE, or with <, <=, >, >=, !=. May be repeated."),
     ] = None,
-    base: Annotated[str, typer.Option(help="Of the logarithms: 2, e or another number.")] = "2",
+    base: Annotated[str, typer.Option(help="The base of the logarithms: 2, e or another number.")] = "2",
     task: options.TaskFlag = Task.AUTO,
     ignore: options.Ignore = None,
     categorical: options.Categorical = None,
@@ -119,33 +121,35 @@ def explain(
     """Show how well each column of FILE would split the target."""
     if not re.fullmatch(r"e|\d+\.?\d*", base):
         raise ValueError(f"--base must be e or a number above 1, not {base!r}")
-    data = Files(file, options.dialect(encoding, delimiter, decimal, missing, date_format, skip_rows))
-    problem, roles = read_problem(data, target, None, ignore, categorical, task)
-    problem = problem.loaded()
+    files = Files(file, options.dialect(encoding, delimiter, decimal, missing, date_format, skip_rows))
+    data, roles = read_labelled_data(files, target, None, ignore, categorical, task)
+    data = data.loaded()
     for condition in where or []:
-        rows = np.flatnonzero(pc.fill_null(_meeting(condition, problem.X, data), False).to_numpy())
+        rows = np.flatnonzero(pc.fill_null(_rows_where(condition, data.X, files), False).to_numpy())
         if not len(rows):
             raise ValueError(f"no row of {file} is left by --where {condition!r}")
-        problem = problem.take(rows)
+        data = data.take(rows)
     scores = split_scores(
-        *problem[:2],
+        data.X,
+        data.y,
         math.e if base == "e" else float(base),
-        task=Task.CLASSIFICATION if roles.classes else Task.REGRESSION,
-        categorical_features=roles.codes or None,
+        task=Task.CLASSIFICATION if roles.classification else Task.REGRESSION,
+        categorical_features=roles.categorical or None,
     )
 
     say(f"Target {roles.target!r}, {scores.rows:,} rows" + (f" where {plain(' and '.join(where))}" if where else ""))
-    loss, heading = ("gini", "Gini") if roles.classes else ("sse", "squared error")
-    if roles.classes:
+    loss, heading = ("gini", "Gini") if roles.classification else ("sse", "squared error")
+    if roles.classification:
         _show_classes(scores, base)
     else:
-        say(f"Mean: {_figure(scores.mean)}\nSquared error: {_figure(scores.sse)}")
-    table = make_table("best binary split", heading, *[f"multiway {heading}"] * (not roles.classes))
-    for own in scores.features.values():
-        if own.best_split:
-            multiway = [_figure(own.sse_multiway) if "sse_multiway" in own else ""] * (not roles.classes)
-            table.add_row(own.best_split, _figure(own[f"best_{loss}"]), *multiway)
+        say(f"Mean: {_format_score(scores.mean)}\nSquared error: {_format_score(scores.sse)}")
+    table = make_table("best binary split", heading, *[f"multiway {heading}"] * (not roles.classification))
+    for feature in scores.features.values():
+        if feature.best_split:
+            error = _format_score(feature.sse_multiway) if "sse_multiway" in feature else ""
+            multiway = [] if roles.classification else [error]
+            table.add_row(feature.best_split, _format_score(feature[f"best_{loss}"]), *multiway)
     say("")
     say(table if table.row_count else "No column varies, so none can split these rows.")
-    for name, own in scores.features.items():
-        _show_candidates(name, own, loss, heading, kind_of(problem.X[name], name))
+    for name, feature in scores.features.items():
+        _show_candidates(name, feature, loss, heading, kind_of(data.X[name], name))

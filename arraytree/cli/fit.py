@@ -15,19 +15,19 @@ from ..kernels.objectives import REGRESSION_LOSSES, choose_objective
 from ..train.holdout import RowGroups
 from . import options
 from .console import say
-from .models import Model, make_estimator
-from .problem import HeldOut, Task, formats_by_column, read_problem
+from .labelled_data import HeldOutFiles, Task, formats_by_column, read_labelled_data
+from .models import ModelKind, make_estimator
 from .report import show_cross_validation, show_importances
 from .scheduler import connected, fit_on
 from .scoring import are_independent, score_held_out, score_on, score_out_of_bag
-from .summary import Summary
+from .summary import ColumnSummary
 
 
 def _parameter(text: str, *names: str) -> Any:
     return typer.Option(*names, help=text, rich_help_panel="Model parameters", show_default=False)
 
 
-def _leaves(estimator: TreeModel) -> int:
+def _count_leaves(estimator: TreeModel) -> int:
     return sum(tree.n_leaves for tree in estimator._trees())
 
 
@@ -36,7 +36,7 @@ def fit(
     file: options.File,
     target: options.Target = None,
     model: Annotated[
-        Model | None,
+        ModelKind | None,
         typer.Option(
             help="What to train.", show_default="forest; with a flag to prune, tree; with --validation, boosting"
         ),
@@ -57,46 +57,46 @@ def fit(
         _parameter(f"For boosting, in regression: {', '.join(REGRESSION_LOSSES)}."),
     ] = None,
     alpha: Annotated[float | None, _parameter("The quantile of the losses huber and quantile: 0.9.")] = None,
-    learning_rate: Annotated[float | None, _parameter("For boosting: the share of each step taken.")] = None,
-    subsample: Annotated[float | None, _parameter("For boosting: a round's share of the rows.")] = None,
-    colsample_bytree: Annotated[float | None, _parameter("For boosting: a tree's share of the columns.")] = None,
-    min_child_weight: Annotated[float | None, _parameter("For boosting: a leaf's least sum of hessians.")] = None,
-    l1_regularization: Annotated[float | None, _parameter("For boosting: taken from a leaf's gradients.")] = None,
-    l2_regularization: Annotated[float | None, _parameter("For boosting: added to a leaf's hessians.")] = None,
+    learning_rate: Annotated[float | None, _parameter("For boosting: the factor that shrinks each tree.")] = None,
+    subsample: Annotated[float | None, _parameter("For boosting: the fraction of rows in each round.")] = None,
+    colsample_bytree: Annotated[float | None, _parameter("For boosting: the fraction of columns per tree.")] = None,
+    min_child_weight: Annotated[float | None, _parameter("For boosting: a leaf's minimum sum of hessians.")] = None,
+    l1_regularization: Annotated[float | None, _parameter("For boosting: the L1 penalty on leaf values.")] = None,
+    l2_regularization: Annotated[float | None, _parameter("For boosting: the L2 penalty on leaf values.")] = None,
     n_iter_no_change: Annotated[
-        int | None, _parameter("With --validation: the rounds to wait for a better one.")
+        int | None, _parameter("With --validation: stop after this many rounds without improvement.")
     ] = None,
     criterion: Annotated[str | None, _parameter("gini, entropy or squared_error; for id3, gain or gain_ratio.")] = None,
     splitter: Annotated[str | None, _parameter("For a tree: best or random.")] = None,
-    max_depth: Annotated[str | None, _parameter("No limit by default, but in boosting.")] = None,
+    max_depth: Annotated[str | None, _parameter("The maximum depth. By default only boosting has one.")] = None,
     max_leaf_nodes: Annotated[str | None, _parameter("Grow best first, to this many leaves.")] = None,
-    min_samples_split: Annotated[str | None, _parameter("Rows, or a share of them: 2.")] = None,
-    min_samples_leaf: Annotated[str | None, _parameter("Rows, or a share of them.")] = None,
-    min_weight_fraction_leaf: Annotated[float | None, _parameter("A leaf's least share of the weight.")] = None,
-    min_impurity_decrease: Annotated[float | None, _parameter("A split's least gain.")] = None,
-    min_impurity_split: Annotated[float | None, _parameter("A purer node is a leaf.")] = None,
-    min_loss_decrease: Annotated[float | None, _parameter("A split's least drop in weight * impurity.")] = None,
-    min_gain: Annotated[float | None, _parameter("For id3: a split's least gain in bits, or ratio.")] = None,
+    min_samples_split: Annotated[str | None, _parameter("Rows needed to split a node, or a fraction: 2.")] = None,
+    min_samples_leaf: Annotated[str | None, _parameter("The minimum rows in a leaf, or a fraction.")] = None,
+    min_weight_fraction_leaf: Annotated[float | None, _parameter("A leaf's minimum fraction of the weight.")] = None,
+    min_impurity_decrease: Annotated[float | None, _parameter("A split's minimum decrease in impurity.")] = None,
+    min_impurity_split: Annotated[float | None, _parameter("A node of lower impurity is not split.")] = None,
+    min_loss_decrease: Annotated[float | None, _parameter("A split's minimum drop in weight * impurity.")] = None,
+    min_gain: Annotated[float | None, _parameter("For id3: a split's minimum gain (bits) or gain ratio.")] = None,
     categorical_split: Annotated[str | None, _parameter("For a tree: subset, one_vs_rest or multiway.")] = None,
     prune: Annotated[
         str | None,
         _parameter("A cost for each leaf, or cv to choose it. none leaves c45 unpruned.", "--prune", "--ccp-alpha"),
     ] = None,
-    ccp_risk: Annotated[str | None, _parameter("What that cost is set against: impurity or error.")] = None,
+    ccp_risk: Annotated[str | None, _parameter("The risk that --prune minimises: impurity or error.")] = None,
     cv: Annotated[int | None, _parameter("The folds of --prune cv: 10.")] = None,
-    confidence: Annotated[float | None, _parameter("For c45: 0.25; lower prunes more.")] = None,
+    confidence: Annotated[float | None, _parameter("For c45: pruning confidence, 0.25. Lower prunes more.")] = None,
     subtree_raising: Annotated[
         bool | None, _parameter("For c45: on.", "--subtree-raising/--no-subtree-raising")
     ] = None,
     max_features: Annotated[
-        str | None, _parameter("Columns tried a node: a number, a share, sqrt, log2 or none.")
+        str | None, _parameter("Columns tried per node: a count, a fraction, sqrt, log2 or none.")
     ] = None,
-    max_samples: Annotated[str | None, _parameter("Rows drawn a tree: a number or a share.")] = None,
+    max_samples: Annotated[str | None, _parameter("Rows drawn per tree: a count or a fraction.")] = None,
     bootstrap: Annotated[
         bool | None, _parameter("On for forest, off for extra-trees.", "--bootstrap/--no-bootstrap")
     ] = None,
     class_weight: Annotated[str | None, _parameter("balanced or balanced_subsample.")] = None,
-    max_bins: Annotated[str | None, _parameter("Bins a column: a number, auto, or none for exact.")] = None,
+    max_bins: Annotated[str | None, _parameter("Bins per column: a count, auto, or none for exact.")] = None,
     random_state: Annotated[int, _parameter("The seed: 0.", "--random-state", "--seed")] = 0,
     device: options.Device = "auto",
     n_jobs: options.Jobs = None,
@@ -112,10 +112,10 @@ def fit(
 ) -> None:
     """Train a model on every row of FILE, and report scores on rows held out."""
     flags = locals().copy()
-    model = model or (Model.TREE if prune or prune_on else Model.BOOSTING if validation else Model.FOREST)
-    if model == Model.BOOSTING and (prune or prune_on):
+    model = model or (ModelKind.TREE if prune or prune_on else ModelKind.BOOSTING if validation else ModelKind.FOREST)
+    if model == ModelKind.BOOSTING and (prune or prune_on):
         raise ValueError("boosting is not pruned; pass --validation FILE to keep its best round")
-    if validation and model != Model.BOOSTING:
+    if validation and model != ModelKind.BOOSTING:
         raise ValueError("--validation is for --model boosting; --test FILE scores any model")
     if alpha is not None and loss not in ("huber", "quantile"):
         raise ValueError("--alpha goes with --loss huber or --loss quantile")
@@ -125,77 +125,78 @@ def fit(
         check_writable(output, *files_under(file, test, prune_on, validation))
     dialect = options.dialect(encoding, delimiter, decimal, missing, date_format, skip_rows)
     client = context.with_resource(connected(scheduler))
-    data = Files(file, dialect)
-    problem, roles = read_problem(data, target, weight, ignore, categorical, task)
+    training_files = Files(file, dialect)
+    training, roles = read_labelled_data(training_files, target, weight, ignore, categorical, task)
     test_files, pruning_files, validation_files = (
         Files(path, dialect) if path else None for path in (test, prune_on, validation)
     )
     if pruning_files:
         pruning_files.load()
     test_data, pruning_data, validation_data = (
-        HeldOut(files, problem, roles) if files else None for files in (test_files, pruning_files, validation_files)
+        HeldOutFiles(files, training, roles) if files else None
+        for files in (test_files, pruning_files, validation_files)
     )
 
-    estimator = make_estimator(model, roles.classes, flags)
-    estimator.set_params(categorical_features=roles.codes or "from_dtype", verbose=int(prune != "cv"))
+    estimator = make_estimator(model, roles.classification, flags)
+    estimator.set_params(categorical_features=roles.categorical or "from_dtype", verbose=int(prune != "cv"))
     groups: list[RowGroups] = []
 
-    def plan_scores(found: RowGroups) -> None:
+    def choose_scoring(row_groups: RowGroups) -> None:
         """The fit calls this once it has binned the rows."""
-        groups.append(found)
+        groups.append(row_groups)
         if getattr(estimator, "bootstrap", False) and not pruning_data:
-            estimator.set_params(oob_score=are_independent(found))
+            estimator.set_params(oob_score=are_independent(row_groups))
 
-    estimator._report_groups = None if test_data else plan_scores
-    watched = {}
+    estimator._report_groups = None if test_data else choose_scoring
+    validation_arguments = {}
     if validation_data:
-        rows = validation_data.problem(None)
-        watched = {"X_val": rows.X, "y_val": rows.y, "sample_weight_val": rows.weights}
+        rows = validation_data.labelled_data(None)
+        validation_arguments = {"X_val": rows.X, "y_val": rows.y, "sample_weight_val": rows.weights}
     estimator._check_parameters()
     if client:
-        place = f"the Dask cluster at {scheduler}, {len(client.nthreads()):,} workers"
+        device_text = f"the Dask cluster at {scheduler}, {len(client.nthreads()):,} workers"
     else:
-        backend = estimator._backend_for(recognise(problem.X))
-        place = f"{backend.name}, {backend.threads} threads"
-    summary = Summary(problem.X.names, roles.codes)
+        backend = estimator._backend_for(recognise(training.X))
+        device_text = f"{backend.name}, {backend.threads} threads"
+    summary = ColumnSummary(training.X.names, roles.categorical)
 
     def announce() -> None:
-        say(f"Read {len(problem.y):,} rows and {len(data.names):,} columns from {file}")
+        say(f"Read {len(training.y):,} rows and {len(training_files.names):,} columns from {file}")
         summary.show()
-        kind = f"classification, {len(set(problem.y.tolist())):,} classes" if roles.classes else "regression"
+        kind = f"classification, {len(set(training.y.tolist())):,} classes" if roles.classification else "regression"
         say(f"Task: {kind}, target {roles.target!r}")
-        say(f"Device: {place}")
+        say(f"Device: {device_text}")
 
     started = time.perf_counter()
-    fit_on(client, estimator, problem._replace(X=summary.watching(problem.X, announce)), watched)
+    fit_on(client, estimator, training._replace(X=summary.observing(training.X, announce)), validation_arguments)
     say(f"Fitted a {type(estimator).__name__} in {time.perf_counter() - started:.1f} s")
     if hasattr(estimator, "cv_results_"):
         show_cross_validation(estimator)
     if validation:
         objective = choose_objective(estimator.loss, getattr(estimator, "classes_", None))
-        least = estimator.validation_score_[-1] * objective.metric_factor / objective.score_factor
-        best = f"validation {objective.metric} of {least:#.5g}"
+        best_score = estimator.validation_score_[-1] * objective.metric_factor / objective.score_factor
+        best = f"validation {objective.metric} of {best_score:#.5g}"
         say(f"Kept {estimator.n_estimators_:,} rounds, with the least {best} on {validation}")
-    elif model == Model.BOOSTING and n_estimators is None:
+    elif model == ModelKind.BOOSTING and n_estimators is None:
         say(f"It took {estimator.n_estimators_:,} rounds; --n-estimators sets them, and spares the trial that chooses")
-    pruning = pruning_data.problem(estimator._schema).loaded() if pruning_data else None
+    pruning = pruning_data.labelled_data(estimator._schema).loaded() if pruning_data else None
     if pruning:
         grown, estimator = estimator, estimator.pruned_on(*pruning)
-        sizes = f"from {_leaves(grown):,} leaves to {_leaves(estimator):,}"
+        sizes = f"from {_count_leaves(grown):,} leaves to {_count_leaves(estimator):,}"
         say(f"Pruned on the {len(pruning.y):,} rows of {prune_on}, {sizes}")
     if hasattr(estimator, "tree_"):
-        say(f"The tree has {_leaves(estimator):,} leaves and a depth of {estimator.get_depth()}")
+        say(f"The tree has {_count_leaves(estimator):,} leaves and a depth of {estimator.get_depth()}")
 
     if test_data:
-        score_on(f"held-out rows of {test}", estimator, problem, test_data.problem(estimator._schema))
+        score_on(f"held-out rows of {test}", estimator, training, test_data.labelled_data(estimator._schema))
     elif getattr(estimator, "oob_score", False):
-        score_out_of_bag(estimator, problem)
+        score_out_of_bag(estimator, training)
     else:
-        score_held_out(client, estimator, problem, groups[-1], pruning, watched)
+        score_held_out(client, estimator, training, groups[-1], pruning, validation_arguments)
     show_importances(estimator)
     if output:
         estimator._schema.missing_marks.extend(dialect.missing)
-        estimator._schema.formats.update(formats_by_column(problem.X.names, roles))
+        estimator._schema.formats.update(formats_by_column(training.X.names, roles))
         estimator.save(output)
         say(f"\nSaved the model, fitted on every row, to {output} ({filesize.decimal(output.stat().st_size)})")
     else:

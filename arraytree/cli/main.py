@@ -1,4 +1,4 @@
-"""The entry point: the commands, and a mistake as one line."""
+"""The entry point, which registers the commands and prints each error or warning as one line."""
 
 import io
 import os
@@ -38,30 +38,28 @@ def _start(
         print(f"arraytree {__version__}" if version else context.get_help())
 
 
-def _line(label: str, message: object) -> None:
+def _report(label: str, message: object) -> None:
     print(f"arraytree: {label}: {' '.join(str(message).split())}", file=sys.stderr)
 
 
 def _run(arguments: list[str] | None) -> int:
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _line("warning", message)
+            warnings.showwarning = lambda message, *_, **__: _report("warning", message)
             return typer.main.get_command(app).main(arguments, "arraytree", standalone_mode=False) or 0
     except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
-        _line(
-            "error",
-            f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error,
-        )
+        message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+        _report("error", message)
         return 1
     except Exception as error:
         if not hasattr(error, "format_message"):  # typer exports no base class for errors of usage
             raise
-        _line("error", f"{error.format_message()} See --help.")
+        _report("error", f"{error.format_message()} See --help.")
         return 2
 
 
 def main(arguments: list[str] | None = None) -> int:
-    """Run the command. Returns its exit status. Without arguments it is the process's own, which Ctrl-C ends."""
+    """Run a command and return its exit status. Without `arguments` it reads sys.argv, and Ctrl-C ends the process."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may have characters that the terminal lacks
     status = _run(arguments)

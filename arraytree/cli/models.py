@@ -5,10 +5,11 @@ from enum import StrEnum
 from typing import Any
 
 from ..estimators import forest, gradient_boosting, quinlan, tree
+from ..estimators.base import TreeModel
 from ..kernels.objectives import REGRESSION_LOSSES
 
 
-class Model(StrEnum):
+class ModelKind(StrEnum):
     TREE = "tree"
     FOREST = "forest"
     EXTRA_TREES = "extra-trees"
@@ -17,19 +18,19 @@ class Model(StrEnum):
     BOOSTING = "boosting"
 
 
-# For numbers, and for classes.
-_ESTIMATORS: dict[Model, tuple[Any, Any]] = {
-    Model.TREE: (tree.DecisionTreeRegressor, tree.DecisionTreeClassifier),
-    Model.FOREST: (forest.RandomForestRegressor, forest.RandomForestClassifier),
-    Model.EXTRA_TREES: (forest.ExtraTreesRegressor, forest.ExtraTreesClassifier),
-    Model.ID3: (None, quinlan.ID3Classifier),
-    Model.C45: (None, quinlan.C45Classifier),
-    Model.BOOSTING: (gradient_boosting.GradientBoostingRegressor, gradient_boosting.GradientBoostingClassifier),
+# (regressor, classifier)
+_ESTIMATORS: dict[ModelKind, tuple[type[TreeModel] | None, type[TreeModel]]] = {
+    ModelKind.TREE: (tree.DecisionTreeRegressor, tree.DecisionTreeClassifier),
+    ModelKind.FOREST: (forest.RandomForestRegressor, forest.RandomForestClassifier),
+    ModelKind.EXTRA_TREES: (forest.ExtraTreesRegressor, forest.ExtraTreesClassifier),
+    ModelKind.ID3: (None, quinlan.ID3Classifier),
+    ModelKind.C45: (None, quinlan.C45Classifier),
+    ModelKind.BOOSTING: (gradient_boosting.GradientBoostingRegressor, gradient_boosting.GradientBoostingClassifier),
 }
 
 
 def _literal(value: Any) -> Any:
-    """A flag that may be an int, a float, none or a word, as Python has it."""
+    """Parse a flag's text as an int, a float or None. Any other word is returned as it is."""
     if isinstance(value, str):
         for number in (int, float):
             with contextlib.suppress(ValueError):
@@ -38,22 +39,25 @@ def _literal(value: Any) -> Any:
     return value
 
 
-def make_estimator(model: Model, classes: bool, flags: dict[str, Any]) -> Any:
-    """Of the command's `flags`, it takes those that were given and are named as some estimator's parameter."""
-    if _ESTIMATORS[model][classes] is None:
-        raise ValueError(f"--model {model} predicts classes; pass --task classification, or --model tree for numbers")
-    estimator = _ESTIMATORS[model][classes]()
-    known = {name for _, kind in _ESTIMATORS.values() for name in kind().get_params()}
+def make_estimator(model: ModelKind, classification: bool, flags: dict[str, Any]) -> TreeModel:
+    """Build the estimator from those of the command's `flags` that were given and name an estimator's parameter."""
+    available = {kind: pair[classification] for kind, pair in _ESTIMATORS.items()}
+    if (estimator_class := available[model]) is None:
+        raise ValueError(f"--model {model} is a classifier; pass --task classification, or --model tree for regression")
+    estimator = estimator_class()
+    known = {name for _, classifier in _ESTIMATORS.values() for name in classifier().get_params()}
     given = {name: _literal(value) for name, value in flags.items() if name in known and value is not None}
     given.pop("prune", None)  # the flag means more than C4.5's parameter of that name
     prune = flags["prune"]
     for name in given.keys() - estimator.get_params().keys():
-        kinds = [other for other, pair in _ESTIMATORS.items() if pair[classes] and name in pair[classes]().get_params()]
+        kinds = [kind for kind, other in available.items() if other and name in other().get_params()]
         advice = f"; it is for --model {' or '.join(kinds)}" if kinds else ""
         raise ValueError(f"--{name.replace('_', '-')} does not apply to a {type(estimator).__name__}{advice}")
-    if classes and given.get("loss") in REGRESSION_LOSSES:
-        raise ValueError(f"--loss {given['loss']} predicts numbers; if the target is one, pass --task regression")
-    if prune == "none" and model == Model.C45:
+    if classification and given.get("loss") in REGRESSION_LOSSES:
+        raise ValueError(
+            f"--loss {given['loss']} is for regression; if the target is a quantity, pass --task regression"
+        )
+    if prune == "none" and model == ModelKind.C45:
         return estimator.set_params(**given, prune=False)
     if prune not in (None, "none"):
         if prune != "cv" and not (isinstance(alpha := _literal(prune), int | float) and alpha >= 0):

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ..io.batch import CsvDialect
-from .problem import Task
+from .labelled_data import Task
 
 
 def _csv(text: str, **settings: Any) -> Any:
@@ -18,17 +18,17 @@ File = Annotated[
 ]
 SavedModel = Annotated[Path, typer.Argument(metavar="MODEL", help="A saved model.", show_default=False)]
 Target = Annotated[str | None, typer.Option(help="The column to predict.", show_default="the last")]
-TaskFlag = Annotated[Task, typer.Option(help="auto takes text, booleans or up to 20 whole numbers as classes.")]
+TaskFlag = Annotated[Task, typer.Option(help="auto means classification for text, booleans or up to 20 integers.")]
 Ignore = Annotated[list[str] | None, typer.Option(help="A column to leave out. May be repeated.")]
-Categorical = Annotated[list[str] | None, typer.Option(help="A column of codes. May be repeated.")]
+Categorical = Annotated[list[str] | None, typer.Option(help="A column to read as categories. May be repeated.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-Jobs = Annotated[int | None, typer.Option("--n-jobs", help="Threads.", show_default="every core")]
+Jobs = Annotated[int | None, typer.Option("--n-jobs", help="The number of threads.", show_default="every core")]
 Encoding = Annotated[str, _csv("The text's encoding.")]
 Delimiter = Annotated[str | None, _csv("The character between cells.", show_default="detected")]
 Decimal = Annotated[str | None, _csv("The decimal mark: . or ,", show_default="detected")]
 Missing = Annotated[list[str] | None, _csv("A further mark of a missing value. May be repeated.")]
 DateFormat = Annotated[str | None, _csv("For dates that can be read in two ways, such as %d/%m/%Y.")]
-SkipRows = Annotated[int, _csv("Lines above the column names.", min=0)]
+SkipRows = Annotated[int, _csv("The number of lines above the column names.", min=0)]
 
 
 def dialect(

@@ -1,4 +1,4 @@
-"""`arraytree predict`: write a saved model's prediction for each row of a file, and its probabilities or reasons."""
+"""`arraytree predict`: write a saved model's predictions for a file, and optionally probabilities or SHAP values."""
 
 import warnings
 from collections import Counter
@@ -20,12 +20,12 @@ from ..io.files import Files, files_under
 from ..kernels.contract import Array
 from ..kernels.threads import slices
 from . import options
-from .problem import model_batches, model_names
+from .labelled_data import model_batches, model_names
 from .writing import write_tables
 
 
 def _shap_names(estimator: TreeModel, columns: list[str]) -> list[str]:
-    """For each explained output, its base and then its columns. Of two classes, the first mirrors the second."""
+    """For each output, the name of its base value and then of each column's. Of two classes, only the second."""
     suffixes = [f"_{label!s}" for label in estimator.classes_] if estimator._classification else [""]
     return [
         name
@@ -40,14 +40,14 @@ def _shap_columns(estimator: TreeModel, X: Any) -> list[Array]:
     outputs = list(zip(np.atleast_1d(base), np.atleast_3d(values).T, strict=True))
     return [
         column
-        for own_base, own in (outputs[1:] if len(outputs) == 2 else outputs)
-        for column in (np.full(len(values), own_base), *own)
+        for output_base, output_values in (outputs[1:] if len(outputs) == 2 else outputs)
+        for column in (np.full(len(values), output_base), *output_values)
     ]
 
 
-def _check_names(kept: list[str], added: list[str], file: Path) -> None:
+def _check_names(copied_names: list[str], added: list[str], file: Path) -> None:
     counts = Counter(added)
-    if clashing := [name for name in kept if name in counts]:
+    if clashing := [name for name in copied_names if name in counts]:
         raise ValueError(f"--keep {clashing[0]} would clash with the output's own column; rename it in {file}")
     if repeated := [name for name, count in counts.items() if count > 1]:
         raise ValueError(
@@ -63,8 +63,8 @@ def predict(
         Path | None,
         typer.Option("--output", "-o", help="A CSV or .parquet file.", show_default="standard output"),
     ] = None,
-    proba: Annotated[bool, typer.Option("--proba", help="Add each class's chance.")] = False,
-    shap: Annotated[bool, typer.Option("--shap", help="Add what each column gives to the prediction.")] = False,
+    proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False,
+    shap: Annotated[bool, typer.Option("--shap", help="Add each column's SHAP value.")] = False,
     device: options.Device = "auto",
     n_jobs: options.Jobs = None,
     encoding: options.Encoding = "utf-8",
@@ -79,25 +79,26 @@ def predict(
         check_writable(output, model, *files_under(file))
     estimator = load(model).set_params(device=device, n_jobs=n_jobs)
     if proba and not estimator._classification:
-        raise ValueError(f"--proba is for a model of classes, but {model} predicts numbers; leave it out")
+        raise ValueError(f"--proba is for a classifier, but {model} is a regressor; leave it out")
     missing = [*estimator._schema.missing_marks, *(missing or [])]
     dialect = options.dialect(encoding, delimiter, decimal, missing, date_format, skip_rows)
     names = estimator._schema.names or []
-    data = Files(file, dialect, keep_empty_rows=True, lone_name=names[0] if len(names) == 1 else None)
-    kept = list(dict.fromkeys(data.columns(keep, "--keep")))
-    needed, added = model_names(estimator._schema, data, kept), [PREDICTION]
+    files = Files(file, dialect, keep_empty_rows=True, lone_name=names[0] if len(names) == 1 else None)
+    copied_names = list(dict.fromkeys(files.columns(keep, "--keep")))
+    needed = model_names(estimator._schema, files, copied_names)
+    added = [PREDICTION]
     added += [f"proba_{label!s}" for label in estimator.classes_] if proba else []
     added += _shap_names(estimator, names or needed) if shap else []
-    _check_names(kept, added, file)
+    _check_names(copied_names, added, file)
 
     def tables() -> Iterator[Any]:
-        for batch, copied in model_batches(estimator._schema, data, kept):
+        for batch, copied in model_batches(estimator._schema, files, copied_names):
             for rows in slices(len(batch), max(1, stream.BATCH_CELLS // len(added))):  # the output may be far wider
                 X = batch[rows]
                 columns = [*(column[rows] for column in copied.columns), estimator.predict(X)]
                 columns += list(estimator.predict_proba(X).T) if proba else []
                 columns += _shap_columns(estimator, X) if shap else []
-                yield pa.table(columns, kept + added)
+                yield pa.table(columns, copied_names + added)
 
     warnings.filterwarnings("ignore", "X has feature names")  # `model_names` has matched them by their order
     write_tables(tables(), output)

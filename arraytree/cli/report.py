@@ -11,20 +11,22 @@ NEAR_SUBTREES = 3  # shown on each side of the one that cross-validation chose
 
 
 def show_cross_validation(model: TreeModel) -> None:
-    results, table = model.cv_results_, make_table("alpha", "leaves", "error", "standard error", "")
-    chosen, least = int(np.searchsorted(results["ccp_alpha"], model.ccp_alpha_)), int(results["cv_error"].argmin())
+    results = model.cv_results_
+    table = make_table("alpha", "leaves", "error", "standard error", "")
+    chosen = int(np.searchsorted(results["ccp_alpha"], model.ccp_alpha_))
+    best = int(results["cv_error"].argmin())
     near = range(len(results["ccp_alpha"]))[max(chosen - NEAR_SUBTREES, 0) : chosen + NEAR_SUBTREES + 1]
-    for row in sorted({least, *near}):
-        alpha, error, spread = (f"{results[name][row]:.4g}" for name in ("ccp_alpha", "cv_error", "cv_error_se"))
-        table.add_row(
-            alpha, f"{results['n_leaves'][row]:,}", error, spread, {least: "least error", chosen: "chosen"}.get(row, "")
-        )
+    for row in sorted({best, *near}):
+        alpha, *errors = (f"{results[name][row]:.4g}" for name in ("ccp_alpha", "cv_error", "cv_error_se"))
+        note = {best: "least error", chosen: "chosen"}.get(row, "")
+        table.add_row(alpha, f"{results['n_leaves'][row]:,}", *errors, note)
     say("\nCross-validation chose the smallest tree within a standard error of the least error")
     say(table)
 
 
 def show_importances(model: TreeModel) -> None:
-    importances, table = model.feature_importances_, make_table("column", "importance")
+    importances = model.feature_importances_
+    table = make_table("column", "importance")
     for column in np.argsort(-importances, kind="stable")[:TOP_COLUMNS]:
         table.add_row(plain(model.feature_names_in_[column]), f"{importances[column]:.3f}")
     say("\nTop columns, by their share of the drop in impurity")

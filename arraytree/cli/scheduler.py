@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from ..estimators.base import TreeModel
-from .problem import Problem
+from .labelled_data import LabelledData
 
 CONNECT_SECONDS = 5
 
@@ -25,11 +25,11 @@ def connected(address: str | None) -> AbstractContextManager[Any]:
         raise ValueError(f"--scheduler takes an address such as tcp://HOST:8786, not {address!r}: {error}") from None
 
 
-def fit_on(client: Any, estimator: TreeModel, problem: Problem, validation: dict[str, Any]) -> Any:
-    """With a client, this process reads the files and deals their rows out to the workers."""
+def fit_on(client: Any, estimator: TreeModel, data: LabelledData, validation: dict[str, Any]) -> TreeModel:
+    """Fit locally or, with a client, read the files here and send their rows to the workers."""
     if client is None:
-        return estimator.fit(*problem, **validation)
+        return estimator.fit(*data, **validation)
     from ..cluster.partitions import spread
 
-    with spread(problem.X) as X:
-        return estimator.fit(X, problem.y, problem.weights, **validation)
+    with spread(data.X) as X:
+        return estimator.fit(X, data.y, data.weights, **validation)

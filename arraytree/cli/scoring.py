@@ -12,13 +12,13 @@ from ..estimators.base import TreeModel
 from ..kernels.contract import Array
 from ..train.holdout import RowGroups
 from .console import make_table, say
-from .problem import Problem
+from .labelled_data import LabelledData
 from .scheduler import fit_on
 
-HELD_OUT_SHARE = 0.2
-LEAST_SCORED_ROWS = 10
-HARMLESS_COPIES = 0.02  # of the rows: they can flatter an out-of-bag score by no more than this
-COVERAGE = "coverage"  # the share of targets at or under their predictions
+HELD_OUT_FRACTION = 0.2
+MIN_SCORED_ROWS = 10
+HARMLESS_COPIES = 0.02  # a fraction of the rows; so few duplicates inflate an out-of-bag score by at most this
+COVERAGE = "coverage"  # the fraction of targets at or under their predictions
 _DEVIANCES = {
     "poisson": ("Poisson deviance", metrics.mean_poisson_deviance),
     "gamma": ("gamma deviance", metrics.mean_gamma_deviance),
@@ -30,16 +30,18 @@ def are_independent(groups: RowGroups) -> bool:
     return groups.series is None and groups.originals >= (1 - HARMLESS_COPIES) * groups.rows
 
 
-def _class_scores(truth: Array, classes: Array, probabilities: Array, weights: Array | None) -> dict[str, float]:
-    right = classes[probabilities.argmax(axis=1)] == truth
-    scores = {"accuracy": float(np.average(right, weights=weights))}
+def _classification_scores(
+    truth: Array, classes: Array, probabilities: Array, weights: Array | None
+) -> dict[str, float]:
+    correct = classes[probabilities.argmax(axis=1)] == truth
+    scores = {"accuracy": float(np.average(correct, weights=weights))}
     if len(classes) == 2 and 0 < (positive := truth == classes[1]).sum() < len(truth):
         scores["AUC"] = metrics.roc_auc_score(positive, probabilities[:, 1], sample_weight=weights)
     return scores
 
 
-def _number_scores(model: TreeModel, truth: Array, predicted: Array, weights: Array | None) -> dict[str, float]:
-    """Those that suit the model's loss."""
+def _regression_scores(model: TreeModel, truth: Array, predicted: Array, weights: Array | None) -> dict[str, float]:
+    """The regression metrics that suit the model's loss."""
     loss = getattr(model, "loss", None)
     if loss == "quantile":
         return {
@@ -58,24 +60,25 @@ def _number_scores(model: TreeModel, truth: Array, predicted: Array, weights: Ar
     }
 
 
-def _best_constant(model: TreeModel, trained: Problem) -> tuple[float, str]:
+def _best_constant(model: TreeModel, training: LabelledData) -> tuple[float, str]:
     if getattr(model, "loss", None) != "quantile":
-        return float(np.average(trained.y, weights=trained.weights)), "the mean"
-    quantile = np.quantile(trained.y, model.alpha, weights=trained.weights, method="inverted_cdf")
+        return float(np.average(training.y, weights=training.weights)), "the mean"
+    quantile = np.quantile(training.y, model.alpha, weights=training.weights, method="inverted_cdf")
     return float(quantile), f"the {model.alpha:g} quantile"
 
 
-def _show_scores(title: str, model: TreeModel, trained: Problem, scored: Problem, predicted: Array) -> None:
-    """`predicted` is class probabilities or numbers. The baseline knows only the targets of `trained`."""
+def _show_scores(title: str, model: TreeModel, training: LabelledData, scored: LabelledData, predicted: Array) -> None:
+    """`predicted` holds class probabilities or regression values. The baseline sees only the training targets."""
     if hasattr(model, "classes_"):
         classes = model.classes_
-        prior = np.bincount(np.searchsorted(classes, trained.y), trained.weights, len(classes))
-        guesses, baseline = np.broadcast_to(prior, predicted.shape), f"always {classes[prior.argmax()]}"
-        ours, trivial = (_class_scores(scored.y, classes, p, scored.weights) for p in (predicted, guesses))
+        prior = np.bincount(np.searchsorted(classes, training.y), training.weights, len(classes))
+        guesses = np.broadcast_to(prior, predicted.shape)
+        baseline = f"always {classes[prior.argmax()]}"
+        ours, trivial = (_classification_scores(scored.y, classes, p, scored.weights) for p in (predicted, guesses))
     else:
-        constant, baseline = _best_constant(model, trained)
+        constant, baseline = _best_constant(model, training)
         guesses = np.full(len(predicted), constant)
-        ours, trivial = (_number_scores(model, scored.y, p, scored.weights) for p in (predicted, guesses))
+        ours, trivial = (_regression_scores(model, scored.y, p, scored.weights) for p in (predicted, guesses))
     table = make_table("score", "model", f"baseline ({baseline})")
     for name, score in ours.items():
         form = ".4f" if name in ("accuracy", "AUC", "R2", COVERAGE) else ".6g"
@@ -84,49 +87,50 @@ def _show_scores(title: str, model: TreeModel, trained: Problem, scored: Problem
     say(table)
 
 
-def score_on(title: str, estimator: TreeModel, trained: Problem, scored: Problem) -> None:
+def score_on(title: str, estimator: TreeModel, training: LabelledData, scored: LabelledData) -> None:
     predict = estimator.predict_proba if hasattr(estimator, "classes_") else estimator.predict
-    _show_scores(title, estimator, trained, scored, predict(scored.X))
+    _show_scores(title, estimator, training, scored, predict(scored.X))
 
 
-def score_out_of_bag(estimator: TreeModel, problem: Problem) -> None:
-    # One prediction a training row has no place in the model file.
+def score_out_of_bag(estimator: TreeModel, data: LabelledData) -> None:
+    # The attribute is deleted, so that the model file does not hold a prediction for each training row.
     name = "oob_decision_function_" if hasattr(estimator, "classes_") else "oob_prediction_"
     predicted = getattr(estimator, name)
     delattr(estimator, name)
     rows = np.flatnonzero(~np.isnan(predicted.reshape(len(predicted), -1)[:, 0]))
     if len(rows):
         title = "out-of-bag rows, each held out from the trees that predict it"
-        _show_scores(title, estimator, problem, problem.take(rows), predicted[rows])
+        _show_scores(title, estimator, data, data.take(rows), predicted[rows])
 
 
 def _rows_to_score(groups: RowGroups, seed: int) -> tuple[Array, str]:
-    """Among the rows that have weight, and what to call them."""
+    """The positions of the rows to hold out, among those of positive weight, and a title for them."""
     if groups.series is not None:
         last = "the last of each series" if len(groups.series) > 1 else "the last"
-        return groups.latest(HELD_OUT_SHARE), f"held-out rows ({last}, as the rows are in time order)"
-    held = np.zeros(groups.originals, bool)
-    held[np.random.default_rng(seed).permutation(groups.originals)[: round(HELD_OUT_SHARE * groups.originals)]] = True
+        return groups.latest(HELD_OUT_FRACTION), f"held-out rows ({last}, as the rows are in time order)"
+    held_out = np.zeros(groups.originals, bool)
+    shuffled = np.random.default_rng(seed).permutation(groups.originals)
+    held_out[shuffled[: round(HELD_OUT_FRACTION * groups.originals)]] = True
     title = "held-out rows" if are_independent(groups) else "held-out rows (with all their copies)"
-    return np.flatnonzero(groups.of_rows(held)), title
+    return np.flatnonzero(groups.of_rows(held_out)), title
 
 
 def score_held_out(
     client: Any,
     estimator: TreeModel,
-    problem: Problem,
+    data: LabelledData,
     groups: RowGroups,
-    pruning: Problem | None,
+    pruning: LabelledData | None,
     validation: dict[str, Any],
 ) -> None:
     """Fit a second model without some rows, and score it on those."""
-    rows = np.arange(len(problem.y)) if problem.weights is None else np.flatnonzero(problem.weights)
-    places, title = _rows_to_score(groups, estimator.random_state)
-    if groups.originals < LEAST_SCORED_ROWS or not len(places):
+    rows = np.arange(len(data.y)) if data.weights is None else np.flatnonzero(data.weights)
+    positions, title = _rows_to_score(groups, estimator.random_state)
+    if groups.originals < MIN_SCORED_ROWS or not len(positions):
         say("\nToo few rows to hold some out; pass --test FILE for scores")
         return
-    held, rest = problem.take(rows[places]), problem.take(np.delete(rows, places))
+    held_out, rest = data.take(rows[positions]), data.take(np.delete(rows, positions))
     with warnings.catch_warnings(action="ignore"):  # the fit on every row has given them
         second = fit_on(client, clone(estimator), rest, validation)
         second = second.pruned_on(*pruning) if pruning else second
-        score_on(f"{title}, by a second model fitted without them", second, rest, held)
+        score_on(f"{title}, by a second model fitted without them", second, rest, held_out)

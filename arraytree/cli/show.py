@@ -23,18 +23,15 @@ PRINTED_DEPTH = 10
 TABLE_SUFFIXES = (".csv", ".csv.gz", ".csv.bz2", ".csv.zst", *PARQUET_SUFFIXES)
 
 
-def _chosen_tree(model: TreeModel, number: int | None, path: Path) -> TreeModel:
+def _chosen_tree(model: TreeModel, index: int | None, path: Path) -> TreeModel:
     trees = model._members()
-    if number is None and len(trees) == 1:
+    if index is None and len(trees) == 1:
         return trees[0]
-    if number is None or number >= len(trees):
-        held = (
-            f"{len(trees):,} trees; choose one with --tree, from 0 to {len(trees) - 1}"
-            if trees[1:]
-            else "one tree, number 0"
-        )
-        raise ValueError(f"{path} holds {held}")
-    return trees[number]
+    if index is None or index >= len(trees):
+        if len(trees) <= 1:
+            raise ValueError(f"{path} holds one tree, number 0")
+        raise ValueError(f"{path} holds {len(trees):,} trees; choose one with --tree, from 0 to {len(trees) - 1}")
+    return trees[index]
 
 
 def _write(content: str | bytes, output: Path | None) -> None:
@@ -44,18 +41,19 @@ def _write(content: str | bytes, output: Path | None) -> None:
         write_whole(output, content)
 
 
-def _show_importances(model: TreeModel, output: Path | None, kind: str) -> None:
+def _show_importances(model: TreeModel, output: Path | None, suffix: str) -> None:
     """Text and tables have every column, the most important first."""
-    shares, names = model.feature_importances_, column_names(model._schema.names, model.n_features_in_)
-    if output and kind != "txt" and not output.name.lower().endswith(TABLE_SUFFIXES):
-        _write(importances_picture(shares, names, kind), output)
+    importances = model.feature_importances_
+    names = column_names(model._schema.names, model.n_features_in_)
+    if output and suffix != "txt" and not output.name.lower().endswith(TABLE_SUFFIXES):
+        _write(importances_picture(importances, names, suffix), output)
         return
-    order = np.argsort(-shares, kind="stable")
-    if kind == "txt":
-        _write("importance  column\n" + "".join(f"{shares[n]:10.4f}  {names[n]}\n" for n in order), output)
+    order = np.argsort(-importances, kind="stable")
+    if suffix == "txt":
+        _write("importance  column\n" + "".join(f"{importances[n]:10.4f}  {names[n]}\n" for n in order), output)
     else:
         names = model._schema.names or names  # as they are, with any line breaks
-        write_tables([pa.table({"column": [names[n] for n in order], "importance": shares[order]})], output)
+        write_tables([pa.table({"column": [names[n] for n in order], "importance": importances[order]})], output)
 
 
 def show(
@@ -72,32 +70,32 @@ def show(
             show_default="standard output",
         ),
     ] = None,
-    rules: Annotated[bool, typer.Option("--rules", help="One if-then rule a leaf.")] = False,
+    rules: Annotated[bool, typer.Option("--rules", help="Print one if-then rule per leaf.")] = False,
     max_depth: Annotated[int | None, typer.Option(help="The deepest nodes to show.", min=0)] = None,
     importances: Annotated[
         bool, typer.Option("--importances", help="Each column's share of the drop in impurity, instead of a tree.")
     ] = False,
 ) -> None:
     """Print or draw a saved tree, or the model's importances."""
-    kind = output.suffix[1:].lower() if output else "txt"
+    suffix = output.suffix[1:].lower() if output else "txt"
     if output:
         check_writable(output, model)
     if importances:
         if rules or max_depth is not None:
             raise ValueError("--importances shows no tree, so it goes with neither --rules nor --max-depth")
         loaded = load(model)
-        _show_importances(loaded if tree is None else _chosen_tree(loaded, tree, model), output, kind)
+        _show_importances(loaded if tree is None else _chosen_tree(loaded, tree, model), output, suffix)
         return
-    if rules and (kind != "txt" or max_depth is not None):
+    if rules and (suffix != "txt" or max_depth is not None):
         raise ValueError("--rules lists every leaf as text, so it goes with no --max-depth, and only a .txt file")
     chosen = _chosen_tree(load(model), tree, model)
     if rules:
         content: str | bytes = export_rules(chosen)
-    elif kind == "txt":
+    elif suffix == "txt":
         depth = PRINTED_DEPTH if max_depth is None else max_depth
         content = export_text(chosen, max_depth=depth, decimals=None, show_weights=True)
-    elif kind in ("dot", "gv"):
+    elif suffix in ("dot", "gv"):
         content = export_graphviz(chosen, max_depth=max_depth, filled=True, rounded=True) or ""
     else:
-        content = picture(chosen._ensemble(), max_depth, kind)
+        content = picture(chosen._ensemble(), max_depth, suffix)
     _write(content, output)

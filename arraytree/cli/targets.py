@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from ..data.columns import compact, kind_of
+from ..data.columns import dictionary_encoded, kind_of
 from ..data.schema import BOOLEAN, CATEGORY, MISSING, NUMBER
-from ..data.spellings import folded, warn_of_twins
+from ..data.spellings import folded, warn_of_near_duplicates
 from ..data.targets import MOST_WHOLE_CLASSES
 from ..io.batch import Batch
 from ..io.cells import fit_column, read_as
@@ -19,30 +19,28 @@ from ..io.type_inference import WHOLE, without_missing
 from ..kernels.contract import Array
 
 
-def _place(batch: Batch, row: int) -> str:
+def _describe_row(batch: Batch, row: int) -> str:
     path, number = batch.locate(row)
     return f"row {number} of {path}"
 
 
-def _complete(column: Any, batch: Batch, name: str, role: str) -> Array:
+def _require_complete(column: Any, batch: Batch, name: str, role: str) -> Array:
     if (row := pc.index(pc.is_null(column, nan_is_null=True), True).as_py()) >= 0:
         mark = batch.table[name][row].as_py()
-        label = (
-            f", or pass --categorical {name!r} if {mark!r} is a label"
-            if role == "target" and isinstance(mark, str) and mark
-            else ""
-        )
-        raise ValueError(f"the {role} {name!r} has no value in {_place(batch, row)}; fill or drop that row{label}")
-    return compact(column).to_numpy(zero_copy_only=False)  # equal texts share one object
+        advice = "fill or drop that row"
+        if role == "target" and isinstance(mark, str) and mark:
+            advice += f", or pass --categorical {name!r} if {mark!r} is a label"
+        raise ValueError(f"the {role} {name!r} has no value in {_describe_row(batch, row)}; {advice}")
+    return dictionary_encoded(column).to_numpy(zero_copy_only=False)  # equal texts share one object
 
 
 def read_numbers(batch: Batch, name: str, role: str) -> Array:
     column = fit_column(batch, name) if batch.typed else read_as(batch, name, NUMBER)
     if kind_of(column, f"the {role} {name!r}") not in (NUMBER, BOOLEAN):
         raise ValueError(f"the {role} {name!r} must hold numbers, but holds {column.type}")
-    values = _complete(column, batch, name, role).astype(np.float64)
+    values = _require_complete(column, batch, name, role).astype(np.float64)
     if (wrong := np.isinf(values) | ((values < 0) & (role == "weight"))).any():
-        raise ValueError(f"the {role} {name!r} is {values[wrong][0]} in {_place(batch, int(wrong.argmax()))}")
+        raise ValueError(f"the {role} {name!r} is {values[wrong][0]} in {_describe_row(batch, int(wrong.argmax()))}")
     return values
 
 
@@ -54,16 +52,16 @@ def _written_labels(batch: Batch, name: str, verbatim: bool) -> Array:
     else:
         cells = pc.utf8_trim_whitespace(cells)
         cells = pc.if_else(pc.equal(cells, ""), None, cells) if verbatim else without_missing(cells, batch.dialect)
-    return _complete(cells, batch, name, "target")
+    return _require_complete(cells, batch, name, "target")
 
 
-def _meaning(label: Any) -> Any:
-    """What spellings of one label share: 1, 1.0, True and true."""
+def _label_key(label: Any) -> Any:
+    """A key that is equal for the spellings of one label: 1, 1.0, True and true."""
     text = str(label)
     return float(text) if re.match(WHOLE, text) else {"true": 1.0, "false": 0.0}.get(text.lower(), text)
 
 
-def means_classes(batch: Batch, name: str) -> bool:
+def implies_classification(batch: Batch, name: str) -> bool:
     if not batch.typed and len(spellings := pc.unique(batch.table[name])) <= MOST_WHOLE_CLASSES:
         with contextlib.suppress(ValueError):  # among so few, one that is no number makes them all labels
             numbers = [float(text.replace(",", ".")) for text in spellings.to_pylist()]
@@ -88,33 +86,33 @@ def read_labels(batch: Batch, name: str, verbatim: bool) -> Array:
     spellings = pc.unique(pc.utf8_trim_whitespace(batch.table[name])).to_pylist()
     if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", text) for text in spellings):
         return labels.astype(np.int64)
-    first = {_meaning(text): text for text in reversed(spellings)}
-    warn_of_twins(sorted(first.values()), f"the target {name!r}")
+    first = {_label_key(text): text for text in reversed(spellings)}
+    warn_of_near_duplicates(sorted(first.values()), f"the target {name!r}")
     return labels if len(first) == len(spellings) else _respelt(labels, first)
 
 
 def _respelt(labels: Array, spellings: dict[Any, Any]) -> Array:
-    table = {label: spellings.get(_meaning(label), label) for label in set(labels.tolist())}
+    table = {label: spellings.get(_label_key(label), label) for label in set(labels.tolist())}
     return np.array([table[label] for label in labels.tolist()], object)
 
 
 def labels_like(classes: Array, batch: Batch, name: str) -> Array:
     """A test file's labels, as the training file spelt them."""
     verbatim = any(str(label).lower() in MISSING for label in classes)
-    labels = _respelt(_written_labels(batch, name, verbatim), {_meaning(label): label for label in classes.tolist()})
+    labels = _respelt(_written_labels(batch, name, verbatim), {_label_key(label): label for label in classes.tolist()})
     _check_known(labels, classes.tolist(), batch)
     return labels
 
 
 def _check_known(labels: Array, classes: list[Any], batch: Batch) -> None:
-    """A rare new class only costs its rows. A label that is spelt otherwise would make every score wrong."""
+    """Warn of a rare new class, which only costs its rows. Refuse a misspelt one, which would spoil every score."""
     if not (new := Counter(labels.tolist()) - Counter(dict.fromkeys(classes, len(labels)))):
         return
     loosely = {folded(str(label)).strip(".'\"") for label in classes}
     misspelt = [label for label in new if folded(str(label)).strip(".'\"") in loosely]
     label = (misspelt or list(new))[0]
-    place = _place(batch, labels.tolist().index(label))
-    problem = f"{place} has the label {label!r}, which the model never saw; its classes are {classes[:12]}"
+    where = _describe_row(batch, labels.tolist().index(label))
+    problem = f"{where} has the label {label!r}, which the model never saw; its classes are {classes[:12]}"
     if misspelt or 2 * new.total() > len(labels):
         raise ValueError(f"{problem}; write the labels as in the training file")
     warnings.warn(f"{problem}. The {new.total():,} such rows count as errors", stacklevel=2)

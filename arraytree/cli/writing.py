@@ -20,27 +20,27 @@ BATCH_CELLS = 1 << 18  # turned into Python objects at a time
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 
-def _inert(cell: Any) -> Any:
+def _escape_formula(cell: Any) -> Any:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    runs = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if runs and not _NUMBER.fullmatch(cell) else cell
+    is_formula = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if is_formula and not _NUMBER.fullmatch(cell) else cell
 
 
 def _write_csv(schema: Any, tables: Iterable[Any], stream: TextIO) -> None:
     # The writer quotes a cell for the characters of its line end, so it is given both, and the return is dropped here.
     writer = csv.writer(SimpleNamespace(write=lambda line: stream.write(line[:-2] + "\n")), lineterminator="\r\n")
-    writer.writerow(map(_inert, schema.names))
+    writer.writerow(map(_escape_formula, schema.names))
     for table in tables:
         for batch in table.to_batches(max(1, BATCH_CELLS // table.num_columns)):
             cells = (
-                column.to_pylist() if pa.types.is_floating(column.type) else map(_inert, column.to_pylist())
+                column.to_pylist() if pa.types.is_floating(column.type) else map(_escape_formula, column.to_pylist())
                 for column in batch.columns
             )
             writer.writerows(zip(*cells, strict=True))
 
 
 def write_tables(tables: Iterable[Any], output: Path | None) -> None:
-    """One or more with the same schema, as Parquet or CSV by the file's extension, or as CSV on standard output."""
+    """Write tables of one schema as Parquet or CSV, by the file's extension, or as CSV on standard output."""
     first = next(rest := iter(tables))
     schema, tables = first.schema, itertools.chain([first], rest)
     if output is None:

@@ -1,4 +1,4 @@
-"""A table that is never whole in memory: reading its schema and survey batch by batch, and passing over it again."""
+"""A table that is never whole in memory: a first pass finds its schema and quantile sketch, and others reread it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -9,7 +9,7 @@ import numpy as np
 from ..kernels.contract import Array, Device, Result, Table
 from ..kernels.cpu.backend import CpuBackend
 from .inputs import BatchedInput, batch_columns, predict_table, read_batch, recognise
-from .schema import CATEGORY, NUMBER, Heading, Recipe, Schema
+from .schema import CATEGORY, NUMBER, ColumnSpec, Recipe, Schema
 from .sketch import QuantileSketch
 from .tables import RowSubset, by_rows
 
@@ -18,59 +18,63 @@ if TYPE_CHECKING:
 
 
 class BatchRows(NamedTuple):
-    """Which rows of a batch are wanted, and the number of the first among all that are."""
+    """The selected rows of a batch, and the position of the first one among the selected rows of all batches."""
 
     first: int
     rows: Array | None  # None for all
 
 
-def place_among(kept: Array | None, start: int, stop: int) -> BatchRows:
-    """Of the batch that has the rows start:stop, where only those in `kept`, which ascend, are wanted."""
-    if kept is None:
+def place_among(row_numbers: Array | None, start: int, stop: int) -> BatchRows:
+    """Select from the batch of rows start:stop those in `row_numbers`, which ascend. None selects all."""
+    if row_numbers is None:
         return BatchRows(start, None)
-    first, last = np.searchsorted(kept, [start, stop]).tolist()
-    return BatchRows(first, None if last - first == stop - start else kept[first:last] - start)
+    first, last = np.searchsorted(row_numbers, [start, stop]).tolist()
+    return BatchRows(first, None if last - first == stop - start else row_numbers[first:last] - start)
 
 
 class Reader:
-    """Gathers findings and a QuantileSketch, from batches or from the readers of other batches."""
+    """Accumulates ColumnStats and a QuantileSketch, from batches or by merging the readers of other batches."""
 
-    def __init__(self, recipe: Recipe, max_bins: int, least_rows: int) -> None:
-        self.recipe, self.max_bins, self.least_rows = recipe, max_bins, least_rows
-        self.columns_stats: list[ColumnStats] = []
+    def __init__(self, recipe: Recipe, max_bins: int, min_rows: int) -> None:
+        self.recipe, self.max_bins, self.min_rows = recipe, max_bins, min_rows
+        self.column_stats: list[ColumnStats] = []
         self.sketch: QuantileSketch
 
-    def _take_in(self, columns_stats: list["ColumnStats"], heading: Heading) -> None:
-        from .column_stats import merged  # it needs pyarrow, which only batches do
+    def _merge_stats(self, column_stats: list["ColumnStats"], spec: ColumnSpec) -> None:
+        from .column_stats import merge_stats  # it needs pyarrow, which only batches do
 
-        if not self.columns_stats:
-            self.sketch = QuantileSketch(len(columns_stats), self.max_bins)
-        self.columns_stats, self.heading = merged(self.columns_stats, columns_stats, heading), heading
+        if not self.column_stats:
+            self.sketch = QuantileSketch(len(column_stats), self.max_bins)
+        self.column_stats = merge_stats(self.column_stats, column_stats, spec)
+        self.spec = spec
 
-    def add(self, backend: Device, batch: Any, place: BatchRows) -> "Reader":
-        columns_stats, heading, table = read_batch(recognise(batch), self.recipe, place.rows)
-        self._take_in(columns_stats, heading)
+    def add(self, backend: Device, batch: Any, selection: BatchRows) -> "Reader":
+        column_stats, spec, table = read_batch(recognise(batch), self.recipe, selection.rows)
+        self._merge_stats(column_stats, spec)
         if table.shape[0]:
-            self.sketch.add(table, place.first, self.least_rows, backend)
+            self.sketch.add(table, selection.first, self.min_rows, backend)
         return self
 
     def merge(self, other: "Reader") -> None:
-        self._take_in(other.columns_stats, other.heading)
+        self._merge_stats(other.column_stats, other.spec)
         self.sketch.merge(other.sketch)
 
 
-def _read_alone(settings: tuple[Recipe, int, int], batch: Any, place: BatchRows) -> Reader:
-    return Reader(*settings).add(CpuBackend(1), batch, place)
+def _read_on_worker(settings: tuple[Recipe, int, int], batch: Any, selection: BatchRows) -> Reader:
+    return Reader(*settings).add(CpuBackend(1), batch, selection)
 
 
-def read_batches(backend: Device, batches: BatchedInput, kept: Array | None, recipe: Recipe, max_bins: int) -> Reader:
-    rows = batches.shape[0] if kept is None else len(kept)
-    reader, places = Reader(recipe, max_bins, rows), partial(place_among, kept)
+def read_batches(
+    backend: Device, batches: BatchedInput, row_numbers: Array | None, recipe: Recipe, max_bins: int
+) -> Reader:
+    rows = batches.shape[0] if row_numbers is None else len(row_numbers)
+    reader = Reader(recipe, max_bins, rows)
+    select = partial(place_among, row_numbers)
     if batches.remote:
-        for other in batches.map(partial(_read_alone, (recipe, max_bins, rows)), places):
+        for other in batches.map(partial(_read_on_worker, (recipe, max_bins, rows)), select):
             reader.merge(other)
     else:
-        for _ in batches.map(partial(reader.add, backend), places):
+        for _ in batches.map(partial(reader.add, backend), select):
             pass
     return reader
 
@@ -78,43 +82,43 @@ def read_batches(backend: Device, batches: BatchedInput, kept: Array | None, rec
 def _on_table(
     function: Callable[..., Result], schema: Schema, batch: Any, details: tuple[BatchRows, Any]
 ) -> Result | None:
-    (_, rows), more = details
+    (_, rows), argument = details
     if rows is not None and not len(rows):
         return None
     table = predict_table(recognise(batch), schema, "the model", checked=False)
-    return function(table if rows is None else RowSubset(table, rows), more)
+    return function(table if rows is None else RowSubset(table, rows), argument)
 
 
 class BatchedTable:
-    """Some rows of BatchedInput, as a model with this schema reads them. It has `in_batches`, and no tiles."""
+    """Some rows of a BatchedInput, encoded by a schema. It is read through `in_batches`, and has no tiles."""
 
     on_device = False
 
     def __init__(
-        self, batches: BatchedInput, schema: Schema, kept: Array | None, sketch: QuantileSketch | None = None
+        self, batches: BatchedInput, schema: Schema, row_numbers: Array | None, sketch: QuantileSketch | None = None
     ) -> None:
-        self.batches, self.schema, self.kept, self._survey = batches, schema, kept, sketch
-        self.shape = batches.shape[0] if kept is None else len(kept), len(schema.kinds)
+        self.batches, self.schema, self.row_numbers, self._sketch = batches, schema, row_numbers, sketch
+        self.shape = batches.shape[0] if row_numbers is None else len(row_numbers), len(schema.kinds)
 
     def take(self, rows: Array) -> "BatchedTable":
         if (np.diff(rows) <= 0).any():
             raise ValueError("a table in batches is read in order, so each fold must list its rows ascending, once")
-        return BatchedTable(self.batches, self.schema, rows if self.kept is None else self.kept[rows])
+        return BatchedTable(self.batches, self.schema, rows if self.row_numbers is None else self.row_numbers[rows])
 
     def sketch(self, backend: Device, max_bins: int) -> QuantileSketch:
-        if self._survey is None:
+        if self._sketch is None:
             recipe = Recipe(None, False, self.schema, "the model")
-            self._survey = read_batches(backend, self.batches, self.kept, recipe, max_bins).sketch
-        self._survey.close()
-        return self._survey
+            self._sketch = read_batches(backend, self.batches, self.row_numbers, recipe, max_bins).sketch
+        self._sketch.close()
+        return self._sketch
 
     def calls(self, function: Callable[[Table, Any], Any], detail: Callable[[slice], Any]) -> tuple[Any, Any]:
-        """The arguments of `BatchedInput.map`, for function(table, detail(its rows)). An empty batch gives None."""
+        """Arguments that make `BatchedInput.map` call function(table, detail(rows)). An empty batch gives None."""
 
         def details(start: int, stop: int) -> tuple[BatchRows, Any]:
-            place = place_among(self.kept, start, stop)
-            size = stop - start if place.rows is None else len(place.rows)
-            return place, detail(slice(place.first, place.first + size))
+            selection = place_among(self.row_numbers, start, stop)
+            size = stop - start if selection.rows is None else len(selection.rows)
+            return selection, detail(slice(selection.first, selection.first + size))
 
         return partial(_on_table, function, self.schema), details
 
@@ -122,36 +126,44 @@ class BatchedTable:
         return filter(None, self.batches.map(*self.calls(lambda table, rows: (rows.start, table), lambda rows: rows)))
 
 
-def _visit(visit: Callable[[list[Any], int], Result], recipe: Recipe, batch: Any, place: BatchRows) -> Result:
-    return visit(batch_columns(recognise(batch), recipe, place.rows), place.first)
+def _scan_batch(
+    function: Callable[[list[Any], int], Result], recipe: Recipe, batch: Any, selection: BatchRows
+) -> Result:
+    return function(batch_columns(recognise(batch), recipe, selection.rows), selection.first)
 
 
 def batched_table(
-    backend: Device, batches: BatchedInput, kept: Array | None, recipe: Recipe, max_bins: int, targets: Array | None
+    backend: Device,
+    batches: BatchedInput,
+    row_numbers: Array | None,
+    recipe: Recipe,
+    max_bins: int,
+    targets: Array | None,
 ) -> tuple[Any, Schema]:
-    """As `fit_table`. The first pass may have been made as the batches were opened."""
+    """Like `fit_table`, for a BatchedInput. The first pass is reused if it was made when the input was opened."""
     from .column_stats import make_schema
-    from .identifiers import Rereading
+    from .identifiers import TrainingRows
 
-    def revisit(visit: Callable[[list[Any], int], Result]) -> Iterator[Result]:
-        return batches.map(partial(_visit, visit, recipe), partial(place_among, kept))
+    def scan(function: Callable[[list[Any], int], Result]) -> Iterator[Result]:
+        return batches.map(partial(_scan_batch, function, recipe), partial(place_among, row_numbers))
 
-    rows, reader = batches.shape[0] if kept is None else len(kept), batches.first_reading
+    rows = batches.shape[0] if row_numbers is None else len(row_numbers)
+    reader = batches.first_pass
     if not reader or reader.sketch.rows != rows:  # later steps only drop more rows
-        reader = read_batches(backend, batches, kept, recipe, max_bins)
-    schema = make_schema(reader.columns_stats, reader.heading, recipe, Rereading(revisit, rows, targets))
-    kinds = zip(reader.columns_stats, schema.kinds, strict=True)
+        reader = read_batches(backend, batches, row_numbers, recipe, max_bins)
+    schema = make_schema(reader.column_stats, reader.spec, recipe, TrainingRows(scan, rows, targets))
+    kinds = zip(reader.column_stats, schema.kinds, strict=True)
     if any((stats.kind, kind) == (CATEGORY, NUMBER) for stats, kind in kinds):  # text that proved to be numbers
-        return BatchedTable(batches, schema, kept), schema
-    return BatchedTable(batches, schema, kept, reader.sketch), schema
+        return BatchedTable(batches, schema, row_numbers), schema
+    return BatchedTable(batches, schema, row_numbers, reader.sketch), schema
 
 
 def take_rows(table: Any, rows: Array) -> Any:
     return table.take(rows) if hasattr(table, "take") else RowSubset(table, rows)
 
 
-def _on_a_worker(function: Callable[..., Result], table: Table, more: Any) -> Result:
-    return function(CpuBackend(1), table, more)
+def _on_a_worker(function: Callable[..., Result], table: Table, argument: Any) -> Result:
+    return function(CpuBackend(1), table, argument)
 
 
 def over_batches(
@@ -160,7 +172,10 @@ def over_batches(
     function: Callable[[Device, Table, Any], Result],
     detail: Callable[[slice], Any] = lambda rows: rows,
 ) -> Iterable[Result]:
-    """function(back end, batch, detail(its rows)) where each batch lies, in order. A whole table is one batch."""
+    """Call function(backend, batch, detail(rows)) on each batch in order, on the machine that holds it.
+
+    A table in memory is one batch.
+    """
     if not isinstance(table, BatchedTable):
         return [function(backend, by_rows(table), detail(slice(0, table.shape[0])))]
     call = partial(_on_a_worker, function) if table.batches.remote else partial(function, backend)

@@ -10,7 +10,7 @@ from .schema import Schema
 
 
 class Binning(NamedTuple):
-    """What a model's bins depend on, beside its table."""
+    """The settings that, together with the table, determine a model's bins."""
 
     max_bins: int | None
     every_tail: bool
@@ -18,7 +18,7 @@ class Binning(NamedTuple):
 
 
 class Bins:
-    """Bins on the host as a Table, in which each value is the lowest of its bin."""
+    """A binned table on the host, read as a Table in which each value is the lowest value of its bin."""
 
     on_device = False
 
@@ -67,7 +67,7 @@ class BinnedData:
         return f"<BinnedData of {self.shape[0]:,} rows and {self.shape[1]:,} columns, {self.nbytes / 1e6:,.1f} MB>"
 
     def __getitem__(self, rows: Any) -> "BinnedData":
-        """By a slice, a mask or row numbers. The rows keep the bins of all."""
+        """Select rows by a slice, a mask or row numbers. They keep the bin edges of the whole table."""
         if isinstance(rows, tuple) and len(rows) == 2 and rows[1] is Ellipsis:  # as scikit-learn writes it
             rows = rows[0]
         if not isinstance(rows, slice) and (isinstance(rows, tuple) or np.ndim(rows := np.asarray(rows)) != 1):
@@ -76,7 +76,7 @@ class BinnedData:
         return BinnedData(self._bins.take(rows), self._schema, self._binning, self._given_rows, y, weights)
 
     def read_by(self, schema: Schema | None, owner: str) -> Bins:
-        """For a model that has this schema, if any."""
+        """Return the bins, after checking that a model with this schema, if one is given, can read them."""
         if schema and not self._schema.extends(schema):
             raise ValueError(f"this table was binned with other columns or categories than {owner} was fitted with")
         return self._bins

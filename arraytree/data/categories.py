@@ -8,28 +8,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..kernels.contract import Array
-from .columns import PLURALS, as_floats, as_numbers, decoded, is_compact, is_text, kind_of, microseconds
+from .columns import KIND_PLURALS, as_floats, as_numbers, decoded, is_encoded_text, is_text, kind_of, microseconds
 from .float_keys import float_keys
 from .schema import DATE, DURATION, NUMBER, TIME
 
-MOST_TALLIED = 1 << 20  # distinct values: it bounds the memory that an identifier takes in a table of any length
+MAX_TALLIED = 1 << 20  # distinct values: it bounds the memory that an identifier takes in a table of any length
 _BRACKETS = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}
 _INTERVAL = re.compile(r"[(\[]\S+, \S+[)\]]")
-_VERSION_1_INTERVAL = "{'left': "  # how such a model file's intervals start. They lack their closed side
+_VERSION_1_INTERVAL = "{'left': "  # model files of version 1 write intervals so, without the closed side
 
 
 def _without_point_zero(text: str) -> str:
     return re.sub(r"(?<=\d)\.0\b", "", text)
 
 
-def _interval(ends: dict[str, Any], closed: str) -> str:
-    return _without_point_zero(f"{_BRACKETS[closed][0]}{ends['left']}, {ends['right']}{_BRACKETS[closed][1]}")
+def _interval(bounds: dict[str, Any], closed: str) -> str:
+    return _without_point_zero(f"{_BRACKETS[closed][0]}{bounds['left']}, {bounds['right']}{_BRACKETS[closed][1]}")
 
 
 def _extension_type(column: Any) -> Any:
-    """That of pandas' intervals and periods, or None."""
-    kind = getattr(column.type, "value_type", None)
-    return kind if pa.types.is_dictionary(column.type) and isinstance(kind, pa.BaseExtensionType) else None
+    """The extension type of a categorical of pandas intervals or periods, or None for any other column."""
+    dtype = getattr(column.type, "value_type", None)
+    return dtype if pa.types.is_dictionary(column.type) and isinstance(dtype, pa.BaseExtensionType) else None
 
 
 def _texts(column: Any, write: Any) -> Any:
@@ -39,7 +39,8 @@ def _texts(column: Any, write: Any) -> Any:
 def category_values(column: Any, label: str) -> Any:
     """The column as text, booleans, int64 or float64, which a model file can hold."""
     if (extension := _extension_type(column)) is not None:
-        return _texts(column, (lambda ends: _interval(ends, extension.closed)) if hasattr(extension, "closed") else str)
+        is_interval = hasattr(extension, "closed")
+        return _texts(column, (lambda bounds: _interval(bounds, extension.closed)) if is_interval else str)
     column = decoded(column)
     kind = kind_of(column, label)
     if kind in (DATE, TIME, DURATION):
@@ -61,94 +62,99 @@ def declared_order(column: Any, label: str) -> list[Any] | None:
 
 
 class Tally(NamedTuple):
-    """A column's distinct values with their counts. The tallies of any pieces add up to that of the whole.
+    """A column's distinct values with their counts. The tallies of any batches add up to that of the whole column.
 
-    Past MOST_TALLIED values it is a Misra-Gries summary: the counts are too low, but it still has every value that
-    fills more than one in MOST_TALLIED rows.
+    Past MAX_TALLIED values it is a Misra-Gries summary: the counts are too low, but it still has every value that
+    fills more than one in MAX_TALLIED rows.
     """
 
     values: Any
     counts: Array
     exact: bool
-    numbers: bool  # all of it is text that spells numbers, or marks of missing ones
-    fractions: bool  # and some of those are not whole
+    numeric_text: bool  # every value is text that parses as a number or marks a missing one
+    has_fractions: bool  # some of those numbers are not integers
 
     @classmethod
     def of(cls, column: Any, label: str) -> "Tally":
-        if is_compact(column):
+        if is_encoded_text(column):
             counts = np.bincount(column.indices.drop_null().to_numpy(), minlength=len(column.dictionary))
             values, counts = decoded(column.dictionary).filter(counts > 0), counts[counts > 0]
         else:
             counted = pc.value_counts(category_values(column, label))
             values, counts = counted.field("values"), counted.field("counts").to_numpy()
         numbers = as_numbers(values) if is_text(values.type) else None
-        fractions = numbers is not None and bool(pc.any(pc.greater(numbers, pc.floor(numbers))).as_py())
-        return cls(values, counts, True, numbers is not None or not len(values), fractions)._summed()
+        has_fractions = numbers is not None and bool(pc.any(pc.greater(numbers, pc.floor(numbers))).as_py())
+        return cls(values, counts, True, numbers is not None or not len(values), has_fractions)._merge_duplicates()
 
-    def _summed(self) -> "Tally":
+    def _merge_duplicates(self) -> "Tally":
         coded = pc.dictionary_encode(self.values)
-        places = coded.indices.fill_null(len(coded.dictionary)).to_numpy()
-        counts = np.bincount(places, self.counts, len(coded.dictionary) + 1)[:-1].astype(np.int64)
-        if len(counts) <= MOST_TALLIED:
+        indices = coded.indices.fill_null(len(coded.dictionary)).to_numpy()
+        counts = np.bincount(indices, self.counts, len(coded.dictionary) + 1)[:-1].astype(np.int64)
+        if len(counts) <= MAX_TALLIED:
             return self._replace(values=coded.dictionary, counts=counts)
-        counts -= np.partition(counts, -MOST_TALLIED - 1)[-MOST_TALLIED - 1]
+        counts -= np.partition(counts, -MAX_TALLIED - 1)[-MAX_TALLIED - 1]
         return self._replace(values=coded.dictionary.filter(counts > 0), counts=counts[counts > 0], exact=False)
 
     def plus(self, other: "Tally", label: str) -> "Tally":
-        parts = [tally.values for tally in (self, other) if len(tally.values)] or [self.values]
-        if len({is_text(values.type) for values in parts}) > 1:
+        arrays = [tally.values for tally in (self, other) if len(tally.values)] or [self.values]
+        if len({is_text(values.type) for values in arrays}) > 1:
             raise ValueError(f"{label} is text in one piece of X and not in another; give it one type")
-        if parts[0].type != parts[-1].type:
-            parts = [values.cast(pa.float64(), safe=False) for values in parts]
-        flags = self.exact and other.exact, self.numbers and other.numbers, self.fractions or other.fractions
-        return Tally(pa.concat_arrays(parts), np.concatenate([self.counts, other.counts]), *flags)._summed()
+        if arrays[0].type != arrays[-1].type:
+            arrays = [values.cast(pa.float64(), safe=False) for values in arrays]
+        return Tally(
+            pa.concat_arrays(arrays),
+            np.concatenate([self.counts, other.counts]),
+            exact=self.exact and other.exact,
+            numeric_text=self.numeric_text and other.numeric_text,
+            has_fractions=self.has_fractions or other.has_fractions,
+        )._merge_duplicates()
 
     @property
     def text(self) -> bool:
         return is_text(self.values.type)
 
     def ascending(self) -> "Tally":
-        """So that no container's own codes or order can change a model."""
+        """Sort by value, so that a container's own codes or order cannot change a model."""
         order = pc.sort_indices(self.values)
         return self._replace(values=self.values.take(order), counts=self.counts[order.to_numpy()])
 
-    def spells_numbers_once(self) -> bool:
-        """Whether no two of its texts, such as 1.1 and 1.10, are one number."""
+    def has_unique_numbers(self) -> bool:
+        """Whether all the texts parse to different numbers, which 1.1 and 1.10 do not."""
         numbers = as_floats(as_numbers(self.values))
         numbers = numbers[~np.isnan(numbers)]
         return len(np.unique(numbers.view(np.int64))) == len(numbers)  # rounding gives both 0.0 and -0.0
 
 
-def places_among(column: Any, values: Any, label: str) -> Array:
-    """Each cell's place among a Tally's values, or -1."""
-    if is_compact(column):
-        places = np.r_[places_among(column.dictionary, values, label), -1]
-        return places[column.indices.fill_null(-1).to_numpy()]
-    own = category_values(column, label)
-    if own.null_count == len(own):
-        return np.full(len(own), -1)
-    return pc.index_in(own.cast(values.type, safe=False), value_set=values).fill_null(-1).to_numpy()
+def value_indices(column: Any, values: Any, label: str) -> Array:
+    """The index of each cell among a Tally's values, or -1 if it is absent."""
+    if is_encoded_text(column):
+        indices = np.r_[value_indices(column.dictionary, values, label), -1]
+        return indices[column.indices.fill_null(-1).to_numpy()]
+    cells = category_values(column, label)
+    if cells.null_count == len(cells):
+        return np.full(len(cells), -1)
+    return pc.index_in(cells.cast(values.type, safe=False), value_set=values).fill_null(-1).to_numpy()
 
 
 def codes_of(column: Any, categories: list[Any], label: str) -> Array:
-    """float32, and NaN for a value that is none of the categories."""
-    if is_compact(column):
+    """Each cell's category code as float32, or NaN for a value that is none of the categories."""
+    if is_encoded_text(column):
         codes = np.r_[codes_of(column.dictionary, categories, label), np.float32(np.nan)]
         return codes[column.indices.fill_null(-1).to_numpy()]
     if _extension_type(column) is not None and str(categories[0]).startswith(_VERSION_1_INTERVAL):
-        column = _texts(column, lambda ends: _without_point_zero(str(ends)))
+        column = _texts(column, lambda bounds: _without_point_zero(str(bounds)))
         categories = list(map(_without_point_zero, categories))
     values, known = category_values(column, label), decoded(pa.array(categories))
     if is_text(values.type) and is_text(known.type) and _INTERVAL.fullmatch(categories[0]):  # as pandas writes them
-        values, known = (pc.replace_substring_regex(own, r"(\d)\.0\b", r"\1") for own in (values, known))
+        values, known = (pc.replace_substring_regex(texts, r"(\d)\.0\b", r"\1") for texts in (values, known))
     if is_text(values.type) != is_text(known.type):
-        held, given = (PLURALS[kind_of(side, label)] for side in (known, values))
+        held, given = (KIND_PLURALS[kind_of(side, label)] for side in (known, values))
         raise ValueError(f"{label} had {held} as its categories at fit, but now holds {given}")
     if values.type == known.type != pa.float64():
         return pc.index_in(values, value_set=known).cast(pa.float32()).to_numpy(zero_copy_only=False)
     keys, codes = float_keys(categories)
-    places = pc.index_in(values.cast(pa.float64(), safe=False), value_set=pa.array(keys))
-    if places.null_count and pa.types.is_decimal((column := decoded(column)).type):
+    indices = pc.index_in(values.cast(pa.float64(), safe=False), value_set=pa.array(keys))
+    if indices.null_count and pa.types.is_decimal((column := decoded(column)).type):
         # A model file of version 1 holds a decimal as Arrow casts it, which may be the nearest float's neighbour.
-        places = pc.coalesce(places, pc.index_in(column.cast(pa.float64(), safe=False), value_set=pa.array(keys)))
-    return pa.array(codes, pa.float32()).take(places).to_numpy(zero_copy_only=False)
+        indices = pc.coalesce(indices, pc.index_in(column.cast(pa.float64(), safe=False), value_set=pa.array(keys)))
+    return pa.array(codes, pa.float32()).take(indices).to_numpy(zero_copy_only=False)

@@ -1,4 +1,4 @@
-"""What was found in a table's columns, whole or batch by batch, and the schema that follows."""
+"""Statistics of each column, gathered whole or batch by batch, and the schema that is inferred from them."""
 
 import warnings
 from dataclasses import replace
@@ -9,40 +9,43 @@ import numpy as np
 
 from ..kernels.contract import MAX_BINS, Array
 from . import categories, identifiers
-from .categories import Tally, declared_order, places_among
+from .categories import Tally, declared_order, value_indices
 from .columns import has_zone, is_blank, kind_of
-from .identifiers import Rereading
-from .schema import BOOLEAN, CATEGORY, NUMBER, UNUSED, Heading, Recipe, Schema
-from .spellings import warn_of_twins
+from .identifiers import TrainingRows
+from .schema import BOOLEAN, CATEGORY, NUMBER, UNUSED, ColumnSpec, Recipe, Schema
+from .spellings import warn_of_near_duplicates
 
 LIKE_AN_ID = "looks like an ID: nearly every row has its own value"
 
 
 class ColumnStats(NamedTuple):
     kind: str
-    blank: bool = False  # no row at all has a value, so its kind says little
-    zoned: bool | None = None  # for dates
+    blank: bool = False  # no row has a value, so the kind is unreliable
+    zoned: bool | None = None  # whether a column of dates has a time zone
     tally: Tally | None = None  # of the fit's rows, for categories and for what may be row numbers
-    filled: int = 0  # the rows that it counts
+    filled: int = 0  # the number of values that the tally has counted
     declared: bool = False  # its dtype is categorical
     order: list[Any] | None = None  # of an ordered categorical that has a monotonic constraint
 
 
-def _may_be_saved_index(heading: Heading, number: int) -> bool:
-    return heading.names is not None and identifiers.is_unnamed(heading.names[number], number)
+def _may_be_saved_index(spec: ColumnSpec, index: int) -> bool:
+    return spec.names is not None and identifiers.is_unnamed(spec.names[index], index)
 
 
-def find(column: Any, declared: bool, number: int, heading: Heading, recipe: Recipe, rows: Array | None) -> ColumnStats:
-    label, old = heading.describe(number), recipe.old
-    kind = old.kinds[number] if old else CATEGORY if number in heading.forced else kind_of(column, label)
+def compute_stats(
+    column: Any, declared: bool, index: int, spec: ColumnSpec, recipe: Recipe, rows: Array | None
+) -> ColumnStats:
+    label, old = spec.describe(index), recipe.old
+    kind = old.kinds[index] if old else CATEGORY if index in spec.categorical else kind_of(column, label)
     kind = CATEGORY if recipe.flags and kind == BOOLEAN else kind
     stats = ColumnStats(kind, is_blank(column), has_zone(column), declared=declared)
-    if old and number in old.blank and kind_of(column, label) != kind:  # it takes anything, and is still not used
+    if old and index in old.blank and kind_of(column, label) != kind:  # empty at the first fit: any type, but unused
         return ColumnStats(kind, blank=True)
-    if kind != CATEGORY and (old or kind != NUMBER or not _may_be_saved_index(heading, number)):
+    if kind != CATEGORY and (old or kind != NUMBER or not _may_be_saved_index(spec, index)):
         return stats
-    order = declared_order(column, label) if number in heading.constrained else None
-    tally = Tally.of(column := column if rows is None else column.take(rows), label)
+    order = declared_order(column, label) if index in spec.constrained else None
+    column = column if rows is None else column.take(rows)
+    tally = Tally.of(column, label)
     return stats._replace(tally=tally, filled=len(column) - column.null_count, order=order)
 
 
@@ -55,7 +58,7 @@ def _longer_order(one: list[Any] | None, other: list[Any] | None, label: str) ->
     return longer
 
 
-def _both(one: ColumnStats, other: ColumnStats, label: str) -> ColumnStats:
+def _merge_column(one: ColumnStats, other: ColumnStats, label: str) -> ColumnStats:
     if one.blank or other.blank:
         return max(one, other, key=lambda stats: (not stats.blank, stats.kind != NUMBER))
     if one.kind != other.kind:
@@ -70,114 +73,114 @@ def _both(one: ColumnStats, other: ColumnStats, label: str) -> ColumnStats:
     )
 
 
-def merged(earlier: list[ColumnStats], columns_stats: list[ColumnStats], heading: Heading) -> list[ColumnStats]:
-    pairs = enumerate(zip(earlier, columns_stats, strict=True))
-    return [_both(*pair, heading.describe(number)) for number, pair in pairs] if earlier else columns_stats
+def merge_stats(earlier: list[ColumnStats], column_stats: list[ColumnStats], spec: ColumnSpec) -> list[ColumnStats]:
+    pairs = enumerate(zip(earlier, column_stats, strict=True))
+    return [_merge_column(*pair, spec.describe(index)) for index, pair in pairs] if earlier else column_stats
 
 
-def _count(number: int, values: Any, columns: list[Any], _: int) -> Array:
-    return np.bincount(places_among(columns[number], values, "") + 1, minlength=len(values) + 1)[1:]
+def _count(index: int, values: Any, columns: list[Any], _: int) -> Array:
+    return np.bincount(value_indices(columns[index], values, "") + 1, minlength=len(values) + 1)[1:]
 
 
-def _most_frequent(number: int, stats: ColumnStats, again: Rereading) -> list[Any]:
-    """Of a column with more categories than bins. A value that occurs once says nothing of any other row."""
+def _most_frequent(index: int, stats: ColumnStats, training: TrainingRows) -> list[Any]:
+    """The categories to keep of a column that has too many. A value that occurs once cannot generalise."""
     assert stats.tally is not None
-    tally, least = stats.tally.ascending(), 1
-    if not tally.exact and len(tally.values):  # which of the rarer values it has depends on the batches
-        tally = tally._replace(counts=np.sum(list(again.visit(partial(_count, number, tally.values))), axis=0))
-        least = max(1, stats.filled // categories.MOST_TALLIED)
-    kept = np.argsort(-tally.counts, kind="stable")[:MAX_BINS]
-    return tally.values.take(np.sort(kept[tally.counts[kept] > least])).to_pylist()
+    tally, count_floor = stats.tally.ascending(), 1
+    if not tally.exact and len(tally.values):  # recount, as an inexact tally depends on the batch boundaries
+        tally = tally._replace(counts=np.sum(list(training.scan(partial(_count, index, tally.values))), axis=0))
+        count_floor = max(1, stats.filled // categories.MAX_TALLIED)
+    top = np.argsort(-tally.counts, kind="stable")[:MAX_BINS]
+    return tally.values.take(np.sort(top[tally.counts[top] > count_floor])).to_pylist()
 
 
-def holds_amounts(stats: ColumnStats) -> bool:
-    """Whole numbers as text are how people mark codes."""
+def holds_numbers_as_text(stats: ColumnStats) -> bool:
+    """Whether a text column should be read as numbers. Text that is all integers is taken for category codes."""
     tally = stats.tally
-    if tally is None or stats.declared or not (tally.numbers and tally.fractions):
+    if tally is None or stats.declared or not (tally.numeric_text and tally.has_fractions):
         return False
-    return not tally.exact or tally.spells_numbers_once()
+    return not tally.exact or tally.has_unique_numbers()
 
 
-def _is_saved_index(heading: Heading, number: int, stats: ColumnStats) -> bool:
-    if heading.names and identifiers.is_index_name(heading.names[number]):
+def _is_saved_index(spec: ColumnSpec, index: int, stats: ColumnStats) -> bool:
+    if spec.names and identifiers.is_index_name(spec.names[index]):
         return True
     if stats.kind != NUMBER or stats.tally is None:
         return False
     return identifiers.are_row_numbers(stats.tally, stats.filled)
 
 
-def _is_identifier(number: int, tally: Tally, filled: int, again: Rereading) -> bool:
-    return identifiers.hardly_repeats(tally, filled) or identifiers.identifies_copies(number, tally.ascending(), again)
+def _is_identifier(index: int, tally: Tally, filled: int, training: TrainingRows) -> bool:
+    nearly_unique = identifiers.is_nearly_unique(tally, filled)
+    return nearly_unique or identifiers.identifies_copies(index, tally.ascending(), training)
 
 
-def _leave_out(schema: Schema, number: int, reason: str) -> None:
-    schema.kinds[number] = UNUSED
-    warnings.warn(f"{schema.describe(number)} {reason}", stacklevel=2)
+def _leave_out(schema: Schema, index: int, reason: str) -> None:
+    schema.kinds[index] = UNUSED
+    warnings.warn(f"{schema.describe(index)} {reason}", stacklevel=2)
 
 
 def _add_categories(
-    schema: Schema, number: int, stats: ColumnStats, named: bool, may_drop: bool, again: Rereading
+    schema: Schema, index: int, stats: ColumnStats, named: bool, may_drop: bool, training: TrainingRows
 ) -> None:
-    """Of a fit that starts anew."""
-    tally, label = stats.tally, schema.describe(number)
+    """Record a column's categories in a new schema, or leave the column out if it is an identifier."""
+    tally, label = stats.tally, schema.describe(index)
     assert tally is not None
     too_many = not tally.exact or len(tally.values) > MAX_BINS
-    may_drop = may_drop and not named and tally.text and tally.exact and again.rows >= identifiers.LEAST_ROWS
-    thinned = too_many or (may_drop and identifiers.has_few_that_repeat(tally, stats.filled))
-    found = _most_frequent(number, stats, again) if thinned else tally.ascending().values.to_pylist()
-    if (thinned and not found) or (may_drop and _is_identifier(number, tally, stats.filled, again)):
+    may_drop = may_drop and not named and tally.text and tally.exact and training.rows >= identifiers.MIN_ROWS
+    capped = too_many or (may_drop and identifiers.is_mostly_unique(tally, stats.filled))
+    values = _most_frequent(index, stats, training) if capped else tally.ascending().values.to_pylist()
+    if (capped and not values) or (may_drop and _is_identifier(index, tally, stats.filled, training)):
         advice = "name it in categorical_features (--categorical) to keep it" if not too_many else "drop it"
-        if tally.text and tally.numbers:
+        if tally.text and tally.numeric_text:
             advice += ", or if it is an amount, convert it to a number, as with astype(float)"
-        sign = f"has over {MAX_BINS:,} categories, as an ID would" if too_many else LIKE_AN_ID
-        _leave_out(schema, number, f"{sign}. It is left out; {advice}")
+        reason = f"has over {MAX_BINS:,} categories, as an ID would" if too_many else LIKE_AN_ID
+        _leave_out(schema, index, f"{reason}. It is left out; {advice}")
         return
-    if thinned:
-        schema.capped.append(number)
-        sign = f"has over {MAX_BINS:,} categories" if too_many else "has its own value in most rows"
-        warnings.warn(
-            f"{label} {sign}; the {len(found):,} most frequent are kept, and the others count as missing", stacklevel=2
-        )
-    elif not named and identifiers.hardly_repeats(tally, stats.filled):
+    if capped:
+        schema.capped.append(index)
+        reason = f"has over {MAX_BINS:,} categories" if too_many else "has its own value in most rows"
+        outcome = f"the {len(values):,} most frequent are kept, and the others count as missing"
+        warnings.warn(f"{label} {reason}; {outcome}", stacklevel=2)
+    elif not named and identifiers.is_nearly_unique(tally, stats.filled):
         warnings.warn(f"{label} {LIKE_AN_ID}; drop it", stacklevel=2)
     if tally.text:
-        warn_of_twins(found, label)
+        warn_of_near_duplicates(values, label)
     if stats.order is not None and len(stats.order) <= MAX_BINS:
-        found = stats.order  # a category that no row has still lies between its neighbours
-        schema.ordinal.append(number)
-    schema.categories[number] = found
+        values = stats.order  # a category that no row has still lies between its neighbours
+        schema.ordinal.append(index)
+    schema.categories[index] = values
 
 
-def _extended(old: Schema, columns_stats: list[ColumnStats], again: Rereading) -> Schema:
-    """For a warm start, whose earlier trees keep their codes."""
+def _extended(old: Schema, column_stats: list[ColumnStats], training: TrainingRows) -> Schema:
+    """Append new categories for a warm start, so that the earlier trees keep their codes."""
     known = dict(old.categories)
-    for number in known.keys() - {*old.ordinal, *old.capped}:
-        tally = columns_stats[number].tally
+    for index in known.keys() - {*old.ordinal, *old.capped}:
+        tally = column_stats[index].tally
         assert tally is not None
-        found = tally.ascending().values.to_pylist()
-        if not tally.exact or len(found) > MAX_BINS:
-            found = _most_frequent(number, columns_stats[number], again)
-        known[number] = list(dict.fromkeys(known[number] + found))[:MAX_BINS]
-        if tally.text and len(known[number]) > len(old.categories[number]):
-            warn_of_twins(known[number], old.describe(number))
-    blank = [n for n in old.blank if columns_stats[n].blank]
+        values = tally.ascending().values.to_pylist()
+        if not tally.exact or len(values) > MAX_BINS:
+            values = _most_frequent(index, column_stats[index], training)
+        known[index] = list(dict.fromkeys(known[index] + values))[:MAX_BINS]
+        if tally.text and len(known[index]) > len(old.categories[index]):
+            warn_of_near_duplicates(known[index], old.describe(index))
+    blank = [n for n in old.blank if column_stats[n].blank]
     return replace(old, categories=known, blank=blank)
 
 
-def make_schema(columns_stats: list[ColumnStats], heading: Heading, recipe: Recipe, again: Rereading) -> Schema:
+def make_schema(column_stats: list[ColumnStats], spec: ColumnSpec, recipe: Recipe, training: TrainingRows) -> Schema:
     if recipe.old:
-        return _extended(recipe.old, columns_stats, again)
-    schema = Schema(heading.names, [stats.kind for stats in columns_stats], labels=heading.labels)
-    for number, stats in enumerate(columns_stats):
-        named = number in heading.forced
-        if not named and _is_saved_index(heading, number, stats):
-            _leave_out(schema, number, "is a saved index, and is left out; rename it to learn from it")
-        elif stats.kind == CATEGORY and not named and holds_amounts(stats):
-            schema.kinds[number], schema.formats[number] = NUMBER, {"stored": "text"}
+        return _extended(recipe.old, column_stats, training)
+    schema = Schema(spec.names, [stats.kind for stats in column_stats], labels=spec.labels)
+    for index, stats in enumerate(column_stats):
+        named = index in spec.categorical
+        if not named and _is_saved_index(spec, index, stats):
+            _leave_out(schema, index, "is a saved index, and is left out; rename it to learn from it")
+        elif stats.kind == CATEGORY and not named and holds_numbers_as_text(stats):
+            schema.kinds[index], schema.formats[index] = NUMBER, {"stored": "text"}
         elif stats.kind == CATEGORY:
-            _add_categories(schema, number, stats, named, not recipe.identifiers, again)
+            _add_categories(schema, index, stats, named, not recipe.identifiers, training)
         elif stats.blank:
-            schema.blank.append(number)
+            schema.blank.append(index)
         if stats.zoned is not None and not stats.blank:
-            schema.zoned[number] = stats.zoned
+            schema.zoned[index] = stats.zoned
     return schema

@@ -1,4 +1,4 @@
-"""One column of a frame as numbers: its kind, and its values. All goes through Arrow."""
+"""Converting one column to Arrow, and from there to its kind and its values as floats."""
 
 import contextlib
 import datetime
@@ -14,7 +14,7 @@ from ..kernels.contract import Array
 from .schema import BOOLEAN, CATEGORY, DATE, DURATION, MISSING_TEXTS, NUMBER, TIME, numbers_among
 
 _MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0}
-PLURALS = {
+KIND_PLURALS = {
     NUMBER: "numbers",
     BOOLEAN: "booleans",
     DATE: "dates",
@@ -24,7 +24,7 @@ PLURALS = {
 }
 
 
-def _plain(values: Any) -> Any:
+def _arrow_compatible(values: Any) -> Any:
     """A column of numpy or pandas in a type that Arrow takes."""
     if hasattr(values, "sparse"):
         values = values.sparse.to_dense()
@@ -47,8 +47,8 @@ def _is_value(cell: Any) -> bool:
     )
 
 
-def _moments(values: Any, label: str) -> Any:
-    """Date objects. Arrow goes by the first, and would drop the others' times or ignore their zones."""
+def _unify_dates(values: Any, label: str) -> Any:
+    """Bring date objects to one type. Arrow goes by the first, and would drop the others' times or zones."""
     times = [value for value in values if isinstance(value, datetime.datetime) and value == value]
     days = [type(value) is datetime.date for value in values]
     if len({time.tzinfo is None for time in times} | ({True} if any(days) else set())) > 1:
@@ -69,11 +69,11 @@ def to_arrow(values: Any, label: str) -> Any:
         return values.cast(widened(values.type)).combine_chunks()
     if hasattr(values, "to_arrow"):
         return values.to_arrow()
-    values = _plain(values)
+    values = _arrow_compatible(values)
     if hasattr(values, "cat") and values.cat.categories.inferred_type in ("date", "mixed"):
         return pc.dictionary_encode(to_arrow(values.astype(object), label))
     if values.dtype == object and isinstance(next(filter(_is_value, values), None), datetime.date):
-        values = _moments(values, label)
+        values = _unify_dates(values, label)
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError) as error:
@@ -86,18 +86,18 @@ def to_arrow(values: Any, label: str) -> Any:
         ) from error
 
 
-def cast_text(column: Any, *kinds: Any) -> Any:
+def cast_text(column: Any, *dtypes: Any) -> Any:
     """Text as the first of these Arrow types that takes all of it. Any other column is returned as it is."""
-    for kind in kinds if is_text(column.type) else ():
+    for dtype in dtypes if is_text(column.type) else ():
         with contextlib.suppress(pa.ArrowInvalid):
-            return column.cast(kind)
+            return column.cast(dtype)
     return column
 
 
 def as_numbers(text: Any) -> Any:
     """Text as float64, with the usual marks of missing values as null. None if any other cell is no number."""
     with contextlib.suppress(pa.ArrowInvalid):
-        for cells in (text[:16], text):  # most text shows at once
+        for cells in (text[:16], text):  # most text that is not numeric fails within its first cells
             cells = pc.utf8_trim_whitespace(cells)
             marked = pc.is_in(pc.utf8_lower(cells), value_set=pa.array(MISSING_TEXTS, cells.type))
             numbers = pc.if_else(marked, None, cells).cast(pa.float64())
@@ -113,27 +113,28 @@ def decoded(column: Any) -> Any:
     return column.cast(pa.large_string()) if is_text(column.type) else column
 
 
-def is_text(kind: Any) -> bool:
+def is_text(dtype: Any) -> bool:
     checks = (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view)
     binary = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_binary_view)
-    return any(check(kind) for check in checks + binary)
+    return any(check(dtype) for check in checks + binary)
 
 
 def kind_of(column: Any, label: str) -> str:
-    kind = column.type
-    if pa.types.is_dictionary(kind) or is_text(kind):
+    dtype = column.type
+    if pa.types.is_dictionary(dtype) or is_text(dtype):
         return CATEGORY
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
+    numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null)
+    if any(check(dtype) for check in numeric):
         return NUMBER
-    if pa.types.is_boolean(kind):
+    if pa.types.is_boolean(dtype):
         return BOOLEAN
-    if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+    if pa.types.is_timestamp(dtype) or pa.types.is_date(dtype):
         return DATE
-    if pa.types.is_time(kind):
+    if pa.types.is_time(dtype):
         return TIME
-    if pa.types.is_duration(kind):
+    if pa.types.is_duration(dtype):
         return DURATION
-    raise TypeError(f"{label} has type {kind}; use numbers, text, categories, booleans or dates, or drop it")
+    raise TypeError(f"{label} has type {dtype}; use numbers, text, categories, booleans or dates, or drop it")
 
 
 def as_floats(column: Any) -> Array:
@@ -145,7 +146,7 @@ def as_floats(column: Any) -> Array:
 
 
 def microseconds(column: Any, kind: str) -> Array:
-    """Since 1970 in UTC, since midnight, or in all: the same instant is the same number in any unit."""
+    """Microseconds since 1970 UTC for dates, since midnight for times, or in total for durations."""
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
     elif kind == TIME:
@@ -157,8 +158,8 @@ def microseconds(column: Any, kind: str) -> Array:
     return as_floats(whole) + as_floats(pc.subtract(ticks, pc.multiply(whole, 1000))) / 1000
 
 
-def compact(column: Any) -> Any:
-    """Text as a dictionary and indices, so that its cells are hashed once, however often they are read."""
+def dictionary_encoded(column: Any) -> Any:
+    """Dictionary-encode a text column, so that its cells are hashed once however often they are read."""
     value_type = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if not (pa.types.is_string(value_type) or pa.types.is_large_string(value_type)):
         return column
@@ -166,13 +167,13 @@ def compact(column: Any) -> Any:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
-def widened(kind: Any) -> Any:
-    """pandas numbers a few categories in one byte, which those of several chunks together may not fit."""
-    narrow = pa.types.is_dictionary(kind) and kind.index_type != pa.int32()
-    return pa.dictionary(pa.int32(), kind.value_type, kind.ordered) if narrow else kind
+def widened(dtype: Any) -> Any:
+    """Give a dictionary type int32 indices. pandas may use one byte, which several chunks together can overflow."""
+    narrow = pa.types.is_dictionary(dtype) and dtype.index_type != pa.int32()
+    return pa.dictionary(pa.int32(), dtype.value_type, dtype.ordered) if narrow else dtype
 
 
-def is_compact(column: Any) -> bool:
+def is_encoded_text(column: Any) -> bool:
     return isinstance(column, pa.DictionaryArray) and is_text(column.type.value_type)
 
 
@@ -183,21 +184,19 @@ def is_blank(column: Any) -> bool:
 
 
 def has_zone(column: Any) -> bool | None:
-    """None for a column that holds no dates."""
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    return getattr(kind, "tz", None) is not None if pa.types.is_timestamp(kind) or pa.types.is_date(kind) else None
+    """Whether a column of dates has a time zone. None for any other column."""
+    dtype = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    return getattr(dtype, "tz", None) is not None if pa.types.is_timestamp(dtype) or pa.types.is_date(dtype) else None
 
 
-def without_marked(column: Any, marks: Sequence[str]) -> Any:
-    """Missing where it equals one of the marks: -999 also marks -999.0, and text has any letter case."""
+def mask_missing_marks(column: Any, marks: Sequence[str]) -> Any:
+    """Set to null the cells that equal a mark. -999 also matches -999.0, and text matches in any letter case."""
     if marks and is_text(column.type):
         text = column.cast(pa.large_string())
         lowered = pa.array([mark.lower() for mark in marks], pa.large_string())
         return pc.if_else(pc.is_in(pc.utf8_lower(text), value_set=lowered), None, text)
-    for mark in [
-        *marks,
-        *(numbers_among(marks) if pa.types.is_integer(column.type) or pa.types.is_floating(column.type) else ()),
-    ]:
+    numeric = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    for mark in [*marks, *(numbers_among(marks) if numeric else ())]:
         with contextlib.suppress(pa.ArrowException):  # the mark is no value of this type
             column = pc.if_else(pc.equal(column, pa.scalar(mark).cast(column.type)), None, column)
     return column

@@ -18,7 +18,7 @@ from .inputs import BatchedInput, Source, fit_table, named_categories
 from .schema import Recipe, Schema
 from .tables import readable_by
 from .targets import read_labels, read_numbers, read_weights
-from .weights import averaging_one, class_factors, total_of
+from .weights import class_factors, scale_to_mean_one, total_of
 
 DEFAULT_BINS = 255
 
@@ -30,7 +30,7 @@ class DataConfig:
     recipe: Recipe
     classification: bool
     max_bins: int | str | None
-    exact_rows: int  # up to here, max_bins="auto" gives each value a bin
+    exact_rows: int  # up to this many rows, max_bins="auto" gives each value a bin
     every_tail: bool  # as in `find_edges`
     class_weight: Any
     balance_weights: bool  # class_weight="balanced" evens out the classes' weights, and not their rows
@@ -38,7 +38,7 @@ class DataConfig:
     known_classes: Array | None  # on a warm start
 
     def bin_limits(self, rows: int) -> tuple[int | None, int | None]:
-        """A column's most bins, or None for one a value; and then those of a column with too many values, if any."""
+        """The limit on a column's bins (None for one bin per value), and the fallback if it has too many values."""
         if self.max_bins == "auto":
             return None if rows <= self.exact_rows else DEFAULT_BINS, DEFAULT_BINS
         return None if self.max_bins is None else int(self.max_bins), None
@@ -47,22 +47,22 @@ class DataConfig:
         return Binning(self.bin_limits(rows)[0], self.every_tail, self.recipe.flags)
 
     @property
-    def most_bins(self) -> int:
-        """That a column of a long table may get."""
+    def sketch_bins(self) -> int:
+        """The most bins that a column of a long table may get, which the quantile sketch must allow for."""
         return self.bin_limits(MAX_ROWS)[0] or MAX_BINS
 
     def first_reader(self) -> Reader:
-        """For the pass that opens a stream."""
-        return Reader(self.recipe, self.most_bins, 0)
+        """The Reader to fill during the pass that opens a stream."""
+        return Reader(self.recipe, self.sketch_bins, 0)
 
 
 class Dataset(NamedTuple):
-    """The rows of positive weight."""
+    """The training rows that have a positive weight, with their targets."""
 
     table: Table
     schema: Schema
     classes: Array | None
-    targets: Array  # numbers, or the numbers of the classes
+    targets: Array  # class indices in classification, float64 in regression
     weights: Array | None  # with class weights multiplied in
     total_weight: float
     row_numbers: Array | None  # on the host: the number of each row in X, if any was dropped
@@ -74,7 +74,7 @@ class Dataset(NamedTuple):
         return len(self.targets)
 
     def without(self, rows: Array, threads: int) -> "Dataset":
-        """All these rows, of which some have lost their weight."""
+        """A copy in which these rows have a weight of zero."""
         if self.weights is None:
             weights = map_rows(lambda chunk: to_device(np.ones(len(chunk)), chunk), threads, self.targets)
         else:
@@ -84,12 +84,12 @@ class Dataset(NamedTuple):
         return self._replace(weights=weights, total_weight=float(total))
 
     def subset(self, rows: Array, threads: int) -> "Dataset":
-        """Some of these rows, with the columns and classes of all."""
-        own = to_device(rows, self.targets)
-        weights = None if self.weights is None else take_from(self.weights, own, threads)
+        """A dataset of these rows only, with the same schema and classes."""
+        indices = to_device(rows, self.targets)
+        weights = None if self.weights is None else take_from(self.weights, indices, threads)
         return self._replace(
             table=take_rows(self.table, rows),
-            targets=take_from(self.targets, own, threads),
+            targets=take_from(self.targets, indices, threads),
             weights=weights,
             total_weight=float(len(rows)) if weights is None else total_of(weights, threads),
             row_numbers=None,
@@ -97,15 +97,15 @@ class Dataset(NamedTuple):
         )
 
 
-def recode(classes: Array, codes: Array, earlier: Array, problem: str) -> Array:
-    """The numbers that these codes have among `earlier` classes. `problem` is formatted with one that is not."""
-    places = {label: code for code, label in enumerate(earlier.tolist())}
-    if new := [label for label in classes.tolist() if label not in places]:
-        raise ValueError(problem.format(new[0]))
-    return to_device(np.array([places[label] for label in classes.tolist()], np.int32), codes)[codes]
+def recode(classes: Array, codes: Array, earlier: Array, message: str) -> Array:
+    """Renumber class codes as indices into `earlier`. A new class raises `message`, formatted with its label."""
+    code_of = {label: code for code, label in enumerate(earlier.tolist())}
+    if new := [label for label in classes.tolist() if label not in code_of]:
+        raise ValueError(message.format(new[0]))
+    return to_device(np.array([code_of[label] for label in classes.tolist()], np.int32), codes)[codes]
 
 
-def _already_binned(data: BinnedData, kept: Array | None, config: DataConfig) -> tuple[Table, Schema]:
+def _already_binned(data: BinnedData, row_numbers: Array | None, config: DataConfig) -> tuple[Table, Schema]:
     recipe, schema = config.recipe, data._schema
     if (wanted := config.binning(data._given_rows)) != data._binning:
         raise ValueError(
@@ -118,30 +118,31 @@ def _already_binned(data: BinnedData, kept: Array | None, config: DataConfig) ->
     if schema.ordinal and recipe.monotonic_cst is None:
         raise ValueError("this table was binned for a model with monotonic_cst; pass this model to bin_table")
     bins = data.read_by(recipe.old, recipe.owner)
-    return bins if kept is None else bins.take(kept), replace(schema, missing_marks=[], formats=dict(schema.formats))
+    table = bins if row_numbers is None else bins.take(row_numbers)
+    return table, replace(schema, missing_marks=[], formats=dict(schema.formats))
 
 
 def read_table(
-    source: Source, kept: Array | None, targets: Array | None, config: DataConfig, backend: Backend
+    source: Source, row_numbers: Array | None, targets: Array | None, config: DataConfig, backend: Backend
 ) -> tuple[Table, Schema]:
-    """The `kept` rows of X (None for all), which have these targets."""
+    """Read these rows of X (None for all) and their schema. `targets` belong to those rows."""
     if isinstance(source.values, BinnedData):
-        return _already_binned(source.values, kept, config)
+        return _already_binned(source.values, row_numbers, config)
     if isinstance(source.values, BatchedInput):
-        return batched_table(backend.local, source.values, kept, config.recipe, config.most_bins, targets)
-    table, schema = fit_table(source, config.recipe, kept, backend.threads, targets)
+        return batched_table(backend.local, source.values, row_numbers, config.recipe, config.sketch_bins, targets)
+    table, schema = fit_table(source, config.recipe, row_numbers, backend.threads, targets)
     return readable_by(backend.local, table), schema
 
 
 def _read_targets(y: Any, rows: int, config: DataConfig, threads: int) -> tuple[Array | None, Array]:
-    """The classes, if any, and each row's number or class number."""
+    """The classes and each row's class index or, in regression, None and the targets."""
     if not config.classification:
         return None, read_numbers(y, rows, threads)
     classes, codes = read_labels(y, rows, threads)
     if config.known_classes is None:
         return classes, codes
-    problem = "y has the class {!r}, which the trees kept by warm_start never saw; fit anew"
-    return config.known_classes, recode(classes, codes, config.known_classes, problem)
+    message = "y has the class {!r}, which the trees kept by warm_start never saw; fit anew"
+    return config.known_classes, recode(classes, codes, config.known_classes, message)
 
 
 def _with_class_weights(classes: Array, codes: Array, weights: Array | None, config: DataConfig, threads: int) -> Array:
@@ -177,7 +178,7 @@ def make_dataset(
     if classes is not None and config.class_weight is not None:
         weights = _with_class_weights(classes, targets, weights, config, threads)
 
-    kept, total_weight = None, float(rows)
+    row_numbers, total_weight = None, float(rows)
     if weights is not None:
         if (zeros := count_rows(lambda chunk: chunk == 0, threads, weights)) == rows:
             raise ValueError("every sample weight is zero; at least one must be a non-zero number")
@@ -186,14 +187,14 @@ def make_dataset(
         if zeros:
             positive = nonzero_rows(weights, threads)
             targets, weights = take_from(targets, positive, threads), take_from(weights, positive, threads)
-            kept = to_host(positive)
+            row_numbers = to_host(positive)
         if config.weights_count_rows and total_weight < len(weights):
-            weights = averaging_one(weights, threads)
+            weights = scale_to_mean_one(weights, threads)
             total_weight = total_of(weights, threads)
         if not count_rows(lambda chunk: chunk != 1, threads, weights):
             weights = None
-    table, schema = read_table(source, kept, targets, config, backend)
-    return Dataset(table, schema, classes, targets, weights, total_weight, kept, rows, config)
+    table, schema = read_table(source, row_numbers, targets, config, backend)
+    return Dataset(table, schema, classes, targets, weights, total_weight, row_numbers, rows, config)
 
 
 def bin_rows(table: Table, schema: Schema, config: DataConfig, backend: Backend) -> BinnedTable:
@@ -208,8 +209,8 @@ def bin_rows(table: Table, schema: Schema, config: DataConfig, backend: Backend)
         require_memory(4 * host_cells, what, "keep to 255 bins and 255 categories a column")
     binned = backend.bin(table, edges)
     for column in schema.ordinal:  # thresholds lie between the bins' values, which a category without rows lacks
-        own = slice(binned.offsets[column] + 1, binned.offsets[column + 1])
-        binned.lowest[own] = binned.highest[own] = np.arange(own.stop - own.start)
+        bins = slice(binned.offsets[column] + 1, binned.offsets[column + 1])
+        binned.lowest[bins] = binned.highest[bins] = np.arange(bins.stop - bins.start)
     return binned
 
 

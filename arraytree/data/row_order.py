@@ -14,53 +14,53 @@ import numpy as np
 from ..kernels.contract import Array, Backend, BinnedTable
 from .schema import DATE, NUMBER, TIME, Schema
 
-LEAST_ROWS = 50
+MIN_ROWS = 50
 CYCLES = 5  # a lone series has this many held-out runs, and each of several shorter ones has one
 SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 1 << 22
-WINDOW_ROWS, LONGEST_STRIDE = 4_096, 1_024  # for finding how many series are interleaved
-LEAST_CORRELATION = 0.1  # of neighbours' targets
-# Neighbours are alike if 1 - their correlation is under this share of that of rows half a run apart.
+WINDOW_ROWS, MAX_STRIDE = 4_096, 1_024  # for finding how many series are interleaved
+MIN_CORRELATION = 0.1  # of neighbours' targets
+# Neighbours are alike if 1 - their correlation is under this fraction of that of rows half a run apart.
 ALIKE_TARGETS, ALIKE_FEATURES = 0.85, 0.3
-LEAST_DISTANCE = 1e-3  # where rows half a run apart are as alike as this, the pattern only repeats
-DRIFTING_SHARE = 0.4  # of the columns, where there is no clock. Fewer drift in a table that is sorted by region
-MOST_KEYS = 8  # sort columns that are read whole, to find where series start
-MANY_VALUES = 20  # a column of fewer stands in runs in many a table that was merely sorted
+MIN_DISTANCE = 1e-3  # where rows half a run apart are as alike as this, the pattern only repeats
+DRIFTING_FRACTION = 0.4  # of the columns, if none is a time. Fewer drift in a table that is sorted by region
+MAX_SORT_KEYS = 8  # sort columns that are read whole, to find where series start
+MANY_VALUES = 20  # a column with fewer values often forms runs in a table that is merely sorted
 
 
 def _ranks(values: Array) -> Array:
     """Twice each value's rank, less their mean."""
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (2 * np.cumsum(counts) - counts - len(values))[places]
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (2 * np.cumsum(counts) - counts - len(values))[inverse]
 
 
 def _correlation(first: Array, second: Array) -> float:
-    """Spearman's, or 0 where either is constant."""
+    """Spearman's rank correlation, or 0 if either array is constant."""
     first, second = _ranks(first), _ranks(second)
     return int(first @ second) / (math.sqrt(int(first @ first) * int(second @ second)) or 1.0)
 
 
-def _evenly(values: Array, most: int) -> Array:
-    return values[np.arange(most) * len(values) // most] if len(values) > most else values
+def _even_sample(values: Array, size: int) -> Array:
+    return values[np.arange(size) * len(values) // size] if len(values) > size else values
 
 
 def _stride(targets: Array) -> int:
     """The distance to a row's most similar neighbour: 1, or 30 where each day has a row for each of 30 stores."""
-    longest = max(1, min(LONGEST_STRIDE, len(targets) // 50))
+    longest = max(1, min(MAX_STRIDE, len(targets) // 50))
     size = min(WINDOW_ROWS, len(targets) - longest)
     ranks = _ranks(targets[(len(targets) - size - longest) // 2 :][: size + longest])
     products = np.correlate(ranks[1:], ranks[:size])
     return 1 + int(np.argmax(4 * products >= 3 * products.max()))
 
 
-def _one_way(before: Array, after: Array, odds: int) -> Array:
-    """By column: whether so many more steps rise than fall, or the reverse."""
+def _mostly_monotonic(before: Array, after: Array, odds: int) -> Array:
+    """For each column, whether rises outnumber falls by more than `odds` to one, or the reverse."""
     rises, falls = (np.count_nonzero(step, axis=0) for step in (after > before, after < before))
     return np.maximum(rises, falls) > odds * np.minimum(rises, falls)
 
 
 def _any_in_order(dates: Array) -> bool:
     before, after = dates[:-1], dates[1:]
-    return bool((_one_way(before, after, 50) & (np.count_nonzero(before != after, axis=0) >= CYCLES)).any())
+    return bool((_mostly_monotonic(before, after, 50) & (np.count_nonzero(before != after, axis=0) >= CYCLES)).any())
 
 
 def _grouped(values: Array) -> bool:
@@ -74,13 +74,13 @@ def _breaks(bins: Array, grouped: bool) -> Array:
     return np.union1d(rises, falls) if grouped else min(rises, falls, key=len)
 
 
-def _counts_steps(table: BinnedTable, schema: Schema, column: int) -> bool:
-    """Whether a sort column could be a clock: it has whole numbers, or moves in equal steps."""
-    own = slice(table.offsets[column] + 1, table.offsets[column + 1])
-    values = table.lowest[own]
+def _could_be_time(table: BinnedTable, schema: Schema, column: int) -> bool:
+    """Whether a sort column could measure time: it holds integers, or moves in equal steps."""
+    bins = slice(table.offsets[column] + 1, table.offsets[column + 1])
+    values = table.lowest[bins]
     if schema.kinds[column] != NUMBER or len(values) < MANY_VALUES or not np.isfinite(values).all():
         return False
-    steps = values[1:] - table.highest[own][:-1]
+    steps = values[1:] - table.highest[bins][:-1]
     return bool((values == np.floor(values)).all() or np.ptp(np.quantile(steps, [0.1, 0.9])) < np.median(steps) / 10)
 
 
@@ -88,24 +88,24 @@ def _column(column: int, bins: Array) -> Array:
     return bins[:, column].copy()
 
 
-def _reader(backend: Backend, table: BinnedTable, rows: Array) -> Callable[[Array], Array]:
-    """A function that gives the [places, columns] bins of rows[places]."""
+def _bin_reader(backend: Backend, table: BinnedTable, rows: Array) -> Callable[[Array], Array]:
+    """A function that gives the bins of rows[positions], with shape [positions, columns]."""
 
-    def read(places: Array) -> Array:
-        wanted, back = np.unique(rows[places], return_inverse=True)
-        return np.concatenate(backend.map_bins(backend.take(table, wanted), np.copy))[back]
+    def read(positions: Array) -> Array:
+        wanted, inverse = np.unique(rows[positions], return_inverse=True)
+        return np.concatenate(backend.map_bins(backend.take(table, wanted), np.copy))[inverse]
 
     return read
 
 
 def cycles(starts: Array, rows: int) -> tuple[Array, Array, Array]:
-    """For each row: the number of its series, its place there, and the rows from one held-out run to the next."""
+    """For each row: the number of its series, its position there, and the rows from one held-out run to the next."""
     lengths = np.diff(starts, append=rows)
     series = np.repeat(np.arange(len(starts)), lengths)
     return series, np.arange(rows) - starts[series], np.minimum(lengths, -(-rows // CYCLES))[series]
 
 
-def _half_a_run_on(here: Array, stride: int, starts: Array, rows: int) -> tuple[Array, Array]:
+def _rows_half_a_run_later(here: Array, stride: int, starts: Array, rows: int) -> tuple[Array, Array]:
     """Which of these rows have a row of their own series about half a run later, and those later rows."""
     series, _, cycle = cycles(starts, rows)
     percent = 50 + np.arange(len(here)) % 101  # distances vary, so that no season is in step with them
@@ -114,55 +114,56 @@ def _half_a_run_on(here: Array, stride: int, starts: Array, rows: int) -> tuple[
     return within, later[within]
 
 
-def _alike(own: Array, near: Array, far: Array, share: float) -> bool:
+def _alike(own: Array, near: Array, far: Array, ratio: float) -> bool:
     distance = 1 - _correlation(own, far)
-    return distance > LEAST_DISTANCE and 1 - _correlation(own, near) < share * distance
+    return distance > MIN_DISTANCE and 1 - _correlation(own, near) < ratio * distance
 
 
 def find_series(
-    backend: Backend, table: BinnedTable, schema: Schema, rows: Array, targets: Array, classes: bool
+    backend: Backend, table: BinnedTable, schema: Schema, rows: Array, targets: Array, classification: bool
 ) -> Array | None:
     """Where each time series starts among these `rows`, which have these targets. None if they are in no time order."""
     count = len(rows)
-    if count < LEAST_ROWS:
+    if count < MIN_ROWS:
         return None
     stride = _stride(targets)
-    here = _evenly(np.arange(count - stride), min(SAMPLE_ROWS, max(SAMPLE_CELLS // table.columns, 1_000)))
-    likeness = _correlation(targets[here], targets[here + stride])
-    unrelated = likeness < max(LEAST_CORRELATION, 4 / math.sqrt(len(here)))
-    read = _reader(backend, table, rows)
+    here = _even_sample(np.arange(count - stride), min(SAMPLE_ROWS, max(SAMPLE_CELLS // table.columns, 1_000)))
+    autocorrelation = _correlation(targets[here], targets[here + stride])
+    unrelated = autocorrelation < max(MIN_CORRELATION, 4 / math.sqrt(len(here)))
+    read = _bin_reader(backend, table, rows)
     # Sorted by the target, perhaps within groups, or shuffled. Or many series with no fixed stride, or one that grows.
-    if unrelated or (not classes and _one_way(targets[:-1], targets[1:], 50)):
+    if unrelated or (not classification and _mostly_monotonic(targets[:-1], targets[1:], 50)):
         dates = [column for column, kind in enumerate(schema.kinds) if kind == DATE]
         return np.zeros(1, np.intp) if dates and _any_in_order(read(here)[:, dates]) else None
 
     bins, following = read(here), read(here + stride)
     grouped = np.array([_grouped(column) for column in bins.T])
-    keys = grouped | _one_way(bins, following, 4)
-    by_class = classes and _grouped(targets)  # each class is then a series of its own
-    starts, clocks = [np.zeros(1, np.intp), *([_breaks(targets, True)] if by_class else [])], []
-    for column in sorted(np.flatnonzero(keys).tolist(), key=lambda c: -len(np.unique(bins[:, c])))[:MOST_KEYS]:
+    keys = grouped | _mostly_monotonic(bins, following, 4)
+    by_class = classification and _grouped(targets)  # each class is then a series of its own
+    starts = [np.zeros(1, np.intp), *([_breaks(targets, True)] if by_class else [])]
+    time_columns = []
+    for column in sorted(np.flatnonzero(keys).tolist(), key=lambda c: -len(np.unique(bins[:, c])))[:MAX_SORT_KEYS]:
         breaks = _breaks(np.concatenate(backend.map_bins(table, partial(_column, column)))[rows], grouped[column])
-        some = _evenly(breaks[breaks >= stride], SAMPLE_ROWS)
+        some = _even_sample(breaks[breaks >= stride], SAMPLE_ROWS)
         # The target goes on from one day to the next, and starts afresh from one store to the next.
-        afresh = _correlation(targets[some - stride], targets[some]) < likeness / 2
-        if afresh or (grouped[column] and table.categorical[column]):
+        restarts = _correlation(targets[some - stride], targets[some]) < autocorrelation / 2
+        if restarts or (grouped[column] and table.categorical[column]):
             starts.append(breaks)
-        if not (afresh and grouped[column]) and not by_class:
-            clocks.append(column)
+        if not (restarts and grouped[column]) and not by_class:
+            time_columns.append(column)
     series = np.unique(np.concatenate(starts))
-    if any(schema.kinds[column] in (DATE, TIME) for column in clocks):
+    if any(schema.kinds[column] in (DATE, TIME) for column in time_columns):
         return series
 
-    within, apart = _half_a_run_on(here, stride, series, count)
+    within, apart = _rows_half_a_run_later(here, stride, series, count)
     here = here[within]
-    if len(here) < LEAST_ROWS:
+    if len(here) < MIN_ROWS:
         return None
     if not by_class and not _alike(targets[here], targets[here + stride], targets[apart], ALIKE_TARGETS):
         return None
-    if any(_counts_steps(table, schema, column) for column in clocks):
+    if any(_could_be_time(table, schema, column) for column in time_columns):
         return series
     measured = ~keys & np.array([len(np.unique(column)) >= MANY_VALUES for column in bins.T])
     features = zip(*(own.T[measured] for own in (bins[within], following[within], read(apart))), strict=True)
     drifting = sum(_alike(own, near, far, ALIKE_FEATURES) for own, near, far in features)
-    return series if drifting >= max(DRIFTING_SHARE * np.count_nonzero(measured), 1) else None
+    return series if drifting >= max(DRIFTING_FRACTION * np.count_nonzero(measured), 1) else None

@@ -26,18 +26,18 @@ MISSING_TEXTS = (*MISSING, "none")  # among numbers that Python has made into te
 class Schema:
     names: list[str] | None
     kinds: list[str]
-    categories: dict[int, list[Any]] = field(default_factory=dict)  # by column; a value's place is its code
+    categories: dict[int, list[Any]] = field(default_factory=dict)  # by column; a value's index is its code
     missing_marks: list[str] = field(default_factory=list)  # what `--missing` named
     incomplete: list[int] = field(default_factory=list)  # the columns that had a missing value, for explanations
     formats: dict[int, dict[str, str]] = field(default_factory=dict)  # by column; how a CSV file wrote its values
     labels: list[int] | None = None  # of a frame whose columns were labelled by integers
     zoned: dict[int, bool] = field(default_factory=dict)  # by column of dates; whether they had a time zone
-    blank: list[int] = field(default_factory=list)  # the columns that had no value at all, and so take anything
+    blank: list[int] = field(default_factory=list)  # the columns that had no value at all, and so accept any type
     capped: list[int] = field(default_factory=list)  # the columns that keep only their most frequent categories
     ordinal: list[int] = field(default_factory=list)  # the columns whose categories are split only in their order
 
     def extends(self, other: "Schema") -> bool:
-        """Whether a tree fitted with `other` reads a table encoded by this one as it read its own."""
+        """Whether a tree fitted with `other` can read a table encoded by this schema, with the same meaning."""
         if other is self:  # as for each of an ensemble's own trees
             return True
         prefixes = (self.categories.get(c, [])[: len(own)] == own for c, own in other.categories.items())
@@ -51,12 +51,12 @@ class Schema:
 
     @cached_property
     def warned(self) -> set[int]:
-        """The columns of which a prediction has reported a misspelt category."""
+        """The columns for which a prediction has already warned of a misspelt category."""
         return set()
 
     @cached_property
     def spellings(self) -> dict[int, dict[str, str]]:
-        """By column, once it has had an unseen value: its categories, by their folded text."""
+        """For each column that has had an unseen value, a map from folded text to its categories."""
         return {}
 
     @property
@@ -78,16 +78,16 @@ class Recipe(NamedTuple):
     old: Schema | None  # on a warm start, the schema to extend
     owner: str
     monotonic_cst: Any = None
-    identifiers: bool = False  # keep the columns that look like one
+    identifiers: bool = False  # keep the columns that look like identifiers
 
 
-class Heading(NamedTuple):
+class ColumnSpec(NamedTuple):
     """What a fit knows of X's columns before it reads a value."""
 
     names: list[str] | None
     labels: list[int] | None
-    forced: set[int]  # categories, whatever they hold
-    constrained: set[int]  # by monotonic_cst
+    categorical: set[int]  # the columns that are categorical whatever they hold
+    constrained: set[int]  # the columns that monotonic_cst constrains
 
     def describe(self, column: int) -> str:
         return describe_column(self.names, column)

@@ -1,4 +1,4 @@
-"""What one pass over a table in pieces keeps for placing its bin edges. Sketches of any pieces merge to the same."""
+"""The quantile sketch: what one pass over batches keeps to place bin edges. Any batching gives the same sketch."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -11,111 +11,117 @@ from ..kernels.host.cuts import TAIL, sample_places
 from ..kernels.host.sketch import ANY_HASH, SketchCounts, hashes_of, sketch_values
 from ..kernels.threads import slices
 from . import edges
-from .edges import Counted, tail_of
+from .edges import ValueCounts, tail_of
 
-CHUNK_ROWS, CHUNK_COLUMNS = 1 << 14, 16  # skimmed at a time, while they are in cache
-WAITING_VALUES = 4 * TAIL  # more repay sorting them in, which draws the bounds closer
+CHUNK_ROWS, CHUNK_COLUMNS = 1 << 14, 16  # sketched at a time, so that they stay in cache
+MAX_PENDING = 4 * TAIL  # past this many values a flush repays its sort, as it tightens the bounds
 
 
 class TailSketch:
-    """A column's TAIL lowest and highest values with their counts, and its `most` distinct values of lowest hash."""
+    """A column's TAIL lowest and highest values with their counts, and its distinct values of lowest hash."""
 
-    def __init__(self, most: int) -> None:
-        self.most, self.tails, self.hashed = most, Counted(np.empty(0), np.empty(0, np.int64)), np.empty(0)
-        self.low, self.high, self.limit = np.inf, -np.inf, ANY_HASH
-        self._found: list[tuple[Array, Array, SketchCounts]] = []
-        self._waiting = 0
+    def __init__(self, max_hashed: int) -> None:
+        self.max_hashed = max_hashed
+        self.tails = ValueCounts(np.empty(0), np.empty(0, np.int64))
+        self.hashed = np.empty(0)
+        self.low, self.high, self.hash_limit = np.inf, -np.inf, ANY_HASH
+        self._pending: list[tuple[Array, Array, SketchCounts]] = []
+        self._pending_count = 0
 
     def add(self, values: Array) -> None:
         outside, hashed = np.empty((2, len(values)))
-        found = sketch_values(values, self.low, self.high, self.limit, outside, hashed)
-        self._found.append((outside[: found.outside].copy(), hashed[: found.hashed].copy(), found))
-        self._waiting += found.outside + found.hashed + 1
-        if self._waiting > WAITING_VALUES:
-            self.settle()
+        counts = sketch_values(values, self.low, self.high, self.hash_limit, outside, hashed)
+        self._pending.append((outside[: counts.outside].copy(), hashed[: counts.hashed].copy(), counts))
+        self._pending_count += counts.outside + counts.hashed + 1
+        if self._pending_count > MAX_PENDING:
+            self.flush()
 
-    def settle(self) -> None:
-        """Take in what was added."""
-        if self._found:
-            outside, hashed, found = zip(*self._found, strict=True)
-            count, _, at_low, at_high = np.sum(found, axis=0)
-            tails = Counted(np.concatenate([*outside, [self.low, self.high]]), np.r_[np.ones(count), at_low, at_high])
-            self._found, self._waiting = [], 0
-            self.take_in(tails, np.concatenate(hashed))
+    def flush(self) -> None:
+        """Merge the pending values into the sketch."""
+        if self._pending:
+            outside, hashed, counts = zip(*self._pending, strict=True)
+            count, _, at_low, at_high = np.sum(counts, axis=0)
+            tails = ValueCounts(
+                np.concatenate([*outside, [self.low, self.high]]), np.r_[np.ones(count), at_low, at_high]
+            )
+            self._pending, self._pending_count = [], 0
+            self.merge(tails, np.concatenate(hashed))
 
-    def take_in(self, tails: Counted, hashed: Array) -> None:
+    def merge(self, tails: ValueCounts, hashed: Array) -> None:
         values, counts = (np.r_[own, new[tails.counts > 0]] for own, new in zip(self.tails, tails, strict=True))
-        values, places = np.unique(values, return_inverse=True)
-        counts = np.bincount(places, counts, len(values)).astype(np.int64)
+        values, inverse = np.unique(values, return_inverse=True)
+        counts = np.bincount(inverse, counts, len(values)).astype(np.int64)
         if counts[np.isfinite(values)].sum() >= TAIL:
-            self.low, self.high = (tail_of(Counted(values[::way], counts[::way])).values[-1] for way in (1, -1))
-        kept = (values <= self.low) | (values >= self.high)
-        self.tails, self.hashed = Counted(values[kept], counts[kept]), np.union1d(self.hashed, hashed)
-        if len(self.hashed) >= self.most:
-            self.hashed = self.hashed[np.argsort(hashes_of(self.hashed))[: self.most]]
-            self.limit = hashes_of(self.hashed)[-1]
+            self.low, self.high = (tail_of(ValueCounts(values[::step], counts[::step])).values[-1] for step in (1, -1))
+        in_tails = (values <= self.low) | (values >= self.high)
+        self.tails = ValueCounts(values[in_tails], counts[in_tails])
+        self.hashed = np.union1d(self.hashed, hashed)
+        if len(self.hashed) >= self.max_hashed:
+            self.hashed = self.hashed[np.argsort(hashes_of(self.hashed))[: self.max_hashed]]
+            self.hash_limit = hashes_of(self.hashed)[-1]
 
-    def counted(self) -> Counted:
-        """All of them. Only those in the tails have counts."""
+    def value_counts(self) -> ValueCounts:
+        """Every value in the sketch. Only those in the tails have counts above zero."""
         values = np.union1d(self.tails.values, self.hashed)
         counts = np.zeros(len(values), np.int64)
         counts[np.searchsorted(values, self.tails.values)] = self.tails.counts
-        return Counted(values, counts)
+        return ValueCounts(values, counts)
 
 
 class QuantileSketch:
     """The sampled rows of a table, and each column's TailSketch. It stands for the table in `find_edges`."""
 
     def __init__(self, columns: int, max_bins: int) -> None:
-        self.rows, self.rarities = 0, [TailSketch(max_bins + 1) for _ in range(columns)]
-        self._numbers, self._samples = [np.empty(0, np.int64)], [np.empty((0, columns), np.float32)]
+        self.rows = 0
+        self.tail_sketches = [TailSketch(max_bins + 1) for _ in range(columns)]
+        self._row_numbers, self._samples = [np.empty(0, np.int64)], [np.empty((0, columns), np.float32)]
 
-    def add(self, table: Table, first_row: int, least_rows: int, backend: Device) -> None:
-        """These rows are numbered from `first_row`, among at least `least_rows`."""
+    def add(self, table: Table, first_row: int, min_rows: int, backend: Device) -> None:
+        """Add a batch whose rows are numbered from `first_row`, of a table with at least `min_rows` rows."""
         rows, columns = table.shape
-        numbers = np.arange(first_row, first_row + rows)
-        picked = sample_places(numbers, max(least_rows, first_row + rows), edges.SAMPLE_ROWS)
-        self._numbers.append(numbers[picked])
+        row_numbers = np.arange(first_row, first_row + rows)
+        picked = sample_places(row_numbers, max(min_rows, first_row + rows), edges.SAMPLE_ROWS)
+        self._row_numbers.append(row_numbers[picked])
         self._samples.append(table.tile(picked, slice(0, columns)))
 
-        # A short first chunk draws the bounds, so that few values of the others are sorted.
-        parts = [slice(*pair) for pair in pairwise(np.unique(np.r_[0, CHUNK_ROWS // 4 : rows : CHUNK_ROWS, rows]))]
+        # A short first chunk sets the bounds, so that few values of the others are sorted.
+        chunks = [slice(*pair) for pair in pairwise(np.unique(np.r_[0, CHUNK_ROWS // 4 : rows : CHUNK_ROWS, rows]))]
 
-        def skim_group(group: slice) -> None:
-            for part in parts:
-                for rarities, values in zip(self.rarities[group], table.tile(part, group).T, strict=True):
-                    rarities.add(np.require(values, np.float64, ["C", "W"]))
-            for rarities in self.rarities[group]:
-                rarities.settle()
+        def sketch_group(group: slice) -> None:
+            for chunk in chunks:
+                for sketch, values in zip(self.tail_sketches[group], table.tile(chunk, group).T, strict=True):
+                    sketch.add(np.require(values, np.float64, ["C", "W"]))
+            for sketch in self.tail_sketches[group]:
+                sketch.flush()
 
-        backend.map(skim_group, slices(columns, min(CHUNK_COLUMNS, -(-columns // backend.threads))))
+        backend.map(sketch_group, slices(columns, min(CHUNK_COLUMNS, -(-columns // backend.threads))))
         self.rows += rows
-        if sum(map(len, self._numbers)) > edges.SAMPLE_ROWS * 3 // 2:
-            self._thin(max(least_rows, first_row + rows))
+        if sum(map(len, self._row_numbers)) > edges.SAMPLE_ROWS * 3 // 2:
+            self._thin(max(min_rows, first_row + rows))
 
     def merge(self, other: "QuantileSketch") -> None:
         self.rows += other.rows
-        self._numbers += other._numbers
+        self._row_numbers += other._row_numbers
         self._samples += other._samples
-        for own, theirs in zip(self.rarities, other.rarities, strict=True):
-            own.take_in(theirs.tails, theirs.hashed)
+        for own, theirs in zip(self.tail_sketches, other.tail_sketches, strict=True):
+            own.merge(theirs.tails, theirs.hashed)
 
     def _thin(self, rows: int) -> None:
-        """A row leaves the sample as the table grows, and never comes back."""
-        for part, numbers in enumerate(self._numbers):
-            picked = sample_places(numbers, rows, edges.SAMPLE_ROWS)
-            self._numbers[part], self._samples[part] = numbers[picked], self._samples[part][picked]
+        """Shrink the sample to that of a table of `rows` rows. A row that leaves it never comes back."""
+        for batch, row_numbers in enumerate(self._row_numbers):
+            picked = sample_places(row_numbers, rows, edges.SAMPLE_ROWS)
+            self._row_numbers[batch], self._samples[batch] = row_numbers[picked], self._samples[batch][picked]
 
     def close(self) -> None:
-        """Once it has seen every row."""
+        """Fix the sample, once every row has been added."""
         self._thin(self.rows)
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.rows, len(self.rarities)
+        return self.rows, len(self.tail_sketches)
 
     def sample(self, group: slice, _: Any) -> Array:
-        return np.concatenate([part[:, group] for part in self._samples]).T
+        return np.concatenate([batch[:, group] for batch in self._samples]).T
 
-    def rare(self, group: slice, *_: Any) -> Callable[[int], Counted]:
-        return lambda place: self.rarities[group.start + place].counted()
+    def rare_values(self, group: slice, *_: Any) -> Callable[[int], ValueCounts]:
+        return lambda column: self.tail_sketches[group.start + column].value_counts()

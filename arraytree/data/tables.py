@@ -27,8 +27,8 @@ class Matrix:
         return TILE_CELLS * (16 if self.on_device else 1) // columns, columns
 
     def tile(self, rows: slice | Array, columns: slice) -> Array:
-        part = self.values[rows, columns]
-        return part if part.dtype == np.float32 or part.dtype == np.float64 else part.astype(np.float64)
+        tile = self.values[rows, columns]
+        return tile if tile.dtype == np.float32 or tile.dtype == np.float64 else tile.astype(np.float64)
 
 
 class Columns:
@@ -42,8 +42,8 @@ class Columns:
         self.tile_shape = TILE_CELLS // 32, 32
 
     def tile(self, rows: slice | Array, columns: slice) -> Array:
-        parts = [column[rows] for column in self.columns[columns]]
-        return np.array(parts, np.float32 if all(part.dtype == np.float32 for part in parts) else np.float64).T
+        chunks = [column[rows] for column in self.columns[columns]]
+        return np.array(chunks, np.float32 if all(chunk.dtype == np.float32 for chunk in chunks) else np.float64).T
 
 
 class Sparse:
@@ -74,31 +74,31 @@ class RowSubset:
         return self.table.tile(self.rows[rows], columns)
 
 
-class Coded:
-    """A matrix on a GPU, with the numbers of its categorical columns as their codes."""
+class EncodedView:
+    """A matrix on a GPU, with the values of its categorical columns replaced by their codes."""
 
     on_device = True
 
     def __init__(self, matrix: Table, values: Array, categories: dict[int, list[Any]]) -> None:
         self.matrix, self.shape, self.tile_shape = matrix, matrix.shape, matrix.tile_shape
         self.lookups = {}
-        for column, own in categories.items():
-            # A last value that no cell equals takes all that lie past the others.
-            keys, codes = (np.append(part, np.nan) for part in float_keys(own))
+        for column, known in categories.items():
+            # A final NaN, which no cell equals, catches the values above the highest category.
+            keys, codes = (np.append(array, np.nan) for array in float_keys(known))
             order = np.argsort(keys)
             self.lookups[column] = to_device(keys[order], values), to_device(codes[order], values)
 
     def tile(self, rows: slice | Array, columns: slice) -> Array:
         tile = as_float64(self.matrix.tile(rows, columns))
-        for place, column in enumerate(range(self.shape[1])[columns]):
+        for offset, column in enumerate(range(self.shape[1])[columns]):
             if column in self.lookups:
-                (known, codes), values = self.lookups[column], tile[:, place].copy()
+                (known, codes), values = self.lookups[column], tile[:, offset].copy()
                 at = np.searchsorted(known[:-1], values)
-                tile[:, place] = np.where(known[at] == values, codes[at], np.nan)
+                tile[:, offset] = np.where(known[at] == values, codes[at], np.nan)
         return tile
 
 
-class Marked:
+class MissingMarksView:
     """A table of numbers, some of which stand for a missing value."""
 
     def __init__(self, table: Table, marks: list[float]) -> None:
@@ -112,7 +112,7 @@ class Marked:
         return tile
 
 
-class Fetched:
+class HostView:
     """A table on a GPU, brought to the host a tile at a time."""
 
     on_device = False
@@ -125,13 +125,13 @@ class Fetched:
 
 
 def readable_by(backend: Device, table: Table) -> Table:
-    return Fetched(table) if table.on_device and not backend.name.startswith("cuda") else table
+    return HostView(table) if table.on_device and not backend.name.startswith("cuda") else table
 
 
 def by_rows(table: Table) -> Table:
     """The table in a form whose rows are cheap to read."""
-    if isinstance(table, Marked):
-        return Marked(by_rows(table.table), table.marks)
+    if isinstance(table, MissingMarksView):
+        return MissingMarksView(by_rows(table.table), table.marks)
     if isinstance(table, RowSubset):
         return RowSubset(by_rows(table.table), table.rows)
     return Sparse(table.values.tocsr()) if isinstance(table, Sparse) else table

@@ -1,4 +1,4 @@
-"""Checking y and sample_weight, and turning labels into class numbers. Arrays on a GPU stay there."""
+"""Checking y and sample_weight, and turning labels into class indices. Arrays on a GPU stay there."""
 
 import math
 import warnings
@@ -61,7 +61,7 @@ def read_vector(values: Any, name: str, rows: int) -> Array:
 def _finite(vector: Array, name: str, threads: int) -> Array:
     """As float64, with no -0.0, whose sign would depend on the order of rows."""
     try:
-        numbers = map_rows(lambda part: as_float64(part) + 0.0, threads, vector)
+        numbers = map_rows(lambda chunk: as_float64(chunk) + 0.0, threads, vector)
     except (TypeError, ValueError) as error:
         _refuse_missing(vector.tolist(), name)
         raise ValueError(f"{name} must hold numbers: {error}") from None
@@ -79,11 +79,11 @@ def read_numbers(y: Any, rows: int, threads: int = 1) -> Array:
 
 
 def _refuse_continuous(labels: Array, threads: int) -> None:
-    if count_rows(lambda part: part != np.floor(part), threads, _finite(labels, "y", threads)):
+    if count_rows(lambda chunk: chunk != np.floor(chunk), threads, _finite(labels, "y", threads)):
         raise ValueError("Unknown label type: y is continuous, not classes; use a regressor")
 
 
-def _number_objects(labels: Array) -> tuple[Array, Array]:
+def _encode_objects(labels: Array) -> tuple[Array, Array]:
     items = labels.tolist()
     try:
         _refuse_missing(items, "y")
@@ -98,23 +98,23 @@ def _number_objects(labels: Array) -> tuple[Array, Array]:
     return classes, np.fromiter(map(codes.__getitem__, items), np.int32, len(items))
 
 
-def _number_values(labels: Array, threads: int) -> tuple[Array, Array]:
+def _encode_values(labels: Array, threads: int) -> tuple[Array, Array]:
     low, high = extremes(labels, threads) if labels.dtype.kind in "iub" else (-1, -1)
     if low >= 0 and high < DENSE_LABELS:
         present = count_codes(labels, high + 1, threads) > 0
-        places = to_device(present.cumsum(dtype=np.int32) - 1, labels)
-        codes = map_rows(lambda part: places[part.astype(np.intp, copy=False)], threads, labels)
+        code_of = to_device(present.cumsum(dtype=np.int32) - 1, labels)
+        codes = map_rows(lambda chunk: code_of[chunk.astype(np.intp, copy=False)], threads, labels)
         return np.flatnonzero(present).astype(labels.dtype), codes
     distinct = np.unique(np.concatenate(over_rows(np.unique, threads, labels)))
 
-    def places_of(part: Array) -> Array:
-        return np.searchsorted(distinct, part).astype(np.int32)
+    def encode(chunk: Array) -> Array:
+        return np.searchsorted(distinct, chunk).astype(np.int32)
 
-    return to_host(distinct), map_rows(places_of, threads, labels)
+    return to_host(distinct), map_rows(encode, threads, labels)
 
 
 def read_labels(y: Any, rows: int, threads: int = 1) -> tuple[Array, Array]:
-    """The classes, ascending, and each row's int32 class number."""
+    """The classes, ascending, and each row's int32 class index."""
     labels = read_vector(y, "y", rows)
     kind = labels.dtype.kind
     if kind == "f":
@@ -122,9 +122,9 @@ def read_labels(y: Any, rows: int, threads: int = 1) -> tuple[Array, Array]:
     if kind in "mM" and np.isnat(labels).any():
         raise ValueError(f"y has a missing value (NaT) in row {np.isnat(labels).argmax()}")
     if kind in "OT":
-        classes, codes = _number_objects(labels.astype(object, copy=False))
+        classes, codes = _encode_objects(labels.astype(object, copy=False))
     else:
-        classes, codes = _number_values(labels, threads)
+        classes, codes = _encode_values(labels, threads)
     if len(classes) > MAX_CLASSES:
         raise ValueError(f"y has {len(classes):,} classes, over the limit of {MAX_CLASSES:,}; use a regressor")
     return classes, codes

@@ -13,16 +13,16 @@ DIGIT_BITS, DIGITS = 22, 3  # 2^30 rows of one digit add up exactly in a float64
 
 
 def sum_by_class(weights: Array, codes: Array | None, classes: int, threads: int) -> Array:
-    """On the host. Each weight counts to 66 bits below the largest."""
+    """Each class's total weight, on the host. Every weight is summed to 66 bits below the largest."""
     exponent = math.frexp(extremes(weights, threads)[1])[1]
 
-    def sum_digits(part: Array, own: Array | None = None) -> Array:
-        rest, sums = scaled(part, -exponent), np.empty((DIGITS, classes))
+    def sum_digits(chunk: Array, chunk_codes: Array | None = None) -> Array:
+        rest, sums = scaled(chunk, -exponent), np.empty((DIGITS, classes))
         for place in range(DIGITS):
             rest = rest * 2.0**DIGIT_BITS
             digits = np.floor(rest)
             rest = rest - digits
-            sums[place] = to_host(digits.sum() if own is None else np.bincount(own, digits, classes))
+            sums[place] = to_host(digits.sum() if chunk_codes is None else np.bincount(chunk_codes, digits, classes))
         return sums
 
     sums = np.sum(over_rows(sum_digits, threads, weights, *([] if codes is None else [codes])), axis=0)
@@ -35,12 +35,12 @@ def total_of(weights: Array, threads: int) -> float:
     return float(sum_by_class(weights, None, 1, threads)[0])
 
 
-def averaging_one(weights: Array, threads: int) -> Array:
+def scale_to_mean_one(weights: Array, threads: int) -> Array:
     """Positive weights, scaled to a mean of 1. Equal ones all become exactly 1."""
     largest = extremes(weights, threads)[1]
-    shares = map_rows(lambda part: part / largest, threads, weights)
-    factor = len(shares) / total_of(shares, threads)
-    return map_rows(lambda part: part * factor, threads, shares)
+    relative = map_rows(lambda chunk: chunk / largest, threads, weights)
+    factor = len(relative) / total_of(relative, threads)
+    return map_rows(lambda chunk: chunk * factor, threads, relative)
 
 
 def class_totals(codes: Array, classes: int, weights: Array | None, threads: int) -> Array:
@@ -49,7 +49,7 @@ def class_totals(codes: Array, classes: int, weights: Array | None, threads: int
 
 
 def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Array | None, threads: int = 1) -> Array:
-    """Each row's factor. "balanced" evens out the classes' `weights`, or their rows."""
+    """Each row's class weight. "balanced" equalises the classes' total `weights`, or else their row counts."""
     if isinstance(class_weight, str) and class_weight == "balanced":
         totals = class_totals(codes, len(classes), weights, threads)
         factors = math.fsum(totals) / (max(np.count_nonzero(totals), 1) * np.where(totals > 0, totals, 1))

@@ -15,7 +15,7 @@ from .parquet_file import INT96_UNIT, index_columns
 
 
 def _files(dataset: Any) -> list[Any]:
-    """Its fragments, if they are files that can be read one by one."""
+    """The dataset's fragments, if they are files that can be read one by one."""
     if not isinstance(dataset, ds.FileSystemDataset):
         return []
     try:
@@ -25,26 +25,27 @@ def _files(dataset: Any) -> list[Any]:
 
 
 def _disagree(ours: Any, theirs: Any, wanted: Any, typed: bool, label: str) -> bool:
-    """Whether the dataset, which has the type `wanted`, would change the meaning of one of two files' columns."""
+    """Whether reading two files' columns as the dataset's type, `wanted`, would change the meaning of either."""
     if ours == theirs or pa.types.is_null(ours) or pa.types.is_null(theirs):
         return False
-    kind, other, read_as = (kind_of(pa.nulls(0, own), label) for own in (ours, theirs, wanted))
+    kind, other, read_as = (kind_of(pa.nulls(0, dtype), label) for dtype in (ours, theirs, wanted))
     narrowed = wanted == pa.float32() and pa.float64() in (ours, theirs)
     return narrowed or (kind != other and (typed or read_as != CATEGORY))
 
 
 def _check_files(dataset: Any, names: list[str]) -> None:
-    """Arrow would fill a column that a file lacks with nulls, skip one that it adds, and cast the rest."""
+    """Refuse files that disagree. Arrow would fill a missing column with nulls, skip an extra one, and cast."""
     files = _files(dataset)
     for file in files[1:]:
-        first, own = files[0].physical_schema, file.physical_schema
+        first, file_schema = files[0].physical_schema, file.physical_schema
         typed = not isinstance(file.format, ds.CsvFileFormat)
-        for name in dict.fromkeys(first.names + own.names):
-            if (name in first.names) != (name in own.names) and name not in index_columns(own) + index_columns(first):
+        for name in dict.fromkeys(first.names + file_schema.names):
+            in_one_only = (name in first.names) != (name in file_schema.names)
+            if in_one_only and name not in index_columns(file_schema) + index_columns(first):
                 having, lacking = (files[0], file) if name in first.names else (file, files[0])
                 raise ValueError(f"{lacking.path} lacks the column {name!r}, which {having.path} has")
             if name in names:
-                ours, theirs, wanted = (schema.field(name).type for schema in (first, own, dataset.schema))
+                ours, theirs, wanted = (schema.field(name).type for schema in (first, file_schema, dataset.schema))
                 if _disagree(ours, theirs, wanted, typed, f"column {name!r}"):
                     raise ValueError(
                         f"column {name!r} is {theirs} in {file.path}, but {ours} in {files[0].path}; unify them"
@@ -62,11 +63,11 @@ def _read(dataset: Any, names: list[str]) -> Iterator[Any]:
         try:
             yield from file.to_batches(schema=dataset.schema, **options)
         except pa.ArrowException as error:
-            own = file.physical_schema
-            other = [name for name in names if name in own.names and own.field(name) != dataset.schema.field(name)]
-            what = (
-                f"column {other[0]!r} of {file.path} as {dataset.schema.field(other[0]).type}" if other else file.path
-            )
+            stored = file.physical_schema
+            other = [n for n in names if n in stored.names and stored.field(n) != dataset.schema.field(n)]
+            what = file.path
+            if other:
+                what = f"column {other[0]!r} of {file.path} as {dataset.schema.field(other[0]).type}"
             raise ValueError(f"cannot read {what}: {error}") from None
 
 
@@ -87,18 +88,18 @@ def _in_safe_types(dataset: Any) -> Any:
     if types == dataset.schema.types or not isinstance(dataset, ds.FileSystemDataset):
         return dataset
     schema = pa.schema(map(pa.Field.with_type, dataset.schema, types), dataset.schema.metadata)
-    form = dataset.format
+    file_format = dataset.format
     if int96:
-        form = ds.ParquetFileFormat(
-            dictionary_columns=form.read_options.dictionary_columns, coerce_int96_timestamp_unit=INT96_UNIT
+        file_format = ds.ParquetFileFormat(
+            dictionary_columns=file_format.read_options.dictionary_columns, coerce_int96_timestamp_unit=INT96_UNIT
         )
     if files := _files(dataset):
-        own = [form.make_fragment(file.path, file.filesystem, file.partition_expression) for file in files]
-        return ds.FileSystemDataset(own if int96 else files, schema, form, dataset.filesystem)
+        fragments = [file_format.make_fragment(file.path, file.filesystem, file.partition_expression) for file in files]
+        return ds.FileSystemDataset(fragments if int96 else files, schema, file_format, dataset.filesystem)
     # Arrow does not give a dataset's filter back, so one that has a filter is read as it is.
-    for batch in (
-        ds.dataset(dataset.files, format=form, filesystem=dataset.filesystem).to_batches(sorted(int96)) if int96 else ()
-    ):
+    if not int96:
+        return dataset
+    for batch in ds.dataset(dataset.files, format=file_format, filesystem=dataset.filesystem).to_batches(sorted(int96)):
         for name in int96:
             if pc.any(pc.greater(pc.abs(batch[name].cast(pa.int64())), 2**63 // 1_000)).as_py():
                 raise ValueError(
@@ -109,7 +110,7 @@ def _in_safe_types(dataset: Any) -> Any:
 
 
 def stream_of(dataset: Any) -> stream.Stream:
-    """As in a frame, the columns in which pandas keeps its index are left out."""
+    """A Stream of the dataset, without the columns in which pandas stores its index."""
     dataset = _in_safe_types(dataset)
     names = [name for name in dataset.schema.names if name not in index_columns(dataset.schema)]
     _check_files(dataset, names)

@@ -1,4 +1,4 @@
-"""Writing a file so that its name never holds half of it."""
+"""Writing a file atomically, so that its path never holds a partial file."""
 
 import os
 import re

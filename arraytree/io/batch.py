@@ -19,12 +19,10 @@ class CsvDialect:
     missing: tuple[str, ...] = ()
     date_format: str | None = None
     skip_rows: int = 0
-    formats: dict[str, dict[str, str]] = field(
-        default_factory=dict
-    )  # by column, as `TypeInference.format` gave them at fit
+    formats: dict[str, dict[str, str]] = field(default_factory=dict)  # by column, from `TypeInference.format` at fit
 
 
-class Origin(NamedTuple):
+class RowOrigin(NamedTuple):
     """From its row `start` on, a batch has the rows of `path` from `row` on. Both count from 0."""
 
     start: int
@@ -35,7 +33,7 @@ class Origin(NamedTuple):
 @dataclass(frozen=True)
 class Batch:
     table: Any
-    origins: tuple[Origin, ...]
+    origins: tuple[RowOrigin, ...]
     dialect: CsvDialect
     typed: bool  # the file has types of its own; otherwise every cell is text
 
@@ -48,12 +46,12 @@ class Batch:
         return replace(self, table=self.table.select(names))
 
     def copied(self, names: list[str]) -> "Batch":
-        """As `select`, but to be kept: a batch's columns may share one owner, which any of them keeps alive."""
-        columns = [pa.chunked_array([pa.concat_arrays([part]) for part in self.table[name].chunks]) for name in names]
+        """Like `select`, but copies. A batch's columns may share one buffer, which any of them would keep alive."""
+        columns = [pa.chunked_array([pa.concat_arrays([chunk]) for chunk in self.table[name].chunks]) for name in names]
         return replace(self, table=pa.table(columns, names))
 
 
-def concatenated(batches: Iterable[Batch]) -> Batch:
+def concat_batches(batches: Iterable[Batch]) -> Batch:
     tables, origins, rows = [], [], 0
     for batch in batches:
         tables.append(batch.table)

@@ -1,4 +1,4 @@
-"""Giving a batch's column its type: by the whole column's census at fit, by the model's schema at predict."""
+"""Converting a batch's column to its type: by type inference at fit, and by the model's schema at predict."""
 
 from bisect import bisect_left
 from dataclasses import replace
@@ -7,56 +7,54 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..data.columns import without_marked
+from ..data.columns import mask_missing_marks
 from ..data.schema import BOOLEAN, CATEGORY, DATE, NUMBER, TIME, UNUSED, Schema
 from .batch import Batch, CsvDialect
-from .csv_dates import ISO_DATE, as_iso, by_pattern
-from .type_inference import NUMBERS, PLAIN_NUMBER, SPACERS, TRUTHS, CellPattern, TypeInference, without_missing
+from .csv_dates import ISO_DATE, as_iso, parse_with_pattern
+from .type_inference import BOOLEANS, NUMBERS, PLAIN_NUMBER, SPACERS, CellPattern, TypeInference, without_missing
 
 
-class _MisfitError(Exception):
-    """Its arguments: the row of a cell that is not of its column's kind, and advice."""
+class _BadCellError(Exception):
+    """A cell does not fit its column's kind. The arguments are its row, and advice for the message."""
 
 
-def _refuse_unless(sound: Any, advice: str) -> None:
-    if (row := pc.index(sound, False).as_py()) >= 0:
-        lone = row == 0 and len(sound) > 2 and pc.all(sound[1:]).as_py()
-        raise _MisfitError(row, "pass --skip-rows if that row has the column names, or " * bool(lone) + advice)
+def _refuse_unless(valid: Any, advice: str) -> None:
+    if (row := pc.index(valid, False).as_py()) >= 0:
+        lone = row == 0 and len(valid) > 2 and pc.all(valid[1:]).as_py()
+        raise _BadCellError(row, "pass --skip-rows if that row has the column names, or " * bool(lone) + advice)
 
 
-def _cast(cells: Any, kind: Any, advice: str) -> Any:
+def _cast(cells: Any, dtype: Any, advice: str) -> Any:
     def fails(row: int) -> bool:
         try:
-            cells[: row + 1].cast(kind)
+            cells[: row + 1].cast(dtype)
         except pa.ArrowInvalid:
             return True
         return False
 
     try:
-        return cells.cast(kind)
+        return cells.cast(dtype)
     except pa.ArrowInvalid:
-        raise _MisfitError(bisect_left(range(len(cells)), True, key=fails), advice) from None
+        raise _BadCellError(bisect_left(range(len(cells)), True, key=fails), advice) from None
 
 
 def _dates(cells: Any, inference: TypeInference) -> Any:
     advice = "mend it, or if it is ambiguous, say how it is written with --date-format (such as %d/%m/%Y)"
     if pattern := inference.date_pattern():
-        dates = by_pattern(cells, pattern)
+        dates = parse_with_pattern(cells, pattern)
     elif pc.all(pc.match_substring_regex(cells, ISO_DATE), min_count=0).as_py():
         dates = cells
     else:
         coded = pc.dictionary_encode(cells).combine_chunks()
         dates = as_iso(coded.dictionary, inference.date_order()).take(coded.indices)
     _refuse_unless(pc.or_(dates.is_valid(), cells.is_null()), advice)
-    unit, zone = (
-        "ns" if inference.count(CellPattern.NANOSECONDS) else "us",
-        "UTC" if inference.count(CellPattern.ZONE) else None,
-    )
+    unit = "ns" if inference.count(CellPattern.NANOSECONDS) else "us"
+    zone = "UTC" if inference.count(CellPattern.ZONE) else None
     return dates if pattern else _cast(dates, pa.timestamp(unit, zone), "mend it, and give all times a zone or none")
 
 
 def _numbers(cells: Any, inference: TypeInference, seen: bool) -> Any:
-    """With `seen`, the census has had these cells."""
+    """`seen` says that the inference has already examined these cells."""
     if (mark := inference.decimal_mark()) is None:
         advice = "it can be read in two ways; pass --decimal , or --decimal . to say which is the decimal mark"
         _refuse_unless(pc.invert(pc.match_substring_regex(cells, "[.,]")), advice)
@@ -67,7 +65,7 @@ def _numbers(cells: Any, inference: TypeInference, seen: bool) -> Any:
     if mark == "," or not pc.all(pc.match_substring_regex(cells, PLAIN_NUMBER)).as_py():
         cells = pc.replace_substring_regex(cells, f"[{'.' if mark == ',' else ','}{SPACERS}]", "")
         cells = pc.replace_substring(cells, ",", ".")
-    return without_marked(cells.cast(pa.float64()), inference.dialect.missing)
+    return mask_missing_marks(cells.cast(pa.float64()), inference.dialect.missing)
 
 
 def _converted(cells: Any, name: str, kind: str, inference: TypeInference, seen: bool) -> Any:
@@ -77,10 +75,10 @@ def _converted(cells: Any, name: str, kind: str, inference: TypeInference, seen:
     if kind == DATE:
         return _dates(cells, inference)
     if kind == TIME:
-        moments = pc.binary_join_element_wise("1970-01-01T", cells, "")
-        return _cast(moments, pa.timestamp("ns"), "write it as 13:45:00").cast(pa.time64("ns"))
-    if kind == BOOLEAN or inference.all(CellPattern.TRUTH):
-        _refuse_unless(pc.match_substring_regex(cells, f"{TRUTHS}|^[01]$"), "write true or false")
+        timestamps = pc.binary_join_element_wise("1970-01-01T", cells, "")
+        return _cast(timestamps, pa.timestamp("ns"), "write it as 13:45:00").cast(pa.time64("ns"))
+    if kind == BOOLEAN or inference.all(CellPattern.BOOLEAN):
+        _refuse_unless(pc.match_substring_regex(cells, f"{BOOLEANS}|^[01]$"), "write true or false")
         return pc.utf8_lower(cells).cast(pa.bool_())
     if kind != NUMBER:
         raise ValueError(f"column {name!r} holds a {kind}, which CSV has no spelling for; use a Parquet file")
@@ -93,13 +91,13 @@ def new_inference(dialect: CsvDialect, name: str) -> TypeInference:
 
 
 def read_as(batch: Batch, name: str, kind: str, inference: TypeInference | None = None, fitting: bool = False) -> Any:
-    """A CSV column as this kind. Without a census, the batch is the whole column."""
+    """Read a CSV column as this kind. Without an `inference`, the batch is taken for the whole column."""
     cells = batch.table[name]
     try:
         return _converted(
             cells, name, kind, inference or new_inference(batch.dialect, name).add(cells), fitting or not inference
         )
-    except _MisfitError as error:
+    except _BadCellError as error:
         row, advice = error.args
         value, (path, number) = cells[row].as_py(), batch.locate(row)
         codes = f"--categorical {name!r} if they are codes, or " * fitting
@@ -110,9 +108,9 @@ def read_as(batch: Batch, name: str, kind: str, inference: TypeInference | None 
 
 
 def fit_column(batch: Batch, name: str, categorical: bool = False, inference: TypeInference | None = None) -> Any:
-    """Without a census, the batch is the whole column."""
+    """Read a column as its inferred type. Without an `inference`, the batch is taken for the whole column."""
     if batch.typed:
-        return without_marked(batch.table[name], batch.dialect.missing)
+        return mask_missing_marks(batch.table[name], batch.dialect.missing)
     inference = inference or new_inference(batch.dialect, name).add(batch.table[name])
     if not categorical:
         return read_as(batch, name, inference.kind(), inference, fitting=True)
@@ -121,30 +119,30 @@ def fit_column(batch: Batch, name: str, categorical: bool = False, inference: Ty
 
 
 def _as_categories(cells: Any, categories: list[str], dialect: CsvDialect) -> Any:
-    """A cell that is no category as it stands may be one but for its padding. A category may be a mark, such as NA."""
+    """Match cells to categories exactly, or else without padding. A category may be a missing mark, such as NA."""
     known = pa.array(categories, pa.string())
-    if (places := pc.index_in(cells, value_set=known)).null_count:
+    if (indices := pc.index_in(cells, value_set=known)).null_count:
         padded = pc.index_in(pc.utf8_trim_whitespace(cells), value_set=pc.utf8_trim_whitespace(known))
-        return pc.coalesce(known.take(pc.coalesce(places, padded)), without_missing(cells, dialect))
+        return pc.coalesce(known.take(pc.coalesce(indices, padded)), without_missing(cells, dialect))
     return cells
 
 
-def predict_column(batch: Batch, name: str, schema: Schema, column: int, so_far: TypeInference) -> Any:
-    """The column as the model had it. No type is guessed. `so_far` follows its spelling from batch to batch."""
+def predict_column(batch: Batch, name: str, schema: Schema, column: int, inference: TypeInference) -> Any:
+    """Read a column as the kind that it had at fit. `inference` tracks its format from batch to batch."""
     cells, kind, categories = batch.table[name], schema.kinds[column], schema.categories.get(column)
     if batch.typed or kind == UNUSED or column in schema.blank:
-        return without_marked(cells, batch.dialect.missing)
+        return mask_missing_marks(cells, batch.dialect.missing)
     if categories is not None:
         if not categories or isinstance(categories[0], str):
             return _as_categories(cells, categories, batch.dialect)
         kind = DATE if column in schema.zoned else NUMBER
-    # The first cells that have a decimal mark settle it, so that no later ones change what earlier ones meant.
-    settled = (
-        so_far.count(CellPattern.POINT | CellPattern.COMMA)
+    # The first cells that have a decimal mark decide it, so that no later ones change what earlier ones meant.
+    mark_decided = (
+        inference.count(CellPattern.POINT | CellPattern.COMMA)
         or not pc.any(pc.match_substring_regex(cells, "[.,]")).as_py()
     )
-    if kind == DATE or so_far.blank or so_far.all(CellPattern.TRUTH) or not settled:
-        so_far.add(cells)
-    if kind == DATE and (order := so_far.date_order()):
-        so_far.known = so_far.known | {"order": order}
-    return read_as(batch, name, kind, so_far)
+    if kind == DATE or inference.blank or inference.all(CellPattern.BOOLEAN) or not mark_decided:
+        inference.add(cells)
+    if kind == DATE and (order := inference.date_order()):
+        inference.known = inference.known | {"order": order}
+    return read_as(batch, name, kind, inference)

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from ..kernels.contract import Array
 
 ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
-ORDERS = {"day first": (2, 1, 0), "month first": (2, 0, 1), "year first": (0, 1, 2)}  # the places of y, m and d
-OPEN_YEARS = 40, 68  # of two digits: a birth in the last century, or a date that is due in this one
+ORDERS = {"day first": (2, 1, 0), "month first": (2, 0, 1), "year first": (0, 1, 2)}  # the positions of y, m and d
+AMBIGUOUS_YEARS = 40, 68  # two-digit years in this range may be births in the last century or due dates in this one
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|oct(?:ober)?"
 _MONTH += "|(?:sept?|nov|dec)(?:ember)?)"
@@ -32,20 +32,20 @@ _UNREAD_DATE = (
 
 
 def _fields(cells: Any) -> tuple[Any, Array, Array]:
-    """The parts of _DATE, and [3, cells] of the first three: their numbers, and their lengths, with 3 for a name."""
+    """The regex groups of _DATE, and the first three's numbers and lengths, [3, cells]. A month name has length 3."""
     text = pc.replace_substring_regex(pc.utf8_lower(cells), r"^(\d\d?)([a-z]{3})(\d{2,4})", r"\1 \2 \3")
     text = pc.replace_substring_regex(text, r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)", r"\1-\2-\3 \4:\5")
-    parts = pc.extract_regex(pc.replace_substring_regex(text, r"(:\d\d)(\d\d)", r"\1:\2"), _DATE)
+    groups = pc.extract_regex(pc.replace_substring_regex(text, r"(:\d\d)(\d\d)", r"\1:\2"), _DATE)
     numbers, lengths = [], []
     for name in "abc":
-        part = pc.struct_field(parts, name).fill_null("0")
-        month = pc.index_in(pc.utf8_slice_codeunits(part, 0, 3), value_set=pa.array(_MONTHS))
-        numbers.append(pc.coalesce(pc.add(month, 1), pc.if_else(month.is_null(), part, None).cast(pa.int32())))
-        lengths.append(pc.if_else(month.is_null(), pc.utf8_length(part), 3))
-    return parts, np.array(numbers), np.array(lengths)
+        group = pc.struct_field(groups, name).fill_null("0")
+        month = pc.index_in(pc.utf8_slice_codeunits(group, 0, 3), value_set=pa.array(_MONTHS))
+        numbers.append(pc.coalesce(pc.add(month, 1), pc.if_else(month.is_null(), group, None).cast(pa.int32())))
+        lengths.append(pc.if_else(month.is_null(), pc.utf8_length(group), 3))
+    return groups, np.array(numbers), np.array(lengths)
 
 
-def _possible(cells: Any, numbers: Array, lengths: Array) -> dict[str, Array]:
+def _possible_orders(cells: Any, numbers: Array, lengths: Array) -> dict[str, Array]:
     """For each order, which cells can be read in it."""
     possible = {}
     for order, (year, month, day) in ORDERS.items():
@@ -59,35 +59,34 @@ def _possible(cells: Any, numbers: Array, lengths: Array) -> dict[str, Array]:
     return possible
 
 
-def looks_of_dates(cells: Any) -> tuple[Array, dict[str, Array]]:
+def match_dates(cells: Any) -> tuple[Array, dict[str, Array]]:
     """Which cells look like dates, and for each order, which contradict it as the order of their column.
 
     A cell with a month's name, or that starts with a year of four digits, says its own order.
     """
-    parts, numbers, lengths = _fields(cells)
-    possible = _possible(cells, numbers, lengths)
-    open_ended = np.any(list(possible.values()), axis=0) & ~_says_its_order(lengths)
+    groups, numbers, lengths = _fields(cells)
+    possible = _possible_orders(cells, numbers, lengths)
+    ambiguous = np.any(list(possible.values()), axis=0) & ~_has_explicit_order(lengths)
     spaced = np.array(pc.match_substring_regex(cells, r"^\d+[ ,]"))  # 1 2 24 and 1,2,24 are more likely lists
-    dates = np.array(parts.is_valid()) & ((lengths[2] >= 2) | (lengths[0] == 4)) & ~(spaced & (lengths[1] < 3))
+    dates = np.array(groups.is_valid()) & ((lengths[2] >= 2) | (lengths[0] == 4)) & ~(spaced & (lengths[1] < 3))
     dates |= np.array(pc.match_substring_regex(cells, _UNREAD_DATE, ignore_case=True))
-    return dates, {order: open_ended & ~own for order, own in possible.items()}
+    return dates, {order: ambiguous & ~fits for order, fits in possible.items()}
 
 
-def _says_its_order(lengths: Array) -> Array:
+def _has_explicit_order(lengths: Array) -> Array:
     return (lengths[0] >= 3) | (lengths[1] >= 3)
 
 
 def as_iso(cells: Any, order: str | None) -> Any:
-    """Null for a cell that is no date, or that needs an `order` and gets none."""
-    parts, numbers, lengths = _fields(cells)
-    chosen = [
-        own & (_says_its_order(lengths) | (name == order)) for name, own in _possible(cells, numbers, lengths).items()
-    ]
-    year, month, day = np.select(chosen, [numbers[list(places)] for places in ORDERS.values()])
+    """Rewrite dates in ISO form. A cell that is no date, or that needs an `order` and has none, becomes null."""
+    groups, numbers, lengths = _fields(cells)
+    possible = _possible_orders(cells, numbers, lengths)
+    chosen = [fits & (_has_explicit_order(lengths) | (name == order)) for name, fits in possible.items()]
+    year, month, day = np.select(chosen, [numbers[list(positions)] for positions in ORDERS.values()])
     short = ~(lengths == 4).any(axis=0)
-    readable = np.any(chosen, axis=0) & ~(short & (year >= OPEN_YEARS[0]) & (year <= OPEN_YEARS[1]))
-    year = year + short * np.where(year < OPEN_YEARS[0], 2000, 1900)
-    hour, rest, half, zone = (pc.struct_field(parts, name).fill_null("") for name in ("hour", "rest", "half", "zone"))
+    readable = np.any(chosen, axis=0) & ~(short & (year >= AMBIGUOUS_YEARS[0]) & (year <= AMBIGUOUS_YEARS[1]))
+    year = year + short * np.where(year < AMBIGUOUS_YEARS[0], 2000, 1900)
+    hour, rest, half, zone = (pc.struct_field(groups, name).fill_null("") for name in ("hour", "rest", "half", "zone"))
     hours, halves = np.array(pc.utf8_lpad(hour, 1, "0").cast(pa.int32())), np.array(half)
     hours = np.where(halves == "", hours, hours % 12 + 12 * (halves == "pm"))
     widths = ((year, 4), (month, 2), (day, 2), (hours, 2))
@@ -96,15 +95,15 @@ def as_iso(cells: Any, order: str | None) -> Any:
     return pc.if_else(readable, pc.binary_join_element_wise(y, "-", m, "-", d, "T", h, rest, zone, ""), None)
 
 
-def _strictly(text: str, pattern: str) -> datetime | None:
-    for own in (pattern, pattern.replace("%b", "%B"), pattern.replace("%B", "%b")):
+def _strptime(text: str, pattern: str) -> datetime | None:
+    for variant in (pattern, pattern.replace("%b", "%B"), pattern.replace("%B", "%b")):
         with contextlib.suppress(ValueError):
-            return datetime.strptime(text, own)
+            return datetime.strptime(text, variant)
     return None
 
 
-def by_pattern(cells: Any, pattern: str) -> Any:
-    """By --date-format, with null for a cell that does not fit it.
+def parse_with_pattern(cells: Any, pattern: str) -> Any:
+    """Parse dates by --date-format, with null for a cell that does not fit it.
 
     Arrow is fast, but lacks %f, takes 24 for the year 24, and lets 31 February run on into March. Python reads the
     cells for which one of those may have happened.
@@ -117,5 +116,5 @@ def by_pattern(cells: Any, pattern: str) -> Any:
     doubtful = pc.or_(pc.and_(early, pc.match_substring_regex(cells, "29|3[01]")), pc.less(pc.year(dates), 1_000))
     doubtful = pc.and_kleene(doubtful.fill_null("%f" in pattern), cells.is_valid())
     texts = pc.unique(cells.filter(doubtful))
-    reread = pa.array([_strictly(text, pattern) for text in texts.to_pylist()], dates.type)
+    reread = pa.array([_strptime(text, pattern) for text in texts.to_pylist()], dates.type)
     return pc.if_else(doubtful, reread.take(pc.index_in(cells, value_set=texts)), dates)

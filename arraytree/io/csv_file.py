@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .batch import CsvDialect
-from .csv_layout import NO_DELIMITER, find_delimiter, find_names, parser_of, recurring_name, refuse_other_formats
+from .csv_layout import NO_DELIMITER, find_delimiter, find_names, make_parser, recurring_name, refuse_other_formats
 
 HEAD_LINES = 100  # read to find the delimiter and the header
 BLOCK_CHARACTERS = 1 << 22  # parsed at a time
@@ -24,13 +24,13 @@ _SPACED_QUOTE = re.compile(r'"(?:[^\S\r\n]|(?<=[^\S\r\n]"))')
 _END = "\x1aend of the block"
 
 
-def _without_marks(text: str) -> str:
-    """Of byte order. Files that were joined have one at the start of each."""
+def _without_boms(text: str) -> str:
+    """Remove byte-order marks. Files that were concatenated have one at the start of each."""
     return text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
 
 
 class CsvFile:
-    """It may be compressed. If its first line is `lone_name`, it has that one column, whatever its cells hold.
+    """A CSV file, perhaps compressed. If its first line is `lone_name`, it is one column, whatever its cells hold.
 
     A row of empty cells is dropped, unless `keep_empty_rows` and a filled row follows it.
     """
@@ -39,16 +39,16 @@ class CsvFile:
         self.path, self.dialect, self.keep_empty_rows = path, dialect, keep_empty_rows
         skipped, delimiter = dialect.skip_rows, dialect.delimiter
         with self._opened(None) as file:
-            head = _without_marks("".join(itertools.islice(file, skipped, skipped + HEAD_LINES)))
+            head = _without_boms("".join(itertools.islice(file, skipped, skipped + HEAD_LINES)))
             refuse_other_formats(path, head)
             if stated := re.match(r'"?sep=(.)"?.*\n', head, re.IGNORECASE):  # a spreadsheet's line
                 skipped, delimiter, head = skipped + 1, delimiter or stated[1], head[stated.end() :]
             lone = lone_name and head.strip().partition("\n")[0].strip().casefold() == lone_name.casefold()
-            self.parser = parser_of(head, delimiter or (NO_DELIMITER if lone else find_delimiter(head)))
+            self.parser = make_parser(head, delimiter or (NO_DELIMITER if lone else find_delimiter(head)))
             rows = self.parser.rows(head)
         self.line, self.header = find_names(path, rows, skipped)
         self.recurring_name = recurring_name(self.header, rows)
-        self.names = [name or f"unnamed {place + 1}" for place, name in enumerate(self.header)]
+        self.names = [name or f"unnamed {index + 1}" for index, name in enumerate(self.header)]
         self.unnamed = {name for name, given in zip(self.names, self.header, strict=True) if not given}
         self.schema = pa.schema([(name, pa.string()) for name in self.names])
 
@@ -66,25 +66,25 @@ class CsvFile:
             raise ValueError(f"cannot read {self.path}: {error}") from None
 
     def _parsed(self, text: str) -> tuple[Any, list[Any]]:
-        """Its rows, and apart from them those of another width, of which the last is an added one."""
+        """A table of the text's rows, and a list of those of another width, which ends with an added sentinel row."""
         text = f"{text}\n{self.parser.delimiter.join([_END] * (len(self.names) + 1))}"
-        table, odd = self.parser.parse(text, len(self.names))
+        table, ragged = self.parser.parse(text, len(self.names))
         trimmed = pa.table([pc.utf8_trim_whitespace(cells) for cells in table.columns], table.column_names)
-        if self.parser.aligned or ((len(odd) > 1 or trimmed != table) and _SPACED_QUOTE.search(text)):
+        if self.parser.aligned or ((len(ragged) > 1 or trimmed != table) and _SPACED_QUOTE.search(text)):
             return self.parser.parse(self.parser.unpadded(text), len(self.names))
-        return trimmed, odd
+        return trimmed, ragged
 
     def _blocks(self) -> Iterator[Any]:
-        """Arrow's own reader of blocks is 32 ahead, on a thread that can hang the exit after an error."""
+        """Yield a table per block. Arrow's own reader runs 32 blocks ahead, on a thread that can hang the exit."""
         line, rows, text = self.line, 0, ""
         with self._opened("") as file:
             deque(itertools.islice(file, line), 0)
             more = file.read(BLOCK_CHARACTERS)
             while more:
-                text = _without_marks(text + more + file.readline())
+                text = _without_boms(text + more + file.readline())
                 more = file.read(BLOCK_CHARACTERS)
-                table, odd = self._parsed(text)
-                closed = odd and odd[-1].text.startswith(_END)  # a block must end outside quotes
+                table, ragged = self._parsed(text)
+                closed = ragged and ragged[-1].text.startswith(_END)  # a block must end outside quotes
                 if not closed and more and len(text) <= LONGEST_ROW:
                     continue
                 spans_lines = max(text.count("\n"), text.count("\r")) > len(table)
@@ -93,7 +93,7 @@ class CsvFile:
                     raise ValueError(
                         f"a quote opens in row {row} of {self.path} and is never closed; close or remove it"
                     )
-                for row in odd[:-1]:
+                for row in ragged[:-1]:
                     if row.text.strip(f" \t\x1a{self.parser.delimiter}"):
                         raise ValueError(
                             f"cannot read {self.path}: Row #{line + row.number}: Expected {len(self.names)} columns, "
@@ -101,7 +101,7 @@ class CsvFile:
                             "delimiter needs quotes), or pass --delimiter or --skip-rows"
                         )
                 self._refuse_repeated_names(table, rows)
-                line, rows, text = line + odd[-1].number - 1, rows + len(table), ""
+                line, rows, text = line + ragged[-1].number - 1, rows + len(table), ""
                 yield table.rename_columns(self.names)
 
     def _refuse_repeated_names(self, table: Any, rows: int) -> None:
@@ -112,7 +112,7 @@ class CsvFile:
 
     def read(self, names: list[str], rows: int) -> Iterator[Any]:
         """These columns, in record batches of at most so many rows."""
-        empty = 0  # rows that wait for a filled one
+        empty = 0  # empty rows that are held back until a filled one follows
         for table in filter(len, self._blocks()):
             filled = reduce(pc.or_, (pc.not_equal(cells, "") for cells in table.columns))
             if not self.keep_empty_rows:

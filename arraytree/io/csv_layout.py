@@ -16,7 +16,7 @@ _OTHER_FORMATS = {
     r"<\?xml": "is XML, and neither CSV nor Parquet",
 }
 
-HeadRows = list[tuple[int, list[str]]]  # each after the number of the line on which it ends
+HeadRows = list[tuple[int, list[str]]]  # (the number of the row's last line, its cells)
 
 
 def refuse_other_formats(path: Path, head: str) -> None:
@@ -25,20 +25,20 @@ def refuse_other_formats(path: Path, head: str) -> None:
             raise ValueError(f"{path} {problem}")
 
 
-def parser_of(head: str, delimiter: str) -> CsvParser:
-    """Between spaces, an empty cell looks like padding, but leaves its row short."""
+def make_parser(head: str, delimiter: str) -> CsvParser:
+    """Runs of spaces count as one delimiter only if that leaves all rows equally wide: they may be empty cells."""
     aligned = delimiter == " " and len({len(row) for _, row in CsvParser(" ", True).rows(head)}) == 1
     return CsvParser(delimiter, aligned)
 
 
 def find_delimiter(head: str) -> str:
-    """The first that gives every row as many cells as the first; failing that, most rows the same number."""
+    """The first delimiter that makes every row as wide as the first; failing that, most rows equally wide."""
     widths = {}
     for delimiter in DELIMITERS:
-        own = widths[delimiter] = [len(row) for _, row in parser_of(head, delimiter).rows(head)] or [1]
+        row_widths = widths[delimiter] = [len(row) for _, row in make_parser(head, delimiter).rows(head)] or [1]
         alone = delimiter != " " or all(widths[other][0] == 1 for other in DELIMITERS[:-1])
         # The last row may have been cut within its quotes.
-        if own[0] > 1 and alone and len(set(own[: None if delimiter == " " else -1])) <= 1:
+        if row_widths[0] > 1 and alone and len(set(row_widths[: None if delimiter == " " else -1])) <= 1:
             return delimiter
     usual = {d: Counter(widths[d]).most_common(1)[0] for d in DELIMITERS}
     if steady := [d for d in sorted(DELIMITERS[:-1], key=lambda d: d != ",") if usual[d][0] > 1 and widths[d][0] > 1]:
@@ -58,7 +58,7 @@ def _holds_numbers(first: list[str], second: list[str]) -> bool:
 
 
 def recurring_name(names: list[str], rows: HeadRows) -> str | None:
-    """One of the names, if they seem to be a row of values: many recur in their columns, and none heads numbers."""
+    """A name that recurs in its column, if the header seems to be data: many recur, and none heads numbers."""
     table = zip(*(row for _, row in rows if row != names and len(row) == len(names)), strict=True)
     columns = [(name, set(cells) - {""}) for name, cells in zip(names, table, strict=False)]
     if any(
@@ -76,14 +76,14 @@ def _line_below_title(rows: HeadRows) -> int | None:
     if sum(filled[0]) == 1 and (wide := [n for (n, _), row in zip(rows, filled, strict=True) if sum(row) > 2]):
         return wide[0]
     reaches = [len(row) - row[::-1].index(True) for row in filled]
-    place = reaches.index(max(reaches))
-    number, cells = rows[place]
-    names = all(filled[place][1 : reaches[place]]) and not any(map(_NUMBER.fullmatch, cells))
-    return number if place and names and 2 * reaches.count(reaches[place]) >= len(rows) else None
+    index = reaches.index(max(reaches))
+    number, cells = rows[index]
+    names = all(filled[index][1 : reaches[index]]) and not any(map(_NUMBER.fullmatch, cells))
+    return number if index and names and 2 * reaches.count(reaches[index]) >= len(rows) else None
 
 
 def find_names(path: Path, rows: HeadRows, skipped: int) -> tuple[int, list[str]]:
-    """The column names, after the number of their line."""
+    """The line number of the header, and the column names."""
     if not rows:
         raise ValueError(f"{path} is empty" + (f" after the {skipped} lines of --skip-rows" if skipped else ""))
     line, names = skipped + rows[0][0], [name.strip() for name in rows[0][1]]

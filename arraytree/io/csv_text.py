@@ -18,7 +18,7 @@ class CsvParser(NamedTuple):
         return f"{re.escape(self.delimiter)}\r\n\x1a"
 
     def unpadded(self, text: str) -> str:
-        """Spaces within quotes stay."""
+        """Remove the spaces around cells and their quotes. Spaces within quotes stay."""
         start, space = f"(?<![^{self._edge}])", rf"[^\S{self._edge}]"
         if self.aligned:
             return re.sub(rf"{start}({_QUOTED})|(?<![^\r\n]) +| +(?![^\r\n])| +(?= )", r"\1", text)
@@ -37,8 +37,10 @@ class CsvParser(NamedTuple):
         return None
 
     def parse(self, text: str, width: int) -> tuple[Any, list[Any]]:
-        """A table of the rows of this width, and apart from it the others."""
-        data, places, others = f"\n{text}".encode(), [str(place) for place in range(width)], []
+        """A table of the rows of this width, and a list of the other rows."""
+        data = f"\n{text}".encode()
+        names = [str(index) for index in range(width)]
+        others = []
 
         def set_aside(row: Any) -> str:
             others.append(row)
@@ -47,14 +49,14 @@ class CsvParser(NamedTuple):
         table = pa.csv.read_csv(
             pa.BufferReader(data),
             # Only a reader on one thread can number the rows.
-            pa.csv.ReadOptions(use_threads=False, block_size=len(data), column_names=places),
+            pa.csv.ReadOptions(use_threads=False, block_size=len(data), column_names=names),
             pa.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=set_aside),
-            pa.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
+            pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
         return table, others
 
     def rows(self, text: str) -> list[tuple[int, list[str]]]:
-        """Of a few lines: the rows of any width that have a value, each after the number of its last line."""
+        """Parse a few lines into (number of the row's last line, cells), for rows of any width that have a value."""
         text = self.unpadded(text)
         # With one more cell, every row is set aside, and so comes with its text.
         ragged = self.parse(text, 1 + max(line.count(self.delimiter) + 1 for line in text.split("\n")))[1]

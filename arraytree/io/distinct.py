@@ -7,24 +7,23 @@ import pyarrow.compute as pc
 
 from ..kernels.contract import MAX_BINS
 
-MOST_COUNTED = MAX_BINS  # a column with more is no use as categories
+MAX_COUNTED = MAX_BINS  # a column with more is no use as categories
 
 
-class Distinct:
+class DistinctCounter:
     def __init__(self) -> None:
-        self._parts: list[Any] = []  # each without repeats
-        self.exact = True  # otherwise `count` is over MOST_COUNTED, and values were passed over
+        self._arrays: list[Any] = []  # each without repeats
 
     def add(self, values: Any) -> None:
         """An Arrow array without repeats."""
-        if self._parts and len(self._parts[0]) > MOST_COUNTED:
-            self.exact = False
+        if self._arrays and len(self._arrays[0]) > MAX_COUNTED:
             return
-        self._parts.append(values)
-        if sum(map(len, self._parts)) > 2 * len(self._parts[0]):  # so that a value is hashed only a few times
+        self._arrays.append(values)
+        if sum(map(len, self._arrays)) > 2 * len(self._arrays[0]):  # so that a value is hashed only a few times
             self.count()
 
     def count(self) -> int:
-        if len(self._parts) > 1:
-            self._parts = [pc.unique(pa.chunked_array(self._parts))]
-        return sum(map(len, self._parts))
+        """Past MAX_COUNTED this is a lower bound, since later values are skipped."""
+        if len(self._arrays) > 1:
+            self._arrays = [pc.unique(pa.chunked_array(self._arrays))]
+        return sum(map(len, self._arrays))

@@ -20,7 +20,7 @@ def is_parquet(path: Path) -> bool:
 
 
 def index_columns(schema: Any) -> list[str]:
-    """Those in which pandas stored its index."""
+    """The columns in which pandas stored its index."""
     return [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
 
 
@@ -34,7 +34,9 @@ class ParquetFile:
         index = index_columns(self.schema)
         named = [name for name in index if not is_index_name(name)]
         index += filter(is_index_name, self.schema.names)
-        named += [name for name in self.schema.names if name == DASK_INDEX]  # so that it is said to be left out
+        named += [
+            name for name in self.schema.names if name == DASK_INDEX
+        ]  # listed, so that the fit warns of dropping it
         self.names = named + [name for name in self.schema.names if name not in index]
 
     @contextmanager

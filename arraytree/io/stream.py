@@ -1,4 +1,4 @@
-"""BatchedInput that this process reads one after another, from files."""
+"""A BatchedInput that this process reads from files, one batch after another."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -8,36 +8,36 @@ import numpy as np
 import pyarrow as pa
 
 from ..data.batched import BatchRows, Reader
-from ..data.columns import compact
+from ..data.columns import dictionary_encoded
 from ..data.inputs import BatchedInput, feature_names
 from ..data.targets import read_weights
 from ..kernels.contract import Array, Device, Result
 
-BATCH_CELLS = 1 << 22  # smaller batches are joined, since each piece costs a few calls for each column
+BATCH_CELLS = 1 << 22  # smaller batches are joined, since each one costs a few calls for each column
 
 
 def joined(batches: Iterable[Any]) -> Iterator[Any]:
-    """Arrow tables, none empty, of about BATCH_CELLS or one batch each."""
-    waiting: list[Any] = []
+    """Join small batches into Arrow tables of about BATCH_CELLS cells. Large ones stay whole, and none is empty."""
+    pending: list[Any] = []
     cells = 0
     for batch in filter(len, batches):
-        if waiting and (cells >= BATCH_CELLS or batch.schema != waiting[0].schema):
-            yield pa.concat_tables(waiting)
-            waiting, cells = [], 0
-        waiting.append(batch if isinstance(batch, pa.Table) else pa.Table.from_batches([batch]))
+        if pending and (cells >= BATCH_CELLS or batch.schema != pending[0].schema):
+            yield pa.concat_tables(pending)
+            pending, cells = [], 0
+        pending.append(batch if isinstance(batch, pa.Table) else pa.Table.from_batches([batch]))
         cells += batch.num_rows * batch.num_columns
-    if waiting:
-        yield pa.concat_tables(waiting)
+    if pending:
+        yield pa.concat_tables(pending)
 
 
-def _give_back() -> None:
-    """After a pass. Arrow's pool would keep what it read in, while the fit needs the room."""
+def _release_arrow_memory() -> None:
+    """Call this after a pass. Arrow's pool would hold on to memory that the fit needs."""
     pa.default_memory_pool().release_unused()
 
 
 def _as_numpy(column: Any) -> Array:
-    """Equal texts share one object. A missing value is NaN or None."""
-    column = compact(column)
+    """The column as numpy, in which equal texts share one object. A missing value is NaN or None."""
+    column = dictionary_encoded(column)
     if not pa.types.is_dictionary(column.type) or isinstance(column, pa.ChunkedArray):
         return np.array(column)
     return np.array([*column.dictionary.to_pylist(), None], object)[column.indices.fill_null(-1).to_numpy()]
@@ -53,7 +53,7 @@ class Stream(BatchedInput):
         self.read, self.names, self.shape = read, names, (rows, len(names))
 
     def only(self, names: list[str] | None) -> "Stream":
-        """Without the other columns, which then need not be read. If one is absent, its piece will say so."""
+        """A stream of these columns alone. If any is absent, it keeps all, and reading a batch reports the error."""
         return Stream(self.read, names, self.shape[0]) if names and set(names) <= set(self.names) else self
 
     def __iter__(self) -> Iterator[Any]:
@@ -61,17 +61,17 @@ class Stream(BatchedInput):
 
     def map(self, function: Callable[[Any, Any], Result], details: Callable[[int, int], Any]) -> Iterator[Result]:
         start, rows = 0, self.shape[0]
-        for piece in self:
-            if (start := start + len(piece)) > rows:
+        for batch in self:
+            if (start := start + len(batch)) > rows:
                 break
-            yield function(piece, details(start - len(piece), start))
-        piece = None
-        _give_back()
+            yield function(batch, details(start - len(batch), start))
+        batch = None
+        _release_arrow_memory()
         if start != rows:
             raise ValueError(f"X had {rows:,} rows, but has changed since; leave its files alone until the fit ends")
 
     def opened(self, y: Any, sample_weight: Any, backend: Device, reader: Reader | None) -> tuple["Stream", Any, Any]:
-        """X with its rows counted, y and the weights, each of which may be the name of a column.
+        """Make a first pass, and return X with its rows counted, y and the weights, which may be column names.
 
         The same pass fills the reader, if there is one, with the rows that have some weight.
         """
@@ -79,24 +79,24 @@ class Stream(BatchedInput):
         gathered: dict[str, list[Array]] = {name: [] for name in (y, sample_weight) if isinstance(name, str)}
         given = None if isinstance(sample_weight, str) or np.ndim(sample_weight) == 0 else sample_weight
         weights = None if given is None else read_weights(given, len(given))
-        rows = kept = 0
-        for piece in joined(self.read([*(names if reader or not gathered else ()), *gathered])):
-            for name, parts in gathered.items():
-                parts.append(_as_numpy(piece[name]))
-            weighty = np.ones(len(piece), bool)
+        rows = positive_rows = 0
+        for batch in joined(self.read([*(names if reader or not gathered else ()), *gathered])):
+            for name, chunks in gathered.items():
+                chunks.append(_as_numpy(batch[name]))
+            positive = np.ones(len(batch), bool)
             with suppress(TypeError, ValueError):  # wrong weights are named once all are read
                 if weights is not None or isinstance(sample_weight, str):
-                    weighty &= (gathered[sample_weight][-1] if weights is None else weights[rows:][: len(piece)]) > 0
+                    positive &= (gathered[sample_weight][-1] if weights is None else weights[rows:][: len(batch)]) > 0
             if reader:
-                reader.add(
-                    backend, piece.select(names), BatchRows(kept, None if weighty.all() else np.flatnonzero(weighty))
-                )
-            rows, kept = rows + len(piece), kept + int(weighty.sum())
-        piece = None
-        _give_back()
+                selection = BatchRows(positive_rows, None if positive.all() else np.flatnonzero(positive))
+                reader.add(backend, batch.select(names), selection)
+            rows += len(batch)
+            positive_rows += int(positive.sum())
+        batch = None
+        _release_arrow_memory()
         if not rows:
             raise ValueError("X has 0 samples: its files have no rows")
         stream = Stream(self.read, names, rows)
-        stream.first_reading = reader
+        stream.first_pass = reader
         y, sample_weight = (np.concatenate(gathered[v]) if isinstance(v, str) else v for v in (y, sample_weight))
         return stream, y, sample_weight

@@ -1,4 +1,4 @@
-"""What the cells of a CSV column look like, counted batch by batch, and the kind and the format that follow."""
+"""Type inference for a CSV column: the patterns of its cells, counted by batch, decide its kind and its format."""
 
 from collections import Counter, defaultdict
 from enum import IntFlag, auto
@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from ..data.schema import BOOLEAN, CATEGORY, DATE, MISSING, NUMBER
 from . import distinct
 from .batch import CsvDialect
-from .csv_dates import ISO_DATE, ORDERS, by_pattern, looks_of_dates
+from .csv_dates import ISO_DATE, ORDERS, match_dates, parse_with_pattern
 
 WHOLE = r"^(0|-?[1-9]\d{0,14})(\.0*)?$"
-TRUTHS = r"(?i)^(true|false)$"
+BOOLEANS = r"(?i)^(true|false)$"
 PLAIN_NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)$"
 SPACERS = r"' \x{a0}\x{202f}"  # between thousands, with either decimal mark
 _NUMBER = r"(?i)^[+-]?((([1-9]\d?\d?([GROUP]\d{3})+|\d+)([MARK]\d*)?|[MARK]\d+)(e[+-]?\d+)?|inf(inity)?)$"
@@ -24,7 +24,7 @@ NUMBERS = {
 # Numbers as a spreadsheet or an instrument shows them: a currency, a per cent sign, a bound.
 _FORMATTED = r"^[(\p{Sc}+\x{2212}<>=≤≥~-]*\s?[.,]?\d[\d.,' \x{a0}\x{202f}]*([eE][+-]\d+)?[\s\x{a0}]?[\p{Sc}%)-]*$"
 _WITH_UNIT = r"^([A-Z]{3} -?[\d.,]+[.,]\d+|-?[\d.,]+[.,]\d+ ?[\pL°/²³]{1,5})$"
-FEW_AMOUNTS = 20  # up to here, amounts with a unit may be meant as categories
+FEW_AMOUNTS = 20  # with up to this many distinct values, amounts with a unit may be meant as categories
 
 
 class CellPattern(IntFlag):
@@ -40,27 +40,28 @@ class CellPattern(IntFlag):
     NOT_YEAR_FIRST = auto()
     ZONE = auto()
     NANOSECONDS = auto()
-    TRUTH = auto()
+    BOOLEAN = auto()
     FORMATTED = auto()
     WITH_UNIT = auto()
 
 
 NUMERIC = CellPattern.WITH_POINT | CellPattern.WITH_COMMA
-_AGAINST = dict(
+_CONTRADICTS = dict(
     zip(ORDERS, (CellPattern.NOT_DAY_FIRST, CellPattern.NOT_MONTH_FIRST, CellPattern.NOT_YEAR_FIRST), strict=True)
 )
-_NUMBER_PATTERNS = {
+_NUMBER_REGEXES = {
     CellPattern.WITH_POINT: NUMBERS["."],
     CellPattern.WITH_COMMA: NUMBERS[","],
     CellPattern.WHOLE: WHOLE,
+    CellPattern.POINT: r"\.",
+    CellPattern.COMMA: ",",
 }
-_NUMBER_PATTERNS |= {CellPattern.POINT: r"\.", CellPattern.COMMA: ","}
 _PLAIN_FRACTION = r"^-?\d+\.(\d?|\d{3,})[1-9]$"
-_TEXT_PATTERNS = {
+_TEXT_REGEXES = {
     CellPattern.DATE: ISO_DATE,
     CellPattern.ZONE: r"(?i)(:\d\d(\.\d+)?|T\d{4,6}) ?([ap]m ?)?(Z|UTC|GMT|[+-]\d\d(:?\d\d)?)$",
     CellPattern.NANOSECONDS: r"\.\d{7}",
-    CellPattern.TRUTH: TRUTHS,
+    CellPattern.BOOLEAN: BOOLEANS,
     CellPattern.FORMATTED: _FORMATTED,
     CellPattern.WITH_UNIT: _WITH_UNIT,
 }
@@ -71,84 +72,87 @@ def without_missing(cells: Any, dialect: CsvDialect) -> Any:
     return pc.if_else(pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), value_set=marks), None, cells)
 
 
-def _looks(values: Any, dialect: CsvDialect) -> Any:
-    """Each value's looks, as one integer."""
-    looks = np.zeros(len(values), np.int64)
+def _match_patterns(values: Any, dialect: CsvDialect) -> Any:
+    """For each value, the CellPattern flags that it matches, as one integer."""
+    patterns = np.zeros(len(values), np.int64)
 
-    def note(look: CellPattern, rows: Any, mask: Any) -> None:
-        looks[rows] |= int(look) * np.array(mask)
+    def note(pattern: CellPattern, rows: Any, mask: Any) -> None:
+        patterns[rows] |= int(pattern) * np.array(mask)
 
-    # Most distinct values of most files are plain fractions, of which one test says all.
+    # Most distinct values of most files are plain fractions, for which one regex decides every flag.
     fractions = np.array(pc.match_substring_regex(values, _PLAIN_FRACTION))
     note(CellPattern.WITH_POINT | CellPattern.POINT, ..., fractions)
-    others = values.take(rows := np.flatnonzero(~fractions))
-    for look, pattern in _NUMBER_PATTERNS.items():
-        note(look, rows, pc.match_substring_regex(others, pattern))
+    rows = np.flatnonzero(~fractions)
+    others = values.take(rows)
+    for pattern, regex in _NUMBER_REGEXES.items():
+        note(pattern, rows, pc.match_substring_regex(others, regex))
     if dialect.date_format:
-        note(CellPattern.GIVEN_DATE, ..., by_pattern(values, dialect.date_format).is_valid())
-    if len(rows := np.flatnonzero(looks & NUMERIC == 0)):
-        for look, pattern in _TEXT_PATTERNS.items():
-            note(look, rows, pc.match_substring_regex(values.take(rows), pattern))
-    rows = rows[(looks[rows] & CellPattern.DATE == 0) & np.array(pc.match_substring_regex(values.take(rows), r"\d\d"))]
+        note(CellPattern.GIVEN_DATE, ..., parse_with_pattern(values, dialect.date_format).is_valid())
+    if len(rows := np.flatnonzero(patterns & NUMERIC == 0)):
+        for pattern, regex in _TEXT_REGEXES.items():
+            note(pattern, rows, pc.match_substring_regex(values.take(rows), regex))
+    two_digits = np.array(pc.match_substring_regex(values.take(rows), r"\d\d"))
+    rows = rows[(patterns[rows] & CellPattern.DATE == 0) & two_digits]
     if len(rows):
-        dates, against = looks_of_dates(values.take(rows))
-        for look, mask in ((CellPattern.DATE, dates), *((_AGAINST[order], own) for order, own in against.items())):
-            note(look, rows, mask)
-    return looks
+        dates, contradicting = match_dates(values.take(rows))
+        note(CellPattern.DATE, rows, dates)
+        for order, mask in contradicting.items():
+            note(_CONTRADICTS[order], rows, mask)
+    return patterns
 
 
 class TypeInference:
-    """A column's cells and distinct values, by their looks. Its answers are the same for any batches."""
+    """Counts a column's cells and distinct values by CellPattern. The results do not depend on the batching."""
 
     def __init__(self, dialect: CsvDialect, known: dict[str, str] | None = None) -> None:
-        """`known` is the format that the column had at fit, which settles what its cells leave open."""
+        """`known` is the format that the column had at fit, which decides where the cells are ambiguous."""
         self.dialect, self.known = dialect, known or {}
         self._cells: Counter[int] = Counter()
-        self._values: defaultdict[int, distinct.Distinct] = defaultdict(distinct.Distinct)
+        self._values: defaultdict[int, distinct.DistinctCounter] = defaultdict(distinct.DistinctCounter)
 
     def add(self, cells: Any) -> "TypeInference":
         counted = pc.value_counts(pc.utf8_trim_whitespace(cells))
         counted = counted.filter(without_missing(counted.field("values"), self.dialect).is_valid())
         values, counts = counted.field("values"), counted.field("counts").to_numpy()
-        looks = _looks(values, self.dialect)
-        for own in np.unique(looks).tolist():
-            self._cells[own] += int(counts[looks == own].sum())
-            self._values[own].add(values.filter(looks == own))
+        patterns = _match_patterns(values, self.dialect)
+        for flags in np.unique(patterns).tolist():
+            self._cells[flags] += int(counts[patterns == flags].sum())
+            self._values[flags].add(values.filter(patterns == flags))
         return self
 
     @property
     def blank(self) -> bool:
         return not self._cells
 
-    def all(self, look: CellPattern) -> bool:
-        return not self.blank and all(own & look for own in self._cells)
+    def all(self, pattern: CellPattern) -> bool:
+        return not self.blank and all(flags & pattern for flags in self._cells)
 
-    def count(self, look: CellPattern) -> int:
-        return sum(count for own, count in self._cells.items() if own & look)
+    def count(self, pattern: CellPattern) -> int:
+        return sum(count for flags, count in self._cells.items() if flags & pattern)
 
-    def _most_values(self, look: CellPattern) -> bool:
-        """Where both sides have too many to count, the cells decide."""
-        alike, others = (
-            sum(values.count() for own, values in self._values.items() if bool(own & look) == side)
+    def _most_values(self, pattern: CellPattern) -> bool:
+        """Whether most distinct values match. If both sides have too many to count, whether most cells do."""
+        matching, others = (
+            sum(values.count() for flags, values in self._values.items() if bool(flags & pattern) == side)
             for side in (True, False)
         )
-        return (
-            2 * self.count(look) > self._cells.total() if min(alike, others) > distinct.MOST_COUNTED else alike > others
-        )
+        if min(matching, others) > distinct.MAX_COUNTED:
+            return 2 * self.count(pattern) > self._cells.total()
+        return matching > others
 
-    def _mostly(self, look: CellPattern) -> bool:
-        """Whether most cells have one of these looks; or most values do, beside a mark that fills many."""
-        return 2 * self.count(look) > self._cells.total() or self._most_values(look)
+    def _mostly(self, pattern: CellPattern) -> bool:
+        """Whether most cells match, or most distinct values do, as when one placeholder fills many cells."""
+        return 2 * self.count(pattern) > self._cells.total() or self._most_values(pattern)
 
     def kind(self) -> str:
-        """What most cells are. `cells.py` then refuses the rest, rather than misread all."""
+        """The kind of most cells. `cells.py` then refuses the other cells, rather than misread the whole column."""
         if self.count(CellPattern.GIVEN_DATE) and self._most_values(CellPattern.GIVEN_DATE):
             return DATE
         if self.blank or self._mostly(NUMERIC):
             return NUMBER
         if self._mostly(CellPattern.DATE):
             return DATE
-        if self.all(CellPattern.TRUTH):
+        if self.all(CellPattern.BOOLEAN):
             return BOOLEAN
         amounts = NUMERIC | CellPattern.FORMATTED
         if sum(values.count() for values in self._values.values()) > FEW_AMOUNTS:
@@ -171,29 +175,28 @@ class TypeInference:
         return "."
 
     def date_order(self) -> str | None:
-        """Of dates such as 03/04/2024: the one that the fewest cells contradict. None if they leave it open."""
-        (least, order), (next_least, _), _ = sorted((self.count(look), order) for order, look in _AGAINST.items())
+        """The order of dates such as 03/04/2024 that the fewest cells contradict, or None for a tie."""
+        ranked = sorted((self.count(pattern), order) for order, pattern in _CONTRADICTS.items())
+        (least, order), (next_least, _), _ = ranked
         return self.known.get("order") or (order if least < next_least else None)
 
     def date_pattern(self) -> str | None:
         """--date-format, for a column that it fits, or that can be read in no other way."""
-        return (
-            self.dialect.date_format if self.count(CellPattern.GIVEN_DATE) or not self.all(CellPattern.DATE) else None
-        )
+        applies = self.count(CellPattern.GIVEN_DATE) or not self.all(CellPattern.DATE)
+        return self.dialect.date_format if applies else None
 
     def format(self) -> dict[str, str]:
-        """What a later file of a few ambiguous cells needs to know."""
-        found: dict[str, str | None] = {}
+        """The format to save in the model, so that a later file of a few ambiguous cells is read the same way."""
+        result: dict[str, str | None] = {}
         if (kind := self.kind()) == DATE:
-            found = {"pattern": pattern} if (pattern := self.date_pattern()) else {"order": self.date_order()}
+            result = {"pattern": pattern} if (pattern := self.date_pattern()) else {"order": self.date_order()}
         elif kind == NUMBER and (mark := self.decimal_mark()):
-            other, grouped = (
-                (".", self.count(CellPattern.POINT)) if mark == "," else (",", self.count(CellPattern.COMMA))
-            )
-            found = {
+            other = "." if mark == "," else ","
+            grouped = self.count(CellPattern.POINT if mark == "," else CellPattern.COMMA)
+            result = {
                 "decimal": mark if grouped or self.count(CellPattern.COMMA) else None,
                 "thousands": other if grouped else None,
             }
         elif kind == NUMBER:  # it stays ambiguous, and is refused
             return self.known
-        return {key: value for key, value in found.items() if value}
+        return {key: value for key, value in result.items() if value}

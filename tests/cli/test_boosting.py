@@ -43,7 +43,7 @@ def test_the_flags_reach_the_booster(run):
         ("--model forest --validation held.parquet", "--validation is for --model boosting"),
         ("--model boosting --prune cv", "not pruned"),
         ("--model boosting --n-iter-no-change 3", "needs --validation"),
-        ("--model boosting --loss huber", "--loss huber predicts numbers"),
+        ("--model boosting --loss huber", "--loss huber is for regression"),
         ("--model boosting --alpha 0.2", "--alpha goes with"),
         ("--model tree --learning-rate 1", "it is for --model boosting"),
         ("--validation held.parquet -o held.parquet", "held.parquet"),

@@ -34,16 +34,16 @@ def table_of(result):
 
 
 @pytest.mark.parametrize("kind", [FORESTS[0], QUINLAN[1]])
-def test_each_class_gets_its_chance_and_values_that_add_up_to_it(run, kind):
+def test_each_class_gets_its_probability_and_values_that_add_up_to_it(run, kind):
     model, X = saved(kind)
     table = table_of(run("predict", "m", "rows.csv", "--keep", "id", "--proba", "--shap"))
     assert list(table)[:5] == ["id", "prediction", "proba_=no", "proba_maybe", "proba_yes"]
     assert table.prediction.tolist() == [label.replace("=", "'=") for label in model.predict(X)]
     assert_allclose(table.filter(like="proba_"), model.predict_proba(X), rtol=0, atol=1e-15)
     for number, label in enumerate(LABELS):
-        parts = table[[f"shap_{label}_{name}" for name in X]]
-        assert_allclose(parts, shap_values(model, X)[0][:, :, number], rtol=0, atol=1e-15)
-        assert_allclose(table[f"base_{label}"] + parts.sum(axis=1), table[f"proba_{label}"], atol=1e-12)
+        contributions = table[[f"shap_{label}_{name}" for name in X]]
+        assert_allclose(contributions, shap_values(model, X)[0][:, :, number], rtol=0, atol=1e-15)
+        assert_allclose(table[f"base_{label}"] + contributions.sum(axis=1), table[f"proba_{label}"], atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", [FORESTS[0], BOOSTERS[0]])
@@ -56,14 +56,14 @@ def test_of_two_classes_the_second_is_explained(run, kind):
     assert_allclose(table.iloc[:, 1:].sum(axis=1), expected, atol=1e-12)
 
 
-def test_a_regression_without_names_takes_the_files_and_has_no_chances(run):
+def test_a_regression_without_names_takes_the_files_and_has_no_probabilities(run):
     X, y = numeric(50, 3)
     small(BOOSTERS[1], min_samples_leaf=2).fit(X, y).save("m")
     pd.DataFrame(X.astype(float), columns=["x", "y", "z"]).to_csv("rows.csv", index=False)
     table = table_of(run("predict", "m", "rows.csv", "--shap"))
     assert list(table) == ["prediction", "base", "shap_x", "shap_y", "shap_z"]
     assert_allclose(table.iloc[:, 1:].sum(axis=1), table.prediction, atol=1e-12)
-    assert "predicts numbers" in refusal(run("predict", "m", "rows.csv", "--proba"))
+    assert "is a regressor" in refusal(run("predict", "m", "rows.csv", "--proba"))
     assert run("show", "m", "--importances")[1].count("x[") == 3
 
 
@@ -86,7 +86,7 @@ def test_importances_are_printed_from_the_largest_down(run, kind):
         expected = pd.Series(shown.feature_importances_, X.columns).sort_values(ascending=False, kind="stable")
         heading, *lines = map(str.split, run("show", "m", "--importances", *flags)[1].splitlines())
         assert heading == ["importance", "column"]
-        assert lines == [[f"{share:.4f}", name] for name, share in expected.items()]
+        assert lines == [[f"{importance:.4f}", name] for name, importance in expected.items()]
 
 
 def test_importances_go_to_text_tables_and_pictures(run):

@@ -100,7 +100,7 @@ def test_all_rows_decide_a_format_and_the_model_keeps_it(run, shrink, cells):
     assert "row 1 has '10/29/2024'" in refusal(run("predict", "m", "new.csv"))
 
 
-def test_a_date_format_is_kept_and_other_columns_settle_a_decimal_comma(run):
+def test_a_date_format_is_kept_and_other_columns_decide_a_decimal_comma(run):
     Path("t.csv").write_text("day;rate;y\n01/02/2024;1,234;0,5\n02/01/2024;1,234;2,5\n01/02/2024;2,000;4,5\n")
     run(*FIT, "--date-format", "%m/%d/%Y")
     assert predictions(run, "day;rate\n02/01/2024;1,234\n2024-01-02;1,9\n".replace("2024-01-02", "01/02/2024")) == [

@@ -100,7 +100,7 @@ def test_where_reads_a_value_as_its_column_is_read(run, conditions, rows):
         (["show", "m"], "3 trees; choose one with --tree"),
         (["show", "m", "--tree", 3], "from 0 to 2"),
         (["show", "m", "--tree", 0, "-o", "t.xyz"], ".png"),
-        (["fit", EXAMPLES / "steps.csv", "--model", "id3"], "predicts classes"),
+        (["fit", EXAMPLES / "steps.csv", "--model", "id3"], "is a classifier"),
         (["fit", EXAMPLES / "loan.csv", "--prune", "much"], "--prune takes cv"),
         (["fit", EXAMPLES / "loan.csv", "--model", "forest", "--prune", "cv"], "single trees"),
         (["fit", EXAMPLES / "loan.csv", "--prune-on", EXAMPLES / "churn.csv"], "年龄"),

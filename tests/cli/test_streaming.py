@@ -116,8 +116,8 @@ def test_the_whole_column_decides_its_type(run, shrink, cells, expected):
 
 def test_values_are_counted_only_so_far(run, shrink, monkeypatch):
     shrink(8)
-    monkeypatch.setattr(distinct, "MOST_COUNTED", 5)
-    monkeypatch.setattr(categories, "MOST_TALLIED", 5)
+    monkeypatch.setattr(distinct, "MAX_COUNTED", 5)
+    monkeypatch.setattr(categories, "MAX_TALLIED", 5)
     write("t.csv", x=[f"k{n}" for n in range(30)] * 2 + list(range(40)), y=["p", "q"] * 50)
     assert "x category (over 5 values)" in words(run("fit", "t.csv", "--model", "tree"))
 
@@ -189,7 +189,7 @@ def test_the_columns_are_read_no_more_often_than_needed(run, frame, shrink, monk
 
 
 def test_no_pass_holds_the_table(run, shrink, monkeypatch):
-    monkeypatch.setattr(distinct, "MOST_COUNTED", 5)
+    monkeypatch.setattr(distinct, "MAX_COUNTED", 5)
     shrink(4_000)
     monkeypatch.setattr(csv_file, "BLOCK_CHARACTERS", 1 << 16)
     X = pd.DataFrame(np.random.default_rng(0).random((8_000, 10))).add_prefix("x")

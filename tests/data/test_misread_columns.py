@@ -29,7 +29,7 @@ def frame(rows, **columns):
 
 @pytest.fixture(params=[None, 90, 700])
 def source(request, monkeypatch):
-    """Turns a frame into X: itself, or a dataset that is read in pieces of about so many cells."""
+    """Turns a frame into X: itself, or a dataset that is read in batches of about so many cells."""
     if request.param is None:
         return lambda X: X
     monkeypatch.setattr(stream, "BATCH_CELLS", request.param)
@@ -39,7 +39,7 @@ def source(request, monkeypatch):
 @pytest.mark.parametrize("tallied", [12, 1_000])
 def test_a_column_of_too_many_levels_keeps_the_most_frequent(source, monkeypatch, tallied):
     monkeypatch.setattr(column_stats, "MAX_BINS", 4)
-    monkeypatch.setattr(categories, "MOST_TALLIED", tallied)
+    monkeypatch.setattr(categories, "MAX_TALLIED", tallied)
     counts = {"z": 70, "y": 60, "x": 50, "b": 40, "c": 40} | {f"a{n}": 1 for n in range(100)}
     levels = np.random.default_rng(0).permutation(np.repeat(list(counts), list(counts.values())))
     X, y = pd.DataFrame({"level": levels}), levels == "y"

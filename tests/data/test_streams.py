@@ -1,4 +1,4 @@
-"""A table read in pieces gives the model of the whole."""
+"""A table read in batches gives the model of the whole."""
 
 from itertools import pairwise
 
@@ -96,9 +96,9 @@ def test_sketches_of_any_batches_give_the_edges_of_the_whole(seed, monkeypatch):
     rows, max_bins = int(rng.choice([1_600, 2_100, 20_000])), int(rng.choice([2, 16, 255]))
     X = np.column_stack([hard_column(rng, rows) for _ in range(40)])
     in_turn, merged = sketch.QuantileSketch(40, max_bins), sketch.QuantileSketch(40, max_bins)
-    for part in filter(len, np.split(np.arange(rows), np.sort(rng.integers(0, rows, 5)))):
-        in_turn.add(Matrix(X[part]), part[0], 0, backend)
-        (alone := sketch.QuantileSketch(40, max_bins)).add(Matrix(X[part]), part[0], rows, backend)
+    for batch in filter(len, np.split(np.arange(rows), np.sort(rng.integers(0, rows, 5)))):
+        in_turn.add(Matrix(X[batch]), batch[0], 0, backend)
+        (alone := sketch.QuantileSketch(40, max_bins)).add(Matrix(X[batch]), batch[0], rows, backend)
         merged.merge(alone)
     settings = Schema(None, ["number"] * 40), max_bins, None, bool(seed % 2)
     expected = edges.find_edges(backend, Matrix(X), *settings)
