@@ -48,11 +48,11 @@ def connected(workers, **options):
 
 def cut(table, cuts=(0.1, 0.1, 0.45, 0.46)):
     """Uneven partitions, one of them empty."""
-    ends = [0, *(int(share * len(table)) for share in cuts), len(table)]
+    offsets = [0, *(int(fraction * len(table)) for fraction in cuts), len(table)]
     if isinstance(table, np.ndarray):
-        return da.from_array(table, (tuple(np.diff(ends).tolist()), *[2] * (table.ndim - 1)))
+        return da.from_array(table, (tuple(np.diff(offsets).tolist()), *[2] * (table.ndim - 1)))
     return dd.from_delayed(
-        [dask.delayed(table.iloc[a:b]) for a, b in pairwise(ends)], table.iloc[:0], verify_meta=False
+        [dask.delayed(table.iloc[a:b]) for a, b in pairwise(offsets)], table.iloc[:0], verify_meta=False
     )
 
 

@@ -1,6 +1,6 @@
-"""The Backend of a fit whose rows lie on a cluster, and its choice between sharing out rows and sharing out trees.
+"""The Backend of a fit whose rows lie on a cluster, and its choice between data and tree parallelism.
 
-Tables that the client has, such as validation rows, stay with the CPU back end that this holds.
+Tables on the client, such as the validation set, are handled by the CPU back end that it holds.
 """
 
 from collections.abc import Callable, Iterator
@@ -23,59 +23,62 @@ from ..kernels.threads import slices
 from ..machine import thread_count
 from ..model.tree import Tree
 from ..train.tree_batches import ENTRY_BYTES, Finish, grow_trees
-from .connection import Derived, Sealed, WorkerLostError
+from .actor import WorkerInfo, describe_worker
+from .connection import Connection, DerivedFutures, Opaque, WorkerLostError
 from .grower import ClusterGrower
-from .holder import Machine, describe_worker
 from .prediction_cache import ClusterPredictionCache
-from .team import Member, Scattered, Team, dismiss
+from .team import ActorGroup, Member, RemoteBins, close_all
 
-MOST_LEAVES = 4_096  # of a tree whose rows are sharded: past it, histograms outweigh the rows that they sum
-MEMORY_SHARE = 0.6  # of a worker's limit, at which Dask begins to spill
-ROW_BYTES = 28  # beside a row's bins: its target, its weight, and its probability in a bootstrap
-CHUNKS_PER_WORKER = 8  # of a forest's trees, so that a faster worker takes more
-
-
-def _bin_batch(edges: Edges, table: Table, _: slice) -> Sealed:
-    return Sealed(CpuBackend(1).bin(table, edges).some(slice(None)))
+MAX_SHARDED_LEAVES = 4_096  # with more, a tree's histograms are larger than the rows that they sum
+MEMORY_FRACTION = 0.6  # the fraction of a worker's memory limit at which Dask begins to spill
+ROW_BYTES = 28  # what a row needs besides its bins: its target, its weight, and its probability in a bootstrap
+CHUNKS_PER_WORKER = 8  # a forest's trees go out in small chunks, so that a faster worker takes more of them
 
 
-def _map_batch(batch: Sealed, function: Callable[[Array], Any]) -> Sealed:
-    return Sealed(CpuBackend(1).map_bins(batch.content, function))
+def _bin_batch(edges: Edges, table: Table, _: slice) -> Opaque:
+    return Opaque(CpuBackend(1).bin(table, edges).some(slice(None)))
 
 
-def _ranges(batch: Sealed | None) -> Sealed | None:
-    """The batch without its bins."""
-    return batch and Sealed(batch.content._replace(by_row=batch.content.by_row[:0].copy()))
+def _map_batch(batch: Opaque, function: Callable[[Array], Any]) -> Opaque:
+    return Opaque(CpuBackend(1).map_bins(batch.content, function))
 
 
-def _some_rows(batch: Sealed, rows: Array | None) -> Sealed:
-    return Sealed(batch.content.some(slice(None) if rows is None else rows))
+def _without_bins(batch: Opaque | None) -> Opaque | None:
+    """The batch without its bins, which leaves its row count and the range of values in each bin."""
+    return batch and Opaque(batch.content._replace(by_row=batch.content.by_row[:0].copy()))
+
+
+def _take_rows(batch: Opaque, rows: Array | None) -> Opaque:
+    return Opaque(batch.content.some(slice(None) if rows is None else rows))
 
 
 class ClusterBackend:
     def __init__(self, partitions: Any, device: str, n_jobs: int | None, large: bool) -> None:
         self.local = CpuBackend(thread_count(n_jobs))
         self.threads = self.local.threads
-        self.connection, self._asking = partitions.connection, (device, n_jobs, large)
-        self._meet_workers()
-        self.name, self.batch_multiple = "dask: " + ", ".join(sorted({machine.device for machine in self.machines})), 1
-        self._scattered: list[Scattered] = []
+        self.connection: Connection = partitions.connection
+        self._device_options = device, n_jobs, large
+        self._describe_workers()
+        self.name = "dask: " + ", ".join(sorted({worker.device for worker in self.workers}))
+        self.batch_multiple = 1
+        self._remote_bins: list[RemoteBins] = []
 
-    def _meet_workers(self) -> None:
-        """Those that the cluster has now."""
+    def _describe_workers(self) -> None:
+        """Ask each of the cluster's current workers for its device, threads and memory."""
         connection = self.connection
-        self.machines: list[Machine] = []
-        while not self.machines:
-            asked = {
-                own: connection.submit(describe_worker, [], *self._asking, workers=[own]) for own in connection.enlist()
+        self.workers: list[WorkerInfo] = []
+        while not self.workers:
+            futures = {
+                address: connection.submit(describe_worker, [], *self._device_options, workers=[address])
+                for address in connection.keep_workers()
             }
-            for worker, future in asked.items():
+            for address, future in futures.items():
                 with suppress(WorkerLostError):
-                    self.machines.append(connection.fetch(future, worker).content)
+                    self.workers.append(connection.fetch(future, address).content)
                 future.release()
-        if other := [machine.address for machine in self.machines if machine.kernels != FINGERPRINT]:
+        if mismatched := [worker.address for worker in self.workers if worker.kernels != FINGERPRINT]:
             raise ValueError(
-                f"the Dask worker {other[0]} has another version of arraytree; install the client's on all"
+                f"the Dask worker {mismatched[0]} has another version of arraytree; install the client's on all"
             )
 
     @contextmanager
@@ -83,156 +86,167 @@ class ClusterBackend:
         try:
             yield
         finally:
-            self._dismiss()
+            self._close_actors()
 
-    def _dismiss(self) -> None:
-        for scattered in self._scattered:
-            if scattered.team:
-                dismiss(scattered.team.members)
-        self._scattered.clear()
+    def _close_actors(self) -> None:
+        for remote in self._remote_bins:
+            if remote.actors:
+                close_all(remote.actors.proxies)
+        self._remote_bins.clear()
 
     def batch_bytes(self) -> int:
-        return sum(machine.batch_bytes for machine in self.machines)
+        return sum(worker.batch_bytes for worker in self.workers)
 
-    def _scatter(self, table: BinnedTable, batches: Derived, sizes: list[int]) -> BinnedTable:
-        """Note that these batches are a table's bins. Returns what stands for them: a plain record, for the kernels."""
-        self._scattered.append(Scattered(self.connection, table, sizes, batches))
-        return self._scattered[-1].table
+    def _register(self, table: BinnedTable, batches: DerivedFutures, sizes: list[int]) -> BinnedTable:
+        """Record that these batches hold a table's bins. Returns the table without bins that stands for them."""
+        self._remote_bins.append(RemoteBins(self.connection, table, sizes, batches))
+        return self._remote_bins[-1].table
 
-    def _batches_of(self, table: BinnedTable) -> Scattered:
-        [scattered] = (own for own in self._scattered if own.table is table)
-        return scattered
+    def _remote_bins_of(self, table: BinnedTable) -> RemoteBins:
+        [remote] = (candidate for candidate in self._remote_bins if candidate.table is table)
+        return remote
 
     def bin(self, table: Table, edges: Edges) -> BinnedTable:
         if not (isinstance(table, BatchedTable) and table.batches.remote):
             return self.local.bin(table, edges)
         partitions: Any = table.batches
-        batches = Derived(
+        batches = DerivedFutures(
             self.connection, lambda: partitions.submit(*table.calls(partial(_bin_batch, edges), lambda rows: rows))
         )
-        whole, sizes = None, []
-        for sealed in self.connection.results(
-            lambda: [self.connection.submit(_ranges, [batch]) for batch in batches.futures()]
+        merged, sizes = None, []
+        for result in self.connection.results(
+            lambda: [self.connection.submit(_without_bins, [batch]) for batch in batches.futures()]
         ):
-            sizes.append(sealed.content.rows if sealed else 0)
-            if own := sealed and sealed.content:
-                whole = whole or own
-                whole = whole._replace(
-                    lowest=np.minimum(whole.lowest, own.lowest), highest=np.maximum(whole.highest, own.highest)
+            sizes.append(result.content.rows if result else 0)
+            if batch_table := result and result.content:
+                merged = merged or batch_table
+                merged = merged._replace(
+                    lowest=np.minimum(merged.lowest, batch_table.lowest),
+                    highest=np.maximum(merged.highest, batch_table.highest),
                 )
-        if whole is None or sum(sizes) != table.shape[0]:
+        if merged is None or sum(sizes) != table.shape[0]:
             raise ValueError("X's partitions changed when Dask computed them again; persist X, and fit again")
-        return self._scatter(whole, batches, sizes)
+        return self._register(merged, batches, sizes)
 
     def take(self, table: BinnedTable, rows: Array) -> BinnedTable:
-        scattered = self._batches_of(table)
-        places = [place_among(rows, start, stop).rows for start, stop in pairwise(scattered.ends)]
+        remote = self._remote_bins_of(table)
+        rows_by_batch = [place_among(rows, start, stop).rows for start, stop in pairwise(remote.offsets)]
 
         def submit() -> list[Any]:
-            pairs = zip(scattered.futures, places, strict=True)
-            return [self.connection.submit(_some_rows, [batch], own) for batch, own in pairs]
+            pairs = zip(remote.futures, rows_by_batch, strict=True)
+            return [self.connection.submit(_take_rows, [batch], batch_rows) for batch, batch_rows in pairs]
 
-        return self._scatter(
-            table, Derived(self.connection, submit), np.diff(np.searchsorted(rows, scattered.ends)).tolist()
+        return self._register(
+            table, DerivedFutures(self.connection, submit), np.diff(np.searchsorted(rows, remote.offsets)).tolist()
         )
 
     def map_bins(self, table: BinnedTable, function: Callable[[Array], Result]) -> list[Result]:
         def submit() -> list[Any]:
-            return [self.connection.submit(_map_batch, [batch], function) for batch in self._batches_of(table).futures]
+            return [
+                self.connection.submit(_map_batch, [batch], function) for batch in self._remote_bins_of(table).futures
+            ]
 
-        return [result for sealed in self.connection.results(submit) for result in sealed.content]
+        return [result for batch_results in self.connection.results(submit) for result in batch_results.content]
 
-    def _room(self, machine: Machine, table: BinnedTable, row_bytes: int) -> float:
-        """The rows that a worker can hold: as they came, in the CPU's two layouts, and with this much beside."""
-        return (
-            MEMORY_SHARE * machine.memory / ((2 * table.row_stride + table.columns) * table.by_row.itemsize + row_bytes)
-        )
+    def _row_capacity(self, worker: WorkerInfo, table: BinnedTable, row_bytes: int) -> float:
+        """How many rows fit on a worker. Each is held as received and in the CPU's two layouts, plus `row_bytes`."""
+        bin_bytes = (2 * table.row_stride + table.columns) * table.by_row.itemsize
+        return MEMORY_FRACTION * worker.memory / (bin_bytes + row_bytes)
 
-    def _roomy(self, table: BinnedTable) -> list[Machine]:
-        """The workers that can hold every row."""
-        return [m for m in self.machines if table.rows <= self._room(m, table, ROW_BYTES + ENTRY_BYTES * m.threads)]
+    def _workers_that_fit(self, table: BinnedTable) -> list[WorkerInfo]:
+        return [
+            worker
+            for worker in self.workers
+            if table.rows <= self._row_capacity(worker, table, ROW_BYTES + ENTRY_BYTES * worker.threads)
+        ]
 
-    def _shards(self, table: BinnedTable, row_bytes: int) -> Team:
-        scattered = self._batches_of(table)
-        scattered.team = scattered.team or Team(self.connection, partial(self._deal, scattered, row_bytes))
-        return scattered.team
+    def _shard_actors(self, table: BinnedTable, row_bytes: int) -> ActorGroup:
+        remote = self._remote_bins_of(table)
+        remote.actors = remote.actors or ActorGroup(self.connection, partial(self._start_shards, remote, row_bytes))
+        return remote.actors
 
-    def _deal(self, scattered: Scattered, row_bytes: int, anew: bool) -> list[Member]:
-        """Each worker gets a run of rows, in proportion to its threads."""
-        if anew:
-            self._meet_workers()
-        table = scattered.table
-        threads = np.cumsum([0, *(machine.threads for machine in self.machines)])
-        runs = [slice(*pair) for pair in pairwise((table.rows * threads // threads[-1]).tolist())]
-        shares = [(machine, run) for machine, run in zip(self.machines, runs, strict=True) if run.stop > run.start]
-        for machine, run in shares:
-            if run.stop - run.start > self._room(machine, table, row_bytes):
+    def _start_shards(self, remote: RemoteBins, row_bytes: int, workers_changed: bool) -> list[Member]:
+        """Give each worker a shard of consecutive rows, sized in proportion to its threads."""
+        if workers_changed:
+            self._describe_workers()
+        table = remote.table
+        threads = np.cumsum([0, *(worker.threads for worker in self.workers)])
+        row_ranges = [slice(*pair) for pair in pairwise((table.rows * threads // threads[-1]).tolist())]
+        shards = [
+            (worker, rows) for worker, rows in zip(self.workers, row_ranges, strict=True) if rows.stop > rows.start
+        ]
+        for worker, rows in shards:
+            if rows.stop - rows.start > self._row_capacity(worker, table, row_bytes):
                 raise MemoryError(
-                    f"{run.stop - run.start:,} rows of {table.columns:,} columns are too many for the "
-                    f"{machine.memory / 1e9:.3g} GB of {machine.address}; add workers, or limit the rows or columns"
+                    f"{rows.stop - rows.start:,} rows of {table.columns:,} columns are too many for the "
+                    f"{worker.memory / 1e9:.3g} GB of {worker.address}; add workers, or limit the rows or columns"
                 )
-        return [scattered.hold(machine, run) for machine, run in shares]
+        return [remote.start_actor(worker, rows) for worker, rows in shards]
 
     def grower(self, job: Job) -> Grower:
-        team = self._shards(job.table, ROW_BYTES + ENTRY_BYTES)
-        return ClusterGrower(team, job, CpuStages(job, self.threads, self.local.tuning, sharded=True))
+        actors = self._shard_actors(job.table, ROW_BYTES + ENTRY_BYTES)
+        return ClusterGrower(actors, job, CpuStages(job, self.threads, self.local.tuning, sharded=True))
 
     def prediction_cache(self, rows: BoostingRows) -> PredictionCache:
         if len(rows.table.by_row):  # the client has these bins
             return self.local.prediction_cache(rows)
         return ClusterPredictionCache(
-            self._shards(rows.table, ROW_BYTES + ENTRY_BYTES + MARGIN_BYTES * rows.outputs), rows
+            self._shard_actors(rows.table, ROW_BYTES + ENTRY_BYTES + MARGIN_BYTES * rows.outputs), rows
         )
 
-    def _by_trees(self, job: Job, machines: list[Machine], seeds: Array, finish: Finish) -> Iterator[list[Tree]]:
-        """Each of these workers has every row, and grows the next few trees whenever it is idle."""
-        members = [self._batches_of(job.table).hold(machine, slice(0, job.table.rows)) for machine in machines]
+    def _grow_whole_trees(
+        self, job: Job, workers: list[WorkerInfo], seeds: Array, finish: Finish
+    ) -> Iterator[list[Tree]]:
+        """Give each of these workers every row. Whenever one is idle, it grows the next chunk of trees."""
+        proxies = [self._remote_bins_of(job.table).start_actor(worker, slice(0, job.table.rows)) for worker in workers]
         idle: SimpleQueue[Member] = SimpleQueue()
-        for member in members:
-            member.later("take_job", job)
-            idle.put(member)
+        for proxy in proxies:
+            proxy.enqueue("set_job", job)
+            idle.put(proxy)
 
         def grow(chunk: slice) -> list[Tree]:
-            member = idle.get()
+            proxy = idle.get()
             try:
-                member.later("grow", seeds[chunk], finish)
-                return member.end_trip(member.start_trip())
+                proxy.enqueue("grow", seeds[chunk], finish)
+                return proxy.end_trip(proxy.start_trip())
             finally:
-                idle.put(member)
+                idle.put(proxy)
 
-        size = max(min(machine.threads for machine in machines), len(seeds) // (CHUNKS_PER_WORKER * len(machines)))
-        pool = ThreadPoolExecutor(len(machines), "arraytree")
+        size = max(min(worker.threads for worker in workers), len(seeds) // (CHUNKS_PER_WORKER * len(workers)))
+        pool = ThreadPoolExecutor(len(workers), "arraytree")
         try:
-            yield from pool.map(grow, slices(len(seeds), min(size, -(-len(seeds) // len(machines)))))
+            yield from pool.map(grow, slices(len(seeds), min(size, -(-len(seeds) // len(workers)))))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-            dismiss(members)
+            close_all(proxies)
 
     def grow_trees(self, job: Job, seeds: Array, finish: Finish) -> Iterator[list[Tree]]:
-        """After a loss, the workers that are left grow the trees that are lacking."""
-        losses = 0
+        """If a worker is lost, the others grow the remaining trees."""
+        failures = 0
         while len(seeds):
             try:
                 for trees in self._grow(job, seeds, finish):
-                    seeds, losses = seeds[len(trees) :], 0
+                    seeds = seeds[len(trees) :]
+                    failures = 0
                     yield trees
             except WorkerLostError as error:
-                self.connection.recover(error, losses := losses + 1)
-                self._meet_workers()
-        self._dismiss()  # cross-validation bins each fold anew
+                self.connection.recover(error, failures := failures + 1)
+                self._describe_workers()
+        self._close_actors()  # cross-validation bins each fold anew
 
     def _grow(self, job: Job, seeds: Array, finish: Finish) -> Iterator[list[Tree]]:
-        """By trees for a forest whose bins fit on a worker, since nothing then travels. Else by rows, if it can be."""
+        """Distribute a forest's trees if the bins fit on a worker, as no histograms are then sent. Else shard rows."""
         rows, params = job.table.rows, job.params
-        roomy = self._roomy(job.table)
+        large_enough = self._workers_that_fit(job.table)
         leaves = min(2 ** min(params.max_depth, 31), job.max_leaves or rows, rows // params.min_samples_leaf)
-        shardable = leaves <= MOST_LEAVES and job.rule.shardable
-        if shardable and (len(seeds) == 1 or not roomy):
+        shardable = leaves <= MAX_SHARDED_LEAVES and job.rule.shardable
+        if shardable and (len(seeds) == 1 or not large_enough):
             yield from grow_trees(self, job, seeds, finish)
-        elif roomy:
-            yield from self._by_trees(job, roomy[: len(seeds)], seeds, finish)
+        elif large_enough:
+            yield from self._grow_whole_trees(job, large_enough[: len(seeds)], seeds, finish)
         else:
-            limits = f"set max_depth to {MOST_LEAVES.bit_length() - 1} or max_leaf_nodes to {MOST_LEAVES:,} at most"
+            depth = MAX_SHARDED_LEAVES.bit_length() - 1
+            limits = f"set max_depth to {depth} or max_leaf_nodes to {MAX_SHARDED_LEAVES:,} at most"
             if not job.rule.shardable:
                 limits = f"use a CART tree with categorical_split='subset' and no min_impurity_split, and {limits}"
             raise MemoryError(

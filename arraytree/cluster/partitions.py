@@ -9,14 +9,14 @@ import numpy as np
 from ..data.inputs import BatchedInput, feature_names
 from ..kernels.arrays import adopt, to_host
 from ..kernels.contract import Array, Result
-from .connection import Connection, DataLostError, Sealed, connected
-from .objects import with_objects_kept
+from .connection import Connection, DataLostError, Opaque, connected
+from .object_columns import with_objects_kept
 
 
-def filled_batches(futures: list[Any], sizes: list[int]) -> tuple[list[Any], list[int]]:
-    """The batches that have rows, and the row at which each starts and the last ends."""
-    filled = [future for future, size in zip(futures, sizes, strict=True) if size]
-    return filled, np.cumsum([0, *filter(None, sizes)]).tolist()
+def nonempty_batches(futures: list[Any], sizes: list[int]) -> tuple[list[Any], list[int]]:
+    """The batches that have rows, and their row offsets [batches + 1]."""
+    nonempty = [future for future, size in zip(futures, sizes, strict=True) if size]
+    return nonempty, np.cumsum([0, *filter(None, sizes)]).tolist()
 
 
 class Partitions(BatchedInput):
@@ -26,17 +26,17 @@ class Partitions(BatchedInput):
         self, connection: Connection, futures: list[Any], sizes: list[int], names: list[str] | None, columns: int
     ) -> None:
         self.connection, self.names, self.columns = connection, names, columns
-        self.hold(futures, sizes)
+        self.set_batches(futures, sizes)
 
-    def hold(self, futures: list[Any], sizes: list[int]) -> None:
+    def set_batches(self, futures: list[Any], sizes: list[int]) -> None:
         self.shape = sum(sizes), self.columns
-        self.futures, self.ends = filled_batches(futures, sizes)
+        self.futures, self.offsets = nonempty_batches(futures, sizes)
 
     def submit(self, function: Callable[[Any, Any], Any], details: Callable[[int, int], Any]) -> list[Any]:
         """As `map`, but the results stay on the workers."""
-        sent = self.connection.share(function)
+        sent = self.connection.broadcast(function)
         return [
-            self.connection.submit(sent, [batch], details(*self.ends[n : n + 2]))
+            self.connection.submit(sent, [batch], details(*self.offsets[n : n + 2]))
             for n, batch in enumerate(self.futures)
         ]
 
@@ -44,7 +44,7 @@ class Partitions(BatchedInput):
         return self.connection.results(lambda: self.submit(function, details))
 
 
-class _Head(NamedTuple):
+class _PartitionSummary(NamedTuple):
     """What the client learns of a partition."""
 
     rows: int
@@ -52,35 +52,35 @@ class _Head(NamedTuple):
     columns: list[Array]
 
 
-def _head(part: Any, names: list[str | None]) -> Sealed:
-    """A name of None takes the whole partition."""
+def _summarise(partition: Any, names: list[str | None]) -> Opaque:
+    """Summarise a partition, with these of its columns. A name of None stands for the whole partition."""
     order = None
-    if hasattr(part, "iloc"):
+    if hasattr(partition, "iloc"):
         from pandas.util import hash_pandas_object
 
-        hashes = hash_pandas_object(part.index).to_numpy()
+        hashes = hash_pandas_object(partition.index).to_numpy()
         order = int(hashes.sum()), int(hashes @ np.arange(len(hashes), dtype=np.uint64))
-    columns = [np.asarray(to_host(adopt(part if name is None else part[name]))) for name in names]
-    return Sealed(_Head(part.shape[0], order, columns))
+    columns = [np.asarray(to_host(adopt(partition if name is None else partition[name]))) for name in names]
+    return Opaque(_PartitionSummary(partition.shape[0], order, columns))
 
 
-def _features(part: Any, names: list[str] | None) -> Any:
-    return to_host(adopt(part if names is None else part[names]))
+def _features(partition: Any, names: list[str] | None) -> Any:
+    return to_host(adopt(partition if names is None else partition[names]))
 
 
-def _parts(collection: Any) -> list[Any]:
+def _partitions_of(collection: Any) -> list[Any]:
     if hasattr(collection, "chunks"):
         return collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1)).to_delayed().ravel().tolist()
     return collection.to_delayed()
 
 
-def _whole(heads: list[_Head], place: int) -> Array:
-    return np.concatenate([head.columns[place] for head in heads if head.rows] or [np.empty(0)])
+def _concatenate_column(summaries: list[_PartitionSummary], index: int) -> Array:
+    return np.concatenate([summary.columns[index] for summary in summaries if summary.rows] or [np.empty(0)])
 
 
-def _check_order(ours: list[_Head], theirs: list[_Head], role: str) -> None:
-    for own, other in zip(ours, theirs, strict=False):
-        if own.order and other.order and own.order[0] == other.order[0] and own.order != other.order:
+def _check_order(x_summaries: list[_PartitionSummary], role_summaries: list[_PartitionSummary], role: str) -> None:
+    for ours, theirs in zip(x_summaries, role_summaries, strict=False):
+        if ours.order and theirs.order and ours.order[0] == theirs.order[0] and ours.order != theirs.order:
             raise ValueError(
                 f"X and {role} have their rows in different orders, as after a shuffle; "
                 f"make {role} a column of X, and pass its name"
@@ -100,45 +100,55 @@ def from_dask(X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Partitions, 
     if named and not hasattr(X, "columns"):
         raise ValueError("a Dask Array has no column names; pass y and sample_weight as arrays")
     names = feature_names(list(X.columns), y, sample_weight) if hasattr(X, "columns") else None
-    head, parts = delayed(_head, pure=False), _parts(X)
+    summarise = delayed(_summarise, pure=False)
+    partitions = _partitions_of(X)
     tasks = {
-        "batches": [delayed(_features, pure=False)(part, names if named else None) for part in parts],
-        "X": [head(part, list(named.values())) for part in parts],
-    } | {role: [head(part, [None]) for part in _parts(v)] for role, v in given.items() if hasattr(v, "__dask_graph__")}
+        "batches": [delayed(_features, pure=False)(partition, names if named else None) for partition in partitions],
+        "X": [summarise(partition, list(named.values())) for partition in partitions],
+    } | {
+        role: [summarise(partition, [None]) for partition in _partitions_of(v)]
+        for role, v in given.items()
+        if hasattr(v, "__dask_graph__")
+    }
     with connected() as connection:
         # In one call, so that what they share is computed once.
         computed = iter(
-            [*map(connection.own, connection.client.compute([task for own in tasks.values() for task in own]))]
+            [*map(connection.track, connection.client.compute([task for items in tasks.values() for task in items]))]
         )
-        futures = {role: [next(computed) for _ in own] for role, own in tasks.items()}
+        futures = {role: [next(computed) for _ in items] for role, items in tasks.items()}
         batches = futures.pop("batches")
-        heads = {role: [sealed.content for sealed in connection.results(own.copy)] for role, own in futures.items()}
+        summaries = {
+            role: [result.content for result in connection.results(items.copy)] for role, items in futures.items()
+        }
         del futures
-        ours = heads.pop("X")
-        given |= {role: _whole(ours, place) for place, role in enumerate(named)}
-        for role, own in heads.items():
-            _check_order(ours, own, role)
-            given[role] = _whole(own, 0)
-        sizes, columns = [head.rows for head in ours], len(names) if names else X.shape[1]
-        del heads, ours, computed
+        x_summaries = summaries.pop("X")
+        given |= {role: _concatenate_column(x_summaries, index) for index, role in enumerate(named)}
+        for role, items in summaries.items():
+            _check_order(x_summaries, items, role)
+            given[role] = _concatenate_column(items, 0)
+        sizes = [summary.rows for summary in x_summaries]
+        columns = len(names) if names else X.shape[1]
+        del summaries, x_summaries, computed
         yield Partitions(connection, batches, sizes, names, columns), given["y"], given["sample_weight"]
 
 
 @contextmanager
 def spread(stream: Any) -> Iterator[Partitions]:
-    """A Stream's batches, which this process reads and deals out to the current client's workers."""
+    """A Stream's batches, which this process reads and sends in turn to the current client's workers."""
     with connected() as connection:
         partitions = Partitions(connection, [], [], stream.names, len(stream.names))
 
         def send() -> None:
             futures: list[Any] = []
-            sizes, workers, partitions.futures = [], connection.enlist(), []
+            sizes = []
+            workers = connection.keep_workers()
+            partitions.futures = []
             for batch in stream:
                 futures.append(connection.send(batch, workers[len(futures) % len(workers)]))
                 sizes.append(len(batch))
-            partitions.hold(futures, sizes)
+            partitions.set_batches(futures, sizes)
 
-        connection.send_again = send
+        connection.resend = send
         try:
             send()
         except DataLostError as error:

@@ -1,4 +1,4 @@
-"""The actors that hold a table's bins, one a worker: calling them all at once, and replacing them if one is lost."""
+"""The actors that hold a table's bins, one per worker: calling them all at once, and replacing them if one is lost."""
 
 import copy
 from bisect import bisect_left, bisect_right
@@ -8,59 +8,60 @@ from contextlib import suppress
 from typing import Any
 
 from ..kernels.contract import BinnedTable
-from .connection import PATIENCE_SECONDS, Connection, Derived, Sealed, WorkerLostError
-from .holder import Holder, Machine
-from .partitions import filled_batches
+from .actor import WorkerActor, WorkerInfo
+from .connection import POLL_SECONDS, Connection, DerivedFutures, Opaque, WorkerLostError
+from .partitions import nonempty_batches
 
 CLOSING_SECONDS = 0.2
-# These calls make earlier ones needless for a replay: each, those whose names start with one of its prefixes.
-_SUPERSEDES = {"start_cache": ("",), "start_round": ("start_round", "shard."), "shard.draw": ("shard.",)}
-_ONLY_READING = ("cache.count_digits", "cache.fetch")
+# Each of these calls drops from the replay log the earlier calls whose names start with one of its prefixes.
+_SUPERSEDES = {"start_cache": ("",), "start_round": ("start_round", "shard."), "shard.sample_roots": ("shard.",)}
+_READ_ONLY = ("cache.count_digits", "cache.fetch")
 
-Call = tuple[str, Callable[[slice], tuple[Any, ...]]]  # a Holder's method, and its arguments for some rows
+LoggedCall = tuple[str, Callable[[slice], tuple[Any, ...]]]  # a WorkerActor's method, and its arguments for a shard
 
 
 class Member:
-    """One Holder, as the client sees it."""
+    """The client's proxy for one WorkerActor. It queues calls, and sends them together as one request."""
 
-    def __init__(self, connection: Connection, machine: Machine, rows: slice, future: Any) -> None:
-        self.connection, self.machine, self.rows, self.future = connection, machine, rows, future
+    def __init__(self, connection: Connection, worker: WorkerInfo, rows: slice, future: Any) -> None:
+        self.connection, self.worker, self.rows, self.future = connection, worker, rows, future
         self.waiting: list[tuple[str, tuple[Any, ...]]] = []
-        self.trips, self.actor = 0, None
+        self.requests = 0
+        self.actor = None
 
-    def later(self, method: str, *arguments: Any) -> None:
-        """It goes with the next trip."""
+    def enqueue(self, method: str, *arguments: Any) -> None:
         self.waiting.append((method, arguments))
 
     def _lost(self) -> WorkerLostError:
-        return WorkerLostError(f"the Dask worker {self.machine.address} lost its share of the fit")
+        return WorkerLostError(f"the Dask worker {self.worker.address} lost its state in the fit")
 
     def start_trip(self) -> Any:
-        actor = self.actor = self.actor or self.connection.fetch(self.future, self.machine.address)
-        calls, self.waiting, self.trips = self.waiting, [], self.trips + 1
-        with suppress(RuntimeError):  # Dask's word for a lost actor
+        actor = self.actor = self.actor or self.connection.fetch(self.future, self.worker.address)
+        calls, self.waiting = self.waiting, []
+        self.requests += 1
+        with suppress(RuntimeError):  # which Dask raises for a lost actor
             if self.future.status == "finished":
-                return actor.run(self.trips, Sealed(calls))
+                return actor.run(self.requests, Opaque(calls))
         raise self._lost()
 
-    def end_trip(self, trip: Any) -> Any:
-        """The last call's result."""
+    def end_trip(self, pending: Any) -> Any:
+        """Wait for the reply, and return the last call's result."""
         while True:
             try:
-                reply = trip.result(PATIENCE_SECONDS)
+                reply = pending.result(POLL_SECONDS)
                 break
             except TimeoutError:  # Dask would wait for ever for a lost actor
-                self.connection.check_worker(self.machine.address)
+                self.connection.check_worker(self.worker.address)
                 if self.future.status != "finished":
                     raise self._lost() from None
-            except (OSError, CancelledError, KeyError) as error:  # the last, from a worker that has dropped the actor
+            except (OSError, CancelledError, KeyError) as error:  # KeyError: the worker has dropped the actor
                 raise self._lost() from error
         if isinstance(reply, Exception):
             raise reply
         return reply.content
 
-    def dismiss(self) -> None:
-        """A GPU's memory is given back only when its actor is told. One that is busy or lost is not waited for."""
+    def close(self) -> None:
+        """Tell the actor to close, which alone frees its GPU memory. A busy or lost actor is not waited for."""
         self.waiting = [("close", ())]
         with suppress(OSError, RuntimeError, CancelledError, KeyError):
             if self.actor:
@@ -69,85 +70,83 @@ class Member:
             self.future.cancel()
 
 
-class Team:
-    """Members that each have a run of the rows.
+class ActorGroup:
+    """The actors that each hold one shard of a table.
 
-    It keeps the calls that have made their state: a booster's finished rounds as their trees and leaf values alone,
-    and the levels of the current round or batch. After a loss, the rows are dealt out anew and those calls are
-    made again. Results are sums of integers, so the new runs do not show.
+    It logs the calls that built their state: only the trees and leaf values of a booster's finished rounds, and the
+    levels of the current round or batch. If a worker is lost, the rows are sharded again and the log is replayed.
+    Results are integer sums, so the new shards do not change them.
     """
 
-    def __init__(self, connection: Connection, hire: Callable[[bool], list[Member]]) -> None:
-        """`hire` is told whether the workers may have changed."""
-        self.connection, self.hire, self.hired = connection, hire, False
-        self.members: list[Member] = []
-        self.made: list[Call] = []
+    def __init__(self, connection: Connection, start_actors: Callable[[bool], list[Member]]) -> None:
+        """The argument of `start_actors` says whether the workers may have changed."""
+        self.connection, self.start_actors = connection, start_actors
+        self.started = False
+        self.proxies: list[Member] = []
+        self.replay_log: list[LoggedCall] = []
 
-    def later_by_rows(self, method: str, arguments: Callable[[slice], tuple[Any, ...]]) -> None:
+    def enqueue_by_shard(self, method: str, arguments: Callable[[slice], tuple[Any, ...]]) -> None:
         if prefixes := _SUPERSEDES.get(method):
-            self.made = [call for call in self.made if not call[0].startswith(prefixes)]
-        if self.made and self.made[-1][0] in _ONLY_READING:
-            self.made.pop()
-        self.made.append((method, arguments))
-        for member in self.members:
-            member.later(method, *arguments(member.rows))
+            self.replay_log = [entry for entry in self.replay_log if not entry[0].startswith(prefixes)]
+        if self.replay_log and self.replay_log[-1][0] in _READ_ONLY:
+            self.replay_log.pop()
+        self.replay_log.append((method, arguments))
+        for proxy in self.proxies:
+            proxy.enqueue(method, *arguments(proxy.rows))
 
-    def later(self, method: str, *arguments: Any) -> None:
-        kept = copy.deepcopy(arguments)  # the caller reuses its arrays
-        self.later_by_rows(method, lambda _: kept)
+    def enqueue(self, method: str, *arguments: Any) -> None:
+        copies = copy.deepcopy(arguments)  # the caller reuses its arrays
+        self.enqueue_by_shard(method, lambda _: copies)
 
-    def trip(self) -> list[Any]:
-        losses = 0
+    def flush(self) -> list[Any]:
+        """Send the queued calls, and return the last one's result from each shard."""
+        failures = 0
         while True:
             try:
-                if losses or not self.hired:
-                    self._replace_members()
-                trips = [member.start_trip() for member in self.members]
-                return [member.end_trip(trip) for member, trip in zip(self.members, trips, strict=True)]
+                if failures or not self.started:
+                    self._restart_actors()
+                replies = [proxy.start_trip() for proxy in self.proxies]
+                return [proxy.end_trip(reply) for proxy, reply in zip(self.proxies, replies, strict=True)]
             except WorkerLostError as error:
-                self.connection.recover(error, losses := losses + 1)
+                self.connection.recover(error, failures := failures + 1)
 
-    def _replace_members(self) -> None:
-        dismiss(self.members)
-        anew, self.hired = self.hired, True
-        self.members += self.hire(anew)
-        for member in self.members:
-            for method, arguments in self.made:
-                member.later(method, *arguments(member.rows))
+    def _restart_actors(self) -> None:
+        close_all(self.proxies)
+        workers_changed, self.started = self.started, True
+        self.proxies += self.start_actors(workers_changed)
+        for proxy in self.proxies:
+            for method, arguments in self.replay_log:
+                proxy.enqueue(method, *arguments(proxy.rows))
 
-    def now(self, method: str, *arguments: Any) -> list[Any]:
-        self.later(method, *arguments)
-        return self.trip()
-
-
-def dismiss(members: list[Member]) -> None:
-    while members:
-        members.pop().dismiss()
+    def call(self, method: str, *arguments: Any) -> list[Any]:
+        self.enqueue(method, *arguments)
+        return self.flush()
 
 
-class Scattered:
-    """The bins of a table, in batches on the workers, and the team that holds them once one is hired."""
+def close_all(proxies: list[Member]) -> None:
+    while proxies:
+        proxies.pop().close()
 
-    def __init__(self, connection: Connection, table: BinnedTable, sizes: list[int], batches: Derived) -> None:
-        """`table` has no bins, and stands for these on the client. The batches are BinnedTables, by row alone."""
-        self.connection, self.table, self.sizes, self.batches = (
-            connection,
-            table._replace(rows=sum(sizes)),
-            sizes,
-            batches,
-        )
-        self.ends = filled_batches(sizes, sizes)[1]
-        self.team: Team | None = None
+
+class RemoteBins:
+    """The bins of a table, in batches on the workers, and the actors that hold its shards once they start."""
+
+    def __init__(self, connection: Connection, table: BinnedTable, sizes: list[int], batches: DerivedFutures) -> None:
+        """`table` has no bins, and stands for them on the client. The batches are BinnedTables, row-major only."""
+        self.connection, self.sizes, self.batches = connection, sizes, batches
+        self.table = table._replace(rows=sum(sizes))
+        self.offsets = nonempty_batches(sizes, sizes)[1]
+        self.actors: ActorGroup | None = None
 
     @property
     def futures(self) -> list[Any]:
-        """Of the batches that have rows."""
-        return filled_batches(self.batches.futures(), self.sizes)[0]
+        """The futures of the batches that have rows."""
+        return nonempty_batches(self.batches.futures(), self.sizes)[0]
 
-    def hold(self, machine: Machine, rows: slice) -> Member:
-        """Dask brings the worker the batches that have these rows."""
-        first, last = bisect_right(self.ends, rows.start) - 1, bisect_left(self.ends, rows.stop)
-        own = Sealed((machine, self.table, slice(rows.start - self.ends[first], rows.stop - self.ends[first])))
-        options = {"actor": True, "workers": [machine.address], "pure": False}
-        future = self.connection.start(Holder, own, *self.futures[first:last], **options)
-        return Member(self.connection, machine, rows, future)
+    def start_actor(self, worker: WorkerInfo, rows: slice) -> Member:
+        """Start an actor for these rows. Dask moves the batches that have them to its worker."""
+        first, last = bisect_right(self.offsets, rows.start) - 1, bisect_left(self.offsets, rows.stop)
+        setup = Opaque((worker, self.table, slice(rows.start - self.offsets[first], rows.stop - self.offsets[first])))
+        options = {"actor": True, "workers": [worker.address], "pure": False}
+        future = self.connection.start(WorkerActor, setup, *self.futures[first:last], **options)
+        return Member(self.connection, worker, rows, future)

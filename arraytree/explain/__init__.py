@@ -1,1 +1,1 @@
-"""Trees for people: text, rules, drawings, the working of a split, SHAP values and importances."""
+"""Explaining a model: text, rules, drawings, split scores, SHAP values and importances."""

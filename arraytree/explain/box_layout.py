@@ -5,48 +5,53 @@ from typing import NamedTuple
 from .boxes import Box
 
 GAP = 0.9  # between neighbours
-STEM = 1.0  # of a branch: below its parent, and on each side of its label
+STEM = 1.0  # the length of a branch's line below its parent, and on each side of its label
 
 Size = tuple[float, float]
 
 
-class Placed(NamedTuple):
-    """Measured from the top left. All is by box, or by depth."""
+class BoxLayout(NamedTuple):
+    """Positions, measured from the top left."""
 
-    middles: list[float]
+    middles: list[float]  # the horizontal centre of each box
     tops: list[float]  # of each depth's boxes
-    bars: list[float]  # where the branches that lead to each depth part
+    bars: list[float]  # for each depth, the height at which the branches that lead to it fork
     width: float
     height: float
 
 
-def place(boxes: list[Box], sizes: list[Size], label_sizes: list[Size]) -> Placed:
+def place_boxes(boxes: list[Box], sizes: list[Size], label_sizes: list[Size]) -> BoxLayout:
     """Subtrees are pushed as close as their outlines allow, and a parent is centred over its children."""
-    number = {id(box): place for place, box in enumerate(boxes)}
+    index_of = {id(box): index for index, box in enumerate(boxes)}
     offsets = [0.0] * len(boxes)  # from the parent
     outlines: dict[int, list[Size]] = {}  # of each subtree: its left and right at each depth, from its root
-    for own, box in reversed(list(enumerate(boxes))):
-        children, below = [number[id(child)] for child in box.children], list[Size]()
+    for index, box in reversed(list(enumerate(boxes))):
+        children = [index_of[id(child)] for child in box.children]
+        below: list[Size] = []
         for child in children:
             outline = outlines.pop(child)
             shift = max((right + GAP - left for (_, right), (left, _) in zip(below, outline, strict=False)), default=0)
-            moved, offsets[child] = [(left + shift, right + shift) for left, right in outline], shift
+            offsets[child] = shift
+            moved = [(left + shift, right + shift) for left, right in outline]
             shared = [(left, right) for (left, _), (_, right) in zip(below, moved, strict=False)]
             below = shared + below[len(shared) :] + moved[len(shared) :]
-        middle, half = offsets[children[-1]] / 2 if children else 0, max(sizes[own][0], label_sizes[own][0]) / 2
+        middle = offsets[children[-1]] / 2 if children else 0
+        half = max(sizes[index][0], label_sizes[index][0]) / 2
         for child in children:
             offsets[child] -= middle
-        outlines[own] = [(-half, half)] + [(left - middle, right - middle) for left, right in below]
+        outlines[index] = [(-half, half)] + [(left - middle, right - middle) for left, right in below]
 
     offsets[0] = GAP / 2 - min(left for left, _ in outlines[0])
-    for own, box in enumerate(boxes):
+    for index, box in enumerate(boxes):
         for child_box in box.children:
-            offsets[number[id(child_box)]] += offsets[own]
+            offsets[index_of[id(child_box)]] += offsets[index]
 
     tops, bars, bottom = [], [], GAP / 2
     for depth in range(boxes[-1].depth + 1):
-        level = [own for own, box in enumerate(boxes) if box.depth == depth]
+        level = [index for index, box in enumerate(boxes) if box.depth == depth]
         bars.append(bottom + STEM)
-        tops.append(bars[-1] + STEM + max(label_sizes[own][1] for own in level) if depth else bottom)
-        bottom = tops[-1] + max(sizes[own][1] for own in level)
-    return Placed(offsets, tops, bars, offsets[0] + max(right for _, right in outlines[0]) + GAP / 2, bottom + GAP / 2)
+        tops.append(bars[-1] + STEM + max(label_sizes[index][1] for index in level) if depth else bottom)
+        bottom = tops[-1] + max(sizes[index][1] for index in level)
+    return BoxLayout(
+        offsets, tops, bars, offsets[0] + max(right for _, right in outlines[0]) + GAP / 2, bottom + GAP / 2
+    )

@@ -13,15 +13,15 @@ try:
 except ImportError as error:
     raise ImportError("pictures need matplotlib: install arraytree's extra `plot`") from error
 
-from .box_layout import GAP, Placed, Size, place
+from .box_layout import GAP, BoxLayout, Size, place_boxes
 from .boxes import PALETTE, Drawing
 
 FONT_POINTS = 9
-LEAST_POINTS = 2  # a tree that would need smaller text to fit its axes loses levels instead
+MIN_POINTS = 2  # a tree that would need smaller text to fit its axes loses levels instead
 LINE_HEIGHT, PADDING, LABEL_PADDING = 1.25, 0.5, 0.15  # in units of the font's size
-MOST_INCHES = 200
-MOST_BRANCHES = 12
-MOST_LEAVES, MOST_LEAVES_ASKED = 24, 256  # without and with a max_depth
+MAX_INCHES = 200
+MAX_BRANCHES = 12
+MAX_LEAVES, MAX_LEAVES_WITH_DEPTH = 24, 256  # without and with a max_depth
 INK = "#444444"
 # The usual fonts of Linux, macOS and Windows for the scripts that matplotlib's own lacks.
 FALLBACK_FONTS = (
@@ -32,7 +32,7 @@ FALLBACK_FONTS = (
 
 
 def text_settings() -> dict[str, Any]:
-    """For text that is shown as it is. matplotlib takes each letter from the first of the fonts that has it."""
+    """Settings that show text literally. matplotlib takes each letter from the first of the fonts that has it."""
     installed = font_manager.get_font_names()
     families = [*rcParams["font.family"], *(name for name in FALLBACK_FONTS if name in installed)]
     return {"fontfamily": families, "parse_math": False, "usetex": False}
@@ -48,29 +48,30 @@ def _sizes(texts: list[list[str]], padding: float, settings: dict[str, Any]) -> 
     return list(map(size, texts))
 
 
-class _Fitter(Artist):
-    """Drawn first, it sizes the text for the room that the axes have by then, so no later layout makes boxes meet."""
+class _TextFitter(Artist):
+    """Drawn first, it fits the text to the axes' size at that time, so that no later layout makes boxes overlap."""
 
     zorder = -1
 
-    def __init__(self, ax: Any, placed: Placed, most_points: float) -> None:
+    def __init__(self, ax: Any, layout: BoxLayout, max_points: float) -> None:
         super().__init__()
-        self.ax, self.placed, self.most_points, self.texts = ax, placed, most_points, list[Any]()
+        self.ax, self.layout, self.max_points = ax, layout, max_points
+        self.texts: list[Any] = []  # each annotation, with the size that it may take
         self.set_in_layout(False)
 
     def points(self) -> float:
-        room = self.ax.get_window_extent().size * 72 / self.ax.figure.dpi
-        return min(room[0] / self.placed.width, room[1] / self.placed.height, self.most_points)
+        available = self.ax.get_window_extent().size * 72 / self.ax.figure.dpi
+        return min(available[0] / self.layout.width, available[1] / self.layout.height, self.max_points)
 
     def draw(self, renderer: Any) -> None:
-        """Small letters are fitted to whole pixels, and may come out larger than their share. Then all shrink."""
+        """Small letters snap to whole pixels, and may then overflow their box. If any does, all text shrinks."""
         points = self.points()
         unit = renderer.points_to_pixels(points)
         while True:
             for text, _ in self.texts:
                 text.set_fontsize(points)
             if points <= 1 or all(
-                (text.get_window_extent(renderer).size <= unit * room).all() for text, room in self.texts
+                (text.get_window_extent(renderer).size <= unit * available).all() for text, available in self.texts
             ):
                 return
             points *= 0.95
@@ -81,30 +82,30 @@ def draw_tree(
 ) -> list[Any]:
     """With `resize`, the axes fill their figure, which takes the tree's size. Returns the boxes' annotations."""
     while True:
-        boxes = drawing.boxes(max_depth, MOST_BRANCHES, MOST_LEAVES if max_depth is None else MOST_LEAVES_ASKED)
+        boxes = drawing.boxes(max_depth, MAX_BRANCHES, MAX_LEAVES if max_depth is None else MAX_LEAVES_WITH_DEPTH)
         settings = text_settings()
         sizes = _sizes([box.lines for box in boxes], PADDING, settings)
         label_sizes = _sizes([box.branch for box in boxes], LABEL_PADDING, settings)
-        placed = place(boxes, sizes, label_sizes)
+        layout = place_boxes(boxes, sizes, label_sizes)
         if resize:
-            scale = min((points or FONT_POINTS) / 72, MOST_INCHES / max(placed.width, placed.height))
+            scale = min((points or FONT_POINTS) / 72, MAX_INCHES / max(layout.width, layout.height))
             ax.figure.set_layout_engine("none")
-            ax.figure.set_size_inches(placed.width * scale, placed.height * scale)
+            ax.figure.set_size_inches(layout.width * scale, layout.height * scale)
             ax.set_position((0, 0, 1, 1))
-        fitter = _Fitter(ax, placed, points or 2 * FONT_POINTS)
+        fitter = _TextFitter(ax, layout, points or 2 * FONT_POINTS)
         max_depth = max(box.depth for box in boxes if box.node is not None) - 1
-        if fitter.points() >= min(LEAST_POINTS, fitter.most_points) or max_depth < 0:
+        if fitter.points() >= min(MIN_POINTS, fitter.max_points) or max_depth < 0:
             break
 
     ax.clear()
-    ax.set(xlim=(0, placed.width), ylim=(placed.height, 0))
+    ax.set(xlim=(0, layout.width), ylim=(layout.height, 0))
     ax.set_axis_off()
     ax.add_artist(fitter)
     settings |= {"ha": "center", "fontsize": fitter.points(), "color": "black", "annotation_clip": False}
-    middles = {id(box): middle for box, middle in zip(boxes, placed.middles, strict=True)}
+    middles = {id(box): middle for box, middle in zip(boxes, layout.middles, strict=True)}
     annotations, stems = [], []
     for box, size, label_size in zip(boxes, sizes, label_sizes, strict=True):
-        x, top, bar = middles[id(box)], placed.tops[box.depth], placed.bars[box.depth]
+        x, top, bar = middles[id(box)], layout.tops[box.depth], layout.bars[box.depth]
         frame = {
             "boxstyle": f"round,pad={PADDING},rounding_size=0.45" if rounded else f"square,pad={PADDING}",
             "facecolor": box.colour,
@@ -119,18 +120,18 @@ def draw_tree(
             label = ax.annotate("\n".join(box.branch), (x, (bar + top) / 2), va="center", bbox=behind, **settings)
             fitter.texts.append((label, np.array(label_size) - 2 * LABEL_PADDING + 0.8 * GAP))
         for child in box.children:
-            to, fork = middles[id(child)], placed.bars[child.depth]
-            stems.append([(x, top + PADDING), (x, fork), (to, fork), (to, placed.tops[child.depth] + PADDING)])
+            to, fork = middles[id(child)], layout.bars[child.depth]
+            stems.append([(x, top + PADDING), (x, fork), (to, fork), (to, layout.tops[child.depth] + PADDING)])
     ax.add_collection(LineCollection(stems, colors=INK, linewidths=0.7), autolim=False)
     return annotations
 
 
 def draw_bars(names: list[str], values: Any, ax: Any, resize: bool) -> None:
-    """From the top down."""
+    """Horizontal bars, with the first at the top."""
     if resize:
         ax.figure.set_layout_engine("constrained")
         ax.figure.set_size_inches(5 + 0.08 * max(map(len, names)), 0.8 + 0.28 * len(names))
-    bars = ax.barh(range(len(names)), values, color=[part / 255 for part in PALETTE[5]], height=0.7)
+    bars = ax.barh(range(len(names)), values, color=[channel / 255 for channel in PALETTE[5]], height=0.7)
     ax.bar_label(bars, fmt="%.3f", padding=3, fontsize="small")
     ax.set_yticks(range(len(names)), names, **text_settings())
     ax.set(xlabel="share of the drop in impurity", ylim=(len(names) - 0.4, -0.6), xlim=(0, 1.12 * max(values) or 1))
@@ -149,5 +150,5 @@ def choose_axes(ax: Any) -> tuple[Any, bool]:
 
 
 def detached_axes() -> Any:
-    """Of a figure that pyplot does not know, and no window shows."""
+    """The axes of a figure that pyplot does not know, and no window shows."""
     return Figure().add_subplot()

@@ -13,7 +13,7 @@ class HoldsTree(HoldsEnsemble, Protocol):
 
 
 def ensemble_to_explain(estimator: object, wanted: str, kind: str | None = None) -> Ensemble:
-    """`wanted` says what the caller takes."""
+    """`wanted` starts the error message, and says which estimators the caller takes."""
     if not isinstance(estimator, HoldsEnsemble) or kind not in (None, estimator._kind):
         wraps = any(hasattr(estimator, name) for name in ("steps", "estimator", "best_estimator_"))
         advice = "; pass the fitted estimator inside it, and the X that this one sees" * wraps

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..io.atomic import write_whole
 from ..model.ensemble import HoldsEnsemble
-from .boxes import Box, Drawing, Style
+from .boxes import Box, Drawing, DrawingStyle
 from .fitted import single_tree_of
 
 
@@ -41,9 +41,10 @@ def export_graphviz(
     fontname: str = "helvetica",
 ) -> str | None:
     """The tree as DOT, with scikit-learn's arguments. It is returned, or written to `out_file`: a path or a file."""
-    style = Style(label, filled, impurity, node_ids, proportion, "≤" if special_characters else "<=")
+    style = DrawingStyle(label, filled, impurity, node_ids, proportion, "≤" if special_characters else "<=")
     boxes = Drawing(single_tree_of(decision_tree), feature_names, class_names, precision, style).boxes(max_depth)
-    text, shape = _marked_up if special_characters else _quoted, ", ".join(["filled"] * filled + ["rounded"] * rounded)
+    text = _marked_up if special_characters else _quoted
+    shape = ", ".join(["filled"] * filled + ["rounded"] * rounded)
     lines = [
         "digraph Tree {",
         f'node [shape=box, style="{shape}", color="black", fontname={_quoted(fontname)}] ;',
@@ -59,13 +60,14 @@ def export_graphviz(
         return f"{name(box, parent)} [label={text(*box.lines)}{look}] ;"
 
     lines.append(node(boxes[0], boxes[0]))
-    ends = []
+    leaves = []
     for box in boxes:
         for child in box.children:
             branch = f" [label={text(*(f' {line} ' for line in child.branch))}]" if child.branch else ""
             lines += [node(child, box), f"{box.node} -> {name(child, box)}{branch} ;"]
-            ends += [] if child.children else [name(child, box)]
-    dot = "\n".join([*lines, *[f"{{rank=same ; {' ; '.join(ends)}}} ;"] * leaves_parallel, "}\n"])
+            if not child.children:
+                leaves.append(name(child, box))
+    dot = "\n".join([*lines, *[f"{{rank=same ; {' ; '.join(leaves)}}} ;"] * leaves_parallel, "}\n"])
 
     if out_file is None:
         return dot

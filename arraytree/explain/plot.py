@@ -14,12 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..kernels.contract import Array
 from ..model.ensemble import Ensemble, HoldsEnsemble
-from .boxes import Drawing, Style
+from .boxes import Drawing, DrawingStyle
 from .fitted import single_tree_of
 from .reading import check_count, column_names
 
 PICTURE_DPI = 150
-MOST_BARS = 20
+MAX_BARS = 20
 
 
 def plot_tree(
@@ -47,7 +47,7 @@ def plot_tree(
 
     if fontsize is not None:
         check_scalar(fontsize, "fontsize", Real, min_val=1)
-    style = Style(label, filled, impurity, node_ids, proportion, "≤")
+    style = DrawingStyle(label, filled, impurity, node_ids, proportion, "≤")
     drawing = Drawing(single_tree_of(decision_tree), feature_names, class_names, precision, style)
     ax, new = canvas.choose_axes(ax)
     return canvas.draw_tree(drawing, max_depth, rounded, ax, fontsize, new)
@@ -57,7 +57,7 @@ def plot_importances(
     model: BaseEstimator,
     *,
     feature_names: Any = None,
-    max_features: int | None = MOST_BARS,
+    max_features: int | None = MAX_BARS,
     ax: Any = None,
     importances: Any = None,
 ) -> Any:
@@ -76,18 +76,21 @@ def plot_importances(
     return _draw_importances(values, names, importances, max_features, *canvas.choose_axes(ax))
 
 
-def _draw_importances(values: Array, names: list[str], permuted: Any, most: int | None, ax: Any, resize: bool) -> Any:
+def _draw_importances(
+    values: Array, names: list[str], permuted: Any, max_bars: int | None, ax: Any, resize: bool
+) -> Any:
     from . import canvas
 
-    order = np.argsort(-values, kind="stable")[:most]
-    earlier_texts, values = len(ax.texts), values[order]
+    order = np.argsort(-values, kind="stable")[:max_bars]
+    values = values[order]
+    earlier_texts = len(ax.texts)
     canvas.draw_bars([names[column] for column in order], values, ax, resize)
     if permuted is not None:
         errors = np.nan_to_num(permuted.importances_se[order])
         ax.errorbar(values, range(len(values)), xerr=errors, fmt="none", ecolor=canvas.INK, elinewidth=1)
-        for place, label in enumerate(ax.texts[earlier_texts:]):  # clear of the error bars
-            label.xy = max(values[place] + errors[place], 0), place
-            label.set(text=f"{values[place]:.3g}", position=(3, 0), horizontalalignment="left")
+        for bar, label in enumerate(ax.texts[earlier_texts:]):  # clear of the error bars
+            label.xy = max(values[bar] + errors[bar], 0), bar
+            label.set(text=f"{values[bar]:.3g}", position=(3, 0), horizontalalignment="left")
         low, high = min((values - errors).min(), 0), max((values + errors).max(), 0)
         ax.set(xlabel="rise in out-of-bag error when shuffled", xlim=(low, high + 0.15 * (high - low) or 1))
     return ax
@@ -97,10 +100,11 @@ def _as_file(draw: Callable[[Any], Any], kind: str, what: str, other_kinds: str)
     """What `draw` puts on new axes, as a file of a kind that matplotlib writes."""
     from . import canvas
 
-    ax, file = canvas.detached_axes(), io.BytesIO()
+    ax = canvas.detached_axes()
     if kind not in (known := ax.figure.canvas.get_supported_filetypes()):
         raise ValueError(f"{what} cannot be written as {kind!r}; use {other_kinds} or .{', .'.join(known)}")
     draw(ax)
+    file = io.BytesIO()
     try:
         ax.figure.savefig(file, format=kind, dpi=PICTURE_DPI, facecolor="white")
     except RuntimeError as error:  # such as .pgf without TeX
@@ -112,17 +116,17 @@ def picture(model: Ensemble, max_depth: int | None, kind: str) -> bytes:
     """The tree in colour, at its own size."""
     from . import canvas
 
-    drawing = Drawing(model, None, None, 3, Style("all", True, True, False, False, "≤"))
+    drawing = Drawing(model, None, None, 3, DrawingStyle("all", True, True, False, False, "≤"))
     return _as_file(lambda ax: canvas.draw_tree(drawing, max_depth, True, ax, None, True), kind, "a tree", ".dot, .txt")
 
 
 def importances_picture(values: Array, names: list[str], kind: str) -> bytes:
-    draw = partial(_draw_importances, values, names, None, MOST_BARS, resize=True)
+    draw = partial(_draw_importances, values, names, None, MAX_BARS, resize=True)
     return _as_file(draw, kind, "importances", ".txt, .csv, .parquet")
 
 
 def notebook_picture(model: Ensemble) -> dict[str, str]:
-    """By MIME type. Notebooks prefer HTML, so without its own they would show scikit-learn's parameters."""
+    """The picture by MIME type. Notebooks prefer HTML, and without ours would show scikit-learn's parameter table."""
     svg = picture(model, None, "svg")
     image = f'<img alt="a decision tree" src="data:image/svg+xml;base64,{base64.b64encode(svg).decode()}">'
     return {"image/svg+xml": svg.decode(), "text/html": image}

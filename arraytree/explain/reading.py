@@ -1,4 +1,4 @@
-"""A fitted tree as people read it: its names, each branch's condition, and each node's figures."""
+"""A fitted tree as people read it: its names, each branch's condition, and each node's statistics."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -10,14 +10,14 @@ from sklearn.utils import check_scalar
 
 from ..kernels.contract import Array
 from ..model.ensemble import Ensemble, Membership
-from .wording import UNNAMED, Condition, Wording, number, plain
+from .wording import UNNAMED, Condition, ConditionFormatter, number, plain
 
-Path = dict[int, Condition]  # by column: all that the way to a node asks of it
+PathConditions = dict[int, Condition]  # for each column, the conditions on the path to a node, merged into one
 
 
-def check_count(value: Any, name: str, least: int = 0, optional: bool = True) -> None:
+def check_count(value: Any, name: str, minimum: int = 0, optional: bool = True) -> None:
     if value is not None or not optional:
-        check_scalar(value, name, Integral, min_val=least)
+        check_scalar(value, name, Integral, min_val=minimum)
 
 
 def given_names(names: Any, count: int, argument: str) -> list[str]:
@@ -29,7 +29,7 @@ def given_names(names: Any, count: int, argument: str) -> list[str]:
 
 
 def column_names(known: Any, count: int, feature_names: Any = None, unnamed: str = UNNAMED) -> list[str]:
-    """Those given, else the `known` ones, else `unnamed` with each column's number."""
+    """`feature_names` if given, else the `known` names, else the pattern `unnamed` with each column's index."""
     if feature_names is None:
         feature_names = [unnamed.format(column) for column in range(count)] if known is None else known
     return given_names(feature_names, count, "feature_names")
@@ -44,7 +44,7 @@ def _raw_prediction(membership: Membership, class_names: Any) -> str:
     return f"the log odds of {names[1]}" if len(names) == 2 else f"the logit of {names[membership.output]}"
 
 
-class Reading:
+class TreeView:
     def __init__(
         self,
         model: Ensemble,
@@ -54,61 +54,61 @@ class Reading:
         unnamed: str,
         padded: bool = False,
     ) -> None:
-        """Of a single tree."""
-        [self.tree], schema, membership = model.trees, model.schema, model.membership
+        [self.tree] = model.trees
+        schema, membership = model.schema, model.membership
         names = column_names(schema.names, len(schema.kinds), feature_names, unnamed)
-        self.words = Wording(schema, names, decimals, padded)
+        self.formatter = ConditionFormatter(schema, names, decimals, padded)
         class_names = None if isinstance(class_names, bool) else class_names
         self.rate = 1.0
-        self.adds_to: str | None = (
-            None  # in a booster's tree, whose weights are hessians and whose impurities say nothing
-        )
+        # Only a booster's tree has this. Its weights are hessians, and its impurities mean nothing.
+        self.adds_to: str | None = None
         if membership and membership.rate is not None:
             self.rate, self.adds_to = membership.rate, _raw_prediction(membership, class_names)
         self.classes: list[str] = []
         if self.tree.has_classes:
-            labels = (membership or model).classes  # a forest's tree predicts their numbers, but is read by the labels
+            labels = (membership or model).classes  # a forest's tree predicts class indices, but shows the labels
             labels = labels if class_names is None else class_names
             self.classes = given_names(labels, self.tree.max_n_classes, "class_names")
 
     def children(self, node: int) -> range:
         return range(*self.tree.children[node : node + 2])
 
-    def branches(self, node: int, path: Path) -> Iterator[tuple[int, Condition, Path]]:
+    def branches(self, node: int, path: PathConditions) -> Iterator[tuple[int, Condition, PathConditions]]:
         """Each child of a split, the condition of its branch, and its path."""
-        tree, schema = self.tree, self.words.schema
-        column, cut, left = int(tree.feature[node]), float(tree.threshold[node]), bool(tree.missing_go_to_left[node])
+        tree, schema = self.tree, self.formatter.schema
+        column, threshold = int(tree.feature[node]), float(tree.threshold[node])
+        missing_left = bool(tree.missing_go_to_left[node])
         earlier = path.get(column)
         missing = column in schema.incomplete and not tree.fractional and (earlier is None or earlier.missing)
-        if not np.isnan(cut):
+        if not np.isnan(threshold):
             conditions = [
-                Condition(column, missing and left, high=cut),
-                Condition(column, missing and not left, low=cut),
+                Condition(column, missing and missing_left, high=threshold),
+                Condition(column, missing and not missing_left, low=threshold),
             ]
         elif tree.multiway:
-            conditions = [Condition(column, True, codes=frozenset())] * left
+            conditions = [Condition(column, True, codes=frozenset())] * missing_left
             conditions += [
                 Condition(column, False, codes=frozenset([c])) for c in tree.listed_categories(node).tolist()
             ]
         else:
             listed = frozenset(tree.listed_categories(node).tolist())
             rest = Condition(column, missing, codes=frozenset(range(len(schema.categories[column]))) - listed)
-            conditions = [rest.within(earlier), Condition(column, False, codes=listed)][:: 1 if left else -1]
+            conditions = [rest.within(earlier), Condition(column, False, codes=listed)][:: 1 if missing_left else -1]
         for child, condition in zip(self.children(node), conditions, strict=True):
             yield child, condition, path | {column: condition.within(earlier)}
 
-    def depth_first(self, max_depth: int | None) -> Iterator[tuple[int, int, Condition | None, Path]]:
+    def depth_first(self, max_depth: int | None) -> Iterator[tuple[int, int, Condition | None, PathConditions]]:
         """Each node down to `max_depth`, its depth, the condition of its branch, and its path."""
-        stack: list[tuple[int, int, Condition | None, Path]] = [(0, 0, None, {})]
+        stack: list[tuple[int, int, Condition | None, PathConditions]] = [(0, 0, None, {})]
         while stack:
             yield (top := stack.pop())
             node, depth, _, path = top
             if self.children(node) and (max_depth is None or depth < max_depth):
-                stack += [(child, depth + 1, own, whole) for child, own, whole in self.branches(node, path)][::-1]
+                stack += [(child, depth + 1, last, merged) for child, last, merged in self.branches(node, path)][::-1]
 
     @cached_property
     def predictions(self) -> Array:
-        """Each node's class number or mean. In a booster's tree, what it adds with the learning rate."""
+        """Each node's class index or mean. In a booster's tree, what it adds with the learning rate."""
         return self.tree.predictions() if self.classes else self.rate * self.tree.predictions()
 
     @cached_property
@@ -119,10 +119,10 @@ class Reading:
         return self.tree.value[node, 0] * self.tree.weighted_n_node_samples[node]
 
     def size(self, node: int) -> float:
-        """A node's rows. C4.5 counts their fractions and weights."""
+        """A node's row count. In a fractional tree it is the weight of the rows' fractions."""
         return (self.tree.weighted_n_node_samples if self.tree.fractional else self.tree.n_node_samples)[node].item()
 
     def outcome(self, node: int) -> str:
         if self.adds_to:  # such values are small, and a fixed number of decimals would often show none of their digits
-            return number(self.predictions[node], self.words.decimals)
-        return self.classes[self.predictions[node]] if self.classes else self.words.number(self.predictions[node])
+            return number(self.predictions[node], self.formatter.decimals)
+        return self.classes[self.predictions[node]] if self.classes else self.formatter.number(self.predictions[node])

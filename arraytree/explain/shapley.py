@@ -19,50 +19,52 @@ from ..kernels.threads import PerThread
 from ..machine import require_memory
 from ..model.ensemble import BOOSTER, Ensemble, HoldsEnsemble
 from .fitted import ensemble_to_explain
-from .shapley_passes import HEADROOM, TASK_VISITS, Pass, TreeGroup, group_trees
+from .shapley_layout import HEADROOM, TASK_VISITS, ShapPass, TreeGroup, group_trees
 
 # Laying trees out takes as long as explaining a hundred rows, and about 70 bytes a node.
-KEPT_NODES = 1 << 20  # a model with up to this many keeps its layout for the next call
-_kept: WeakKeyDictionary[Ensemble, list[TreeGroup]] = WeakKeyDictionary()
+CACHED_NODES = 1 << 20  # a model with up to this many caches its layout for the next call
+_layout_cache: WeakKeyDictionary[Ensemble, list[TreeGroup]] = WeakKeyDictionary()
 
 
 def _tree_groups(model: Ensemble) -> Iterable[TreeGroup]:
-    if model in _kept:
-        return _kept[model]
+    if model in _layout_cache:
+        return _layout_cache[model]
     count = len(model.trees)
     if model.kind == BOOSTER:
         rates, outputs = np.array(model.tree_rates), np.arange(count) % model.outputs
     else:
         rates, outputs = np.full(count, 1 / count), np.zeros(count, np.int64)
     groups: Iterable[TreeGroup] = group_trees(model.trees, rates, outputs, model.outputs)
-    if sum(tree.node_count for tree in model.trees) <= KEPT_NODES:
-        groups = _kept[model] = list(groups)
+    if sum(tree.node_count for tree in model.trees) <= CACHED_NODES:
+        groups = _layout_cache[model] = list(groups)
     return groups
 
 
-def _add_pass(own: Pass, table: Table, values: Array, threads: int) -> None:
-    scratches = PerThread(partial(make_scratch, own.plan))
+def _add_pass(shap_pass: ShapPass, table: Table, values: Array, threads: int) -> None:
+    scratches = PerThread(partial(make_scratch, shap_pass.plan))
 
     def on_tile(tile: Tile, rows: slice) -> None:
         with scratches.borrow() as scratch:
-            explain_tile(tile, own.branches, own.paths, own.plan, scratch, own.sweeps, values[rows])
+            explain_tile(
+                tile, shap_pass.branches, shap_pass.paths, shap_pass.plan, scratch, shap_pass.sweeps, values[rows]
+            )
 
-    walks = -(-own.visits // BLOCK)  # a row's cost, as `by_tiles` counts it
-    by_tiles(table, walks, on_tile, BLOCK * max(1, TASK_VISITS // own.visits), threads)
+    walks = -(-shap_pass.visits // BLOCK)  # a row's cost, as `by_tiles` counts it
+    by_tiles(table, walks, on_tile, BLOCK * max(1, TASK_VISITS // shap_pass.visits), threads)
 
 
 def shap_values(model: HoldsEnsemble, X: Any) -> tuple[Array, Any]:
     """Exact path-dependent SHAP values, as `(values, base)`. They are computed on the CPU, and returned on the host.
 
-    `base + values.sum(axis=1)` is `predict_proba` for a tree or forest of classes, the margin for a booster, and
-    otherwise `predict`. Where that is one number a row, `values` is [rows, columns] and `base` a float. Otherwise they
-    are [rows, columns, classes] and [classes]. The columns are the model's, in its order.
+    `base + values.sum(axis=1)` is `predict_proba` for a classification tree or forest, the raw prediction for a
+    booster, and otherwise `predict`. Where that is one number a row, `values` is [rows, columns] and `base` a float.
+    Otherwise they are [rows, columns, classes] and [classes]. The columns are the model's, in its order.
     """
     return explain_rows(ensemble_to_explain(model, "shap_values takes one of arraytree's estimators"), X, model.n_jobs)
 
 
 def explain_rows(model: Ensemble, X: Any, n_jobs: int | None) -> tuple[Array, Any]:
-    trees, backend = model.trees, cpu_backend(n_jobs)
+    backend = cpu_backend(n_jobs)
     table = readable_by(backend, predict_table(recognise(X), model.schema, model.name))
     baseline = model.baseline if model.kind == BOOSTER else np.zeros(model.outputs)
     shape = (*table.shape, len(baseline))
@@ -72,12 +74,13 @@ def explain_rows(model: Ensemble, X: Any, n_jobs: int | None) -> tuple[Array, An
     values, base = np.zeros(shape), np.zeros(len(baseline))
     for group in _tree_groups(model):
         base += group.base
-        for own in group.passes:
-            _add_pass(own, table, values, backend.threads)
+        for shap_pass in group.passes:
+            _add_pass(shap_pass, table, values, backend.threads)
     values *= HEADROOM
     base = base * HEADROOM + baseline
-    if not trees[0].has_classes and len(base) == 1:
+    classification = model.trees[0].has_classes
+    if not classification and len(base) == 1:
         return values[:, :, 0], float(base[0])
-    if trees[0].has_classes and len(base) == 2:
+    if classification and len(base) == 2:
         np.subtract(0.0, values[:, :, 1], out=values[:, :, 0])
     return values, base

@@ -14,12 +14,12 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uf
 
 
 def plain(value: Any) -> str:
-    """On one line: a line break or another control character is shown as its escape."""
+    """The value as text on one line: a line break or another control character is shown as its escape."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), str(value))
 
 
 def number(value: float, decimals: int | None) -> str:
-    """To at most so many decimals, or 7 digits for None. A small number keeps digits where rounding leaves none."""
+    """The value with at most `decimals` decimals, or 7 digits for None. One that would round to 0 keeps its digits."""
     if decimals is not None and (abs(value) >= 10.0**-decimals or value == 0) and abs(value) < 1e15:
         return np.format_float_positional(value + 0.0, decimals, trim="-")
     if 1e7 <= abs(value) < 1e15:
@@ -50,7 +50,7 @@ class Condition:
     """The values of one column that reach a node: numbers in (low, high], or categories by their codes."""
 
     column: int
-    missing: bool  # missing values do too, and the column had some at fit
+    missing: bool  # whether missing values reach it too; only if the column had some at fit
     low: float | None = None
     high: float | None = None
     codes: frozenset[int] | None = None
@@ -65,21 +65,21 @@ class Condition:
         return Condition(self.column, self.missing and earlier.missing, low, high)
 
     @property
-    def takes_no_value(self) -> bool:
+    def only_missing(self) -> bool:
         if self.codes is not None:
             return not self.codes
         return self.low is not None and self.low >= (np.inf if self.high is None else self.high)
 
 
-class Wording:
+class ConditionFormatter:
     def __init__(self, schema: Schema, names: list[str], decimals: int | None, padded: bool = False) -> None:
-        """With `padded`, as in scikit-learn's `export_text`, a number has exactly so many decimals."""
+        """With `padded`, as in scikit-learn's `export_text`, a number has exactly `decimals` decimals."""
         self.schema, self.names, self.decimals, self.padded = schema, names, decimals, padded
 
     def number(self, value: float) -> str:
-        return (
-            f"{value:.{self.decimals}f}" if self.padded and self.decimals is not None else number(value, self.decimals)
-        )
+        if self.padded and self.decimals is not None:
+            return f"{value:.{self.decimals}f}"
+        return number(value, self.decimals)
 
     def threshold(self, column: int, value: float) -> str:
         kind = self.schema.kinds[column]
@@ -91,24 +91,24 @@ class Wording:
             return [category(self.schema.categories[condition.column][code]) for code in sorted(condition.codes)]
         if self.schema.kinds[condition.column] != BOOLEAN:
             return None
-        low, high = -1 if condition.low is None else condition.low, 1 if condition.high is None else condition.high
+        low = -1 if condition.low is None else condition.low
+        high = 1 if condition.high is None else condition.high
         return [str(flag) for flag in (False, True) if low < flag <= high]
 
     def _range(self, condition: Condition) -> str:
-        column, low, high = condition.column, condition.low, None if condition.high == np.inf else condition.high
+        column, low = condition.column, condition.low
+        high = None if condition.high == np.inf else condition.high
         name = self.names[column]
         if high is not None:
             below = "" if low is None else f"{self.threshold(column, low)} < "
             return f"{below}{name} <= {self.threshold(column, high)}"
-        return (
-            f"{name} is not {MISSING}"
-            if low is None
-            else f"{name} >{' ' * (1 + self.padded)}{self.threshold(column, low)}"
-        )
+        if low is None:
+            return f"{name} is not {MISSING}"
+        return f"{name} >{' ' * (1 + self.padded)}{self.threshold(column, low)}"
 
     def condition(self, condition: Condition) -> str:
         name = self.names[condition.column]
-        if condition.takes_no_value:
+        if condition.only_missing:
             return f"{name} is {MISSING}"
         if (values := self.values(condition)) is None:
             text = self._range(condition)

@@ -1,1 +1,1 @@
-"""Writing models out, and reading them back."""
+"""Exporting an Ensemble to JSON, ONNX, SQL and Treelite."""

@@ -1,4 +1,4 @@
-"""The one walk that every export shares: a fitted tree as binary splits alone."""
+"""A fitted tree with only binary splits, which every export starts from."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from ..model.flat_tree import NO_CHILD
 from ..model.router import make_router
 from ..model.tree import Tree
 
-LONGEST_CHAIN = 16  # more branches are halved first, so that a row's way grows with their logarithm
+LONGEST_CHAIN = 16  # a split with more branches is bisected first, so that paths grow with their logarithm
 
 
 class BinaryTree(NamedTuple):
@@ -49,12 +49,14 @@ class _Branch(NamedTuple):
     node: int
 
 
-class _Chains:
-    """Writes multiway splits over as binary ones. An added node copies the split, and so ends with its value."""
+class _SplitChains:
+    """Rewrites multiway splits as chains of binary ones. An added node is a copy of its split, and has its value."""
 
     def __init__(self, tree: Tree, schema: Schema) -> None:
-        self.tree, self.schema, self.router = tree, schema, make_router(tree)
-        self.origins, self.weights = list(range(tree.node_count)), tree.weighted_n_node_samples.tolist()
+        self.tree, self.schema = tree, schema
+        self.router = make_router(tree)
+        self.origins = list(range(tree.node_count))
+        self.weights = tree.weighted_n_node_samples.tolist()
         self.splits: dict[int, tuple[list[int], int, int]] = {}  # the codes that go left, and both children
         for node in np.flatnonzero(np.isnan(tree.threshold)).tolist():
             self._chain(node)
@@ -65,8 +67,9 @@ class _Chains:
         return len(self.origins) - 1
 
     def _branches(self, node: int) -> Iterator[_Branch]:
-        """The last takes missing values. A row that has no branch stops, at a leaf added for it."""
-        children, codes, missing = range(*self.tree.children[node : node + 2]), self.router.codes, self.router.missing
+        """A split's branches, of which the last takes missing values. A row that matches none ends at an added leaf."""
+        children = range(*self.tree.children[node : node + 2])
+        codes, missing = self.router.codes, self.router.missing
         yield from (_Branch([int(codes[child])], child) for child in children if child != missing[node])
         if missing[node] not in children:
             yield _Branch([], self._add(node, 0.0))
@@ -80,34 +83,38 @@ class _Chains:
         pending = [(split, list(self._branches(split)))]
         while pending:
             node, branches = pending.pop()
-            cut, sides = 1 if len(branches) <= LONGEST_CHAIN else len(branches) // 2, []
-            for part in (branches[:cut], branches[cut:]):
-                if len(part) == 1:
-                    sides.append(part[0].node)
+            cut = 1 if len(branches) <= LONGEST_CHAIN else len(branches) // 2
+            sides = []
+            for group in (branches[:cut], branches[cut:]):
+                if len(group) == 1:
+                    sides.append(group[0].node)
                 else:
-                    sides.append(self._add(split, sum(self.weights[branch.node] for branch in part)))
-                    pending.append((sides[-1], part))
+                    sides.append(self._add(split, sum(self.weights[branch.node] for branch in group)))
+                    pending.append((sides[-1], group))
             self.splits[node] = sorted(code for branch in branches[:cut] for code in branch.codes), sides[0], sides[1]
 
 
 def _from_multiway(tree: Tree, schema: Schema, values: Array) -> BinaryTree:
-    chains = _Chains(tree, schema)
-    origins, added = np.array(chains.origins), slice(tree.node_count, None)
+    chains = _SplitChains(tree, schema)
+    origins = np.array(chains.origins)
     feature, threshold, first = tree.feature[origins], tree.threshold[origins], tree.children[origins]
     missing_left = (chains.router.missing[origins] == first) & ~np.isnan(threshold)
-    left, right, sizes = first.copy(), first + 1, np.zeros(len(origins), np.int64)
-    feature[added] = LEAF
+    left, right = first.copy(), first + 1
+    sizes = np.zeros(len(origins), np.int64)
+    feature[tree.node_count :] = LEAF
     for node, (codes, *sides) in chains.splits.items():
         feature[node], sizes[node] = tree.feature[origins[node]], len(codes)
         left[node], right[node] = sides
     listed = np.array([code for node in sorted(chains.splits) for code in chains.splits[node][0]], np.uint16)
-    offsets, weight = np.r_[0, np.cumsum(sizes)], np.array(chains.weights)
+    offsets = np.r_[0, np.cumsum(sizes)]
+    weight = np.array(chains.weights)
     return BinaryTree(feature, threshold, missing_left, left, right, offsets, listed, weight, values[origins])
 
 
 def _from_binary(tree: Tree, values: Array) -> BinaryTree:
     by_category, missing_left = np.isnan(tree.threshold), tree.missing_go_to_left == 1
-    swapped, first = by_category & missing_left, tree.children[:-1]
+    swapped = by_category & missing_left
+    first = tree.children[:-1]
     sizes = np.zeros(tree.node_count, np.int64)
     sizes[by_category] = np.diff(tree.arrays.category_offsets)
     return BinaryTree(
@@ -117,15 +124,15 @@ def _from_binary(tree: Tree, values: Array) -> BinaryTree:
 
 
 def as_binary(tree: Tree, schema: Schema, rate: float) -> BinaryTree:
-    """The tree with its values times `rate`. Where C4.5 would share a row, it takes the heaviest branch."""
+    """The tree with its values times `rate`. A row that a fractional tree would divide takes the heaviest branch."""
     tree = tree.with_arrays(tree.arrays)  # so that what is derived here does not stay on the model
     values = tree.value[:, 0]
-    walked = _from_multiway(tree, schema, values) if tree.multiway else _from_binary(tree, values)
-    leaves = walked.is_leaf
-    return walked._replace(
-        threshold=np.where(leaves, 0.0, walked.threshold),
-        missing_left=walked.missing_left & ~leaves,
-        left=np.where(leaves, NO_CHILD, walked.left),
-        right=np.where(leaves, NO_CHILD, walked.right),
-        values=rate * walked.values[leaves],
+    binary = _from_multiway(tree, schema, values) if tree.multiway else _from_binary(tree, values)
+    leaves = binary.is_leaf
+    return binary._replace(
+        threshold=np.where(leaves, 0.0, binary.threshold),
+        missing_left=binary.missing_left & ~leaves,
+        left=np.where(leaves, NO_CHILD, binary.left),
+        right=np.where(leaves, NO_CHILD, binary.right),
+        values=rate * binary.values[leaves],
     )

@@ -9,7 +9,7 @@ from ..data.schema import UNUSED, Schema
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array
 from ..model.ensemble import HoldsEnsemble
-from .exported import ensemble_to_export
+from .export_model import ensemble_to_export
 
 EXACT_INTEGERS = 2**53  # from here on, two integers may be one float64
 
@@ -25,7 +25,7 @@ def encode(model: HoldsEnsemble, X: Any) -> Array:
 
 
 def value_type(schema: Schema, column: int) -> type:
-    """What tells a column's values apart: `str`, `float`, or `int` for categories that floats would confuse."""
+    """The type to hold a column's values in: `str`, `float`, or `int` for categories that floats would confuse."""
     categories = schema.categories.get(column)
     if categories is None:
         return str if schema.kinds[column] == UNUSED else float

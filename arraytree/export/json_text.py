@@ -9,13 +9,13 @@ from ..kernels.contract import Array
 from ..model.ensemble import HoldsEnsemble
 from ..model.tagged_json import tagged
 from .binary import BinaryTree
-from .exported import Exported, ensemble_to_export
+from .export_model import ExportModel, ensemble_to_export
 from .naming import column_names
 
 LAYOUT_VERSION = 1
 
 
-def describe(exported: Exported) -> dict[str, Any]:
+def describe(exported: ExportModel) -> dict[str, Any]:
     """What a reader needs to encode a table and to name the classes."""
     schema = exported.schema
     columns = [
@@ -25,10 +25,10 @@ def describe(exported: Exported) -> dict[str, Any]:
     return {"estimator": exported.name, "columns": columns, "classes": tagged(exported.labels)}
 
 
-def _at(nodes: Array, items: Array) -> list[Any]:
+def _by_node(nodes: Array, items: Array) -> list[Any]:
     """One item for each node of the mask, and None for the others."""
     rest = iter(items.tolist() if np.isfinite(items).all() else tagged(items))
-    return [next(rest) if has else None for has in nodes.tolist()]
+    return [next(rest) if present else None for present in nodes.tolist()]
 
 
 def _tree(score: int, tree: BinaryTree) -> dict[str, Any]:
@@ -36,10 +36,12 @@ def _tree(score: int, tree: BinaryTree) -> dict[str, Any]:
     cuts = splits & ~by_category
     return {
         "score": score,
-        **{name: _at(splits, getattr(tree, name)[splits]) for name in ("feature", "left", "right", "missing_left")},
-        "threshold": _at(cuts, tree.threshold[cuts]),
-        "codes": [tree.listed(node) if has else None for node, has in enumerate(by_category.tolist())],
-        "value": _at(tree.is_leaf, tree.values),
+        **{
+            name: _by_node(splits, getattr(tree, name)[splits]) for name in ("feature", "left", "right", "missing_left")
+        },
+        "threshold": _by_node(cuts, tree.threshold[cuts]),
+        "codes": [tree.listed(node) if present else None for node, present in enumerate(by_category.tolist())],
+        "value": _by_node(tree.is_leaf, tree.values),
         "weight": tagged(tree.weight),
     }
 
@@ -49,7 +51,7 @@ def to_json(model: HoldsEnsemble, *, assume_known: bool = False) -> str:
 
     `assume_known` exports C4.5 for rows without unknown values.
     """
-    exported = Exported(ensemble_to_export(model), assume_known)
+    exported = ExportModel(ensemble_to_export(model), assume_known)
     document = {
         "version": LAYOUT_VERSION,
         **describe(exported),

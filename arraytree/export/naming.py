@@ -11,8 +11,8 @@ def column_names(schema: Schema) -> list[str]:
     return schema.names or [f"x{column}" for column in range(len(schema.kinds))]
 
 
-class Names:
-    """Hands out names that differ from all before them, once `fold` has made of each what a format compares."""
+class UniqueNames:
+    """Hands out names that differ from all earlier ones. Names are compared after `fold`, which may ignore case."""
 
     def __init__(self, taken: Iterable[str], fold: Callable[[str], object] = str) -> None:
         self._fold, self._taken = fold, set(map(fold, taken))

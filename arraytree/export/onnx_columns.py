@@ -1,4 +1,4 @@
-"""An ONNX graph's inputs: the model's own columns, and their way into one matrix."""
+"""An ONNX graph's inputs: the model's own columns, and the operators that join them into one matrix."""
 
 from itertools import count
 from typing import Any
@@ -10,9 +10,9 @@ from ..data.schema import BOOLEAN, NUMBER, Schema
 from ..kernels.contract import Array
 from ..model.ensemble import HoldsEnsemble
 from .encoding import encode, value_type
-from .exported import ensemble_to_export
-from .naming import Names, column_names
-from .onnx_graph import ML, Graph
+from .export_model import ensemble_to_export
+from .naming import UniqueNames, column_names
+from .onnx_graph import ML, OnnxGraph
 
 MATRIX = "X"
 # onnxruntime merges neighbouring tests of small codes whose subtrees look alike, and overlooks where those send
@@ -29,15 +29,16 @@ def input_names(schema: Schema) -> list[str]:
     if _takes_matrix(schema):
         return [MATRIX]
     names = column_names(schema)
-    return [name or Names(names).new(f"x{column}") for column, name in enumerate(names)]  # no ONNX name is empty
+    return [name or UniqueNames(names).new(f"x{column}") for column, name in enumerate(names)]  # no ONNX name is empty
 
 
 def _keys(schema: Schema, column: int) -> Array | None:
-    """The column's categories, and then a value that is none of them. None for a column of numbers."""
-    kind, known = value_type(schema, column), schema.categories.get(column, [])
+    """The column's categories, and then a value that is none of them. None for a numeric column."""
+    kind = value_type(schema, column)
+    known = schema.categories.get(column, [])
     if kind is float and not known:
         return None
-    other = np.nan if kind is float else Names(known).new("") if kind is str else _unused_integer(set(known))
+    other = np.nan if kind is float else UniqueNames(known).new("") if kind is str else _unused_integer(set(known))
     return np.array([*known, other], _DTYPES[kind])
 
 
@@ -45,17 +46,18 @@ def _unused_integer(known: set[int]) -> int:
     return next(value for value in count(-1, -1) if value not in known)
 
 
-def read_columns(graph: Graph, schema: Schema) -> str:
+def read_columns(graph: OnnxGraph, schema: Schema) -> str:
     """Declare the inputs. Returns the matrix of them, in which a category is FIRST_CODE plus its code."""
     if _takes_matrix(schema):
         return graph.input(MATRIX, np.float64, len(schema.kinds))
-    columns, second_axis = [], graph.constant([1])
+    second_axis = graph.constant([1])
+    columns = []
     for column, name in enumerate(input_names(schema)):
         value = graph.input(name, _DTYPES[value_type(schema, column)])
         if (keys := _keys(schema, column)) is not None:
             codes = np.r_[np.arange(len(keys) - 1), np.nan]
             if keys.dtype == np.float64:
-                keys, codes = (np.r_[own, np.nan] for own in float_keys(schema.categories[column]))
+                keys, codes = (np.r_[array, np.nan] for array in float_keys(schema.categories[column]))
             value = graph.apply(
                 "LabelEncoder",
                 value,
@@ -79,6 +81,7 @@ def onnx_inputs(model: HoldsEnsemble, X: Any) -> dict[str, Array]:
         return {MATRIX: matrix}
     inputs = {}
     for column, name in enumerate(input_names(schema)):
-        keys, cells = _keys(schema, column), matrix[:, column].copy()
+        keys = _keys(schema, column)
+        cells = matrix[:, column].copy()
         inputs[name] = cells if keys is None else keys[np.nan_to_num(cells, nan=-1).astype(np.intp)]
     return inputs

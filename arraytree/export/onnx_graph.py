@@ -5,20 +5,22 @@ from typing import Any
 import numpy as np
 
 from .extra import import_extra
-from .naming import Names
+from .naming import UniqueNames
 
 ML = "ai.onnx.ml"
 OPSETS = {"": 21, ML: 5}
-IR_VERSION = 10  # the first to have them; onnx would write its newest, which runtimes are slow to accept
-MOST_BYTES = 2**31 - 2**24  # protobuf's limit on a message, less room for what is not counted
+IR_VERSION = 10  # the first with those opsets; onnx would write its newest, which runtimes are slow to accept
+MAX_BYTES = 2**31 - 2**24  # protobuf's limit on a message, less an allowance for what is not counted
 ROWS = "rows"
 
 
-class Graph:
+class OnnxGraph:
     """Operators take and give the names of values. Values share one namespace with the inputs."""
 
-    def __init__(self, names: Names) -> None:
-        self.onnx, self.names, self._bytes = import_extra("onnx"), names, 0
+    def __init__(self, names: UniqueNames) -> None:
+        self.onnx = import_extra("onnx")
+        self.names = names
+        self._bytes = 0
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self.inputs: list[Any] = []
@@ -34,7 +36,7 @@ class Graph:
 
     def count_bytes(self, size: int) -> None:
         self._bytes += size
-        if self._bytes > MOST_BYTES:
+        if self._bytes > MAX_BYTES:
             raise ValueError(
                 "this model is over ONNX's limit of 2 GiB; export it to Treelite, or fit fewer or smaller trees"
             )

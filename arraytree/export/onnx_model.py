@@ -6,30 +6,30 @@ import numpy as np
 
 from ..kernels.objectives.objective import Link
 from ..model.ensemble import HoldsEnsemble
-from .exported import LEAST_MARGIN, MOST_MARGIN, Exported, ensemble_to_export
-from .naming import PREDICTION, Names
+from .export_model import MAX_RAW, MIN_RAW, ExportModel, ensemble_to_export
+from .naming import PREDICTION, UniqueNames
 from .onnx_columns import input_names, read_columns
-from .onnx_graph import Graph
+from .onnx_graph import OnnxGraph
 from .onnx_trees import add_trees
 
 # onnxruntime loads a tree by recursion, at about 700 bytes a level, on a stack that usually has 8 MB.
-MOST_DEPTH = 10_000
+MAX_DEPTH = 10_000
 
 
-def _predict_number(graph: Graph, scores: str, link: Link) -> None:
+def _regression_output(graph: OnnxGraph, scores: str, link: Link) -> None:
     if link == Link.EXP:
-        clipped = graph.apply("Clip", scores, graph.constant(LEAST_MARGIN), graph.constant(MOST_MARGIN))
+        clipped = graph.apply("Clip", scores, graph.constant(MIN_RAW), graph.constant(MAX_RAW))
         scores = graph.apply("Exp", clipped)
     graph.output(PREDICTION, graph.apply("Squeeze", scores, graph.constant([1])), np.float64)
 
 
-def _predict_class(graph: Graph, scores: str, exported: Exported, labels: list[Any]) -> None:
+def _classification_outputs(graph: OnnxGraph, scores: str, exported: ExportModel, labels: list[Any]) -> None:
     if exported.link == Link.LOGISTIC:
         scores = graph.apply("Pad", scores, graph.constant([0, 1, 0, 0]))
     ranked = scores
     if exported.tie:
-        least = graph.apply("Sub", graph.apply("ReduceMax", scores, graph.constant([1])), graph.constant(exported.tie))
-        ranked = graph.cast(graph.apply("GreaterOrEqual", scores, least), np.float64)
+        cutoff = graph.apply("Sub", graph.apply("ReduceMax", scores, graph.constant([1])), graph.constant(exported.tie))
+        ranked = graph.cast(graph.apply("GreaterOrEqual", scores, cutoff), np.float64)
     classes = np.array(labels, object if isinstance(labels[0], str) else None)
     winners = graph.apply("ArgMax", ranked, axis=1, keepdims=0)
     graph.output("label", graph.apply("Gather", graph.constant(classes), winners), classes.dtype)
@@ -42,20 +42,20 @@ def to_onnx(model: HoldsEnsemble, *, assume_known: bool = False) -> Any:
 
     It gives `label` and `probabilities`, or `prediction`. `assume_known` exports C4.5 for rows without unknown values.
     """
-    exported = Exported(ensemble_to_export(model), assume_known)
-    if exported.depth > MOST_DEPTH:
+    exported = ExportModel(ensemble_to_export(model), assume_known)
+    if exported.depth > MAX_DEPTH:
         raise ValueError(
             f"this model has a tree of depth {exported.depth:,}, and onnxruntime crashes on one far over "
-            f"{MOST_DEPTH:,}; set max_depth, or export it to Treelite, SQL or JSON"
+            f"{MAX_DEPTH:,}; set max_depth, or export it to Treelite, SQL or JSON"
         )
-    graph = Graph(Names(input_names(exported.schema)))
+    graph = OnnxGraph(UniqueNames(input_names(exported.schema)))
     scores = add_trees(graph, read_columns(graph, exported.schema), exported)
     if exported.boosted:
         scores = graph.apply("Add", scores, graph.constant(exported.baseline))
     else:
         scores = graph.apply("Div", scores, graph.constant(float(exported.divisor)))
     if exported.labels:
-        _predict_class(graph, scores, exported, exported.labels)
+        _classification_outputs(graph, scores, exported, exported.labels)
     else:
-        _predict_number(graph, scores, exported.link)
+        _regression_output(graph, scores, exported.link)
     return graph.model(exported.name)

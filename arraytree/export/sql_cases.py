@@ -17,7 +17,7 @@ from .binary import BinaryTree
 from .sql_columns import tokens
 from .sql_literals import double
 
-MOST_NESTING = 8  # the parser of SQLite before 3.46 holds about 14; the rest is for a query around ours
+MAX_NESTING = 8  # the parser of SQLite before 3.46 holds about 14; the rest is for a query around ours
 PLAIN_LOOKUP = 16  # a longer lookup finds its block first
 
 
@@ -39,11 +39,11 @@ def _nesting(left: list[int], right: list[int]) -> list[int]:
     return depths
 
 
-def _condition(tree: BinaryTree, node: int, left: bool, veiled: bool) -> str:
+def _condition(tree: BinaryTree, node: int, left: bool, hide_constants: bool) -> str:
     """True for the rows that take this side. For the others it is false or NULL."""
     cell, threshold = column_alias(tree.feature.item(node)), tree.threshold.item(node)
     constant = tokens(tree.listed(node)) if math.isnan(threshold) else double(threshold)
-    if veiled:
+    if hide_constants:
         constant = f"coalesce({constant}, {cell})"
     if math.isnan(threshold):
         return f"instr({constant}, {cell}) {'>' if left else '='} 0"
@@ -51,18 +51,20 @@ def _condition(tree: BinaryTree, node: int, left: bool, veiled: bool) -> str:
     return f"({test} OR {cell} IS NULL)" if tree.missing_left.item(node) == left else test
 
 
-def tree_case(tree: BinaryTree, results: list[str], veiled: bool) -> str:
-    """The SQL that gives each row its leaf's one of `results`.
+def tree_case(tree: BinaryTree, results: list[str], hide_constants: bool) -> str:
+    """The SQL that gives each row the item of `results` for its leaf.
 
-    SQLite compares each constant of a test with all before it, in time that grows with their square. A `veiled` one
-    has the same value, but seems to depend on the row.
+    SQLite compares each constant of a test with all before it, which takes quadratic time. With `hide_constants`,
+    each is wrapped in an expression that has the same value but seems to depend on the row.
     """
     left, right = tree.left.tolist(), tree.right.tolist()
-    depths, result_of = _nesting(left, right), dict(zip(np.flatnonzero(tree.is_leaf).tolist(), results, strict=True))
+    depths = _nesting(left, right)
+    result_of = dict(zip(np.flatnonzero(tree.is_leaf).tolist(), results, strict=True))
     if not depths[0]:
         return results[0]
     # Each item is a node whose WHENs are due, what they must also test, and how deep their CASE lies.
-    parts, pending = ["CASE"], [(0, "", 1)]
+    pending = [(0, "", 1)]
+    parts = ["CASE"]
     while pending:
         node, guard, level = pending.pop()
         if not depths[node]:
@@ -70,9 +72,9 @@ def tree_case(tree: BinaryTree, results: list[str], veiled: bool) -> str:
             continue
         goes_left = depths[left[node]] <= depths[right[node]]
         side, other = (left[node], right[node]) if goes_left else (right[node], left[node])
-        test = f"{guard} AND " * bool(guard) + _condition(tree, node, goes_left, veiled)
+        test = f"{guard} AND " * bool(guard) + _condition(tree, node, goes_left, hide_constants)
         pending.append((other, guard, level))
-        if 0 < depths[side] <= MOST_NESTING - level:
+        if 0 < depths[side] <= MAX_NESTING - level:
             parts.append(f"\n{'  ' * level}WHEN {test} THEN CASE")
             pending.append((side, "", level + 1))
         else:
@@ -84,9 +86,9 @@ def lookup(key: str, values: list[float]) -> str:
     """The SQL that gives values[key]."""
 
     def plain(pairs: list[tuple[int, float]]) -> str:
-        return f"CASE {key}{''.join(f' WHEN {place} THEN {double(value)}' for place, value in pairs)} ELSE 0e0 END"
+        return f"CASE {key}{''.join(f' WHEN {index} THEN {double(value)}' for index, value in pairs)} ELSE 0e0 END"
 
-    pairs = [(place, value) for place, value in enumerate(values) if value]
+    pairs = [(index, value) for index, value in enumerate(values) if value]
     if len(pairs) <= PLAIN_LOOKUP:
         return plain(pairs) if pairs else "0e0"
     size = math.isqrt(len(pairs))

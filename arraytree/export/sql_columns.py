@@ -15,13 +15,13 @@ _SECOND, _YEAR_1973 = 1e6, 1e14  # in microseconds
 def tokens(codes: list[int]) -> str:
     """Text in which `instr` finds the token of each of these codes, and no other.
 
-    It stands for IN, of which DuckDB makes a join and SQLite a table: too dear for each split of a forest.
+    This replaces IN, for which DuckDB makes a join and SQLite a table: too slow for every split of a forest.
     """
     return f"',{','.join(map(str, codes))},'"
 
 
 def _number(cell: str) -> str:
-    """DuckDB's NaN sorts above infinity. SQLite would cast text that is no number, such as an empty cell, to 0."""
+    """DuckDB's NaN sorts above infinity. SQLite would cast text that is not a number, such as an empty cell, to 0."""
     cast = f"CAST({cell} AS DOUBLE)"
     return f"CASE WHEN {cast} <= {INFINITY} AND (typeof({cell}) <> 'text' OR {cell} = {cast}) THEN {cast} END"
 
@@ -66,7 +66,8 @@ def _may_be_microseconds(values: list[Any]) -> bool:
 
 
 def _token(cell: str, schema: Schema, column: int, codes: list[int], dialect: str | None) -> str:
-    known, kind = schema.categories[column], value_type(schema, column)
+    known = schema.categories[column]
+    kind = value_type(schema, column)
     values = [known[code] for code in codes]
     if kind is int:
         keys = list(map(str, values))
@@ -80,9 +81,11 @@ def _token(cell: str, schema: Schema, column: int, codes: list[int], dialect: st
             raise needs_dialect(f"the categories of {schema.describe(column)} may be dates, times or durations")
         cell = _number_or_microseconds(cell, dialect) if dialect and isinstance(known[0], float) else _number(cell)
     elif any("\0" in value for value in values):  # the 0 tells '' from NULL, whose hex in SQLite is ''
-        cell, keys = f"hex('0' || CAST({cell} AS TEXT))", [f"'30{value.encode().hex().upper()}'" for value in values]
+        cell = f"hex('0' || CAST({cell} AS TEXT))"
+        keys = [f"'30{value.encode().hex().upper()}'" for value in values]
     else:
-        cell, keys = f'CAST({cell} AS TEXT) COLLATE "binary"', [text(value, dialect) for value in values]
+        cell = f'CAST({cell} AS TEXT) COLLATE "binary"'
+        keys = [text(value, dialect) for value in values]
     whens = "".join(f"\n  WHEN {key} THEN {tokens([code])}" for key, code in zip(keys, codes, strict=True))
     return f"CASE {cell}{whens}\n  ELSE '?' END"
 

@@ -1,4 +1,4 @@
-"""Names, text and numbers in SQL, such that SQLite and DuckDB read back exactly them."""
+"""Names, text and numbers in SQL, such that SQLite and DuckDB read them back exactly."""
 
 import math
 from typing import Any
@@ -29,11 +29,12 @@ def identifier(name: str) -> str:
 
 
 def double(value: float) -> str:
-    """With an exponent, or DuckDB would read a DECIMAL. With 17 digits, since SQLite misrounds some shorter forms."""
+    """It has an exponent, or DuckDB would read a DECIMAL, and 17 digits, since SQLite misrounds some shorter forms."""
     if math.isinf(value):
         return "-" * (value < 0) + INFINITY
     if abs(exponent := math.frexp(value)[1]) > _SAFE_EXPONENT + 1:
-        step, count = _SAFE_EXPONENT if exponent > 0 else -_SAFE_EXPONENT, abs(exponent) // _SAFE_EXPONENT
+        step = _SAFE_EXPONENT if exponent > 0 else -_SAFE_EXPONENT
+        count = abs(exponent) // _SAFE_EXPONENT
         return "(" + " * ".join(map(double, [math.ldexp(value, -step * count)] + [2.0**step] * count)) + ")"
     digits = f"{value:.17g}"
     return digits if "e" in digits else digits + "e0"

@@ -1,4 +1,4 @@
-"""A model as Treelite's."""
+"""A model as a `treelite.Model`."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from ..kernels.contract import Array
 from ..kernels.objectives.objective import Link
 from ..model.ensemble import HoldsEnsemble
 from .binary import BinaryTree
-from .exported import Exported, ensemble_to_export
+from .export_model import ExportModel, ensemble_to_export
 from .extra import import_extra
 from .json_text import describe
 
@@ -23,9 +23,11 @@ _LEAF, _NUMERICAL_TEST, _CATEGORICAL_TEST = range(3)
 _NO_OPERATOR, _LESS_OR_EQUAL = 0, 3
 
 
-def _bare_model(exported: Exported) -> Any:
+def _bare_model(exported: ExportModel) -> Any:
     """The model with one leaf for each tree."""
-    api, count, vectors = import_extra("treelite").model_builder, exported.count, exported.width > 1
+    api = import_extra("treelite").model_builder
+    count = exported.count
+    vectors = exported.width > 1
     task = "kRegressor" if not exported.labels else "kBinaryClf" if exported.scores == 1 else "kMultiClf"
     classes = [-1] * count if vectors else [number % exported.scores for number in range(count)]
     builder = api.ModelBuilder(
@@ -54,9 +56,11 @@ def _bare_model(exported: Exported) -> Any:
 
 
 def _fields(tree: BinaryTree) -> dict[str, Array]:
-    leaves, by_category, width = tree.is_leaf, np.isnan(tree.threshold), tree.values.shape[1]
+    leaves, by_category = tree.is_leaf, np.isnan(tree.threshold)
+    width = tree.values.shape[1]
     kinds = np.select([leaves, by_category], [_LEAF, _CATEGORICAL_TEST], _NUMERICAL_TEST)
-    scalars, vector_offsets = np.zeros(len(leaves)), np.r_[0, np.cumsum(leaves)] * (width if width > 1 else 0)
+    scalars = np.zeros(len(leaves))
+    vector_offsets = np.r_[0, np.cumsum(leaves)] * (width if width > 1 else 0)
     if width == 1:
         scalars[leaves] = tree.values[:, 0]
     return {
@@ -87,7 +91,7 @@ def to_treelite(model: HoldsEnsemble, *, assume_known: bool = False) -> Any:
 
     `assume_known` exports C4.5 for rows without unknown values.
     """
-    exported = Exported(ensemble_to_export(model), assume_known)
+    exported = ExportModel(ensemble_to_export(model), assume_known)
     result = _bare_model(exported)
     for number, (_, tree) in enumerate(exported.trees()):
         accessor = result.get_tree_accessor(number)  # it takes whole arrays, where the builder takes a node at a time

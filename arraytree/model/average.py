@@ -1,4 +1,4 @@
-"""A forest's mean, and a score, of numbers whose plain sums would overflow or stray by rounding."""
+"""A regression forest's mean and the R² score, safe from the overflow and rounding of plain sums."""
 
 from typing import Any, NamedTuple
 
@@ -8,11 +8,11 @@ from sklearn.metrics import r2_score
 from ..kernels.contract import Array
 from .tree import Tree
 
-HUGE, HUGE_FACTOR = 2.0**990, 2.0**-32  # so that the leaves of 2^32 trees add up
+HUGE, HUGE_FACTOR = 2.0**990, 2.0**-32  # leaves above HUGE are scaled down, so that 2^32 of them add up
 
 
 class Span(NamedTuple):
-    """The range of a forest's leaves, in which their mean lies. So a constant target is predicted exactly."""
+    """The range of a forest's leaf values. The mean is clipped to it, so a constant target is predicted exactly."""
 
     low: float
     high: float
@@ -34,6 +34,6 @@ class Span(NamedTuple):
 
 
 def r_squared(truth: Any, predicted: Array, weights: Array | None = None) -> float:
-    """In units in which the squares neither overflow nor vanish."""
+    """R², computed at a scale at which the squares neither overflow nor vanish."""
     exponent = -int(np.frexp(np.abs(truth := np.asarray(truth, np.float64)).max(initial=0))[1])
     return float(r2_score(np.ldexp(truth, exponent), np.ldexp(predicted, exponent), sample_weight=weights))

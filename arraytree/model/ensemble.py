@@ -21,12 +21,12 @@ TREE, FOREST, BOOSTER = "tree", "forest", "booster"
 
 
 class Membership(NamedTuple):
-    """What one tree of a forest or a booster knows of the whole, so that it can be read on its own."""
+    """What one tree of a forest or a booster needs from its ensemble, so that it can be read on its own."""
 
     classes: Array | None
     rate: float | None = None  # a booster's leaf adds its value times this to a raw prediction
-    logarithmic: bool = False  # whether that is a logarithm or a log odds
-    output: int = 0  # which of them it is
+    logarithmic: bool = False  # whether the raw prediction is a logarithm or a log odds
+    output: int = 0  # which of the booster's raw predictions it adds to
 
 
 @dataclass(eq=False)
@@ -44,7 +44,7 @@ class Ensemble:
     trees: list[Tree]
     seeds: list[int] = field(default_factory=list)  # for each tree of a forest or a booster
     membership: Membership | None = None
-    # The others are a booster's.
+    # Only a booster has the rest.
     loss: str = ""
     baseline: Array = field(default_factory=lambda: np.zeros(1))  # [outputs]
     rates: list[float] = field(default_factory=list)  # for each round
@@ -54,7 +54,7 @@ class Ensemble:
 
     @property
     def outputs(self) -> int:
-        """The numbers that a row's leaves add up to."""
+        """How many sums a row's leaves add to: a booster's raw predictions, the classes, or 1."""
         return len(self.baseline) if self.kind == BOOSTER else self.trees[0].max_n_classes
 
     @property
@@ -84,17 +84,19 @@ class Ensemble:
         )
 
     def with_trees(self, trees: list[Tree], seeds: list[int], check: Callable[[], None]) -> "Ensemble":
-        """The model with trees that a user has put in, once they pass the check. The last such model is kept."""
+        """The model with trees that a user has put in, once they pass the check. The last such model is cached."""
         for known in (self, self.__dict__.get("_edited")):
             if known and known.trees == trees:
                 return known
         check()
         edited = replace(self, trees=trees, seeds=seeds)
-        self.__dict__["_edited"] = edited = edited.first_rounds(edited.rounds) if self.kind == BOOSTER else edited
+        if self.kind == BOOSTER:
+            edited = edited.first_rounds(edited.rounds)
+        self.__dict__["_edited"] = edited
         return edited
 
     def member(self, number: int, name: str) -> "Ensemble":
-        """One of the trees alone. As in scikit-learn, a forest's tree predicts the numbers of the classes."""
+        """One of the trees alone. As in scikit-learn, a forest's tree predicts class indices."""
         classes, membership = None, Membership(self.classes)
         if self.kind == BOOSTER:
             round_number, output = divmod(number, self.outputs)
@@ -109,11 +111,11 @@ class Ensemble:
 
     @cached_property
     def span(self) -> Span:
-        """Of a regression forest's leaves."""
+        """The range of a regression forest's leaf values."""
         return Span.of(self.trees)
 
     def layout(self, backend: Device) -> Layout:
-        """The trees as this back end predicts from them. The last one is kept."""
+        """The trees laid out for this back end to predict from. The last layout is cached."""
         last = self.__dict__.get("_layout")
         if last is None or last[0] != backend.name:
             last = self.__dict__["_layout"] = backend.name, self._lay_out(backend)
@@ -137,13 +139,13 @@ class Ensemble:
         return total / total.sum() if total.any() else total
 
     def _total_gains(self) -> Array:
-        """In units in which no square overflows."""
+        """Each column's total gain, at a scale at which no square overflows."""
         weights = np.array([tree.arrays.leaf_weights.sum() for tree in self.trees])
         exponent = int(np.frexp(max(np.abs(tree.arrays.leaf_means).max() for tree in self.trees))[1])
         total = np.zeros(len(self.schema.kinds))
-        for share, tree in zip(weights / weights.max(), self.trees, strict=True):
-            small = tree.with_arrays(tree.arrays._replace(leaf_means=np.ldexp(tree.arrays.leaf_means, -exponent)))
-            total += share * small.compute_feature_importances(normalize=False)
+        for fraction, tree in zip(weights / weights.max(), self.trees, strict=True):
+            scaled = tree.with_arrays(tree.arrays._replace(leaf_means=np.ldexp(tree.arrays.leaf_means, -exponent)))
+            total += fraction * scaled.compute_feature_importances(normalize=False)
         return total
 
 

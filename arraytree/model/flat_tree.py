@@ -14,21 +14,21 @@ from ..machine import require_memory
 from ..pickling import pickle_as
 
 NO_CHILD = -1
-# How category splits part the rows. A fractional tree is multiway, and divides a row among its branches.
+# How a category split branches. A fractional tree is multiway, and divides a row among its branches.
 BINARY, MULTIWAY, FRACTIONAL = BRANCHINGS = ("binary", "multiway", "fractional")
-FRACTION_TIE = 1e-9  # sums of fractions that differ by less of their total are a tie
-LEAST_SHARE = 2.0**-800  # of the root's weight: a leaf that has less counts as this in the moments above it
+FRACTION_TIE = 1e-9  # sums of fractions tie if they differ by less than this times their total
+MIN_WEIGHT_FRACTION = 2.0**-800  # in its ancestors' moments, a leaf counts as at least this much of the root's weight
 
 
-def _locked(array: Array) -> Array:
-    """A view that refuses changes, which predictions would not follow."""
+def _read_only(array: Array) -> Array:
+    """A read-only view, since predictions would not follow a change."""
     view = array.view()
     view.flags.writeable = False
     return view
 
 
 def _derived(compute: Callable[[Any], Array]) -> "cached_property[Array]":
-    return cached_property(wraps(compute)(lambda tree: _locked(compute(tree))))
+    return cached_property(wraps(compute)(lambda tree: _read_only(compute(tree))))
 
 
 pickle_as("tree arrays", TreeArrays, TreeArrays._fields)
@@ -37,8 +37,8 @@ pickle_as("tree arrays", TreeArrays, TreeArrays._fields)
 class Moments(NamedTuple):
     """A regression tree's nodes, in units that keep squares of targets near 1e308 finite."""
 
-    means: Array  # over 2^exponent
-    variances: Array  # over 4^exponent
+    means: Array  # divided by 2^exponent
+    variances: Array  # divided by 4^exponent
     exponent: int
 
 
@@ -58,32 +58,32 @@ class FlatTree:
 
     @property
     def multiway(self) -> bool:
-        """Whether each branch of a category split is one category's."""
+        """Whether a category split has one branch for each category."""
         return self.branching != BINARY
 
     @property
     def fractional(self) -> bool:
-        """Whether a row with a missing value is shared among the branches. Only such a tree has empty leaves."""
+        """Whether a row with a missing value is divided among the branches. Only such a tree has empty leaves."""
         return self.branching == FRACTIONAL
 
     @property
     def feature(self) -> Array:
         """The column that each node tests; -2 at a leaf."""
-        return _locked(self.arrays.feature)
+        return _read_only(self.arrays.feature)
 
     @property
     def threshold(self) -> Array:
         """`x <= threshold` goes left; -2 at a leaf, NaN at a category split."""
-        return _locked(self.arrays.threshold)
+        return _read_only(self.arrays.threshold)
 
     @property
     def children(self) -> Array:
         """Node i's children are the nodes from children[i] up to children[i + 1]."""
-        return _locked(self.arrays.children)
+        return _read_only(self.arrays.children)
 
     @property
     def missing_go_to_left(self) -> Array:
-        return _locked(self.arrays.missing_go_to_left)
+        return _read_only(self.arrays.missing_go_to_left)
 
     @property
     def node_count(self) -> int:
@@ -174,38 +174,42 @@ class FlatTree:
         """(class, the nodes that have it, its weight in each), one at a time: together they may not fit in memory."""
         classes, parents = self.arrays.leaf_classes, self.parents()
         order, counts = np.argsort(classes, kind="stable"), np.bincount(classes)
-        leaves, weights, slots = self.weight_nodes()[order], self.arrays.leaf_weights[order], np.flatnonzero(counts)
-        starts, room = np.r_[0, np.cumsum(counts[slots])], 2 * self.node_count
+        leaves, weights = self.weight_nodes()[order], self.arrays.leaf_weights[order]
+        slots = np.flatnonzero(counts)
+        starts = np.r_[0, np.cumsum(counts[slots])]
+        capacity = 2 * self.node_count
         while len(slots):
-            nodes, sums, ends = np.empty(room, np.int64), np.empty(room), np.zeros(len(starts), np.int64)
-            done = sum_up_sparse(parents, leaves, weights, starts, nodes, sums, ends[1:])
-            for slot, (start, stop) in zip(slots[:done].tolist(), pairwise(ends[: done + 1].tolist()), strict=True):
+            nodes, sums = np.empty(capacity, np.int64), np.empty(capacity)
+            offsets = np.zeros(len(starts), np.int64)
+            done = sum_up_sparse(parents, leaves, weights, starts, nodes, sums, offsets[1:])
+            for slot, (start, stop) in zip(slots[:done].tolist(), pairwise(offsets[: done + 1].tolist()), strict=True):
                 yield slot, nodes[start:stop], sums[start:stop]
             slots, starts = slots[done:], starts[done:]
 
     def predictions(self) -> Array:
-        """What each node would predict as a leaf: its mean, or the number of its heaviest class, the first on a tie."""
+        """What each node would predict as a leaf: its mean, or the index of its heaviest class, the first on a tie."""
         if not self.has_classes:
             return self.value[:, 0, 0]
-        leaders, most = np.zeros(self.node_count, np.int64), np.zeros(self.node_count)
-        margin = FRACTION_TIE * self.fractional * self.weighted_n_node_samples
+        leaders, heaviest = np.zeros(self.node_count, np.int64), np.zeros(self.node_count)
+        tolerance = FRACTION_TIE * self.fractional * self.weighted_n_node_samples
         for slot, nodes, weights in self.class_weights():
-            ahead = weights > most[nodes] + margin[nodes]
-            leaders[nodes[ahead]], most[nodes[ahead]] = slot, weights[ahead]
+            ahead = weights > heaviest[nodes] + tolerance[nodes]
+            leaders[nodes[ahead]], heaviest[nodes[ahead]] = slot, weights[ahead]
         return leaders[self.stand_ins()]
 
     def errors(self) -> Array:
         """Each node's training errors as a leaf: the weight outside its heaviest class, or its squared error."""
         if not self.has_classes:
             return self.weighted_n_node_samples * self.impurity
-        most = np.zeros(self.node_count)
+        heaviest = np.zeros(self.node_count)
         for _, nodes, weights in self.class_weights():
-            most[nodes] = np.maximum(most[nodes], weights)
-        return self.weighted_n_node_samples - most
+            heaviest[nodes] = np.maximum(heaviest[nodes], weights)
+        return self.weighted_n_node_samples - heaviest
 
     def branch_codes(self) -> Array:
-        """In a multiway tree, the category that leads to each node. It is -1 for missing values, and below a cut."""
-        codes, splits = np.full(self.node_count, -1, np.int32), self._category_splits
+        """In a multiway tree, the category that leads to each node. It is -1 for missing values and thresholds."""
+        codes = np.full(self.node_count, -1, np.int32)
+        splits = self._category_splits
         offsets = self.arrays.category_offsets
         firsts = self.children[splits] + self.missing_go_to_left[splits]
         codes[np.arange(offsets[-1]) + np.repeat(firsts - offsets[:-1], np.diff(offsets))] = self.arrays.categories
@@ -241,19 +245,20 @@ class FlatTree:
 
     def moments(self, weights: Array) -> Moments:
         """Each node's mean and variance, given its weight."""
-        leaves, parents, shares = self.leaves(), self.parents()[1:], weights / weights[0]
-        if shares.min() < LEAST_SHARE:
-            shares = self.sum_below(leaves, np.maximum(shares[leaves], LEAST_SHARE))
+        leaves, parents = self.leaves(), self.parents()[1:]
+        fractions = weights / weights[0]
+        if fractions.min() < MIN_WEIGHT_FRACTION:
+            fractions = self.sum_below(leaves, np.maximum(fractions[leaves], MIN_WEIGHT_FRACTION))
         exponent = int(np.frexp(max(np.abs(self.arrays.leaf_means).max(), self.arrays.leaf_deviations.max()))[1])
         leaf_means = np.ldexp(self.arrays.leaf_means, -exponent)
-        means = self.sum_below(leaves, shares[leaves] * leaf_means) / shares
+        means = self.sum_below(leaves, fractions[leaves] * leaf_means) / fractions
         means[leaves] = leaf_means
         # A node's squares are its children's, and those of their means around its own: nothing cancels.
-        between = shares[1:] * (means[1:] - means[parents]) ** 2
+        between = fractions[1:] * (means[1:] - means[parents]) ** 2
         squares = np.bincount(parents, between, self.node_count).astype(np.float64)
-        squares[leaves] = shares[leaves] * np.ldexp(self.arrays.leaf_deviations, -exponent) ** 2
+        squares[leaves] = fractions[leaves] * np.ldexp(self.arrays.leaf_deviations, -exponent) ** 2
         sum_up(self.arrays.children, squares)
-        return Moments(means, squares / shares, exponent)
+        return Moments(means, squares / fractions, exponent)
 
     @_derived
     def _category_splits(self) -> Array:
@@ -269,12 +274,14 @@ class FlatTree:
         return self.sum_below(self.weight_nodes(), self.arrays.leaf_weights)
 
     def _impurity(self, weights: Array) -> tuple[Array, int]:
-        """Each node's impurity over 2^exponent, and that exponent."""
+        """Each node's impurity divided by 2^exponent, and that exponent."""
         if not self.has_classes:
             moments = self.moments(weights)
             return moments.variances, 2 * moments.exponent
         impurity = np.zeros(self.node_count)
         for _, nodes, class_weights in self.class_weights():
-            share = class_weights / weights[nodes]
-            impurity[nodes] += share * (1 - share if self.criterion == "gini" else -np.log2(share + (share == 0)))
+            fraction = class_weights / weights[nodes]
+            impurity[nodes] += fraction * (
+                1 - fraction if self.criterion == "gini" else -np.log2(fraction + (fraction == 0))
+            )
         return impurity, 0

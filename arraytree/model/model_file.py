@@ -24,7 +24,7 @@ FORMAT_VERSION = 2
 # The keys that version 2 added to the header, with the values that a file of version 1 means.
 _ADDED_IN_VERSION_2: dict[str, Any] = {"formats": [], "scoring": None, "labels": None, "zoned": []}
 _ADDED_IN_VERSION_2 |= {key: [] for key in ("blank", "capped", "ordinal")}
-SAFE_MARGIN = 1e307  # the difference of two such margins is still finite
+MAX_SAFE_RAW = 1e307  # the difference of two raw predictions of this size is still finite
 MAX_HEADER_BYTES = 99_990_000  # safetensors takes 100 MB, with its list of arrays
 _SCORES = "scores."  # starts the name of each array of a booster's history
 
@@ -147,7 +147,8 @@ def _read_boosting(model: Ensemble, header: dict[str, Any], tensors: dict[str, A
     if header["loss"] not in (REGRESSION_LOSSES if model.classes is None else (CLASSIFICATION_LOSS,)):
         raise ValueError(f"its loss is {header['loss']!r}")
     outputs = choose_objective(header["loss"], model.classes).outputs
-    rounds, histories = len(model.trees) // outputs, [name for name in tensors if name.startswith(_SCORES)]
+    rounds = len(model.trees) // outputs
+    histories = [name for name in tensors if name.startswith(_SCORES)]
     for name, size in ({"baseline": outputs, "rates": rounds} | dict.fromkeys(histories, rounds + 1)).items():
         if (tensors[name].shape, tensors[name].dtype) != ((size,), np.float64) or len(model.trees) % outputs:
             raise ValueError(f"{name!r} does not match its trees")
@@ -158,8 +159,8 @@ def _read_boosting(model: Ensemble, header: dict[str, Any], tensors: dict[str, A
     model.early_stopping = bool(header["early_stopping"])
     [model.metric] = _list_of([header["scoring"]], (str, type(None)), "scoring")
     rated = zip(model.tree_rates, model.trees, strict=True)
-    reach = sum(abs(rate) * float(np.abs(tree.arrays.leaf_means).max()) for rate, tree in rated)
-    if model.classes is not None and max(reach, np.abs(model.baseline).max()) > SAFE_MARGIN:
+    largest_sum = sum(abs(rate) * float(np.abs(tree.arrays.leaf_means).max()) for rate, tree in rated)
+    if model.classes is not None and max(largest_sum, np.abs(model.baseline).max()) > MAX_SAFE_RAW:
         raise ValueError("its margins could overflow")
 
 
@@ -170,7 +171,7 @@ def _rebuild(header: dict[str, Any], tensors: dict[str, Array]) -> SavedModel:
         header = header | _ADDED_IN_VERSION_2
     kind = BOOSTER if "loss" in header else TREE if header["seeds"] is None else FOREST
     schema, classes = _read_schema(header), _read_classes(header)
-    class_count = 0 if classes is None or kind == BOOSTER else len(classes)  # a booster's trees hold numbers
+    class_count = 0 if classes is None or kind == BOOSTER else len(classes)  # a booster has regression trees
     if header["criterion"] not in (("gini", "entropy") if class_count else ("squared_error",)):
         raise ValueError(f"its criterion is {header['criterion']!r}")
     branching = header["branching"]

@@ -1,6 +1,6 @@
 """Making a finished tree obey its monotonic constraints.
 
-The kernels check only splits on constrained columns, and on rounded sums. The clipping here makes the guarantee.
+The kernels check only splits on constrained columns, and on rounded sums. Clipping here guarantees the rest.
 """
 
 import numpy as np
@@ -10,11 +10,11 @@ from ..kernels.host.assemble import TreeArrays
 from ..kernels.host.walk import find_bounds
 from .tree import Tree
 
-NEARBY_TOTALS = 64
+NEARBY_TOTALS = 64  # how many floats above a leaf's total weight `clip_leaves` tries
 
 
 def clipped(tree: TreeArrays, monotonic_cst: Array, values: Array) -> Array:
-    """The value of each leaf, given those of all nodes."""
+    """Each leaf's value after clipping, given the values of all nodes."""
     by_node = np.where(
         (tree.feature != LEAF) & (tree.threshold < np.inf), monotonic_cst[np.maximum(tree.feature, 0)], 0
     )
@@ -24,20 +24,23 @@ def clipped(tree: TreeArrays, monotonic_cst: Array, values: Array) -> Array:
 
 
 def clip_leaves(tree: Tree, monotonic_cst: Array) -> Tree:
-    """With two classes, the constraints are on the share of the second."""
-    values, old = tree.value[:, 0, -1], tree.arrays
+    """With two classes, the constraints are on the probability of the second."""
+    old = tree.arrays
+    values = tree.value[:, 0, -1]
     new = clipped(old, monotonic_cst, values)
     if (new == values[tree.leaves()]).all():
         return tree
     if not tree.has_classes:
         return tree.with_arrays(old._replace(leaf_means=new))
-    totals, weights = tree.weighted_n_node_samples[tree.leaves()], np.zeros((tree.n_leaves, 2))
+    totals = tree.weighted_n_node_samples[tree.leaves()]
+    weights = np.zeros((tree.n_leaves, 2))
     weights[np.repeat(np.arange(tree.n_leaves), old.leaf_sizes), old.leaf_classes] = old.leaf_weights
-    # The share must be the bound to its last bit, which one of the first few totals next to the true one allows.
+    # The probability must equal the bound exactly. One of the first few floats above the true total allows that.
     for _ in range(NEARBY_TOTALS):
         wrong = np.flatnonzero(weights[:, 1] / weights.sum(axis=1) != new)
         second = new[wrong] * totals[wrong]
-        weights[wrong], totals = np.column_stack([totals[wrong] - second, second]), np.nextafter(totals, np.inf)
+        weights[wrong] = np.column_stack([totals[wrong] - second, second])
+        totals = np.nextafter(totals, np.inf)
         if not len(wrong):
             break
     present = weights > 0

@@ -51,7 +51,7 @@ def leaf_indices(model: Ensemble, backend: Device, table: Table) -> Array:
 
 
 def leaf_sums(model: Ensemble, backend: Device, table: Table) -> Array:
-    """[rows, outputs]. A booster's have its rates, and lack its baseline."""
+    """[rows, outputs]. A booster's sums include its learning rates, but not its baseline."""
     rows, outputs = table.shape[0], model.outputs
     if not table.on_device:
         require_memory(8 * rows * outputs, f"{rows:,} x {outputs:,} predictions", "predict fewer rows at a time")
@@ -68,11 +68,11 @@ def mean_of_trees(model: Ensemble, backend: Device, table: Table) -> Array:
 
 
 def most_probable(model: Ensemble, backend: Device, table: Table) -> Array:
-    """The number of each row's class, by a tree or a forest; the first on a tie."""
+    """The index of each row's class, by a tree or a forest; the first on a tie."""
     if table.shape[0] * model.outputs > CHUNK_CELLS:
         chunks = slices(table.shape[0], CHUNK_CELLS // model.outputs)
         tables = (RowSubset(table, np.arange(chunk.start, chunk.stop)) for chunk in chunks)
-        return np.concatenate([most_probable(model, backend, own) for own in tables])
+        return np.concatenate([most_probable(model, backend, subset) for subset in tables])
     probabilities = mean_of_trees(model, backend, table)
     if model.trees[0].fractional:
         probabilities = probabilities >= probabilities.max(axis=1)[:, None] - FRACTION_TIE
@@ -87,7 +87,7 @@ def from_raw(finish: Callable[[Array], Array], model: Ensemble, backend: Device,
 
 
 def apply_link(link: Link, raw: Array) -> Array:
-    """[rows] of numbers, or [rows, classes] of probabilities, in operations that every device rounds alike."""
+    """[rows] regression predictions or [rows, classes] probabilities, rounded alike on every device."""
     if link in (Link.IDENTITY, Link.EXP):
         return exp_of_array(raw[:, 0]) if link == Link.EXP else raw[:, 0]
     if link == Link.LOGISTIC:
@@ -105,14 +105,17 @@ def _leaves_of(trees: slice, model: Ensemble, backend: Device, table: Table) -> 
 
 def staged_raw(model: Ensemble, source: Source, compute: Compute) -> Iterator[Array]:
     """A booster's raw predictions after each round."""
-    outputs, sums, done, count = model.outputs, 0.0, 0, 1
+    outputs = model.outputs
+    sums = 0.0
+    done, count = 0, 1  # rounds so far, and in the next chunk
     while done < model.rounds:
         wanted = slice(done * outputs, (done + count) * outputs)
-        trees, leaves = model.trees[wanted], predict(model, source, compute, partial(_leaves_of, wanted))
-        for own in slices(len(trees), outputs):
-            values = [model.rates[done] * tree.value[:, 0, 0] for tree in trees[own]]
+        trees = model.trees[wanted]
+        leaves = predict(model, source, compute, partial(_leaves_of, wanted))
+        for one_round in slices(len(trees), outputs):
+            values = [model.rates[done] * tree.value[:, 0, 0] for tree in trees[one_round]]
             starts = to_device(np.cumsum([0, *map(len, values[:-1])]), leaves)
-            sums = sums + to_device(np.concatenate(values), leaves)[leaves[:, own] + starts]
+            sums = sums + to_device(np.concatenate(values), leaves)[leaves[:, one_round] + starts]
             done += 1
             yield sums + to_device(model.baseline, leaves)
         count = max(1, STAGED_CELLS // (len(leaves) * outputs))

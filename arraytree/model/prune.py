@@ -1,4 +1,4 @@
-"""Turning splits into leaves: by their cost in leaves, or by their errors on held-out rows."""
+"""Turning splits into leaves: cost-complexity pruning, and reduced-error pruning on held-out rows."""
 
 from typing import NamedTuple
 
@@ -11,15 +11,15 @@ from ..kernels.host.walk import find_owners
 from .leaf_indices import LeafIndices
 from .tree import Tree
 
-ROUNDING = 1e-12  # of a node's cost: a split that saves less saves nothing
+ROUNDING = 1e-12  # a split that saves less than this fraction of its node's cost saves nothing
 EQUAL_LINKS = 1e-9  # alphas this close, relatively, are equal
 _TOO_LARGE = "the squared errors of these targets are too large for a float64; scale y down to prune"
 
 
-class Path(NamedTuple):
+class PruningPath(NamedTuple):
     """The subtrees of weakest-link pruning, from the largest to the root alone."""
 
-    alphas: Array  # the least at which each is chosen
+    alphas: Array  # the smallest alpha at which each is chosen
     risks: Array
     leaves: Array
 
@@ -47,7 +47,8 @@ def _merged_leaves(tree: Tree, leaves: Array, into: Array) -> dict[str, Array]:
 
 def collapse(tree: Tree, cut: Array) -> Tree:
     """The tree with each node where `cut` is true as a leaf of all its rows."""
-    old, cut = tree.arrays, cut & (tree.feature != LEAF)
+    old = tree.arrays
+    cut = cut & (tree.feature != LEAF)
     if not cut.any():
         return tree
     owners = np.arange(tree.node_count)
@@ -55,7 +56,8 @@ def collapse(tree: Tree, cut: Array) -> Tree:
     kept = owners == np.arange(tree.node_count)
     splits = kept & ~cut & (old.feature != LEAF)
     leaves = kept & ~splits
-    sizes, kept_sets = np.diff(old.category_offsets), splits[np.isnan(old.threshold)]
+    sizes = np.diff(old.category_offsets)
+    kept_sets = splits[np.isnan(old.threshold)]
     arrays: TreeArrays = old._replace(
         feature=np.where(splits, old.feature, LEAF)[kept],
         threshold=np.where(splits, old.threshold, LEAF)[kept],
@@ -93,61 +95,72 @@ def prune_by_cost(tree: Tree, alpha: float, risk: str) -> Tree:
     return _without_weak_links(tree, savings - min(alpha * (1 + EQUAL_LINKS), 1e300) * leaves)
 
 
-def pruning_path(tree: Tree, risk: str, together: bool) -> Path:
+def pruning_path(tree: Tree, risk: str, together: bool) -> PruningPath:
     """With `together`, equally weak links make one step. Otherwise each makes its own, as in scikit-learn."""
     costs, savings, leaves = _links(tree, risk)
     heads = np.arange(tree.node_count)
     group_links(tree.parents(), savings, leaves, heads)
     groups = np.flatnonzero((heads == np.arange(tree.node_count)) & (leaves > 0))[::-1]
     groups = groups[np.argsort(savings[groups] / leaves[groups], kind="stable")]
-    path = Path(
+    path = PruningPath(
         np.r_[0, savings[groups] / leaves[groups]],
         np.cumsum(np.r_[costs[tree.leaves()].sum(), savings[groups]]),
         np.cumsum(np.r_[tree.n_leaves, -leaves[groups]]),
     )
     last = np.r_[path.alphas[1:] > path.alphas[:-1] * (1 + EQUAL_LINKS), True]
-    return Path(*(array[last] for array in path)) if together else path
+    return PruningPath(*(array[last] for array in path)) if together else path
 
 
-def _held_out_savings(tree: Tree, ends: LeafIndices, truth: Array, weights: Array) -> Array:
+def _held_out_savings(tree: Tree, leaf_indices: LeafIndices, truth: Array, weights: Array) -> Array:
     """[2, nodes]: the weighted loss of these rows that each split saves, and the same for the squares of their losses.
 
     A row's loss is 1 for a wrong class, or its squared error. The root alone saves nothing, so a last column
     holds its own sums.
     """
-    predictions, parents, savings = tree.predictions(), tree.parents(), np.zeros((2, tree.node_count + 1))
-    nodes, truth, weights = ends.nodes, truth[ends.rows], weights[ends.rows] * ends.shares
+    predictions, parents = tree.predictions(), tree.parents()
+    savings = np.zeros((2, tree.node_count + 1))
+    nodes, truth, weights = (
+        leaf_indices.nodes,
+        truth[leaf_indices.rows],
+        weights[leaf_indices.rows] * leaf_indices.fractions,
+    )
 
     def losses(at: Array) -> Array:
         return (predictions[at] != truth).astype(np.float64) if tree.has_classes else (predictions[at] - truth) ** 2
 
     while len(nodes):
-        own, nodes = losses(nodes), parents[nodes]
-        above, below_root = losses(nodes), nodes >= 0
+        child_loss = losses(nodes)
+        nodes = parents[nodes]
+        parent_loss = losses(nodes)
+        below_root = nodes >= 0
         for power, sums in enumerate(savings, 1):
-            np.add.at(sums, nodes, weights * np.where(below_root, above**power - own**power, own**power))
+            np.add.at(
+                sums, nodes, weights * np.where(below_root, parent_loss**power - child_loss**power, child_loss**power)
+            )
         nodes, truth, weights = nodes[below_root], truth[below_root], weights[below_root]
     if not np.isfinite(savings).all():
         raise ValueError(_TOO_LARGE)
     return savings
 
 
-def losses_by_alpha(tree: Tree, risk: str, alphas: Array, ends: LeafIndices, truth: Array, weights: Array) -> Array:
+def losses_by_alpha(
+    tree: Tree, risk: str, alphas: Array, leaf_indices: LeafIndices, truth: Array, weights: Array
+) -> Array:
     """[2, alphas]: these rows' weighted losses, and squares of losses, in the tree as each alpha would prune it."""
     _, gains, leaves = _links(tree, risk)
-    heads, savings = np.arange(tree.node_count), _held_out_savings(tree, ends, truth, weights)
+    savings = _held_out_savings(tree, leaf_indices, truth, weights)
+    heads = np.arange(tree.node_count)
     group_links(tree.parents(), gains, leaves, heads)
-    # A split stays for the first few alphas. Sum its savings at their number, then from the last alpha back.
+    # A split stays for the first few alphas. Bin its savings by how many those are, then sum from the last alpha back.
     stays = np.searchsorted(alphas * (1 + EQUAL_LINKS), gains[heads] / np.maximum(leaves[heads], 1))
     saved = np.array([np.bincount(stays, sums[:-1], len(alphas) + 1) for sums in savings])
     return savings[:, -1:] - np.cumsum(saved[:, :0:-1], axis=1)[:, ::-1]
 
 
-def prune_by_errors(tree: Tree, ends: LeafIndices, truth: Array, weights: Array) -> Tree:
+def prune_by_errors(tree: Tree, leaf_indices: LeafIndices, truth: Array, weights: Array) -> Tree:
     """Reduced-error pruning: the smallest subtree of least loss on these rows."""
-    savings = _held_out_savings(tree, ends, truth, weights)[0]
+    savings = _held_out_savings(tree, leaf_indices, truth, weights)[0]
     # Rounding must not keep a split that saves nothing. It grows with the node's weight and a row's usual loss.
     usual = 1.0 if tree.has_classes else tree.impurity
-    return _without_weak_links(
-        tree, savings[:-1] - ROUNDING * usual * tree.sum_below(ends.nodes, weights[ends.rows] * ends.shares)
-    )
+    node_weights = tree.sum_below(leaf_indices.nodes, weights[leaf_indices.rows] * leaf_indices.fractions)
+    return _without_weak_links(tree, savings[:-1] - ROUNDING * usual * node_weights)

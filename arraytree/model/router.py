@@ -13,9 +13,10 @@ def _values(tree: FlatTree) -> tuple[Array, Array, Array]:
     """The node, slot and amount of each value that a row can end with, by node."""
     if not tree.has_classes:
         return np.arange(tree.node_count), np.zeros(tree.node_count, np.int32), tree.value[:, 0, 0].copy()
-    found, ending = [], (tree.feature == LEAF) | np.isnan(tree.threshold)
+    terminal = (tree.feature == LEAF) | np.isnan(tree.threshold)
+    found = []
     for slot, nodes, weights in tree.class_weights():
-        nodes, weights = nodes[ending[nodes]], weights[ending[nodes]]
+        nodes, weights = nodes[terminal[nodes]], weights[terminal[nodes]]
         found.append((nodes, np.full(len(nodes), slot, np.int32), weights / tree.weighted_n_node_samples[nodes]))
     nodes, slots, values = map(np.concatenate, zip(*found, strict=True))
     order = np.argsort(nodes, kind="stable")
@@ -24,13 +25,15 @@ def _values(tree: FlatTree) -> tuple[Array, Array, Array]:
 
 def make_router(tree: FlatTree) -> Router:
     arrays, parents, weights = tree.arrays, tree.parents(), tree.weighted_n_node_samples
-    first, by_category = arrays.children[:-1], np.isnan(tree.threshold)
+    first = arrays.children[:-1]
+    by_category = np.isnan(tree.threshold)
     missing = np.where(tree.missing_go_to_left, first, np.where(by_category, NO_BRANCH, first + 1))
     if tree.fractional:  # the heaviest branch, and the last of equals
         order = np.lexsort((weights, parents))
         missing = np.where(tree.feature == LEAF, NO_BRANCH, order[arrays.children[1:] - 1])
     nodes, slots, values = _values(tree)
-    bounds, source = np.searchsorted(nodes, np.arange(tree.node_count + 1)), tree.stand_ins()
+    bounds = np.searchsorted(nodes, np.arange(tree.node_count + 1))
+    source = tree.stand_ins()
     return Router(
         arrays.feature,
         arrays.threshold,
@@ -49,7 +52,7 @@ def make_router(tree: FlatTree) -> Router:
 
 
 def lay_out(trees: Sequence[FlatTree], backend: Device) -> Layout:
-    """On the back end's device. A multiway tree is never one of several."""
+    """Lay the trees out on the back end's device. A multiway tree is never one of several."""
     if trees[0].multiway:
         return backend.place(make_router(trees[0]))
     return backend.place(pack_forest([tree.arrays for tree in trees], trees[0].max_n_classes, None, backend))

@@ -9,7 +9,7 @@ from ..kernels.contract import LEAF, MAX_BINS, MAX_ROWS, Array
 from ..kernels.host.assemble import TreeArrays
 from .flat_tree import BINARY, FRACTIONAL
 
-_WHOLE = (
+_INTEGER_ARRAYS = (
     "node_counts",
     "branches",
     "feature",
@@ -20,17 +20,17 @@ _WHOLE = (
     "leaf_sizes",
     "leaf_classes",
 )
-_REAL = ("threshold", "leaf_weights", "leaf_means", "leaf_deviations")
+_FLOAT_ARRAYS = ("threshold", "leaf_weights", "leaf_means", "leaf_deviations")
 
 
 def _narrowest(values: Array) -> Array:
     """Whole numbers from 0 up, in the smallest unsigned type that holds them. Others stay as they are."""
     if values.dtype.kind == "f":
         with np.errstate(invalid="ignore"):
-            whole = values.astype(np.uint32)
-        if np.signbit(values).any() or (whole != values).any():
+            integers = values.astype(np.uint32)
+        if np.signbit(values).any() or (integers != values).any():
             return values
-        values = whole
+        values = integers
     return values.astype(np.min_scalar_type(values.max(initial=0)), copy=False)
 
 
@@ -47,11 +47,11 @@ def _stored(tree: TreeArrays) -> dict[str, Array]:
 
 
 def to_tensors(trees: list[TreeArrays]) -> dict[str, Array]:
-    parts: dict[str, list[Array]] = {name: [] for name in _WHOLE + _REAL}
+    by_tree: dict[str, list[Array]] = {name: [] for name in _INTEGER_ARRAYS + _FLOAT_ARRAYS}
     for stored in map(_stored, trees):
-        for name, arrays in parts.items():
+        for name, arrays in by_tree.items():
             arrays.append(_narrowest(stored[name]))
-    return {name: np.concatenate(parts.pop(name)) for name in _WHOLE + _REAL}
+    return {name: np.concatenate(by_tree.pop(name)) for name in _INTEGER_ARRAYS + _FLOAT_ARRAYS}
 
 
 def _require(condition: object, problem: str) -> None:
@@ -59,23 +59,25 @@ def _require(condition: object, problem: str) -> None:
         raise ValueError(problem)
 
 
-class _Reader:
-    """Hands out each array of the file batch by batch."""
+class _TensorReader:
+    """Hands out each array of the file, one chunk after another."""
 
     def __init__(self, tensors: dict[str, Array]) -> None:
-        for name in _WHOLE + _REAL:
+        for name in _INTEGER_ARRAYS + _FLOAT_ARRAYS:
             _require(name in tensors, f"the array {name!r} is absent")
             array = tensors[name]
-            known_type = array.dtype.str[1:] in ("u1", "u2", "u4") or (name in _REAL and array.dtype == np.float64)
+            known_type = array.dtype.str[1:] in ("u1", "u2", "u4") or (
+                name in _FLOAT_ARRAYS and array.dtype == np.float64
+            )
             _require(known_type and array.ndim == 1, f"{name!r} has the wrong type or shape")
-        self.rest = {name: tensors[name] for name in _WHOLE + _REAL}
+        self.rest = {name: tensors[name] for name in _INTEGER_ARRAYS + _FLOAT_ARRAYS}
 
     def take(self, name: str, count: int, dtype: type, low: float = -np.inf, high: float = np.inf) -> Array:
         """The next `count` values, which must lie in [low, high]. NaN does not."""
-        part, self.rest[name] = self.rest[name][:count], self.rest[name][count:]
-        _require(len(part) == count, f"{name!r} is too short")
-        _require(count == 0 or (part.min() >= low and part.max() <= high), f"{name!r} has a value out of range")
-        return part.astype(dtype)
+        chunk, self.rest[name] = self.rest[name][:count], self.rest[name][count:]
+        _require(len(chunk) == count, f"{name!r} is too short")
+        _require(count == 0 or (chunk.min() >= low and chunk.max() <= high), f"{name!r} has a value out of range")
+        return chunk.astype(dtype)
 
 
 def _ascending_runs(values: Array, sizes: Array) -> bool:
@@ -84,10 +86,11 @@ def _ascending_runs(values: Array, sizes: Array) -> bool:
     return bool(rising.all())
 
 
-def _read_tree(reader: _Reader, nodes: int, category_counts: Array, classes: int, branching: str) -> TreeArrays:
+def _read_tree(reader: _TensorReader, nodes: int, category_counts: Array, classes: int, branching: str) -> TreeArrays:
     """category_counts: for each column, its categories, or -1 if it is numeric. classes: 0 for regression."""
     branches = reader.take("branches", nodes, np.int64, 0, MAX_BINS + 1)
-    children, splits = np.cumsum(np.r_[1, branches]), branches > 0
+    children = np.cumsum(np.r_[1, branches])
+    splits = branches > 0
     # Each node after the root is then the child of exactly one earlier node.
     connected = children[-1] == nodes and (children[:-1] > np.arange(nodes)).all()
     _require(connected and not (branches == 1).any(), "'branches' does not describe a tree")
@@ -108,20 +111,22 @@ def _read_tree(reader: _Reader, nodes: int, category_counts: Array, classes: int
     codes = reader.take("categories", int(set_sizes.sum()), np.uint16, 0, 65_534)
     known_codes = (codes < np.repeat(limits, set_sizes)).all()
     _require(known_codes and _ascending_runs(codes, set_sizes), "'categories' has unknown or unordered codes")
-    expected, by_category = 2 * splits, np.isnan(threshold)
+    expected = 2 * splits
+    by_category = np.isnan(threshold)
     if branching != BINARY:
         expected[by_category] = set_sizes + missing_left[by_category]
     _require((branches == expected).all(), "'branches' does not match the splits")
 
-    least = int(branching != FRACTIONAL)  # of a leaf's rows and classes
-    leaf_sizes = reader.take("leaf_sizes", leaves if classes else 0, np.uint16, least, classes)
+    minimum = int(branching != FRACTIONAL)  # the fewest rows and classes in a leaf
+    leaf_sizes = reader.take("leaf_sizes", leaves if classes else 0, np.uint16, minimum, classes)
     if branching == FRACTIONAL:
         filled = splits.astype(np.int64)
         filled[~splits] = leaf_sizes
         _require(filled[0] and np.diff(np.cumsum(filled)[children - 1])[splits].all(), "a split has no rows")
     leaf_classes = reader.take("leaf_classes", int(leaf_sizes.sum()), np.uint16, 0, classes - 1)
     _require(_ascending_runs(leaf_classes, leaf_sizes), "'leaf_classes' has unordered classes")
-    most, numbers = np.finfo(np.float64).max, 0 if classes else leaves
+    largest = np.finfo(np.float64).max
+    regression_leaves = 0 if classes else leaves
     tree = TreeArrays(
         feature=feature,
         threshold=threshold,
@@ -129,15 +134,15 @@ def _read_tree(reader: _Reader, nodes: int, category_counts: Array, classes: int
         missing_go_to_left=missing_left,
         category_offsets=np.r_[0, np.cumsum(set_sizes)],
         categories=codes,
-        leaf_rows=reader.take("leaf_rows", leaves, np.int32, least, MAX_ROWS),
+        leaf_rows=reader.take("leaf_rows", leaves, np.int32, minimum, MAX_ROWS),
         leaf_sizes=leaf_sizes,
         leaf_classes=leaf_classes,
-        leaf_weights=reader.take("leaf_weights", len(leaf_classes) or leaves, np.float64, 5e-324, most),
-        leaf_means=reader.take("leaf_means", numbers, np.float64, -most, most),
-        leaf_deviations=reader.take("leaf_deviations", numbers, np.float64, 0, most),
+        leaf_weights=reader.take("leaf_weights", len(leaf_classes) or leaves, np.float64, 5e-324, largest),
+        leaf_means=reader.take("leaf_means", regression_leaves, np.float64, -largest, largest),
+        leaf_deviations=reader.take("leaf_deviations", regression_leaves, np.float64, 0, largest),
     )
     with np.errstate(over="ignore"):
-        _require(tree.leaf_weights.sum() <= most, "'leaf_weights' add up to more than a float64 can hold")
+        _require(tree.leaf_weights.sum() <= largest, "'leaf_weights' add up to more than a float64 can hold")
     _require(tree.leaf_rows.sum(dtype=np.int64) <= MAX_ROWS, "'leaf_rows' add up to more than a table can have")
     return tree
 
@@ -146,7 +151,8 @@ def from_tensors(
     tensors: dict[str, Array], trees: int, schema: Schema, classes: int, branching: str
 ) -> Iterator[TreeArrays]:
     """Raises ValueError unless the arrays hold exactly this many sound trees."""
-    reader, category_counts = _Reader(tensors), np.full(len(schema.kinds), -1)
+    reader = _TensorReader(tensors)
+    category_counts = np.full(len(schema.kinds), -1)
     for column, categories in schema.categories.items():
         category_counts[column] = len(categories)
     for nodes in reader.take("node_counts", trees, np.int64, 1, 2 * MAX_ROWS - 1).tolist():

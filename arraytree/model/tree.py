@@ -42,7 +42,7 @@ class Tree(FlatTree):
 
     def paths_to(self, leaves: Array) -> Any:
         """A CSR matrix [rows, nodes] of the nodes on the way to each row's leaf."""
-        ends = np.r_[0, np.cumsum(self.compute_node_depths()[leaves])]
-        nodes = np.empty(ends[-1], np.int64)
-        trace_paths(self.parents(), np.ascontiguousarray(leaves), ends[1:], nodes)
-        return sparse.csr_matrix((np.ones(len(nodes), np.intp), nodes, ends), (len(leaves), self.node_count))
+        offsets = np.r_[0, np.cumsum(self.compute_node_depths()[leaves])]
+        nodes = np.empty(offsets[-1], np.int64)
+        trace_paths(self.parents(), np.ascontiguousarray(leaves), offsets[1:], nodes)
+        return sparse.csr_matrix((np.ones(len(nodes), np.intp), nodes, offsets), (len(leaves), self.node_count))

@@ -24,13 +24,13 @@ class TreeArrays(NamedTuple):
     leaf_sizes: Array  # uint16 [leaves]: how many classes each leaf has; empty for regression
     leaf_classes: Array  # uint16: those classes, ascending, leaf after leaf
     leaf_weights: Array  # float64: the weight of each of `leaf_classes`, or of each leaf for regression
-    leaf_means: Array  # float64 [leaves]; empty for classes
-    leaf_deviations: Array  # float64 [leaves]: the targets' standard deviation; empty for classes
+    leaf_means: Array  # float64 [leaves]; empty for classification
+    leaf_deviations: Array  # float64 [leaves]: the targets' standard deviation; empty for classification
 
 
 @inline
 def branch_count(split: Any) -> int:
-    """Of a NODE in a multiway tree."""
+    """The number of branches of a split's NODE record in a multiway tree."""
     return split.size + 0 + split.missing_left if split.size else 2
 
 
@@ -73,7 +73,7 @@ def fill_tree(
     whole_tree: TreeArrays,
 ) -> None:
     nodes, tree = pointers(whole_nodes), pointers(whole_tree)
-    records, classes = whole_nodes.records, len(whole_tree.leaf_sizes) > 0
+    records, classification = whole_nodes.records, len(whole_tree.leaf_sizes) > 0
     child, leaf, item, category_split, listed = 1, 0, 0, 0, 0
     tree.category_offsets[0] = 0
     for i in range(len(order)):
@@ -83,7 +83,7 @@ def fill_tree(
         tree.feature[i], tree.children[i], tree.missing_go_to_left[i] = record.feature, child, record.missing_left
         if record.feature == LEAF:
             tree.threshold[i], tree.leaf_rows[leaf] = LEAF, record.rows
-            if classes:
+            if classification:
                 tree.leaf_sizes[leaf] = record.size
                 for at in range(record.start, record.start + 2 * record.size, 2):
                     tree.leaf_classes[item], tree.leaf_weights[item] = nodes.values[at], nodes.values[at + 1]
@@ -110,9 +110,12 @@ def fill_tree(
 
 def assemble_tree(nodes: Nodes, root: int, job: Job) -> tuple[TreeArrays, Array]:
     """The tree under record `root`, and the record of each of its nodes."""
-    table, classes = job.table, job.targets.values.dtype.kind == "i"
-    most = len(nodes.records) if job.rule.fractional else min(len(nodes.records), 2 * int(nodes.records["rows"][root]))
-    order = np.empty(most + 2, np.int32)
+    table = job.table
+    classification = job.targets.values.dtype.kind == "i"
+    capacity = (
+        len(nodes.records) if job.rule.fractional else min(len(nodes.records), 2 * int(nodes.records["rows"][root]))
+    )
+    order = np.empty(capacity + 2, np.int32)
     count, splits, items, category_splits, categories = breadth_first(nodes.records, root, job.rule.multiway, order)
     leaves = count - splits
     tree = TreeArrays(
@@ -123,11 +126,11 @@ def assemble_tree(nodes: Nodes, root: int, job: Job) -> tuple[TreeArrays, Array]
         category_offsets=np.empty(category_splits + 1, np.int64),
         categories=np.empty(categories, np.uint16),
         leaf_rows=np.empty(leaves, np.int32),
-        leaf_sizes=np.empty(leaves * classes, np.uint16),
-        leaf_classes=np.empty(items * classes, np.uint16),
+        leaf_sizes=np.empty(leaves * classification, np.uint16),
+        leaf_classes=np.empty(items * classification, np.uint16),
         leaf_weights=np.empty(items),
-        leaf_means=np.empty(leaves * (not classes)),
-        leaf_deviations=np.empty(leaves * (not classes)),
+        leaf_means=np.empty(leaves * (not classification)),
+        leaf_deviations=np.empty(leaves * (not classification)),
     )
     fill_tree(nodes, order[:count], job.rule.multiway, table.offsets, table.lowest, table.highest, tree)
     return tree, order[:count]

@@ -13,15 +13,15 @@ def choose_best_first(
     """Mark in `chosen` the nodes that each tree splits on its way to `max_leaves`, ties to the lowest number.
 
     All arrays are by node number, and roots come first. gains: -1 for a node with no split. children: the
-    first child, or 0 if not grown yet. Deeper levels only add rivals, so a node left out stays out.
+    first child, or 0 if not grown yet. Deeper levels only add candidates, so a node left out stays out.
     For that to hold, a tree ends at the first split that has too many branches.
     """
     for root in range(trees):
-        rivals, leaves = [(-gains[root], root)], 1
-        while leaves < max_leaves and len(rivals) and rivals[0][0] <= 0:
-            node = heapq.heappop(rivals)[1]
+        candidates, leaves = [(-gains[root], root)], 1
+        while leaves < max_leaves and len(candidates) and candidates[0][0] <= 0:
+            node = heapq.heappop(candidates)[1]
             leaves += branches[node] - 1
             chosen[node] = leaves <= max_leaves
             if children[node]:
                 for child in range(children[node], children[node] + branches[node]):
-                    heapq.heappush(rivals, (-gains[child], child))
+                    heapq.heappush(candidates, (-gains[child], child))

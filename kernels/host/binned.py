@@ -13,7 +13,7 @@ from .assemble import threshold_between
 def tidy_records(records: Array, offsets: Array, lowest: Array, highest: Array) -> None:
     """Make leaves of the splits without a child, and move each cut to the edge between bins nearest its midpoint.
 
-    A threshold inside a bin would part rows that a walk on bins cannot: those outside the round's sample.
+    A threshold inside a bin would separate rows that a walk on bins cannot: those outside the round's sample.
     """
     for i in range(len(records)):
         record = records[i]
@@ -39,7 +39,7 @@ def set_cut(node: Any, last_left: int, missing_left: int) -> None:
 
 @inline
 def depth_of(nodes: Array, root: int) -> int:
-    """Of a tree of BINNED_NODE in breadth-first order."""
+    """The depth of a tree of BINNED_NODE in breadth-first order."""
     start, stop, depth = root, root + 1, -1
     while start < stop:
         end = stop
@@ -55,7 +55,7 @@ def lay_out_bins(
 ) -> tuple[int, int]:
     """Write the tree whose records are in `order` from nodes[root] and flags[at] on.
 
-    Returns where the flags end, and its depth. With no room for them, they are only counted.
+    Returns where the flags end, and its depth. If `flags` is too short, they are only counted.
     """
     child = root + 1
     for i in range(len(order)):
@@ -78,7 +78,8 @@ def lay_out_bins(
 def lay_out_round(grown: list[tuple[Nodes, Array]], table: BinnedTable) -> BinnedTrees:
     """`grown` has each tree's records, and their breadth-first order."""
     roots = np.cumsum([0] + [len(order) for _, order in grown])
-    nodes, flags, size = np.empty(roots[-1], BINNED_NODE), np.zeros(0, np.uint8), 1
+    nodes = np.empty(roots[-1], BINNED_NODE)
+    flags, size = np.zeros(0, np.uint8), 1
     depths = np.empty(len(grown), np.int64)
     while len(flags) < size:
         if size >= BY_FLAGS:

@@ -23,7 +23,7 @@ def is_picked(row: int, rows: int, wanted: int) -> bool:
 def pick_rows(start: int, stop: int, rows: int, wanted: int, picked: Array) -> int:
     """List those of rows start:stop that are among about `wanted` of all, by a hash of their numbers.
 
-    As rows are added, none joins the sample late.
+    A row that is not picked stays unpicked when `rows` grows.
     """
     count = 0
     for row in range(start, stop):
@@ -39,7 +39,7 @@ def mark_picked(numbers: Array, rows: int, wanted: int, marks: Array) -> None:
 
 
 def sample_places(numbers: Array, rows: int, wanted: int) -> Array:
-    """Where these row numbers have those that `pick_rows` lists."""
+    """The positions in `numbers` of the rows that `pick_rows` would pick."""
     marks = np.empty(len(numbers), np.bool_)
     mark_picked(numbers, rows, wanted, marks)
     return np.flatnonzero(marks)

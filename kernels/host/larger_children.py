@@ -19,7 +19,7 @@ def mark_larger_children(branches: Array, sizes: Array, parent_sizes: Array, his
 
 
 def find_larger_children(branches: Array, sizes: Array, parent_sizes: Array, histograms: Array) -> Array:
-    """[2, children]: the parent's histogram if the child's is that less its sibling's, else -1; and that sibling.
+    """[2, children]: the parent's histogram if the child gets its own by subtraction, else -1; and its sibling.
 
     `sizes` are the children's, and the rest is by parent. Only two children that share no row qualify.
     """

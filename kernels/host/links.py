@@ -31,24 +31,24 @@ def group_links(parents: Array, savings: Array, leaves: Array, heads: Array) -> 
     """Find the splits that weakest-link pruning takes together, in O(n log n) whatever the depth.
 
     savings, leaves: what each split alone saves and adds. heads: 0, 1, 2, ...; they become the top split of each
-    one's group, whose sums are then the group's. The group that saves most for a leaf outlasts all others, so it
-    joins the group above it, and falls with that. If that is settled already, so is this.
+    one's group, whose sums are then the group's. The group that saves most per leaf outlasts all others, so it
+    joins the group above it, and is pruned with that. If the group above is already final, this one is final too.
     """
-    settled = np.zeros(len(parents), np.bool_)
-    rivals = [(-savings[node] / leaves[node], -node) for node in range(len(parents)) if leaves[node] > 0]
-    heapq.heapify(rivals)
-    while rivals:
-        rate, node = heapq.heappop(rivals)
+    final = np.zeros(len(parents), np.bool_)
+    candidates = [(-savings[node] / leaves[node], -node) for node in range(len(parents)) if leaves[node] > 0]
+    heapq.heapify(candidates)
+    while candidates:
+        rate, node = heapq.heappop(candidates)
         node = -node
-        if heads[node] != node or settled[node] or rate != -savings[node] / leaves[node]:
+        if heads[node] != node or final[node] or rate != -savings[node] / leaves[node]:
             continue
         above = _head(heads, max(parents[node], 0))
-        if node == 0 or settled[above]:
-            settled[node] = True
+        if node == 0 or final[above]:
+            final[node] = True
             continue
         heads[node] = above
         savings[above] += savings[node]
         leaves[above] += leaves[node]
-        heapq.heappush(rivals, (-savings[above] / leaves[above], -above))
+        heapq.heappush(candidates, (-savings[above] / leaves[above], -above))
     for node in range(len(heads)):
         heads[node] = heads[heads[node]]

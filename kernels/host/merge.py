@@ -1,4 +1,4 @@
-"""Tidying and joining the parts in which a back end returns nodes."""
+"""Compacting and joining the chunks in which a back end returns nodes."""
 
 import threading
 from collections.abc import Iterable
@@ -12,23 +12,23 @@ from ..plan import branch_counts
 
 
 @kernel
-def place_records(part: Nodes, starts: tuple[int, int, int], whole: Nodes) -> None:
-    """Copy a part's frontier nodes to their places, and all else from `starts` on, with their links moved."""
-    given, (rest, categories, values), frontier = len(part.numbers), starts, len(whole.numbers)
-    for i in range(len(part.records)):
-        at = part.numbers[i] + 0 if i < given else rest + i - given
-        if i < given and at <= whole.numbers[frontier - 1]:
-            at = np.searchsorted(whole.numbers, at)
-            whole.gains[at] = part.gains[i]
-        whole.records[np.uint64(at)] = part.records[i]
-        record = whole.records[np.uint64(at)]
+def place_records(chunk: Nodes, starts: tuple[int, int, int], merged: Nodes) -> None:
+    """Copy a chunk's frontier nodes to their places, and all else from `starts` on, with their links moved."""
+    given, (rest, categories, values), frontier = len(chunk.numbers), starts, len(merged.numbers)
+    for i in range(len(chunk.records)):
+        at = chunk.numbers[i] + 0 if i < given else rest + i - given
+        if i < given and at <= merged.numbers[frontier - 1]:
+            at = np.searchsorted(merged.numbers, at)
+            merged.gains[at] = chunk.gains[i]
+        merged.records[np.uint64(at)] = chunk.records[i]
+        record = merged.records[np.uint64(at)]
         leaf = record.feature == LEAF
         record.start += values if leaf else categories
-        record.child += rest - given if len(part.records) > given and not leaf else 0
-    for i in range(len(part.categories)):
-        whole.categories[np.uint64(categories + i)] = part.categories[i]
-    for i in range(len(part.values)):
-        whole.values[np.uint64(values + i)] = part.values[i]
+        record.child += rest - given if len(chunk.records) > given and not leaf else 0
+    for i in range(len(chunk.categories)):
+        merged.categories[np.uint64(categories + i)] = chunk.categories[i]
+    for i in range(len(chunk.values)):
+        merged.values[np.uint64(values + i)] = chunk.values[i]
 
 
 @kernel
@@ -51,32 +51,34 @@ def gather_pools(records: Array, classes: bool, old: tuple[Array, Array], new: t
 
 def compact_nodes(nodes: Nodes, classes: bool) -> Nodes:
     """The nodes with pools of their own that have no gaps. Their records are changed in place."""
-    room = np.empty_like(nodes.categories), np.empty_like(nodes.values)
-    categories, values = gather_pools(nodes.records, classes, (nodes.categories, nodes.values), room)
-    return nodes._replace(categories=room[0][:categories].copy(), values=room[1][:values].copy())
+    buffers = np.empty_like(nodes.categories), np.empty_like(nodes.values)
+    categories, values = gather_pools(nodes.records, classes, (nodes.categories, nodes.values), buffers)
+    return nodes._replace(categories=buffers[0][:categories].copy(), values=buffers[1][:values].copy())
 
 
 class NodeStore:
-    """Gathers parts into one Nodes that starts with the frontier nodes `numbers`, which ascend.
+    """Gathers chunks into one Nodes that starts with the frontier nodes `numbers`, which ascend.
 
-    Each part is copied as it comes, so that no more than a few exist beside the whole.
+    Each chunk is copied as it comes, so that no more than a few exist beside the result.
     """
 
     def __init__(self) -> None:
         self._arrays: tuple[Array, ...] = np.empty(0, NODE), np.empty(0, np.uint16), np.empty(0)
-        self._changed, self._copying = threading.Condition(), 0
+        self._changed = threading.Condition()
+        self._copying = 0
 
     def start(self, numbers: Array) -> "NodeStore":
-        """Begin anew, in the memory of the last `whole`, to which no reference may remain."""
-        self._numbers, self._gains, self._filled = numbers.copy(), np.empty(len(numbers)), (len(numbers), 0, 0)
+        """Start again, in the memory of the last `whole`, to which no reference may remain."""
+        self._numbers, self._gains = numbers.copy(), np.empty(len(numbers))
+        self._filled = len(numbers), 0, 0
         return self
 
-    def add(self, part: Nodes) -> int:
-        """From any thread. Where two parts have a node, the later one counts.
+    def add(self, chunk: Nodes) -> int:
+        """Add a chunk, from any thread. Where two chunks have a node, the later one counts.
 
         Returns what to add to a descendant's index to get a number, under which that node may be added again.
         """
-        sizes = len(part.records) - len(part.numbers), len(part.categories), len(part.values)
+        sizes = len(chunk.records) - len(chunk.numbers), len(chunk.categories), len(chunk.values)
         with self._changed:
             starts = self._filled
             ends = self._filled = starts[0] + sizes[0], starts[1] + sizes[1], starts[2] + sizes[2]
@@ -90,12 +92,12 @@ class NodeStore:
                         array.resize(end + end // 32, refcheck=False)
             self._copying += 1
         try:
-            place_records(part, starts, Nodes(self._numbers, self._gains, *self._arrays))
+            place_records(chunk, starts, Nodes(self._numbers, self._gains, *self._arrays))
         finally:
             with self._changed:
                 self._copying -= 1
                 self._changed.notify_all()
-        return starts[0] - len(part.numbers)
+        return starts[0] - len(chunk.numbers)
 
     def whole(self) -> Nodes:
         """Nothing may be added while this is in use."""
@@ -113,7 +115,8 @@ class Levels:
     """The records of the levels that have been evaluated. It gives the children their numbers, after the roots."""
 
     def __init__(self, roots: int, multiway: bool) -> None:
-        self.multiway, self.last_level = multiway, range(roots)
+        self.multiway = multiway
+        self.last_level = range(roots)
         self.evaluated: list[Nodes] = []
 
     def add(self, splits: Nodes, chosen: Array) -> None:

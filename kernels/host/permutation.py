@@ -22,9 +22,9 @@ class PermutedTree(NamedTuple):
 
     nodes: Array  # PACKED_NODE, from its root on
     categories: Array  # uint16
-    predictions: Array  # float64 [nodes]: a number, or that of a class
+    predictions: Array  # float64 [nodes]: a regression value, or a class index
     has_classes: bool
-    most_turns: int  # no path has more distinct columns
+    max_path_columns: int  # the most distinct columns on any path
 
 
 @inline
@@ -46,40 +46,40 @@ def add_rises(tile: Tile, tree: PermutedTree, truth: Array, weights: Array, rise
 
     The tile's last row only gives its values. `truth` and `weights` are by row. The root must be a split.
     """
-    nodes, categories, predictions, has_classes, most_turns = tree
+    nodes, categories, predictions, has_classes, max_path_columns = tree
     rows = tile.rows - 1
-    walkers, turned = np.empty(rows * most_turns + 1, WALKER), np.zeros((rows, tile.columns), np.bool_)
-    own, errors, count, active = np.empty(rows, WALKER), np.empty(rows), 0, rows
+    walkers, forked = np.empty(rows * max_path_columns + 1, WALKER), np.zeros((rows, tile.columns), np.bool_)
+    main_walkers, errors, count, active = np.empty(rows, WALKER), np.empty(rows), 0, rows
     for row in range(rows):
-        own[row].node, own[row].row = 0, row
+        main_walkers[row].node, main_walkers[row].row = 0, row
     while active:
-        still = 0
+        remaining = 0
         for number in range(active):
-            row, split = own[number].row, nodes[own[number].node]
+            row, split = main_walkers[number].row, nodes[main_walkers[number].node]
             column = split.info >> INFO_SHIFT
             child = child_of(split, categories, read(tile, row, column))
             other = child_of(split, categories, read(tile, row + 1, column))
-            turns = (other != child) & (not turned[row, column])
-            walker, mine = walkers[np.uint64(count)], own[np.uint64(still)]
-            walker.node, walker.row, walker.column, mine.node, mine.row = other, row, column, child, row
-            turned[row, column] |= turns
-            count += turns
+            forks = (other != child) & (not forked[row, column])
+            walker, main_walker = walkers[np.uint64(count)], main_walkers[np.uint64(remaining)]
+            walker.node, walker.row, walker.column, main_walker.node, main_walker.row = other, row, column, child, row
+            forked[row, column] |= forks
+            count += forks
             if nodes[np.uint64(child)].info & IS_LEAF:
                 errors[row] = error_of(predictions[np.uint64(child)], truth[row], has_classes)
             else:
-                still += 1
-        active = still
+                remaining += 1
+        active = remaining
 
     while count:
-        still = 0
+        remaining = 0
         for number in range(count):
-            node, row, swapped = walkers[number].node, walkers[number].row, walkers[number].column
+            node, row, permuted = walkers[number].node, walkers[number].row, walkers[number].column
             if nodes[node].info & IS_LEAF:
-                rises[swapped] += weights[row] * (error_of(predictions[node], truth[row], has_classes) - errors[row])
+                rises[permuted] += weights[row] * (error_of(predictions[node], truth[row], has_classes) - errors[row])
                 continue
             column = nodes[node].info >> INFO_SHIFT
-            child = child_of(nodes[node], categories, read(tile, row + (column == swapped), column))
+            child = child_of(nodes[node], categories, read(tile, row + (column == permuted), column))
             prefetch(nodes, child)
-            walker = walkers[np.uint64(still)]
-            walker.node, walker.row, walker.column, still = child, row, swapped, still + 1
-        count = still
+            walker = walkers[np.uint64(remaining)]
+            walker.node, walker.row, walker.column, remaining = child, row, permuted, remaining + 1
+        count = remaining

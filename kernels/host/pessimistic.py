@@ -18,7 +18,7 @@ PRUNE, COMPARE, TRY, DECIDE, COUNT = range(5)
 
 
 class PrunedNodes(NamedTuple):
-    """A tree that is changed in place. All is by node, and the root is first."""
+    """A tree that is changed in place. Every array is by node, and the root is first."""
 
     feature: Array  # int64
     last_bin: Array  # int64: the last that goes left, or -1 where each category has a branch, in the order of codes
@@ -34,7 +34,7 @@ class Pessimism(NamedTuple):
 
 @inline
 def _added_errors(rule: Pessimism, weight: float, errors: float) -> float:
-    """For 1 error or more: up to the Wilson bound."""
+    """The errors to add to reach the Wilson upper bound. It needs at least 1 error."""
     if errors + 0.5 >= weight:
         return max(weight - errors, 0.0)
     rate, spread = (errors + 0.5) / weight, rule.z * rule.z / weight
@@ -53,7 +53,7 @@ def pessimistic_errors(rule: Pessimism, weight: float, errors: float) -> float:
 
 
 @inline
-def _tally(keys: Array, weights: Array, sums: Array) -> tuple[float, float]:
+def _sum_classes(keys: Array, weights: Array, sums: Array) -> tuple[float, float]:
     """Fill `sums` with the classes' weights. Returns the entries' weight and their errors."""
     for slot in range(len(sums)):
         sums[slot] = 0.0
@@ -68,12 +68,12 @@ def _tally(keys: Array, weights: Array, sums: Array) -> tuple[float, float]:
 
 @inline
 def _find_branches(
-    bins: Array, last_bin: int, keys: Array, weights: Array, taken: Array, sizes: Array, shares: Array
+    bins: Array, last_bin: int, keys: Array, weights: Array, taken: Array, sizes: Array, fractions: Array
 ) -> int:
-    """Fill in each entry's branch (-1 if unknown) and each branch's size and share. Returns how many are unknown."""
+    """Fill in each entry's branch (-1 if unknown) and each branch's size and fraction. Returns the unknowns' count."""
     known, unknown = 0.0, 0
     for b in range(len(sizes)):
-        sizes[b], shares[b] = 0, 0.0
+        sizes[b], fractions[b] = 0, 0.0
     for i in range(len(keys)):
         value = bins[np.uint64(keys[i] >> CLASS_BITS)] + 0
         taken[i] = b = -1 if value == MISSING_BIN else value - 1 if last_bin < 0 else int(value > last_bin)
@@ -81,18 +81,18 @@ def _find_branches(
             unknown += 1
         else:
             sizes[np.uint64(b)] += 1
-            shares[np.uint64(b)] += weights[i]
-    for share in shares:
-        known += share
+            fractions[np.uint64(b)] += weights[i]
+    for fraction in fractions:
+        known += fraction
     for b in range(len(sizes)):
-        share = shares[b] / known if known >= TOLERANCE else 1.0 / len(sizes)
-        shares[b] = share if share > TOLERANCE else 0.0
-        sizes[b] += unknown if share > TOLERANCE else 0
+        fraction = fractions[b] / known if known >= TOLERANCE else 1.0 / len(sizes)
+        fractions[b] = fraction if fraction > TOLERANCE else 0.0
+        sizes[b] += unknown if fraction > TOLERANCE else 0
     return unknown
 
 
 @inline
-def _scatter(keys: Array, weights: Array, start: int, taken: Array, shares: Array, cursors: Array) -> None:
+def _scatter(keys: Array, weights: Array, start: int, taken: Array, fractions: Array, cursors: Array) -> None:
     for i in range(len(taken)):
         key, weight = keys[np.uint64(start + i)], weights[np.uint64(start + i)]
         if taken[i] >= 0:
@@ -100,18 +100,18 @@ def _scatter(keys: Array, weights: Array, start: int, taken: Array, shares: Arra
             keys[at], weights[at] = key, weight
             cursors[np.uint64(taken[i])] += 1
             continue
-        for b in range(len(shares)):
-            if shares[b] > 0.0:
-                keys[cursors[b]], weights[cursors[b]] = key, weight * shares[b]
+        for b in range(len(fractions)):
+            if fractions[b] > 0.0:
+                keys[cursors[b]], weights[cursors[b]] = key, weight * fractions[b]
                 cursors[b] += 1
 
 
 @inline
-def _longer(array: Array, size: int) -> Array:
-    longer = np.empty(size, array.dtype)
+def _resized(array: Array, size: int) -> Array:
+    resized = np.empty(size, array.dtype)
     for i in range(len(array)):
-        longer[i] = array[i]
-    return longer
+        resized[i] = array[i]
+    return resized
 
 
 @kernel
@@ -125,9 +125,9 @@ def send_rows(
     It gives up once halt[0] is set.
     """
     nodes, widest, rows = len(tree.feature), tree.branches.max() + 1, len(keys)
-    loads, costs, as_leaf = np.zeros(nodes), np.zeros(nodes), np.zeros(nodes)
+    node_weights, costs, as_leaf = np.zeros(nodes), np.zeros(nodes), np.zeros(nodes)
     sums, taken = np.empty(classes), np.empty(rows, np.int32)
-    sizes, shares, cursors = np.empty(widest, np.int64), np.empty(widest), np.empty(widest, np.int64)
+    sizes, fractions, cursors = np.empty(widest, np.int64), np.empty(widest), np.empty(widest, np.int64)
     found_keys, found_weights, found = np.empty(0, np.int64), np.empty(0), 0
     raised, limit, largest = 0.0, 0.0, 0  # of the one node that is between COMPARE and DECIDE
     stack = [(work, 0, 0, rows, rows)]
@@ -138,7 +138,7 @@ def send_rows(
             costs[node], largest = 0.0, first
             for child in range(first, first + count):
                 costs[node] += costs[child]
-                largest = child if loads[largest] - loads[child] < TOLERANCE else largest
+                largest = child if node_weights[largest] - node_weights[child] < TOLERANCE else largest
             stack.append((DECIDE, node, start, stop, top))
             raised, limit = np.inf, costs[node] + MARGIN
             if rule.raising and tree.branches[largest]:  # to raise a leaf is to make one
@@ -157,16 +157,16 @@ def send_rows(
             continue  # it has lost already
 
         if work == PRUNE or count == 0:
-            weight, errors = _tally(keys[start:stop], weights[start:stop], sums)
+            weight, errors = _sum_classes(keys[start:stop], weights[start:stop], sums)
             if work == TRY:
                 raised += pessimistic_errors(rule, weight, errors)
             elif work == PRUNE:
-                loads[node], costs[node] = weight, pessimistic_errors(rule, weight, errors)
+                node_weights[node], costs[node] = weight, pessimistic_errors(rule, weight, errors)
                 as_leaf[node] = costs[node]
             else:
                 if found + classes > len(found_keys):
-                    room = 2 * found + classes
-                    found_keys, found_weights = _longer(found_keys, room), _longer(found_weights, room)
+                    capacity = 2 * found + classes
+                    found_keys, found_weights = _resized(found_keys, capacity), _resized(found_weights, capacity)
                 for slot in range(classes):
                     found_keys[found], found_weights[found] = node * classes + slot, sums[slot]
                     found += sums[slot] > 0.0
@@ -176,14 +176,14 @@ def send_rows(
 
         column, own = bins[:, tree.feature[node]], slice(start, stop)
         unknown = _find_branches(
-            column, tree.last_bin[node], keys[own], weights[own], taken, sizes[:count], shares[:count]
+            column, tree.last_bin[node], keys[own], weights[own], taken, sizes[:count], fractions[:count]
         )
         end = top
         for b in range(count):
             cursors[b], end = end, end + sizes[b]
         if end > len(keys):
-            keys, weights = _longer(keys, end + end // 4), _longer(weights, end + end // 4)
-        _scatter(keys, weights, start, taken[: stop - start], shares[:count], cursors)
+            keys, weights = _resized(keys, end + end // 4), _resized(weights, end + end // 4)
+        _scatter(keys, weights, start, taken[: stop - start], fractions[:count], cursors)
         if unknown:
             start, top = top, end
         else:
@@ -194,7 +194,7 @@ def send_rows(
             if sizes[b]:
                 stack.append((work, first + b, start, start + sizes[b], top))
             elif work != TRY:
-                tree.branches[first + b], loads[first + b], costs[first + b] = 0, 0.0, 0.0
+                tree.branches[first + b], node_weights[first + b], costs[first + b] = 0, 0.0, 0.0
             start += sizes[b]
     return found_keys[:found], found_weights[:found]
 

@@ -35,9 +35,9 @@ def sort_bits(values: Array, infinity: int, keys: Array, spare: Array) -> Array:
         for digit in range(digits):
             counts[digit], start = start, start + counts[digit]
         for i in range(len(keys)):
-            own = np.uint64((keys[i] >> low) & mask)
-            spare[counts[own]] = keys[i]
-            counts[own] += 1
+            bucket = np.uint64((keys[i] >> low) & mask)
+            spare[counts[bucket]] = keys[i]
+            counts[bucket] += 1
         for digit in range(digits):
             counts[digit] = 0
         keys, spare = spare, keys
@@ -51,7 +51,9 @@ def sort_column(values: Array) -> Array:
     """np.sort, of float32 or float64. -0.0 may become 0.0."""
     if len(values) < LEAST_VALUES:
         return np.sort(values)
-    whole = np.dtype(f"i{values.itemsize}")
-    infinity = int(np.array(np.inf, values.dtype).view(whole))
-    room = np.empty(len(values), whole), np.empty(len(values), whole)
-    return sort_bits(np.require(values, requirements=["C", "A", "W"]).view(whole), infinity, *room).view(values.dtype)
+    integer_type = np.dtype(f"i{values.itemsize}")
+    infinity = int(np.array(np.inf, values.dtype).view(integer_type))
+    buffers = np.empty(len(values), integer_type), np.empty(len(values), integer_type)
+    return sort_bits(np.require(values, requirements=["C", "A", "W"]).view(integer_type), infinity, *buffers).view(
+        values.dtype
+    )

@@ -1,4 +1,4 @@
-"""Summaries of binned rows, by which copies are found. Each takes [rows, columns] bins with any strides."""
+"""Summaries of binned rows, for finding duplicates. Each takes [rows, columns] bins with any strides."""
 
 import numpy as np
 

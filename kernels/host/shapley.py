@@ -1,23 +1,24 @@
 """Path-dependent Shapley values, as integrals that a few points give exactly.
 
-Take an end of a tree, with the value v. For a column j on its path, let z be the share of the training weight that
-passes j's branches there, and o be 1 if the row passes them all, else 0. If each column is known with chance t, the
-end is reached with chance P(t), the product of f = z (1 - t) + o t over those columns. The end gives column j
+Take a leaf with the value v. For a column j on its path, let z be the fraction of the training weight that passes j's
+branches there, and o be 1 if the row passes them all, else 0. If each column is known with probability t, the leaf is
+reached with probability P(t), the product of f = z (1 - t) + o t over those columns. The leaf gives column j
 
     v * integral from 0 to 1 of P(t) g(t) dt,    where g = (o - z) / f.
 
 P g is a polynomial of a degree under the number d of those columns, so Gauss's rule with d / 2 points is exact.
 
-Ends share their paths. Going down, a branch multiplies P by its column's f over the f that the column had before:
+Leaves share their paths. Going down, a branch multiplies P by its column's f over the f that the column had before:
 never by more than 1, so errors do not grow with depth. Coming up, it credits its column with the sum of v P below it,
 times g less the g before; along a path these add up to the last g. A row is in one of three states at a branch:
 
     state                                          P's factor               g less the g before
     kept: it passes all the column's branches      f(z, 1) / f(before, 1)   g(z, 1) - g(before, 1)
     lost: this is the first that it fails          f(z, 0) / f(before, 1)   -1 / (1 - t) - g(before, 1)
-    it failed earlier, or C4.5 shares it (o = z)   the branch's share       0
+    it failed earlier, or is divided (o = z)       the branch's fraction    0
 
-None of these depends on the row. So they are found once for a block of rows, whose states are the bits of two words.
+Only a fractional tree divides a row, where its value is missing. None of these terms depends on the row, so they are
+found once for a block of rows, whose states are the bits of two words.
 """
 
 from typing import Any, NamedTuple
@@ -45,22 +46,22 @@ class ShapBranches(NamedTuple):
     """
 
     parents: Array  # int32
-    columns: Array  # int32: a place among the columns in use
+    columns: Array  # int32: an index among the columns in use
     thresholds: Array  # float64
     starts: Array  # int64
     stops: Array  # int64
     flags: Array  # uint8: INVERTED and TAKES_MISSING
 
 
-class Paths(NamedTuple):
-    """What follows from the way to each node."""
+class ShapPaths(NamedTuple):
+    """Facts about the path to each node."""
 
-    ranks: Array  # int32: its place, depth first
+    ranks: Array  # int32: its index in depth-first order
     depths: Array  # int32
     earlier: Array  # int32: the depth of the last branch above on the same column, or 0
-    distinct: Array  # int32: the columns on the way
-    shares: Array  # float64: its weight over its parent's
-    reaches: Array  # float64: z, the product of the shares of its column's branches
+    distinct: Array  # int32: the number of distinct columns on the path
+    fractions: Array  # float64: its weight over its parent's
+    zero_fractions: Array  # float64: z, the product of the fractions of its column's branches
 
 
 class ShapPlan(NamedTuple):
@@ -69,8 +70,8 @@ class ShapPlan(NamedTuple):
     used: Array  # int64: the columns in use
     codes: Array  # uint16
     code_starts: Array  # int64 [used + 1]: a column lists only codes under the difference
-    ends: Array  # int64: nodes, by slot and then depth first
-    values: Array  # float64: what each of `ends` adds to its slot
+    leaves: Array  # int64: nodes, by slot and then depth first
+    values: Array  # float64: what each of `leaves` adds to its slot
     rules: Array  # float64: LANES points and then their weights, for each rule
     depth: int
     fractional: bool
@@ -81,7 +82,7 @@ class ShapScratch(NamedTuple):
 
     negated: Array  # float64 [used * BLOCK]: minus the rows' values
     missing: Array  # int64 [used]: a bit for each row
-    holders: Array  # int64: the rows that have each code
+    code_rows: Array  # int64: the rows that have each code
     credits: Array  # float64 [used * BLOCK]
     nodes: Array  # int64
     tested: Array  # int64: the rows that are kept or lost
@@ -92,7 +93,7 @@ class ShapScratch(NamedTuple):
 
 
 @kernel
-def trace_branches(whole_branches: ShapBranches, weights: Array, columns: int, whole_paths: Paths) -> None:
+def trace_branches(whole_branches: ShapBranches, weights: Array, columns: int, whole_paths: ShapPaths) -> None:
     """Fill the paths. `weights` come in as the leaves', and leave as the nodes'."""
     branches, paths, count = pointers(whole_branches), pointers(whole_paths), len(weights)
     sizes, order = np.ones(count, np.int32), np.empty(count, np.int32)
@@ -116,19 +117,22 @@ def trace_branches(whole_branches: ShapBranches, weights: Array, columns: int, w
         while top and top >= depth:
             latest[branches.columns[path[top]]] = paths.earlier[path[top]]
             top -= 1
-        earlier, distinct, share, reach = 0, 0, 1.0, 1.0
+        earlier, distinct, fraction, zero_fraction = 0, 0, 1.0, 1.0
         if depth:
-            earlier, share = latest[branches.columns[node]], weights[node] / weights[parent]
-            distinct, reach = paths.distinct[parent] + (earlier == 0), paths.reaches[path[earlier]] * share
+            earlier, fraction = latest[branches.columns[node]], weights[node] / weights[parent]
+            distinct, zero_fraction = (
+                paths.distinct[parent] + (earlier == 0),
+                paths.zero_fractions[path[earlier]] * fraction,
+            )
             latest[branches.columns[node]] = depth
         top, path[depth], paths.depths[node], paths.earlier[node] = depth, node, depth, earlier
-        paths.distinct[node], paths.shares[node], paths.reaches[node] = distinct, share, reach
+        paths.distinct[node], paths.fractions[node], paths.zero_fractions[node] = distinct, fraction, zero_fraction
 
 
 def _aligned(count: int, value: float) -> Array:
     """Lanes that straddle two cache lines take twice as long."""
-    room = np.full(count + LANES, value)
-    return room[-(room.ctypes.data // room.itemsize) % LANES :]
+    buffer = np.full(count + LANES, value)
+    return buffer[-(buffer.ctypes.data // buffer.itemsize) % LANES :]
 
 
 def make_scratch(plan: ShapPlan) -> ShapScratch:
@@ -155,13 +159,13 @@ def load_block(tile: Tile, first: int, rows: int, plan: ShapPlan, used: int, scr
     for column in range(used):
         start, stop, missing = plan.code_starts[column], plan.code_starts[column + 1], 0
         for code in range(start, stop):
-            scratch.holders[code] = 0
+            scratch.code_rows[code] = 0
         for row in range(rows):
             value = read(tile, first + row, plan.used[column])
             scratch.negated[column * BLOCK + row] = -value
             missing |= (value != value) << row
             if stop > start and 0.0 <= value < stop - start:
-                scratch.holders[start + int(value)] |= 1 << row
+                scratch.code_rows[start + int(value)] |= 1 << row
         scratch.missing[column] = missing
 
 
@@ -173,13 +177,15 @@ def passing_rows(branches: ShapBranches, node: int, plan: ShapPlan, scratch: Sha
             rows |= lanes_under(scratch.negated, column * BLOCK + row, -threshold) << row
     else:
         for at in range(branches.starts[node], branches.stops[node]):
-            rows |= scratch.holders[plan.code_starts[column] + plan.codes[at]]
+            rows |= scratch.code_rows[plan.code_starts[column] + plan.codes[at]]
     missing = scratch.missing[column]
     return ((rows ^ -(flags & INVERTED)) & ~missing) | (missing & -(flags // TAKES_MISSING))
 
 
 @inline
-def enter(branches: ShapBranches, paths: Paths, plan: ShapPlan, scratch: ShapScratch, level: int, rule: int) -> None:
+def enter(
+    branches: ShapBranches, paths: ShapPaths, plan: ShapPlan, scratch: ShapScratch, level: int, rule: int
+) -> None:
     """Find the rows' states at a level's branch, and each state's terms at the rule's points."""
     node, terms = scratch.nodes[level], scratch.terms
     own, before = level * TERMS, paths.earlier[node] * TERMS
@@ -189,7 +195,7 @@ def enter(branches: ShapBranches, paths: Paths, plan: ShapPlan, scratch: ShapScr
     scratch.tested[level], scratch.kept[level] = tested, tested & passing_rows(branches, node, plan, scratch)
 
     t, weights = load_lanes(plan.rules, rule), load_lanes(plan.rules, rule + LANES)
-    one, z = spread(1.0), spread(paths.reaches[node])
+    one, z = spread(1.0), spread(paths.zero_fractions[node])
     lost = z * (one - t)
     inverse = one / (lost + t)
     slope = (one - z) * inverse
@@ -203,35 +209,37 @@ def enter(branches: ShapBranches, paths: Paths, plan: ShapPlan, scratch: ShapScr
 
 
 @inline
-def chance_at(scratch: ShapScratch, level: int, at: int, point: int, tested: int, kept: int, share: float) -> Any:
+def probability_at(
+    scratch: ShapScratch, level: int, at: int, point: int, tested: int, kept: int, fraction: float
+) -> Any:
     """P for LANES rows, from that of the level above."""
     terms, own = scratch.terms, level * TERMS + point
-    factor = where(kept, spread(terms[own + KEPT]), where(tested, spread(terms[own + LOST]), spread(share)))
+    factor = where(kept, spread(terms[own + KEPT]), where(tested, spread(terms[own + LOST]), spread(fraction)))
     return load_lanes(scratch.probabilities, at - LEVEL) * factor
 
 
 @inline
-def go_down(scratch: ShapScratch, level: int, rows: int, points: int, share: float) -> None:
+def go_down(scratch: ShapScratch, level: int, rows: int, points: int, fraction: float) -> None:
     at = level * LEVEL
     for row in range(0, rows, LANES):
         tested, kept = scratch.tested[level] >> row, scratch.kept[level] >> row
         for point in range(points):
-            store_lanes(scratch.probabilities, at, chance_at(scratch, level, at, point, tested, kept, share))
+            store_lanes(scratch.probabilities, at, probability_at(scratch, level, at, point, tested, kept, fraction))
             store_lanes(scratch.sums, at, spread(0.0))
             at += LANES
 
 
 @inline
 def go_up(
-    scratch: ShapScratch, level: int, rows: int, points: int, column: int, is_end: bool, share: float, value: float
+    scratch: ShapScratch, level: int, rows: int, points: int, column: int, is_leaf: bool, fraction: float, value: float
 ) -> None:
-    """Credit the column, and add the level's sums to those above. An end has not gone down: it makes its sums here."""
+    """Credit the column, and add the level's sums to those above. A leaf has not gone down: it makes its sums here."""
     at, terms, own = level * LEVEL, scratch.terms, level * TERMS
     for row in range(0, rows, LANES):
         tested, kept, credit = scratch.tested[level] >> row, scratch.kept[level] >> row, spread(0.0)
         for point in range(points):
-            if is_end:
-                below = chance_at(scratch, level, at, point, tested, kept, share) * spread(value)
+            if is_leaf:
+                below = probability_at(scratch, level, at, point, tested, kept, fraction) * spread(value)
             else:
                 below = load_lanes(scratch.sums, at)
             rate = where(kept, spread(terms[own + KEPT_CREDIT + point]), spread(terms[own + LOST_CREDIT + point]))
@@ -243,14 +251,14 @@ def go_up(
 
 
 @inline
-def sweep_ends(
-    branches: ShapBranches, paths: Paths, plan: ShapPlan, scratch: ShapScratch, sweep: Any, rows: int
+def sweep_leaves(
+    branches: ShapBranches, paths: ShapPaths, plan: ShapPlan, scratch: ShapScratch, sweep: Any, rows: int
 ) -> None:
-    """Walk from end to end: up to the last split that the two share, then down."""
+    """Walk from leaf to leaf: up to the last split that the two share, then down."""
     nodes, top, points, rule = scratch.nodes, 0, sweep.points, sweep.rule
     for number in range(sweep.start, sweep.stop + 1):
-        end = plan.ends[min(number, sweep.stop - 1)]
-        depth, fork = paths.depths[end] + 0, branches.parents[end] + 0
+        leaf = plan.leaves[min(number, sweep.stop - 1)]
+        depth, fork = paths.depths[leaf] + 0, branches.parents[leaf] + 0
         shared = depth - 1 if number < sweep.stop else 0
         while shared and (shared > top or nodes[shared] != fork):
             shared, fork = shared - 1, branches.parents[fork] + 0
@@ -258,27 +266,27 @@ def sweep_ends(
             go_up(scratch, level, rows, points, branches.columns[nodes[level]], False, 0.0, 0.0)
         if number == sweep.stop:
             return
-        nodes[depth], top = end, depth - 1
+        nodes[depth], top = leaf, depth - 1
         for level in range(top, shared, -1):
             nodes[level] = branches.parents[nodes[level + 1]]
         for level in range(shared + 1, depth + 1):
             enter(branches, paths, plan, scratch, level, rule)
             if level < depth:
-                go_down(scratch, level, rows, points, paths.shares[nodes[level]])
-        go_up(scratch, depth, rows, points, branches.columns[end], True, paths.shares[end], plan.values[number])
+                go_down(scratch, level, rows, points, paths.fractions[nodes[level]])
+        go_up(scratch, depth, rows, points, branches.columns[leaf], True, paths.fractions[leaf], plan.values[number])
 
 
 @kernel
 def explain_tile(
     tile: Tile,
     whole_branches: ShapBranches,
-    whole_paths: Paths,
+    whole_paths: ShapPaths,
     whole_plan: ShapPlan,
     whole_scratch: ShapScratch,
     sweeps: Array,
     values: Array,
 ) -> None:
-    """Add to values [rows, columns, slots] what each SWEEP gives: ends start:stop of one tree, at one rule's points.
+    """Add to values [rows, columns, slots] what each SWEEP gives: leaves start:stop of a tree, at one rule's points.
 
     A row's result does not depend on the other rows.
     """
@@ -289,7 +297,7 @@ def explain_tile(
         load_block(tile, first, rows, plan, used, scratch)
         for number in range(len(sweeps)):
             slot = sweeps[number].slot
-            sweep_ends(branches, paths, plan, scratch, sweeps[number], rows)
+            sweep_leaves(branches, paths, plan, scratch, sweeps[number], rows)
             if number + 1 < len(sweeps) and sweeps[number + 1].slot == slot:
                 continue
             for row in range(rows):

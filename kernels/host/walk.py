@@ -16,12 +16,12 @@ def sum_up(children: Array, values: Array) -> None:
 
 @kernel
 def sum_up_sparse(
-    parents: Array, leaves: Array, values: Array, starts: Array, nodes: Array, sums: Array, ends: Array
+    parents: Array, leaves: Array, values: Array, starts: Array, nodes: Array, sums: Array, stops: Array
 ) -> int:
     """As `sum_up`, for groups of values that each lie at few leaves, and only at the nodes above those.
 
-    Group g has values[starts[g]:starts[g + 1]], at ascending `leaves`. Its `nodes` and `sums` end at ends[g].
-    Returns how many groups there was room for.
+    Group g has values[starts[g]:starts[g + 1]], at ascending `leaves`. Its `nodes` and `sums` end at stops[g].
+    Returns how many groups fitted in those two arrays.
     """
     count = 0
     for group in range(len(starts) - 1):
@@ -43,7 +43,7 @@ def sum_up_sparse(
             else:
                 break
             count += 1
-        ends[group] = count
+        stops[group] = count
     return len(starts) - 1
 
 
@@ -65,7 +65,7 @@ def find_owners(children: Array, cut: Array, owners: Array) -> None:
 
 @kernel
 def find_bounds(children: Array, monotonic_cst: Array, values: Array, lows: Array, highs: Array) -> None:
-    """Clip each node's value to bounds that part the two children of a split in its direction, if it has one.
+    """Clip each node's value to bounds that separate the two children of a split in its direction, if it has one.
 
     All are by node. lows and highs come in as infinities.
     """
@@ -82,10 +82,10 @@ def find_bounds(children: Array, monotonic_cst: Array, values: Array, lows: Arra
 
 
 @kernel
-def trace_paths(parents: Array, leaves: Array, ends: Array, nodes: Array) -> None:
-    """Write the path from the root to leaves[row] into `nodes`, up to ends[row]."""
+def trace_paths(parents: Array, leaves: Array, stops: Array, nodes: Array) -> None:
+    """Write the path from the root to leaves[row] into `nodes`, up to stops[row]."""
     for row in range(len(leaves)):
-        node, at = leaves[row], ends[row]
+        node, at = leaves[row], stops[row]
         while node >= 0:
             at -= 1
             nodes[at], node = node, parents[node]

@@ -34,7 +34,7 @@ def use_workers(client, monkeypatch):
 @pytest.fixture
 def by_rows(monkeypatch):
     """As if no worker could hold all the bins."""
-    monkeypatch.setattr(backend.ClusterBackend, "_roomy", lambda *_: [])
+    monkeypatch.setattr(backend.ClusterBackend, "_workers_that_fit", lambda *_: [])
 
 
 @pytest.fixture

@@ -88,15 +88,15 @@ def test_every_loss(same, loss):
 
 
 @pytest.mark.parametrize("kind", [TREES[1], BOOSTERS[1]])
-def test_nodes_that_are_quantised_anew(same, kind):
+def test_nodes_that_are_requantised(same, kind):
     X, y = numeric(300)
     y[[5, 200]] = 1e15, -1e7
     same(small(kind, 2, max_depth=7, min_samples_leaf=1, max_bins=200), X, y)
 
 
 @pytest.mark.parametrize("kind", [TREES[0], FORESTS[1], BOOSTERS[0]])
-def test_levels_that_take_several_trips(same, by_rows, monkeypatch, kind):
-    monkeypatch.setattr(grower, "TRIP_BYTES", 300)
+def test_levels_that_take_several_requests(same, by_rows, monkeypatch, kind):
+    monkeypatch.setattr(grower, "REPLY_BYTES", 300)
     same(small(kind, 2, max_depth=4, max_bins=40), *sorted_problem(kind))
 
 
@@ -175,7 +175,7 @@ def test_mistakes_are_named(client):
         (cut(X), cut(y[1:]), "X has 400 rows, but y has 399"),
         (cut(X[:0]), y[:0], "0 sample"),
         (cut(X), "price", "y names the column 'price'"),
-        (cut(X), cut(pd.Series(y, X.index)).map_partitions(lambda part: part[::-1]), "different orders"),
+        (cut(X), cut(pd.Series(y, X.index)).map_partitions(lambda partition: partition[::-1]), "different orders"),
         (other_type, [0, 1], "'x' is a .* in one piece of X"),
     ):
         with pytest.raises(ValueError, match=message):

@@ -49,7 +49,7 @@ def test_cpu_and_gpu_workers_share_the_rows(client, same, by_rows, monkeypatch, 
     monkeypatch.setattr(base, "GPU_FIT_CELLS", 0)
     X, y = sorted_problem(type(model), 150)
     if y.dtype.kind == "f":
-        y[-1] = 1e15  # so that nodes are quantised anew
+        y[-1] = 1e15  # so that nodes are requantised
     with with_cards(client, 2) as found:
         assert same(model.set_params(max_bins=20), X, y).device_ == "dask: cpu, cuda:0"
     assert [({"build_histograms", "partition_chunks"} <= kernels, held) for kernels, held in found] == [(True, 0)] * 2
@@ -70,8 +70,10 @@ def test_a_worker_without_the_gpu_that_was_asked_for_says_so(client):
 @pytest.fixture
 def methods(monkeypatch):
     """The calls that go to the workers."""
-    called, later = [], team.Member.later
-    monkeypatch.setattr(team.Member, "later", lambda self, name, *rest: (called.append(name), later(self, name, *rest)))
+    called, enqueue = [], team.Member.enqueue
+    monkeypatch.setattr(
+        team.Member, "enqueue", lambda self, name, *rest: (called.append(name), enqueue(self, name, *rest))
+    )
     return called
 
 
@@ -85,14 +87,14 @@ def test_the_choice_between_trees_and_rows_follows_the_workers_memory(client, sa
         (small(FORESTS[1], 2, max_leaf_nodes=50), 4e5, False),
     ):
         methods.clear()
-        monkeypatch.setattr(backend, "MEMORY_SHARE", memory / 4e9)
+        monkeypatch.setattr(backend, "MEMORY_FRACTION", memory / 4e9)
         same(model, X, y)
-        assert ("grow" in methods, "share.examine" in methods) == (by_trees, not by_trees)
+        assert ("grow" in methods, "shard.level_stats" in methods) == (by_trees, not by_trees)
     with pytest.raises(MemoryError, match=r"fit on no single worker.* set max_depth to 12 or max_leaf_nodes to 4,096"):
         small(FORESTS[1]).fit(cut(X), y)
     with pytest.raises(MemoryError, match="categorical_split='subset' and no min_impurity_split"):
         TREES[1](max_depth=3, min_impurity_split=0.1).fit(cut(X), y)
-    monkeypatch.setattr(backend, "MEMORY_SHARE", 1e-6)
+    monkeypatch.setattr(backend, "MEMORY_FRACTION", 1e-6)
     with pytest.raises(MemoryError, match=r"3,000 rows of 5 columns are too many .* add workers"):
         small(BOOSTERS[1]).fit(cut(X), y)
 
@@ -118,10 +120,10 @@ model.fit(dd.from_dask_array(X), X[:, 0])
 def test_ctrl_c_leaves_nothing_on_the_workers(client, monkeypatch):
     end_trip = team.Member.end_trip
 
-    def interrupted(member, trip):
-        if member.trips == 3:
+    def interrupted(proxy, pending):
+        if proxy.requests == 3:
             raise KeyboardInterrupt
-        return end_trip(member, trip)
+        return end_trip(proxy, pending)
 
     monkeypatch.setattr(team.Member, "end_trip", interrupted)
     with pytest.raises(KeyboardInterrupt) as kept:
@@ -164,7 +166,7 @@ def kill_at(own_client, monkeypatch):
         (small(BOOSTERS[3], 3, loss="huber", max_leaf_nodes=4, early_stopping=True), team.Member, "start_trip", 151, 2),
         (small(FORESTS[1], 12), team.Member, "start_trip", 5, 1),
         (small(FORESTS[1], 1, max_depth=4, oob_score=True), team.Member, "start_trip", 7, 1),
-        (small(TREES[1], max_depth=3, max_bins=9), team.Scattered, "hold", 1, 1),
+        (small(TREES[1], max_depth=3, max_bins=9), team.RemoteBins, "start_actor", 1, 1),
         (small(TREES[1], max_depth=3, max_bins=9), partitions.Partitions, "submit", 2, 1),
     ],
     ids=["in a round", "every worker", "among trees", "in a level", "before its shard", "before the bins"],
@@ -187,14 +189,14 @@ def test_finished_rounds_are_not_grown_again(kill_at, methods):
     assert methods.count("start_round") <= 2 * 21
 
 
-def test_rows_that_this_process_dealt_out_are_sent_again(kill_at, monkeypatch):
+def test_rows_that_the_client_sent_are_resent(kill_at, monkeypatch):
     monkeypatch.setattr(stream, "BATCH_CELLS", 500)
     X, y = numeric(600)
     table, model = pa.table(list(X.T), list("abcde")), small(BOOSTERS[1], 6, max_depth=3)
     expected, made = model_bytes(model.fit(table, y)), kill_at(team.Member, "start_trip", 30)
     with partitions.spread(stream.Stream(lambda _: table.to_batches(100), table.column_names)) as spread:
         assert model_bytes(clone(model).fit(spread, y)) == expected
-        assert (spread.connection.sendings > 0, len(made) > 30) == (True, True)
+        assert (spread.connection.resends > 0, len(made) > 30) == (True, True)
 
 
 def test_data_that_is_gone_is_named(own_client, kill_at):

@@ -110,14 +110,14 @@ def assert_apart_and_inside(ax):
     "model",
     [DecisionTreeClassifier(), DecisionTreeRegressor(max_leaf_nodes=14), ID3Classifier(), C45Classifier(prune=False)],
 )
-@pytest.mark.parametrize("room", [None, (4, 3), (25, 3)])
-def test_boxes_never_overlap(model, room):
+@pytest.mark.parametrize("figsize", [None, (4, 3), (25, 3)])
+def test_boxes_never_overlap(model, figsize):
     X, score = mixed(500, categories=30)
     model.fit(X.rename(columns={"c": "a very long name for a column, as some have"}), np.round(score))
-    ax = room and plt.subplots(figsize=room)[1]
+    ax = figsize and plt.subplots(figsize=figsize)[1]
     plot_tree(model, ax=ax, filled=True, fontsize=14)
     assert_apart_and_inside(plt.gca())
-    if not room:
+    if not figsize:
         plt.gcf().set_size_inches(plt.gcf().get_size_inches() / 2)
         assert_apart_and_inside(plt.gca())
 

@@ -77,7 +77,7 @@ def test_a_boosters_partial_dependence_can_be_on_its_margin(kind, problem):
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if "Classifier" in kind.__name__])
 @pytest.mark.parametrize(("method", "classes"), [("sigmoid", 2), ("isotonic", 3)])
-def test_calibration_gives_chances_that_match_the_classes_shares(kind, method, classes, problem):
+def test_calibration_gives_probabilities_that_match_the_class_fractions(kind, method, classes, problem):
     X, y = problem[0], np.array(["low", "mid", "top"])[target_for(kind, problem[1], classes)]
     fitted = FrozenEstimator(small(kind).fit(X[:150], y[:150]))
     for inner in (small(kind), fitted):

@@ -106,7 +106,7 @@ def test_a_tree_of_many_levels_a_pruned_forest_and_one_of_a_single_class():
     assert not oob_permutation_importance(model.fit(X, y * 0), X, y * 0).importances.any()
 
 
-def test_a_pruned_monotonic_forest_is_judged_too():
+def test_a_pruned_monotonic_forest_is_evaluated_too():
     X, y = mixed(200)
     model = small(RandomForestRegressor, 2, monotonic_cst={"c": -1}, ccp_alpha=0.02).fit(X, y)
     found = oob_permutation_importance(model, X, y)

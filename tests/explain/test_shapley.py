@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 
 import arraytree
 from arraytree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, shap_values
-from arraytree.explain import shapley, shapley_passes
+from arraytree.explain import shapley, shapley_layout
 from arraytree.explain.quadrature import gauss_rule
 
 EVERY_KIND = TREES + QUINLAN + FORESTS + BOOSTERS
@@ -305,10 +305,10 @@ def test_neither_threads_nor_the_other_rows_change_a_byte(kind, monkeypatch):
     X, score = mixed(300)
     model = small(kind, n_jobs=1).fit(X, target_for(kind, score))
     usual, _ = shap_values(model, X)
-    for name, size in {"GROVE_NODES": 200, "SWEEP_ENDS": 5, "TASK_VISITS": 150}.items():
-        monkeypatch.setattr(shapley_passes, name, size)
-    monkeypatch.setattr(shapley, "KEPT_NODES", 0)
-    model = pickle.loads(pickle.dumps(model))  # which has not kept a layout
+    for name, size in {"GROUP_NODES": 200, "SWEEP_LEAVES": 5, "TASK_VISITS": 150}.items():
+        monkeypatch.setattr(shapley_layout, name, size)
+    monkeypatch.setattr(shapley, "CACHED_NODES", 0)
+    model = pickle.loads(pickle.dumps(model))  # which has no cached layout
     values, base = shap_values(model, X)
     assert_allclose(values, usual, rtol=0, atol=1e-13)
     threaded = shap_values(model.set_params(n_jobs=3), X)
@@ -316,7 +316,7 @@ def test_neither_threads_nor_the_other_rows_change_a_byte(kind, monkeypatch):
     assert shap_values(model, X[77:86])[0].tobytes() == values[77:86].tobytes()
 
 
-def test_a_kept_layout_follows_the_model_and_goes_with_it():
+def test_a_cached_layout_follows_the_model_and_goes_with_it():
     X, y = numeric(100)
     model = small(FORESTS[1]).fit(X, y)
     model.predict(X)

@@ -28,7 +28,7 @@ def by_onnx(model, X, **options):
 
 
 def by_treelite(model, X, **options):
-    """Treelite gives no labels, and for a booster of two classes only the chance of the second."""
+    """Treelite gives no labels, and for a booster of two classes only the probability of the second."""
     saved = treelite.Model.deserialize_bytes(arraytree.to_treelite(model, **options).serialize_bytes())
     outputs = treelite.gtil.predict(saved, arraytree.encode(model, X), nthread=1)[:, 0]
     if not hasattr(model, "classes_"):
@@ -37,7 +37,7 @@ def by_treelite(model, X, **options):
 
 
 def read_json(document, row):
-    """What docs/deploy.md tells a reader to do. Returns the number of the class or None, and the outputs."""
+    """What docs/deploy.md tells a reader to do. Returns the class index or None, and the outputs."""
     scores = np.zeros(len(document["baseline"]))
     for tree in document["trees"]:
         node = 0
@@ -108,8 +108,8 @@ def connect(database, X, name="data"):
 def by_sql(database, model, X, own_dialect=False, **options):
     query = arraytree.to_sql(model, "data", dialect=database if own_dialect else None, **options)
     with connect(database, X) as connection:
-        predictions, *chances = zip(*connection.execute(query).fetchall(), strict=True)
-    return predictions, np.transpose(chances) if chances else None
+        predictions, *probabilities = zip(*connection.execute(query).fetchall(), strict=True)
+    return predictions, np.transpose(probabilities) if probabilities else None
 
 
 DATABASES = ["sqlite", "duckdb"]
@@ -118,15 +118,15 @@ RUNTIMES |= {database: partial(by_sql, database) for database in DATABASES}
 
 
 def assert_predicts_alike(runtime, model, X, **options):
-    predictions, chances = RUNTIMES[runtime](model, X, **options)
+    predictions, probabilities = RUNTIMES[runtime](model, X, **options)
     if not hasattr(model, "classes_"):
         np.testing.assert_allclose(predictions, model.predict(X), rtol=1e-12, atol=1e-13, equal_nan=False)
         return
     if hasattr(model, "decision_function"):  # each runtime has its own exp, and Treelite's softmax is in float32
         single = runtime == "treelite" and len(model.classes_) > 2
-        np.testing.assert_allclose(chances, model.predict_proba(X), rtol=0, atol=1e-6 if single else 1e-13)
+        np.testing.assert_allclose(probabilities, model.predict_proba(X), rtol=0, atol=1e-6 if single else 1e-13)
     else:
-        np.testing.assert_array_equal(chances, model.predict_proba(X))
+        np.testing.assert_array_equal(probabilities, model.predict_proba(X))
     if runtime != "treelite":
         assert list(predictions) == model.predict(X).tolist()
 

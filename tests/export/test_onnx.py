@@ -25,8 +25,8 @@ def test_it_takes_the_original_columns_and_gives_labels_and_probabilities():
     inputs = {name: X[name].to_numpy(float) for name in X if name != "kind"} | {
         "kind": X.kind.fillna("").to_numpy(object)
     }
-    labels, chances = session.run(None, inputs)
-    assert (labels.tolist(), chances.tolist()) == (model.predict(X).tolist(), model.predict_proba(X).tolist())
+    labels, probabilities = session.run(None, inputs)
+    assert (labels.tolist(), probabilities.tolist()) == (model.predict(X).tolist(), model.predict_proba(X).tolist())
 
 
 def test_a_model_of_a_matrix_takes_a_matrix_of_any_length():
@@ -61,9 +61,9 @@ def test_unnamed_columns_with_text_are_numbered():
 def test_the_standards_own_evaluator_agrees(kind):
     X, score = mixed(40)
     model = small(kind, 2, min_samples_leaf=3).fit(X, target_for(kind, score))
-    labels, chances = ReferenceEvaluator(to_onnx(model)).run(None, onnx_inputs(model, X))
+    labels, probabilities = ReferenceEvaluator(to_onnx(model)).run(None, onnx_inputs(model, X))
     assert labels.tolist() == model.predict(X).tolist()
-    np.testing.assert_allclose(chances, model.predict_proba(X), atol=1e-14)
+    np.testing.assert_allclose(probabilities, model.predict_proba(X), atol=1e-14)
 
 
 def test_a_tree_is_written_once_however_many_classes_it_has():
@@ -77,9 +77,9 @@ def test_a_tree_is_written_once_however_many_classes_it_has():
 def test_a_model_over_the_size_limit_is_refused(monkeypatch):
     model = small(FORESTS[1]).fit(*numeric(400))
     size = to_onnx(model).ByteSize()
-    monkeypatch.setattr(onnx_graph, "MOST_BYTES", int(1.1 * size))
+    monkeypatch.setattr(onnx_graph, "MAX_BYTES", int(1.1 * size))
     to_onnx(model)
-    monkeypatch.setattr(onnx_graph, "MOST_BYTES", int(0.97 * size))
+    monkeypatch.setattr(onnx_graph, "MAX_BYTES", int(0.97 * size))
     with pytest.raises(ValueError, match="limit of 2 GiB; export it to Treelite"):
         to_onnx(model)
 

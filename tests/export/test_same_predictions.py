@@ -36,11 +36,13 @@ def rich(rows, seed=0):
 
 
 def check(runtime, model, X):
-    """On the rows near the model's splits. C4.5 gets only rows that it would not share."""
+    """On the rows near the model's splits. C4.5 gets only rows that it would not divide."""
     if isinstance(model, C45Classifier):
         rows = probes(model, X, unknown=False)
-        ends = model.decision_path(rows)[:, model.tree_.leaves()].sum(axis=1)
-        assert_predicts_alike(runtime, model, rows[np.ravel(ends) == 1].reset_index(drop=True), assume_known=True)
+        leaves_reached = model.decision_path(rows)[:, model.tree_.leaves()].sum(axis=1)
+        assert_predicts_alike(
+            runtime, model, rows[np.ravel(leaves_reached) == 1].reset_index(drop=True), assume_known=True
+        )
     else:
         assert_predicts_alike(runtime, model, probes(model, X))
 
@@ -131,7 +133,7 @@ def test_ties_between_classes_go_as_in_the_model(runtime):
 
 
 @every_runtime
-def test_c45_takes_chances_within_its_margin_as_tied(runtime):
+def test_c45_takes_probabilities_within_its_margin_as_tied(runtime):
     model = C45Classifier().fit([[0], [0]], ["a", "b"], [1, 1 + 1e-9])
     assert model.predict([[0]]) != model.classes_[model.predict_proba([[0]]).argmax()]
     assert_predicts_alike(runtime, model, np.zeros((1, 1)))
@@ -143,8 +145,8 @@ def test_c45_is_refused_unless_rows_are_known_and_then_others_take_the_heaviest_
     with pytest.raises(ValueError, match=r"C4\.5 shares a row.*assume_known=True"):
         RUNTIMES[runtime](model, X)
     rows = probes(model, X)
-    _, chances = RUNTIMES[runtime](model, rows, assume_known=True)
-    np.testing.assert_array_equal(chances, model.tree_.value[model.apply(rows), 0])
+    _, probabilities = RUNTIMES[runtime](model, rows, assume_known=True)
+    np.testing.assert_array_equal(probabilities, model.tree_.value[model.apply(rows), 0])
 
 
 @every_runtime

@@ -12,7 +12,7 @@ from export.runtimes import DATABASES, assert_predicts_alike, connect, probes
 from samples import BOOSTERS, FORESTS, mixed, numeric, small, target_for
 
 from arraytree import DecisionTreeClassifier, DecisionTreeRegressor, to_sql
-from arraytree.export import sql_cases, sql_query, sql_steps
+from arraytree.export import sql_cases, sql_ctes, sql_query
 from arraytree.export.sql_literals import double
 
 both = pytest.mark.parametrize("database", DATABASES)
@@ -43,7 +43,7 @@ def test_more_trees_than_one_sum_or_one_select_can_hold(database, kind):
 @both
 @pytest.mark.parametrize("kind", [FORESTS[0], BOOSTERS[0]])
 def test_many_classes_and_mixed_leaves_in_small_steps(database, kind, monkeypatch):
-    for name, value in {"TERMS": 2, "STEP_TREES": 7, "RIVALS": 2, "PLAIN_NODES": 0}.items():
+    for name, value in {"TERMS": 2, "STEP_TREES": 7, "MAX_COMPARED": 2, "PLAIN_NODES": 0}.items():
         monkeypatch.setattr(sql_query, name, value)
     monkeypatch.setattr(sql_cases, "PLAIN_LOOKUP", 3)
     X, score = mixed(200)
@@ -68,7 +68,7 @@ def test_a_full_tree_deeper_than_sqlites_parser():
 @both
 @pytest.mark.parametrize("nesting", [1, 2])
 def test_subtrees_that_join_their_parents_case(database, nesting, monkeypatch):
-    monkeypatch.setattr(sql_cases, "MOST_NESTING", nesting)
+    monkeypatch.setattr(sql_cases, "MAX_NESTING", nesting)
     X, score = mixed(150)
     model = DecisionTreeRegressor().fit(X, score)
     assert re.search(r" AND \(?c\d", to_sql(model, "data"))
@@ -207,7 +207,7 @@ def test_more_columns_than_sqlite_allows_are_refused_but_for_duckdb():
 def test_the_longest_query_runs_and_a_longer_one_is_refused(monkeypatch):
     monkeypatch.setattr(sql_query, "STEP_TREES", 1)
     X, score = numeric(10, 3)
-    most = (sql_steps.MOST_STEPS - 1) // 2
+    most = (sql_ctes.MAX_STEPS - 1) // 2
     for database in DATABASES:
         assert_predicts_alike(database, small(FORESTS[1], most, max_depth=1).fit(X, score), X)
     with pytest.raises(ValueError, match="too large for one query"):

@@ -22,11 +22,11 @@ from ..kernels.jit import FINGERPRINT
 from ..kernels.plan import from_row
 from ..model.tree import Tree
 from ..train.tree_batches import Finish, grow_trees
-from .connection import Sealed, WorkerLostError, distributed
+from .connection import Opaque, WorkerLostError, distributed
 from .shard_worker import ShardWorker
 
 
-class Machine(NamedTuple):
+class WorkerInfo(NamedTuple):
     address: str
     device: str
     threads: int
@@ -35,52 +35,53 @@ class Machine(NamedTuple):
     kernels: str  # a hash of their source
 
 
-def describe_worker(device: str, n_jobs: int | None, large: bool) -> Sealed:
+def describe_worker(device: str, n_jobs: int | None, large: bool) -> Opaque:
     worker = distributed.get_worker()
     backend = choose_backend(device, n_jobs or worker.state.nthreads, None, large)
     memory = worker.memory_manager.memory_limit or psutil.virtual_memory().total
     with backend.session(False):
-        return Sealed(
-            Machine(worker.address, backend.name, backend.threads, memory, backend.batch_bytes(), FINGERPRINT)
+        return Opaque(
+            WorkerInfo(worker.address, backend.name, backend.threads, memory, backend.batch_bytes(), FINGERPRINT)
         )
 
 
-class Holder:
-    def __init__(self, given: Sealed, *batches: Sealed) -> None:
-        """`given`: the Machine, the table without its bins, and the rows of the batches to keep."""
-        self.machine, table, rows = given.content
-        self.backend, self.trips = choose_backend(self.machine.device, self.machine.threads, None, True), 0
+class WorkerActor:
+    def __init__(self, setup: Opaque, *batches: Opaque) -> None:
+        """`setup` holds the WorkerInfo, the table without its bins, and the slice of the batches' rows to keep."""
+        self.worker, table, rows = setup.content
+        self.backend = choose_backend(self.worker.device, self.worker.threads, None, True)
+        self.requests = 0
         by_row = np.concatenate([batch.content.by_row for batch in batches])
         self.table: BinnedTable = table._replace(by_row=by_row, rows=len(by_row) // table.row_stride).some(rows)
         self.cache: PredictionCache
         self.shard: ShardWorker
 
-    def run(self, trip: int, calls: Sealed) -> Sealed | Exception:
+    def run(self, request: int, calls: Opaque) -> Opaque | Exception:
         """Make the calls, each on this object or on one of its attributes, and return the last one's result.
 
-        An error that the client could take for one of the connection is returned too.
+        An error that the client could mistake for a connection error is returned, not raised.
         """
-        self.trips += 1
-        if trip != self.trips:  # Dask made this actor anew
-            return WorkerLostError(f"the Dask worker {self.machine.address} lost its share of the fit")
+        self.requests += 1
+        if request != self.requests:  # Dask has recreated this actor, without its state
+            return WorkerLostError(f"the Dask worker {self.worker.address} lost its state in the fit")
         try:
             with self.backend.session(give_back=calls.content[-1][0] == "close"):
-                if trip == 1:
+                if request == 1:
                     self.table = self.backend.hold(self.table)
-                return Sealed([attrgetter(method)(self)(*arguments) for method, arguments in calls.content][-1])
+                return Opaque([attrgetter(method)(self)(*arguments) for method, arguments in calls.content][-1])
         except DeviceMemoryError as error:
-            raise MemoryError(f"on {self.machine.address}, {error}; add workers, or pass device='cpu'") from None
+            raise MemoryError(f"on {self.worker.address}, {error}; add workers, or pass device='cpu'") from None
         except (OSError, KeyError) as error:
             return error
 
     def close(self) -> None:
-        self.__dict__ = {name: self.__dict__[name] for name in ("machine", "backend", "trips")}
+        self.__dict__ = {name: self.__dict__[name] for name in ("worker", "backend", "requests")}
 
-    def take_job(self, job: Job) -> None:
+    def set_job(self, job: Job) -> None:
         self.job = job._replace(table=self.table)
 
     def grow(self, seeds: Array, finish: Finish) -> list[Tree]:
-        """Whole trees, where this worker has every row."""
+        """Grow whole trees. This worker must have every row."""
         return [tree for batch in grow_trees(self.backend, self.job, seeds, finish) for tree in batch]
 
     def start_shard(self, job: Job, first_row: int, *sampling: Any) -> None:
@@ -91,11 +92,13 @@ class Holder:
     def start_cache(self, rows: BoostingRows, first_row: int) -> None:
         for name in ("shard", "cache"):  # so that two fits' rows never coexist
             vars(self).pop(name, None)
-        self.cache, self.first_row = self.backend.prediction_cache(rows._replace(table=self.table)), first_row
+        self.cache = self.backend.prediction_cache(rows._replace(table=self.table))
+        self.first_row = first_row
 
     def update_gradients(self, update: GradientUpdate) -> GradientStats:
         sample, scored = (
-            own._replace(key=from_row(int(own.key), int(self.first_row))) for own in (update.sample, update.scored)
+            subset._replace(key=from_row(int(subset.key), int(self.first_row)))
+            for subset in (update.sample, update.scored)
         )
         self.stats = self.cache.update_gradients(update._replace(sample=sample, scored=scored))
         return self.stats._replace(sampled=self.stats.sampled.sum(keepdims=True))

@@ -1,4 +1,4 @@
-"""An Ensemble as exports see it: binary trees whose values add up, and what becomes of the sums."""
+"""An Ensemble as exports see it: binary trees whose values add up, and a link from the sums to predictions."""
 
 import sys
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from ..model.ensemble import BOOSTER, Ensemble, HoldsEnsemble
 from ..model.flat_tree import FRACTION_TIE
 from .binary import BinaryTree, as_binary
 
-LEAST_MARGIN, MOST_MARGIN = -600.0, 300.0  # the model's own exp clips to these
+MIN_RAW, MAX_RAW = -600.0, 300.0  # the model's own exp clips a raw prediction to these
 
 
 def ensemble_to_export(estimator: object) -> Ensemble:
@@ -33,8 +33,8 @@ def _plain_labels(classes: Array) -> list[Any]:
     return [label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label) for label in classes]
 
 
-class Exported:
-    """A row's scores are its leaves' values, added in the trees' order, over `divisor`, plus `baseline`.
+class ExportModel:
+    """A row's scores are its leaves' values, added in the trees' order, divided by `divisor`, plus `baseline`.
 
     `link` turns scores into the prediction or the probabilities. The label is the first whose score is within `tie`
     of the highest; a LOGISTIC score is the second class's, and the first has 0.
@@ -42,7 +42,8 @@ class Exported:
 
     def __init__(self, model: Ensemble, assume_known: bool) -> None:
         self.schema, self.name, self._trees = model.schema, model.name, model.trees
-        self.count, self.nodes = len(self._trees), sum(tree.node_count for tree in self._trees)
+        self.count = len(self._trees)
+        self.nodes = sum(tree.node_count for tree in self._trees)
         if not self.count:
             raise ValueError(f"this {self.name} has no tree left in estimators_; fit it again")
         first = self._trees[0]
@@ -55,7 +56,8 @@ class Exported:
         self.labels = None if model.classes is None else _plain_labels(model.classes)
         self.tie = FRACTION_TIE * first.fractional
         self.width = first.max_n_classes  # the scores that one leaf adds to
-        self.boosted, self.link = model.kind == BOOSTER, model.link
+        self.boosted = model.kind == BOOSTER
+        self.link = model.link
         self.depth = max(tree.max_depth for tree in self._trees)
         if self.boosted:
             self.baseline, self.divisor, self._rates = model.baseline, 1, model.tree_rates

@@ -1,25 +1,27 @@
-"""A query as a row of steps, each of which computes its columns once."""
+"""A query as a chain of steps (common table expressions), each of which computes its columns once."""
 
-from .naming import Names
+from .naming import UniqueNames
 from .sql_literals import DUCKDB, folded
 
 SOURCE = "source"
-MOST_COLUMNS = 2_000  # of a SELECT in SQLite
-MOST_STEPS = 400  # each counts towards DuckDB's depth of 1,000, beside the sum in it
-MOST_CHARACTERS = 1_000_000_000  # of a statement in SQLite
+MAX_COLUMNS = 2_000  # of a SELECT in SQLite
+MAX_STEPS = 400  # each counts towards DuckDB's depth of 1,000, beside the sum in it
+MAX_CHARACTERS = 1_000_000_000  # of a statement in SQLite
 # SQLite would copy a step's expressions to each place that uses them, but never does so across an OFFSET.
 _FENCE = f"\nLIMIT {2**62 - 1} OFFSET 0"
 
 
-class Steps:
+class CteChain:
     def __init__(self, table: str, table_names: list[str], dialect: str | None) -> None:
-        self._last, self._names, self._dialect = f"{table} AS {SOURCE}", Names(table_names, folded), dialect
+        self._last = f"{table} AS {SOURCE}"
+        self._names = UniqueNames(table_names, folded)
+        self._dialect = dialect
         self._steps: list[str] = []
 
     def _select(self, columns: dict[str, str]) -> str:
-        if len(columns) > MOST_COLUMNS and self._dialect != DUCKDB:
+        if len(columns) > MAX_COLUMNS and self._dialect != DUCKDB:
             raise ValueError(
-                f"this model needs {len(columns):,} columns at once, and SQLite allows {MOST_COLUMNS:,}; "
+                f"this model needs {len(columns):,} columns at once, and SQLite allows {MAX_COLUMNS:,}; "
                 "pass dialect='duckdb' (--dialect), or export it to ONNX"
             )
         items = (name if value == name else f"{value} AS {name}" for name, value in columns.items())
@@ -30,7 +32,7 @@ class Steps:
         select = self._select({name: name for name in carried} | columns or {"nothing_read": "0"})
         self._last = self._names.new(f"step{len(self._steps) + 1}")
         self._steps.append(f"{self._last} AS (\n{select}{'' if self._dialect == DUCKDB else _FENCE}\n)")
-        if len(self._steps) > MOST_STEPS or sum(map(len, self._steps)) > MOST_CHARACTERS:
+        if len(self._steps) > MAX_STEPS or sum(map(len, self._steps)) > MAX_CHARACTERS:
             raise ValueError("this model is too large for one query; fit fewer or smaller trees, or export it to ONNX")
         return list(columns)
 
