@@ -33,7 +33,7 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, cores + 1 + int(n_jobs or -1))
 
 
-def _container_room() -> Iterator[int]:
+def _container_free_bytes() -> Iterator[int]:
     """What each control group around this process may still take. psutil sees only the host."""
     for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else ():
         _, controllers, path = line.split(":", 2)
@@ -48,7 +48,7 @@ def _container_room() -> Iterator[int]:
                     yield int(most) - int((group / used).read_text()) + int(statistics.get(cache, 0))
 
 
-def _process_room() -> Iterator[int]:
+def _process_free_bytes() -> Iterator[int]:
     """What `ulimit -v` and `ulimit -d` leave."""
     if hasattr(process := psutil.Process(), "rlimit"):
         used = process.memory_info()
@@ -61,5 +61,5 @@ def require_memory(size: int, what: str, advice: str) -> None:
     """Refuse at once what would end in swapping or in the process being killed."""
     if size <= SMALL_BYTES:
         return
-    if size > (free := min([psutil.virtual_memory().available, *_container_room(), *_process_room()])):
+    if size > (free := min([psutil.virtual_memory().available, *_container_free_bytes(), *_process_free_bytes()])):
         raise MemoryError(f"{what} need {size / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free; {advice}")

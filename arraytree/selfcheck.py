@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from .estimators.base import TreeModel
 from .estimators.forest import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from .estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from .estimators.quinlan import C45Classifier, ID3Classifier
@@ -16,7 +17,7 @@ ROWS = 40_000  # two bootstrap blocks, and nodes of every tier
 
 class Case(NamedTuple):
     name: str
-    model: Any
+    model: TreeModel
     classes: int  # 0 for regression
     weighted: bool = False
 

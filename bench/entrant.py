@@ -86,14 +86,16 @@ class Entrant:
         y = np.array(self.y_test)
         if not self.classes:
             return {"R2": float(r2_score(y, self.fitted.predict(self.X_test)))}
-        chances = np.asarray(self.fitted.predict_proba(self.X_test), float)
+        probabilities = np.asarray(self.fitted.predict_proba(self.X_test), float)
         scored = [1] if self.classes == 2 else np.unique(y)
         scores = {
-            "AUC": np.mean([roc_auc_score(y == label, chances[:, label]) for label in scored]),
-            "accuracy": np.mean(chances.argmax(axis=1) == y),
+            "AUC": np.mean([roc_auc_score(y == label, probabilities[:, label]) for label in scored]),
+            "accuracy": np.mean(probabilities.argmax(axis=1) == y),
         }
         if self.model.kind == "booster":
-            scores["log loss"] = log_loss(y, chances / chances.sum(axis=1, keepdims=True), labels=range(self.classes))
+            scores["log loss"] = log_loss(
+                y, probabilities / probabilities.sum(axis=1, keepdims=True), labels=range(self.classes)
+            )
         return {name: float(score) for name, score in scores.items()}
 
     def file_bytes(self):

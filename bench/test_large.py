@@ -94,24 +94,24 @@ def test_two_workers(timed, name, program, cluster, make):
 @pytest.mark.parametrize("name", ["forest by rows", "booster"])
 def test_bytes_for_each_level(record, name, cluster, make, monkeypatch):
     """Between the client and one worker, both ways, for one tree."""
-    from arraytree.cluster.team import Member
+    from arraytree.cluster.actor_group import ActorProxy
 
-    start_trip, end_trip, sent, levels = Member.start_trip, Member.end_trip, Counter(), {}
+    send_request, await_reply, sent, levels = ActorProxy.send_request, ActorProxy.await_reply, Counter(), {}
 
-    def counting_start(member):
-        method, arguments = member.waiting[-1]
-        once = {"start_share", "start_margins", "close"}  # the rows' targets
-        depths = arguments[1]["depth"] if method == "share.examine" else ()
-        levels[member] = f"level {depths[0]:2}" if len(depths) else "leaves and losses"
-        sent[levels[member]] += len(pickle.dumps([call for call in member.waiting if call[0] not in once]))
-        return start_trip(member)
+    def counting_start(actor):
+        method, arguments = actor.queued[-1]
+        once = {"start_shard", "start_cache", "close"}  # the rows' targets
+        depths = arguments[1]["depth"] if method == "shard.level_stats" else ()
+        levels[actor] = f"level {depths[0]:2}" if len(depths) else "leaves and losses"
+        sent[levels[actor]] += len(pickle.dumps([call for call in actor.queued if call[0] not in once]))
+        return send_request(actor)
 
-    def counting_end(member, trip):
-        sent[levels[member]] += len(pickle.dumps(reply := end_trip(member, trip)))
+    def counting_end(actor, request):
+        sent[levels[actor]] += len(pickle.dumps(reply := await_reply(actor, request)))
         return reply
 
-    monkeypatch.setattr(Member, "start_trip", counting_start)
-    monkeypatch.setattr(Member, "end_trip", counting_end)
+    monkeypatch.setattr(ActorProxy, "send_request", counting_start)
+    monkeypatch.setattr(ActorProxy, "await_reply", counting_end)
     model = make(name, n_estimators=10).fit(*cluster[1:])
     for level, size in sorted(sent.items()):
         record(f"bytes a tree and worker, {name}", level, size / model.n_estimators / 2 / 1e6, "MB")

@@ -13,11 +13,11 @@ _DLPACK_CUDA = (2, 13)  # device memory, and managed memory
 
 
 def on_device(array: Any) -> bool:
-    """For arrays that `adopt` has seen."""
+    """For arrays that `as_cupy` has seen."""
     return type(array) is not np.ndarray and hasattr(array, "__cuda_array_interface__")
 
 
-def adopt(value: Any) -> Any:
+def as_cupy(value: Any) -> Any:
     """Any library's CUDA array as a CuPy array on the same memory. All else is returned as it is."""
     if isinstance(value, np.ndarray):
         return value

@@ -38,20 +38,20 @@ def map_rows(function: Callable[..., Array], threads: int, *arrays: Array) -> Ar
 
 def count_rows(test: Callable[[Array], Array], threads: int, values: Array) -> int:
     """How many of the values pass."""
-    return sum(over_rows(lambda part: int(np.count_nonzero(test(part))), threads, values))
+    return sum(over_rows(lambda chunk: int(np.count_nonzero(test(chunk))), threads, values))
 
 
 def extremes(values: Array, threads: int) -> tuple[Any, Any]:
     """The lowest and the highest, as Python's numbers. One NaN makes both NaN."""
-    found = np.array(over_rows(lambda part: [to_host(part.min()), to_host(part.max())], threads, values))
+    found = np.array(over_rows(lambda chunk: [to_host(chunk.min()), to_host(chunk.max())], threads, values))
     return found.min().item(), found.max().item()
 
 
 def count_codes(codes: Array, count: int, threads: int) -> Array:
     """On the host: how often each whole number under `count` occurs."""
 
-    def in_chunk(part: Array) -> Array:
-        return to_host(np.bincount(part.astype(np.intp, copy=False), None, count))
+    def in_chunk(chunk: Array) -> Array:
+        return to_host(np.bincount(chunk.astype(np.intp, copy=False), None, count))
 
     return np.sum(over_rows(in_chunk, threads, codes), axis=0)
 
@@ -61,11 +61,11 @@ def nonzero_rows(values: Array, threads: int) -> Array:
     chunks = _chunks(values)
     if len(chunks) == 1:
         return np.flatnonzero(values)
-    ends = np.cumsum([0, *over_rows(np.count_nonzero, threads, values)])
-    rows = np.empty(ends[-1], np.intp)
+    offsets = np.cumsum([0, *over_rows(np.count_nonzero, threads, values)])
+    rows = np.empty(offsets[-1], np.intp)
 
     def fill(n: int) -> None:
-        np.add(np.flatnonzero(values[chunks[n]]), chunks[n].start, out=rows[ends[n] : ends[n + 1]])
+        np.add(np.flatnonzero(values[chunks[n]]), chunks[n].start, out=rows[offsets[n] : offsets[n + 1]])
 
     run(fill, range(len(chunks)), threads)
     return rows

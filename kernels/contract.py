@@ -92,7 +92,7 @@ class BinnedTable(NamedTuple):
 class Targets(NamedTuple):
     """What each row adds to a histogram, on the host or the device. The two dtypes choose the layout of a cell."""
 
-    values: Array  # [rows]: int32 class numbers, or float64
+    values: Array  # [rows]: int32 class indices, or float64
     weights: Array  # [rows]: uint32 that total under 2^31, or float64; empty where no row has its own
     slots: int  # the number of classes, or 1
     count_shift: int = 32  # where a cell's first word has its rows, if it shares them with a weight
@@ -293,9 +293,9 @@ class BoostingRows(NamedTuple):
     """The rows that PredictionCache start from, on the host or the device."""
 
     table: BinnedTable
-    targets: Array  # float64 [rows]: numbers, or the numbers of classes
+    targets: Array  # float64 [rows]: regression targets, or class indices
     weights: Array  # float64 [rows], up to 1; or empty
-    objective: str  # its name among kernels/objectives
+    objective: str  # its name in kernels/objectives
     outputs: int
     margins: Array | None  # float64 [rows, outputs]; None for zeros
     block: int = BOOTSTRAP_BLOCK  # as in the job's Sampling
@@ -379,13 +379,13 @@ class Router(NamedTuple):
     parents: Array  # int32
     codes: Array  # int32: the category that leads here, ascending among siblings; -1 for missing values
     missing: Array  # int32: the child that a missing value takes, or NO_BRANCH
-    shares: Array  # float64: the node's weight over its parent's
+    fractions: Array  # float64: the node's weight over its parent's
     value_starts: Array  # int64
     value_stops: Array  # int64
     value_slots: Array  # int32
     values: Array  # float64
     slots: int
-    fractional: bool  # `predict` sends a missing value down every branch, by their `shares`
+    fractional: bool  # `predict` sends a missing value down every branch, by their `fractions`
 
     @property
     def trees(self) -> int:

@@ -69,8 +69,8 @@ def block_sizes(rows: int, block: int) -> Array:
     return np.diff(np.r_[0:rows:block, rows])
 
 
-def block_shares(totals: list[int]) -> Array:
-    """From each bootstrap block's integer chances, the chance of a draw falling before it."""
+def block_probabilities(totals: list[int]) -> Array:
+    """From each bootstrap block's integer weights, the probability of a draw falling before it."""
     return np.cumsum([0, *totals]) / sum(totals)
 
 

@@ -35,8 +35,10 @@ class Booster:
     def derivatives(self, y, margins, limit):
         if self.loss == "log_loss":
             two = margins.shape[1] == 1
-            chances = expit(margins) if two else softmax(margins, axis=1)
-            return chances - (y[:, None] == np.arange(margins.shape[1]) + two), chances * (1 - chances)
+            probabilities = expit(margins) if two else softmax(margins, axis=1)
+            return probabilities - (y[:, None] == np.arange(margins.shape[1]) + two), probabilities * (
+                1 - probabilities
+            )
         y, ones = y[:, None], np.ones_like(margins)
         if self.loss == "poisson":
             return np.exp(margins) - y, np.exp(margins)

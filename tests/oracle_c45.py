@@ -138,15 +138,17 @@ class C45:
             node.column, node.threshold, node.children = largest.column, largest.threshold, largest.children
             self.prune(node)
 
-    def chances(self, row, node=None):
+    def probabilities(self, row, node=None):
         node = node or self.root
         own = [count / weight(node.items) for count in self.counts(node.items)]
         if not node.children:
             return own
         if (value := row[node.column]) is None:
-            parts = [(weight(c.items) / weight(node.items), self.chances(row, c)) for c in node.children if c.items]
-            return [sum(share * chances[k] for share, chances in parts) for k in range(len(own))]
+            parts = [
+                (weight(c.items) / weight(node.items), self.probabilities(row, c)) for c in node.children if c.items
+            ]
+            return [sum(share * probabilities[k] for share, probabilities in parts) for k in range(len(own))]
         child = node.children[
             self.values[node.column].index(value) if node.threshold is None else value > node.threshold
         ]
-        return self.chances(row, child) if child.items else own
+        return self.probabilities(row, child) if child.items else own

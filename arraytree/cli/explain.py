@@ -11,8 +11,8 @@ import typer
 
 from ..data.columns import kind_of
 from ..data.schema import CATEGORY, DATE, DURATION, TIME
+from ..explain.formatting import MISSING, category, moment, number, plain
 from ..explain.scores import split_scores
-from ..explain.wording import MISSING, category, moment, number, plain
 from ..io.batch import Batch, RowOrigin
 from ..io.cells import read_as
 from ..io.files import Files

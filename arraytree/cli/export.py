@@ -10,7 +10,7 @@ from ..export.json_text import to_json
 from ..export.onnx_model import to_onnx
 from ..export.sql_query import to_sql
 from ..export.treelite_model import to_treelite
-from ..io.atomic import check_writable, write_whole
+from ..io.atomic import check_writable, write_atomic
 from . import options
 
 SUFFIXES = (".onnx", ".tl", ".treelite", ".sql", ".json")
@@ -49,4 +49,4 @@ def export(
         content = f"{to_json(estimator, assume_known=assume_known)}\n"
     else:
         content = to_treelite(estimator, assume_known=assume_known).serialize_bytes()
-    write_whole(output, content)
+    write_atomic(output, content)

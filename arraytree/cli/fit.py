@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from rich import filesize
 
-from ..data.inputs import recognise
+from ..data.inputs import as_input
 from ..estimators.base import TreeModel
 from ..io.atomic import check_writable
 from ..io.files import Files, files_under
@@ -156,7 +156,7 @@ def fit(
     if client:
         device_text = f"the Dask cluster at {scheduler}, {len(client.nthreads()):,} workers"
     else:
-        backend = estimator._backend_for(recognise(training.X))
+        backend = estimator._backend_for(as_input(training.X))
         device_text = f"{backend.name}, {backend.threads} threads"
     summary = ColumnSummary(training.X.names, roles.categorical)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ..data.categories import Tally
+from ..data.categories import CategoryCounts
 from ..data.columns import cast_text, kind_of
 from ..data.identifiers import are_row_numbers, is_index_name, is_unnamed
 from ..data.schema import CATEGORY, NUMBER, UNUSED, Schema
@@ -101,7 +101,7 @@ def formats_by_column(names: list[str], roles: ColumnRoles) -> dict[int, dict[st
 
 def _holds_row_numbers(whole: Batch, name: str) -> bool:
     column = cast_text(whole.table[name], pa.int64())
-    return pa.types.is_integer(column.type) and are_row_numbers(Tally.of(column, name), len(column))
+    return pa.types.is_integer(column.type) and are_row_numbers(CategoryCounts.of(column, name), len(column))
 
 
 def read_labelled_data(

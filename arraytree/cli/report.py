@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..estimators.base import TreeModel
-from ..explain.wording import plain
+from ..explain.formatting import plain
 from .console import make_table, say
 
 TOP_COLUMNS = 10

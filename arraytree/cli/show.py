@@ -12,9 +12,9 @@ from ..estimators.base import TreeModel
 from ..estimators.loading import load
 from ..explain.graphviz import export_graphviz
 from ..explain.plot import importances_picture, picture
-from ..explain.reading import column_names
 from ..explain.text import export_rules, export_text
-from ..io.atomic import check_writable, write_whole
+from ..explain.tree_view import column_names
+from ..io.atomic import check_writable, write_atomic
 from ..io.parquet_file import PARQUET_SUFFIXES
 from . import options
 from .writing import write_tables
@@ -38,7 +38,7 @@ def _write(content: str | bytes, output: Path | None) -> None:
     if output is None:
         sys.stdout.write(str(content))
     else:
-        write_whole(output, content)
+        write_atomic(output, content)
 
 
 def _show_importances(model: TreeModel, output: Path | None, suffix: str) -> None:

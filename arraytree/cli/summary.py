@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..data import categories
-from ..data.categories import Tally
+from ..data.categories import CategoryCounts
 from ..data.column_stats import ColumnStats, holds_numbers_as_text
 from ..data.columns import dictionary_encoded, kind_of
 from ..data.schema import CATEGORY, NUMBER
-from ..explain.wording import plain
+from ..explain.formatting import plain
 from ..io.stream import Stream
 from .console import make_table, say
 
@@ -24,7 +24,7 @@ class ColumnSummary:
         self._hidden_columns = len(names) - MAX_COLUMNS
         self._missing = dict.fromkeys(names[:MAX_COLUMNS], 0)
         self._kinds: dict[str, str] = {}
-        self._tallies: dict[str, Tally] = {}
+        self._tallies: dict[str, CategoryCounts] = {}
         self._declared: set[str] = set()
 
     def _add(self, table: Any) -> None:
@@ -33,7 +33,7 @@ class ColumnSummary:
             self._kinds[name] = CATEGORY if name in self._categorical else kind_of(column, f"column {name!r}")
             self._missing[name] += pc.sum(pc.is_null(column, nan_is_null=True)).as_py()
             if self._kinds[name] == CATEGORY:
-                tally = Tally.of(dictionary_encoded(column), name)
+                tally = CategoryCounts.of(dictionary_encoded(column), name)
                 self._tallies[name] = self._tallies[name].plus(tally, name) if name in self._tallies else tally
                 if name in self._categorical or pa.types.is_dictionary(column.type):
                     self._declared.add(name)

@@ -13,7 +13,7 @@ from typing import Any, TextIO
 import pyarrow as pa
 import pyarrow.parquet
 
-from ..io.atomic import replacing
+from ..io.atomic import atomic_path
 from ..io.parquet_file import is_parquet
 
 BATCH_CELLS = 1 << 18  # turned into Python objects at a time
@@ -48,7 +48,7 @@ def write_tables(tables: Iterable[Any], output: Path | None) -> None:
             sys.stdout.reconfigure(encoding="utf-8")  # as in a file: data must not lose characters
         _write_csv(schema, tables, sys.stdout)
         return
-    with replacing(output) as partial:
+    with atomic_path(output) as partial:
         if is_parquet(output):
             with pa.parquet.ParquetWriter(partial, schema) as writer:
                 for table in tables:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.batched import BatchedTable, place_among
+from ..data.batched import BatchedTable, select_batch_rows
 from ..kernels.contract import Array, BinnedTable, BoostingRows, Edges, Grower, Job, PredictionCache, Result, Table
 from ..kernels.cpu.backend import CpuBackend
 from ..kernels.cpu.stages import CpuStages
@@ -24,10 +24,10 @@ from ..machine import thread_count
 from ..model.tree import Tree
 from ..train.tree_batches import ENTRY_BYTES, Finish, grow_trees
 from .actor import WorkerInfo, describe_worker
+from .actor_group import ActorGroup, ActorProxy, RemoteBins, close_all
 from .connection import Connection, DerivedFutures, Opaque, WorkerLostError
 from .grower import ClusterGrower
 from .prediction_cache import ClusterPredictionCache
-from .team import ActorGroup, Member, RemoteBins, close_all
 
 MAX_SHARDED_LEAVES = 4_096  # with more, a tree's histograms are larger than the rows that they sum
 MEMORY_FRACTION = 0.6  # the fraction of a worker's memory limit at which Dask begins to spill
@@ -130,7 +130,7 @@ class ClusterBackend:
 
     def take(self, table: BinnedTable, rows: Array) -> BinnedTable:
         remote = self._remote_bins_of(table)
-        rows_by_batch = [place_among(rows, start, stop).rows for start, stop in pairwise(remote.offsets)]
+        rows_by_batch = [select_batch_rows(rows, start, stop).rows for start, stop in pairwise(remote.offsets)]
 
         def submit() -> list[Any]:
             pairs = zip(remote.futures, rows_by_batch, strict=True)
@@ -165,7 +165,7 @@ class ClusterBackend:
         remote.actors = remote.actors or ActorGroup(self.connection, partial(self._start_shards, remote, row_bytes))
         return remote.actors
 
-    def _start_shards(self, remote: RemoteBins, row_bytes: int, workers_changed: bool) -> list[Member]:
+    def _start_shards(self, remote: RemoteBins, row_bytes: int, workers_changed: bool) -> list[ActorProxy]:
         """Give each worker a shard of consecutive rows, sized in proportion to its threads."""
         if workers_changed:
             self._describe_workers()
@@ -199,7 +199,7 @@ class ClusterBackend:
     ) -> Iterator[list[Tree]]:
         """Give each of these workers every row. Whenever one is idle, it grows the next chunk of trees."""
         proxies = [self._remote_bins_of(job.table).start_actor(worker, slice(0, job.table.rows)) for worker in workers]
-        idle: SimpleQueue[Member] = SimpleQueue()
+        idle: SimpleQueue[ActorProxy] = SimpleQueue()
         for proxy in proxies:
             proxy.enqueue("set_job", job)
             idle.put(proxy)
@@ -208,7 +208,7 @@ class ClusterBackend:
             proxy = idle.get()
             try:
                 proxy.enqueue("grow", seeds[chunk], finish)
-                return proxy.end_trip(proxy.start_trip())
+                return proxy.await_reply(proxy.send_request())
             finally:
                 idle.put(proxy)
 

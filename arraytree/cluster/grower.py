@@ -18,9 +18,9 @@ from ..kernels.cpu.stages import CpuStages
 from ..kernels.host.merge import NodeStore
 from ..kernels.plan import TOTAL_WORDS, Scale, gradient_units, histogram_shape, root_scale, with_every_column
 from ..kernels.threads import slices
+from .actor_group import ActorGroup
 from .leaves import leaf_records, leaf_values_of
 from .shard_worker import spans_of
-from .team import ActorGroup
 
 REPLY_BYTES = 128 << 20  # histogram bytes in one reply; a larger level is chunked, and cannot use subtraction
 

@@ -6,7 +6,7 @@ from ..kernels.contract import Array, Nodes, Targets
 from ..kernels.cpu.sharded_stats import finish_moments
 from ..kernels.host.merge import blank_leaves
 from ..train.raw_predictions import joined
-from .team import ActorGroup
+from .actor_group import ActorGroup
 
 _NO_MEANS = np.empty(0)
 

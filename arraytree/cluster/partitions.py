@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.inputs import BatchedInput, feature_names
-from ..kernels.arrays import adopt, to_host
+from ..kernels.arrays import as_cupy, to_host
 from ..kernels.contract import Array, Result
 from .connection import Connection, DataLostError, Opaque, connected
 from .object_columns import with_objects_kept
@@ -60,12 +60,12 @@ def _summarise(partition: Any, names: list[str | None]) -> Opaque:
 
         hashes = hash_pandas_object(partition.index).to_numpy()
         order = int(hashes.sum()), int(hashes @ np.arange(len(hashes), dtype=np.uint64))
-    columns = [np.asarray(to_host(adopt(partition if name is None else partition[name]))) for name in names]
+    columns = [np.asarray(to_host(as_cupy(partition if name is None else partition[name]))) for name in names]
     return Opaque(_PartitionSummary(partition.shape[0], order, columns))
 
 
 def _features(partition: Any, names: list[str] | None) -> Any:
-    return to_host(adopt(partition if names is None else partition[names]))
+    return to_host(as_cupy(partition if names is None else partition[names]))
 
 
 def _partitions_of(collection: Any) -> list[Any]:

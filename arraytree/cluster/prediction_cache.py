@@ -4,7 +4,7 @@ import numpy as np
 
 from ..kernels.contract import Array, BinnedTrees, BoostingRows, Digits, Gradients, GradientStats, GradientUpdate
 from ..kernels.plan import LEAF_WORDS, count_shift
-from .team import ActorGroup
+from .actor_group import ActorGroup
 
 
 class ClusterPredictionCache:

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..kernels.contract import Array, Device, Result, Table
 from ..kernels.cpu.backend import CpuBackend
-from .inputs import BatchedInput, batch_columns, predict_table, read_batch, recognise
-from .schema import CATEGORY, NUMBER, ColumnSpec, Recipe, Schema
+from .inputs import BatchedInput, as_input, batch_columns, predict_table, read_batch
+from .schema import CATEGORY, NUMBER, ColumnSpec, ReadConfig, Schema
 from .sketch import QuantileSketch
 from .tables import RowSubset, by_rows
 
@@ -24,7 +24,7 @@ class BatchRows(NamedTuple):
     rows: Array | None  # None for all
 
 
-def place_among(row_numbers: Array | None, start: int, stop: int) -> BatchRows:
+def select_batch_rows(row_numbers: Array | None, start: int, stop: int) -> BatchRows:
     """Select from the batch of rows start:stop those in `row_numbers`, which ascend. None selects all."""
     if row_numbers is None:
         return BatchRows(start, None)
@@ -32,11 +32,11 @@ def place_among(row_numbers: Array | None, start: int, stop: int) -> BatchRows:
     return BatchRows(first, None if last - first == stop - start else row_numbers[first:last] - start)
 
 
-class Reader:
+class FirstPass:
     """Accumulates ColumnStats and a QuantileSketch, from batches or by merging the readers of other batches."""
 
-    def __init__(self, recipe: Recipe, max_bins: int, min_rows: int) -> None:
-        self.recipe, self.max_bins, self.min_rows = recipe, max_bins, min_rows
+    def __init__(self, read_config: ReadConfig, max_bins: int, min_rows: int) -> None:
+        self.read_config, self.max_bins, self.min_rows = read_config, max_bins, min_rows
         self.column_stats: list[ColumnStats] = []
         self.sketch: QuantileSketch
 
@@ -48,30 +48,30 @@ class Reader:
         self.column_stats = merge_stats(self.column_stats, column_stats, spec)
         self.spec = spec
 
-    def add(self, backend: Device, batch: Any, selection: BatchRows) -> "Reader":
-        column_stats, spec, table = read_batch(recognise(batch), self.recipe, selection.rows)
+    def add(self, backend: Device, batch: Any, selection: BatchRows) -> "FirstPass":
+        column_stats, spec, table = read_batch(as_input(batch), self.read_config, selection.rows)
         self._merge_stats(column_stats, spec)
         if table.shape[0]:
             self.sketch.add(table, selection.first, self.min_rows, backend)
         return self
 
-    def merge(self, other: "Reader") -> None:
+    def merge(self, other: "FirstPass") -> None:
         self._merge_stats(other.column_stats, other.spec)
         self.sketch.merge(other.sketch)
 
 
-def _read_on_worker(settings: tuple[Recipe, int, int], batch: Any, selection: BatchRows) -> Reader:
-    return Reader(*settings).add(CpuBackend(1), batch, selection)
+def _read_on_worker(settings: tuple[ReadConfig, int, int], batch: Any, selection: BatchRows) -> FirstPass:
+    return FirstPass(*settings).add(CpuBackend(1), batch, selection)
 
 
 def read_batches(
-    backend: Device, batches: BatchedInput, row_numbers: Array | None, recipe: Recipe, max_bins: int
-) -> Reader:
+    backend: Device, batches: BatchedInput, row_numbers: Array | None, read_config: ReadConfig, max_bins: int
+) -> FirstPass:
     rows = batches.shape[0] if row_numbers is None else len(row_numbers)
-    reader = Reader(recipe, max_bins, rows)
-    select = partial(place_among, row_numbers)
+    reader = FirstPass(read_config, max_bins, rows)
+    select = partial(select_batch_rows, row_numbers)
     if batches.remote:
-        for other in batches.map(partial(_read_on_worker, (recipe, max_bins, rows)), select):
+        for other in batches.map(partial(_read_on_worker, (read_config, max_bins, rows)), select):
             reader.merge(other)
     else:
         for _ in batches.map(partial(reader.add, backend), select):
@@ -85,7 +85,7 @@ def _on_table(
     (_, rows), argument = details
     if rows is not None and not len(rows):
         return None
-    table = predict_table(recognise(batch), schema, "the model", checked=False)
+    table = predict_table(as_input(batch), schema, "the model", checked=False)
     return function(table if rows is None else RowSubset(table, rows), argument)
 
 
@@ -107,8 +107,8 @@ class BatchedTable:
 
     def sketch(self, backend: Device, max_bins: int) -> QuantileSketch:
         if self._sketch is None:
-            recipe = Recipe(None, False, self.schema, "the model")
-            self._sketch = read_batches(backend, self.batches, self.row_numbers, recipe, max_bins).sketch
+            read_config = ReadConfig(None, False, self.schema, "the model")
+            self._sketch = read_batches(backend, self.batches, self.row_numbers, read_config, max_bins).sketch
         self._sketch.close()
         return self._sketch
 
@@ -116,7 +116,7 @@ class BatchedTable:
         """Arguments that make `BatchedInput.map` call function(table, detail(rows)). An empty batch gives None."""
 
         def details(start: int, stop: int) -> tuple[BatchRows, Any]:
-            selection = place_among(self.row_numbers, start, stop)
+            selection = select_batch_rows(self.row_numbers, start, stop)
             size = stop - start if selection.rows is None else len(selection.rows)
             return selection, detail(slice(selection.first, selection.first + size))
 
@@ -127,16 +127,16 @@ class BatchedTable:
 
 
 def _scan_batch(
-    function: Callable[[list[Any], int], Result], recipe: Recipe, batch: Any, selection: BatchRows
+    function: Callable[[list[Any], int], Result], read_config: ReadConfig, batch: Any, selection: BatchRows
 ) -> Result:
-    return function(batch_columns(recognise(batch), recipe, selection.rows), selection.first)
+    return function(batch_columns(as_input(batch), read_config, selection.rows), selection.first)
 
 
 def batched_table(
     backend: Device,
     batches: BatchedInput,
     row_numbers: Array | None,
-    recipe: Recipe,
+    read_config: ReadConfig,
     max_bins: int,
     targets: Array | None,
 ) -> tuple[Any, Schema]:
@@ -145,13 +145,13 @@ def batched_table(
     from .identifiers import TrainingRows
 
     def scan(function: Callable[[list[Any], int], Result]) -> Iterator[Result]:
-        return batches.map(partial(_scan_batch, function, recipe), partial(place_among, row_numbers))
+        return batches.map(partial(_scan_batch, function, read_config), partial(select_batch_rows, row_numbers))
 
     rows = batches.shape[0] if row_numbers is None else len(row_numbers)
     reader = batches.first_pass
     if not reader or reader.sketch.rows != rows:  # later steps only drop more rows
-        reader = read_batches(backend, batches, row_numbers, recipe, max_bins)
-    schema = make_schema(reader.column_stats, reader.spec, recipe, TrainingRows(scan, rows, targets))
+        reader = read_batches(backend, batches, row_numbers, read_config, max_bins)
+    schema = make_schema(reader.column_stats, reader.spec, read_config, TrainingRows(scan, rows, targets))
     kinds = zip(reader.column_stats, schema.kinds, strict=True)
     if any((stats.kind, kind) == (CATEGORY, NUMBER) for stats, kind in kinds):  # text that proved to be numbers
         return BatchedTable(batches, schema, row_numbers), schema
@@ -166,7 +166,7 @@ def _on_a_worker(function: Callable[..., Result], table: Table, argument: Any) -
     return function(CpuBackend(1), table, argument)
 
 
-def over_batches(
+def map_batches(
     backend: Device,
     table: Any,
     function: Callable[[Device, Table, Any], Result],

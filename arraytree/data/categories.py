@@ -61,7 +61,7 @@ def declared_order(column: Any, label: str) -> list[Any] | None:
     return category_values(each, label).to_pylist()
 
 
-class Tally(NamedTuple):
+class CategoryCounts(NamedTuple):
     """A column's distinct values with their counts. The tallies of any batches add up to that of the whole column.
 
     Past MAX_TALLIED values it is a Misra-Gries summary: the counts are too low, but it still has every value that
@@ -75,7 +75,7 @@ class Tally(NamedTuple):
     has_fractions: bool  # some of those numbers are not integers
 
     @classmethod
-    def of(cls, column: Any, label: str) -> "Tally":
+    def of(cls, column: Any, label: str) -> "CategoryCounts":
         if is_encoded_text(column):
             counts = np.bincount(column.indices.drop_null().to_numpy(), minlength=len(column.dictionary))
             values, counts = decoded(column.dictionary).filter(counts > 0), counts[counts > 0]
@@ -86,7 +86,7 @@ class Tally(NamedTuple):
         has_fractions = numbers is not None and bool(pc.any(pc.greater(numbers, pc.floor(numbers))).as_py())
         return cls(values, counts, True, numbers is not None or not len(values), has_fractions)._merge_duplicates()
 
-    def _merge_duplicates(self) -> "Tally":
+    def _merge_duplicates(self) -> "CategoryCounts":
         coded = pc.dictionary_encode(self.values)
         indices = coded.indices.fill_null(len(coded.dictionary)).to_numpy()
         counts = np.bincount(indices, self.counts, len(coded.dictionary) + 1)[:-1].astype(np.int64)
@@ -95,13 +95,13 @@ class Tally(NamedTuple):
         counts -= np.partition(counts, -MAX_TALLIED - 1)[-MAX_TALLIED - 1]
         return self._replace(values=coded.dictionary.filter(counts > 0), counts=counts[counts > 0], exact=False)
 
-    def plus(self, other: "Tally", label: str) -> "Tally":
+    def plus(self, other: "CategoryCounts", label: str) -> "CategoryCounts":
         arrays = [tally.values for tally in (self, other) if len(tally.values)] or [self.values]
         if len({is_text(values.type) for values in arrays}) > 1:
-            raise ValueError(f"{label} is text in one piece of X and not in another; give it one type")
+            raise ValueError(f"{label} is text in one batch of X and not in another; give it one type")
         if arrays[0].type != arrays[-1].type:
             arrays = [values.cast(pa.float64(), safe=False) for values in arrays]
-        return Tally(
+        return CategoryCounts(
             pa.concat_arrays(arrays),
             np.concatenate([self.counts, other.counts]),
             exact=self.exact and other.exact,
@@ -113,7 +113,7 @@ class Tally(NamedTuple):
     def text(self) -> bool:
         return is_text(self.values.type)
 
-    def ascending(self) -> "Tally":
+    def ascending(self) -> "CategoryCounts":
         """Sort by value, so that a container's own codes or order cannot change a model."""
         order = pc.sort_indices(self.values)
         return self._replace(values=self.values.take(order), counts=self.counts[order.to_numpy()])
@@ -126,7 +126,7 @@ class Tally(NamedTuple):
 
 
 def value_indices(column: Any, values: Any, label: str) -> Array:
-    """The index of each cell among a Tally's values, or -1 if it is absent."""
+    """The index of each cell among a CategoryCounts's values, or -1 if it is absent."""
     if is_encoded_text(column):
         indices = np.r_[value_indices(column.dictionary, values, label), -1]
         return indices[column.indices.fill_null(-1).to_numpy()]

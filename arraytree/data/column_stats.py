@@ -9,10 +9,10 @@ import numpy as np
 
 from ..kernels.contract import MAX_BINS, Array
 from . import categories, identifiers
-from .categories import Tally, declared_order, value_indices
+from .categories import CategoryCounts, declared_order, value_indices
 from .columns import has_zone, is_blank, kind_of
 from .identifiers import TrainingRows
-from .schema import BOOLEAN, CATEGORY, NUMBER, UNUSED, ColumnSpec, Recipe, Schema
+from .schema import BOOLEAN, CATEGORY, NUMBER, UNUSED, ColumnSpec, ReadConfig, Schema
 from .spellings import warn_of_near_duplicates
 
 LIKE_AN_ID = "looks like an ID: nearly every row has its own value"
@@ -22,7 +22,7 @@ class ColumnStats(NamedTuple):
     kind: str
     blank: bool = False  # no row has a value, so the kind is unreliable
     zoned: bool | None = None  # whether a column of dates has a time zone
-    tally: Tally | None = None  # of the fit's rows, for categories and for what may be row numbers
+    tally: CategoryCounts | None = None  # of the fit's rows, for categories and for what may be row numbers
     filled: int = 0  # the number of values that the tally has counted
     declared: bool = False  # its dtype is categorical
     order: list[Any] | None = None  # of an ordered categorical that has a monotonic constraint
@@ -33,11 +33,11 @@ def _may_be_saved_index(spec: ColumnSpec, index: int) -> bool:
 
 
 def compute_stats(
-    column: Any, declared: bool, index: int, spec: ColumnSpec, recipe: Recipe, rows: Array | None
+    column: Any, declared: bool, index: int, spec: ColumnSpec, read_config: ReadConfig, rows: Array | None
 ) -> ColumnStats:
-    label, old = spec.describe(index), recipe.old
+    label, old = spec.describe(index), read_config.previous_schema
     kind = old.kinds[index] if old else CATEGORY if index in spec.categorical else kind_of(column, label)
-    kind = CATEGORY if recipe.flags and kind == BOOLEAN else kind
+    kind = CATEGORY if read_config.booleans_as_categories and kind == BOOLEAN else kind
     stats = ColumnStats(kind, is_blank(column), has_zone(column), declared=declared)
     if old and index in old.blank and kind_of(column, label) != kind:  # empty at the first fit: any type, but unused
         return ColumnStats(kind, blank=True)
@@ -45,7 +45,7 @@ def compute_stats(
         return stats
     order = declared_order(column, label) if index in spec.constrained else None
     column = column if rows is None else column.take(rows)
-    tally = Tally.of(column, label)
+    tally = CategoryCounts.of(column, label)
     return stats._replace(tally=tally, filled=len(column) - column.null_count, order=order)
 
 
@@ -109,7 +109,7 @@ def _is_saved_index(spec: ColumnSpec, index: int, stats: ColumnStats) -> bool:
     return identifiers.are_row_numbers(stats.tally, stats.filled)
 
 
-def _is_identifier(index: int, tally: Tally, filled: int, training: TrainingRows) -> bool:
+def _is_identifier(index: int, tally: CategoryCounts, filled: int, training: TrainingRows) -> bool:
     nearly_unique = identifiers.is_nearly_unique(tally, filled)
     return nearly_unique or identifiers.identifies_copies(index, tally.ascending(), training)
 
@@ -167,9 +167,11 @@ def _extended(old: Schema, column_stats: list[ColumnStats], training: TrainingRo
     return replace(old, categories=known, blank=blank)
 
 
-def make_schema(column_stats: list[ColumnStats], spec: ColumnSpec, recipe: Recipe, training: TrainingRows) -> Schema:
-    if recipe.old:
-        return _extended(recipe.old, column_stats, training)
+def make_schema(
+    column_stats: list[ColumnStats], spec: ColumnSpec, read_config: ReadConfig, training: TrainingRows
+) -> Schema:
+    if read_config.previous_schema:
+        return _extended(read_config.previous_schema, column_stats, training)
     schema = Schema(spec.names, [stats.kind for stats in column_stats], labels=spec.labels)
     for index, stats in enumerate(column_stats):
         named = index in spec.categorical
@@ -178,7 +180,7 @@ def make_schema(column_stats: list[ColumnStats], spec: ColumnSpec, recipe: Recip
         elif stats.kind == CATEGORY and not named and holds_numbers_as_text(stats):
             schema.kinds[index], schema.formats[index] = NUMBER, {"stored": "text"}
         elif stats.kind == CATEGORY:
-            _add_categories(schema, index, stats, named, not recipe.identifiers, training)
+            _add_categories(schema, index, stats, named, not read_config.keep_identifiers, training)
         elif stats.blank:
             schema.blank.append(index)
         if stats.zoned is not None and not stats.blank:

@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.arrays import adopt, on_device, to_device, to_host
+from ..kernels.arrays import as_cupy, on_device, to_device, to_host
 from ..kernels.chunks import count_rows, map_rows, nonzero_rows, take_from
 from ..kernels.contract import MAX_BINS, MAX_ROWS, Array, Backend, BinnedTable, Table
 from ..machine import require_memory
-from .batched import Reader, batched_table, take_rows
+from .batched import FirstPass, batched_table, take_rows
 from .binned import BinnedData, Binning, Bins
 from .edges import find_edges
-from .inputs import BatchedInput, Source, fit_table, named_categories
-from .schema import Recipe, Schema
+from .inputs import BatchedInput, InputData, fit_table, named_categories
+from .schema import ReadConfig, Schema
 from .tables import readable_by
 from .targets import read_labels, read_numbers, read_weights
-from .weights import class_factors, scale_to_mean_one, total_of
+from .weights import class_weights_by_row, exact_sum, scale_to_mean_one
 
 DEFAULT_BINS = 255
 
@@ -27,7 +27,7 @@ DEFAULT_BINS = 255
 class DataConfig:
     """How X, y and the weights are read and binned."""
 
-    recipe: Recipe
+    read_config: ReadConfig
     classification: bool
     max_bins: int | str | None
     exact_rows: int  # up to this many rows, max_bins="auto" gives each value a bin
@@ -44,16 +44,16 @@ class DataConfig:
         return None if self.max_bins is None else int(self.max_bins), None
 
     def binning(self, rows: int) -> Binning:
-        return Binning(self.bin_limits(rows)[0], self.every_tail, self.recipe.flags)
+        return Binning(self.bin_limits(rows)[0], self.every_tail, self.read_config.booleans_as_categories)
 
     @property
     def sketch_bins(self) -> int:
         """The most bins that a column of a long table may get, which the quantile sketch must allow for."""
         return self.bin_limits(MAX_ROWS)[0] or MAX_BINS
 
-    def first_reader(self) -> Reader:
-        """The Reader to fill during the pass that opens a stream."""
-        return Reader(self.recipe, self.sketch_bins, 0)
+    def new_first_pass(self) -> FirstPass:
+        """The FirstPass to fill during the pass that opens a stream."""
+        return FirstPass(self.read_config, self.sketch_bins, 0)
 
 
 class Dataset(NamedTuple):
@@ -73,14 +73,14 @@ class Dataset(NamedTuple):
     def rows(self) -> int:
         return len(self.targets)
 
-    def without(self, rows: Array, threads: int) -> "Dataset":
+    def with_zero_weight(self, rows: Array, threads: int) -> "Dataset":
         """A copy in which these rows have a weight of zero."""
         if self.weights is None:
             weights = map_rows(lambda chunk: to_device(np.ones(len(chunk)), chunk), threads, self.targets)
         else:
             weights = map_rows(lambda chunk: chunk.copy(), threads, self.weights)
         weights[to_device(rows, weights)] = 0.0
-        total = len(weights) - len(rows) if self.weights is None else total_of(weights, threads)
+        total = len(weights) - len(rows) if self.weights is None else exact_sum(weights, threads)
         return self._replace(weights=weights, total_weight=float(total))
 
     def subset(self, rows: Array, threads: int) -> "Dataset":
@@ -91,7 +91,7 @@ class Dataset(NamedTuple):
             table=take_rows(self.table, rows),
             targets=take_from(self.targets, indices, threads),
             weights=weights,
-            total_weight=float(len(rows)) if weights is None else total_of(weights, threads),
+            total_weight=float(len(rows)) if weights is None else exact_sum(weights, threads),
             row_numbers=None,
             given_rows=len(rows),
         )
@@ -106,31 +106,31 @@ def recode(classes: Array, codes: Array, earlier: Array, message: str) -> Array:
 
 
 def _already_binned(data: BinnedData, row_numbers: Array | None, config: DataConfig) -> tuple[Table, Schema]:
-    recipe, schema = config.recipe, data._schema
+    read_config, schema = config.read_config, data._schema
     if (wanted := config.binning(data._given_rows)) != data._binning:
         raise ValueError(
             f"this table was binned for another kind of model, or with another max_bins ({data._binning.max_bins}), "
-            f"than this {recipe.owner} ({wanted.max_bins}); pass that to bin_table"
+            f"than this {read_config.estimator_name} ({wanted.max_bins}); pass that to bin_table"
         )
-    named = named_categories(recipe.categorical_features, Source(data, data.names))
+    named = named_categories(read_config.categorical_features, InputData(data, data.names))
     if numeric := named - schema.categories.keys():
         raise ValueError(f"{schema.describe(min(numeric))} was not binned as categories; pass this model to bin_table")
-    if schema.ordinal and recipe.monotonic_cst is None:
+    if schema.ordinal and read_config.monotonic_cst is None:
         raise ValueError("this table was binned for a model with monotonic_cst; pass this model to bin_table")
-    bins = data.read_by(recipe.old, recipe.owner)
+    bins = data.read_by(read_config.previous_schema, read_config.estimator_name)
     table = bins if row_numbers is None else bins.take(row_numbers)
     return table, replace(schema, missing_marks=[], formats=dict(schema.formats))
 
 
 def read_table(
-    source: Source, row_numbers: Array | None, targets: Array | None, config: DataConfig, backend: Backend
+    source: InputData, row_numbers: Array | None, targets: Array | None, config: DataConfig, backend: Backend
 ) -> tuple[Table, Schema]:
     """Read these rows of X (None for all) and their schema. `targets` belong to those rows."""
     if isinstance(source.values, BinnedData):
         return _already_binned(source.values, row_numbers, config)
     if isinstance(source.values, BatchedInput):
-        return batched_table(backend.local, source.values, row_numbers, config.recipe, config.sketch_bins, targets)
-    table, schema = fit_table(source, config.recipe, row_numbers, backend.threads, targets)
+        return batched_table(backend.local, source.values, row_numbers, config.read_config, config.sketch_bins, targets)
+    table, schema = fit_table(source, config.read_config, row_numbers, backend.threads, targets)
     return readable_by(backend.local, table), schema
 
 
@@ -149,12 +149,12 @@ def _with_class_weights(classes: Array, codes: Array, weights: Array | None, con
     counted = weights
     if weights is not None and not config.balance_weights:
         counted = map_rows(lambda chunk: (chunk > 0).astype(np.float64), threads, weights)
-    factors = class_factors(config.class_weight, classes, codes, counted, threads)
+    factors = class_weights_by_row(config.class_weight, classes, codes, counted, threads)
     return factors if weights is None else map_rows(np.multiply, threads, weights, factors)
 
 
 def make_dataset(
-    source: Source,
+    source: InputData,
     y: Any,
     sample_weight: Any,
     config: DataConfig,
@@ -163,8 +163,8 @@ def make_dataset(
 ) -> Dataset:
     """`check_classes` may refuse the target before X is read."""
     if y is None:
-        raise ValueError(f"{config.recipe.owner} requires y to be passed, but the target y is None")
-    y, sample_weight = adopt(y), adopt(sample_weight)
+        raise ValueError(f"{config.read_config.estimator_name} requires y to be passed, but the target y is None")
+    y, sample_weight = as_cupy(y), as_cupy(sample_weight)
     if not backend.name.startswith("cuda"):
         y, sample_weight = to_host(y), to_host(sample_weight)
     rows, threads = source.shape[0], backend.threads
@@ -182,7 +182,7 @@ def make_dataset(
     if weights is not None:
         if (zeros := count_rows(lambda chunk: chunk == 0, threads, weights)) == rows:
             raise ValueError("every sample weight is zero; at least one must be a non-zero number")
-        if not math.isfinite(total_weight := total_of(weights, threads)):
+        if not math.isfinite(total_weight := exact_sum(weights, threads)):
             raise ValueError("the weights add up to more than a float64 can hold; scale them down")
         if zeros:
             positive = nonzero_rows(weights, threads)
@@ -190,7 +190,7 @@ def make_dataset(
             row_numbers = to_host(positive)
         if config.weights_count_rows and total_weight < len(weights):
             weights = scale_to_mean_one(weights, threads)
-            total_weight = total_of(weights, threads)
+            total_weight = exact_sum(weights, threads)
         if not count_rows(lambda chunk: chunk != 1, threads, weights):
             weights = None
     table, schema = read_table(source, row_numbers, targets, config, backend)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array
-from .categories import Tally, category_values, value_indices
+from .categories import CategoryCounts, category_values, value_indices
 from .columns import is_encoded_text
 
 
@@ -40,7 +40,7 @@ def is_index_name(name: str) -> bool:
     return name == DASK_INDEX or re.fullmatch(r"__index_level_\d+__", name) is not None
 
 
-def are_row_numbers(tally: Tally, filled: int) -> bool:
+def are_row_numbers(tally: CategoryCounts, filled: int) -> bool:
     """Whether the values are row numbers: in any order and with any gaps, or counting from 0 or 1 several times."""
     if not tally.exact:
         return True
@@ -52,11 +52,11 @@ def are_row_numbers(tally: Tally, filled: int) -> bool:
     return len(values) >= NEARLY_ALL * filled or bool(restarted and (np.diff(counts) <= 0).all())
 
 
-def is_nearly_unique(tally: Tally, filled: int) -> bool:
+def is_nearly_unique(tally: CategoryCounts, filled: int) -> bool:
     return len(tally.values) >= max(MIN_VALUES, NEARLY_ALL * filled)
 
 
-def is_mostly_unique(tally: Tally, filled: int) -> bool:
+def is_mostly_unique(tally: CategoryCounts, filled: int) -> bool:
     """True of an identifier in which some rows hold a placeholder, such as "guest", or some people share a name."""
     singles = np.count_nonzero(tally.counts == 1)
     return bool(singles >= max(MIN_VALUES, min(NEARLY_ALL * len(tally.values), 0.8 * filled), filled / 2))
@@ -74,7 +74,7 @@ def _rows_with(index: int, values: Any, columns: list[Any], first: int) -> list[
     ]
 
 
-def identifies_copies(index: int, tally: Tally, training: TrainingRows) -> bool:
+def identifies_copies(index: int, tally: CategoryCounts, training: TrainingRows) -> bool:
     """Whether the column repeats only where whole rows do, with their targets. The tally ascends.
 
     Columns other than text must tell those rows apart too. Otherwise the rows may be equal by nature, as where the

@@ -11,11 +11,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from ..kernels.arrays import adopt, as_float64, on_device, to_host
+from ..kernels.arrays import as_cupy, as_float64, on_device, to_host
 from ..kernels.contract import MAX_BINS, Array, Result, Table
 from ..kernels.threads import run
 from .binned import BinnedData
-from .schema import CATEGORY, DATE, DURATION, NUMBER, TIME, UNUSED, ColumnSpec, Recipe, Schema, describe_column
+from .schema import CATEGORY, DATE, DURATION, NUMBER, TIME, UNUSED, ColumnSpec, ReadConfig, Schema, describe_column
 from .tables import Columns, EncodedView, Matrix, MissingMarksView, RowSubset, Sparse
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class BatchedInput:
     names: list[str] | None
     shape: tuple[int, int]
     remote: bool  # the batches lie on other machines
-    first_pass: Any = None  # the Reader of a pass that was made already
+    first_pass: Any = None  # the FirstPass of a pass that was made already
 
     def map(self, function: Callable[[Any, Any], Result], details: Callable[[int, int], Any]) -> Iterator[Result]:
         """Call function(batch, details(start, stop)) on each batch in order, on the machine that holds it.
@@ -53,7 +53,7 @@ def feature_names(names: list[str], y: Any, sample_weight: Any) -> list[str]:
     return rest
 
 
-class Source(NamedTuple):
+class InputData(NamedTuple):
     """X with its container recognised: a 2-D numpy or CuPy array, a scipy matrix or a narwhals frame.
 
     It may also be BatchedInput or BinnedData, which have only a shape.
@@ -95,12 +95,12 @@ def _as_array(X: Any) -> Array:
     return values
 
 
-def recognise(X: Any) -> Source:
+def as_input(X: Any) -> InputData:
     if isinstance(X, BatchedInput | BinnedData):
         if not X.shape[0]:
             raise ValueError("X has 0 sample(s) while a minimum of 1 is required.")
-        return Source(X, X.names)
-    X = adopt(X)
+        return InputData(X, X.names)
+    X = as_cupy(X)
     names = labels = None
     if type(X) is np.ndarray or on_device(X) or sparse.issparse(X):
         values = X
@@ -116,7 +116,7 @@ def recognise(X: Any) -> Source:
     elif hasattr(X, "get_fragments"):
         raise TypeError(f"this call needs X in memory, not a {type(X).__name__}; read it, or a part of it, first")
     elif hasattr(X, "__arrow_c_stream__") and hasattr(X, "num_columns"):
-        return recognise(nw.from_arrow(X, backend="pyarrow"))
+        return as_input(nw.from_arrow(X, backend="pyarrow"))
     else:
         values = _as_array(X)
 
@@ -131,10 +131,10 @@ def recognise(X: Any) -> Source:
         raise ValueError(f"X has 0 {what} (shape={shape}) while a minimum of 1 is required.")
     if not isinstance(values, nw.DataFrame) and values.dtype.kind == "c":
         raise ValueError("Complex data not supported: X holds complex numbers")
-    return Source(values, names, labels)
+    return InputData(values, names, labels)
 
 
-def named_categories(choice: Any, source: Source) -> set[int]:
+def named_categories(choice: Any, source: InputData) -> set[int]:
     """The columns that `categorical_features` names. Text may be categories without that."""
     if choice is None or (isinstance(choice, str) and choice == "from_dtype"):
         return set()
@@ -162,7 +162,7 @@ def _by_column(function: Callable[[int], Result], count: int, rows: int, threads
     return [function(index) for index in range(count)]
 
 
-def _device_categories(source: Source, columns: Iterable[int], rows: Array | None, old: Schema | None) -> Schema:
+def _device_categories(source: InputData, columns: Iterable[int], rows: Array | None, old: Schema | None) -> Schema:
     """The schema of a matrix on a GPU. Only each categorical column's distinct values come to the host."""
     kinds = list(old.kinds) if old else [NUMBER] * source.shape[1]
     categories = {}
@@ -183,7 +183,7 @@ def _mask_missing_marks(table: Table, schema: Schema | None) -> Table:
     return MissingMarksView(table, marks) if marks else table
 
 
-def _device_table(source: Source, schema: Schema) -> Table:
+def _device_table(source: InputData, schema: Schema) -> Table:
     for index, kind in enumerate(schema.kinds):
         text = any(isinstance(value, str) for value in schema.categories.get(index, [])[:1])
         if text or kind in (DATE, TIME, DURATION):
@@ -193,7 +193,7 @@ def _device_table(source: Source, schema: Schema) -> Table:
 
 
 def _as_arrow(
-    source: Source, order: ColumnOrder, as_text: Callable[[int], bool], threads: int
+    source: InputData, order: ColumnOrder, as_text: Callable[[int], bool], threads: int
 ) -> tuple[list[Any], list[bool]]:
     """The columns, and which have a categorical dtype. One that is not to be read is all null."""
     import pyarrow as pa
@@ -217,7 +217,7 @@ def _encoded(schema: Schema, columns: list[Any], threads: int, checked: bool = F
     )
 
 
-def _column_order(source: Source, schema: Schema, owner: str) -> ColumnOrder:
+def _column_order(source: InputData, schema: Schema, owner: str) -> ColumnOrder:
     """Where the source has each of the schema's columns: by name or by label, if both have them."""
     order: ColumnOrder = range(len(schema.kinds))
     if source.names and schema.names:
@@ -253,32 +253,37 @@ class _ColumnReader(NamedTuple):
     numeric_table: Table | None  # the table, if it needs no encoding
 
     @classmethod
-    def of(cls, source: Source, recipe: Recipe) -> "_ColumnReader":
-        old, values = recipe.old, source.values
-        categorical = set(old.categories) if old else named_categories(recipe.categorical_features, source)
-        if recipe.flags and source.numeric and values.dtype.kind == "b" and not sparse.issparse(values):
+    def of(cls, source: InputData, read_config: ReadConfig) -> "_ColumnReader":
+        old, values = read_config.previous_schema, source.values
+        categorical = set(old.categories) if old else named_categories(read_config.categorical_features, source)
+        if (
+            read_config.booleans_as_categories
+            and source.numeric
+            and values.dtype.kind == "b"
+            and not sparse.issparse(values)
+        ):
             categorical = set(range(source.shape[1]))
-        order = _column_order(source, old, recipe.owner) if old else range(source.shape[1])
+        order = _column_order(source, old, read_config.estimator_name) if old else range(source.shape[1])
         numeric_table = None
         if source.numeric and not categorical and (old is None or old.all_numbers):
             matrix = Sparse(values.tocsc()) if sparse.issparse(values) else Matrix(values)
             numeric_table = _mask_missing_marks(matrix, old)
         names = old.names if old else source.names
-        spec = ColumnSpec(names, source.labels, categorical, _constrained(recipe.monotonic_cst, names))
+        spec = ColumnSpec(names, source.labels, categorical, _constrained(read_config.monotonic_cst, names))
         return cls(spec, order, numeric_table)
 
-    def columns(self, source: Source, threads: int) -> tuple[list[Any], list[bool]]:
+    def columns(self, source: InputData, threads: int) -> tuple[list[Any], list[bool]]:
         return _as_arrow(source, self.order, self.spec.categorical.__contains__, threads)
 
     def read(
-        self, source: Source, recipe: Recipe, rows: Array | None, threads: int
+        self, source: InputData, read_config: ReadConfig, rows: Array | None, threads: int
     ) -> tuple[list[Any], list["ColumnStats"]]:
         from .column_stats import compute_stats
 
         columns, declared = self.columns(source, threads)
 
         def stats_of(index: int) -> "ColumnStats":
-            return compute_stats(columns[index], declared[index], index, self.spec, recipe, rows)
+            return compute_stats(columns[index], declared[index], index, self.spec, read_config, rows)
 
         return columns, _by_column(stats_of, len(columns), source.shape[0], threads)
 
@@ -288,49 +293,64 @@ def _take_rows(columns: list[Any], rows: Array | None) -> list[Any]:
 
 
 def fit_table(
-    source: Source, recipe: Recipe, rows: Array | None = None, threads: int = 1, targets: Array | None = None
+    source: InputData,
+    read_config: ReadConfig,
+    rows: Array | None = None,
+    threads: int = 1,
+    targets: Array | None = None,
 ) -> tuple[Table, Schema]:
     """The table of these `rows` (None for all), and its schema. Their targets help to detect identifiers."""
-    reader = _ColumnReader.of(source, recipe)
+    reader = _ColumnReader.of(source, read_config)
     if reader.numeric_table:
         table = reader.numeric_table
-        schema = replace(recipe.old, blank=[]) if recipe.old else Schema(None, [NUMBER] * source.shape[1])
+        schema = (
+            replace(read_config.previous_schema, blank=[])
+            if read_config.previous_schema
+            else Schema(None, [NUMBER] * source.shape[1])
+        )
     elif on_device(source.values):
-        schema = _device_categories(source, sorted(reader.spec.categorical), rows, recipe.old)
+        schema = _device_categories(source, sorted(reader.spec.categorical), rows, read_config.previous_schema)
         table = _device_table(source, schema)
     else:
         from .column_stats import make_schema
         from .identifiers import TrainingRows
 
-        columns, column_stats = reader.read(source, recipe, rows, threads)
+        columns, column_stats = reader.read(source, read_config, rows, threads)
         count = source.shape[0] if rows is None else len(rows)
         training = TrainingRows(lambda function: [function(_take_rows(columns, rows), 0)], count, targets)
-        schema = make_schema(column_stats, reader.spec, recipe, training)
+        schema = make_schema(column_stats, reader.spec, read_config, training)
         table = _encoded(schema, columns, threads)
     return table if rows is None else RowSubset(table, rows), schema
 
 
-def read_batch(source: Source, recipe: Recipe, rows: Array | None) -> tuple[list["ColumnStats"], ColumnSpec, Table]:
+def read_batch(
+    source: InputData, read_config: ReadConfig, rows: Array | None
+) -> tuple[list["ColumnStats"], ColumnSpec, Table]:
     """A batch's ColumnStats, its ColumnSpec, and its table, in which categories have no codes yet."""
     from .column_stats import ColumnStats
 
-    reader = _ColumnReader.of(source, recipe)
+    reader = _ColumnReader.of(source, read_config)
     if table := reader.numeric_table:
-        column_stats = [ColumnStats(kind) for kind in (recipe.old.kinds if recipe.old else [NUMBER] * source.shape[1])]
+        column_stats = [
+            ColumnStats(kind)
+            for kind in (
+                read_config.previous_schema.kinds if read_config.previous_schema else [NUMBER] * source.shape[1]
+            )
+        ]
     else:
-        columns, column_stats = reader.read(source, recipe, rows, 1)
+        columns, column_stats = reader.read(source, read_config, rows, 1)
         kinds = [UNUSED if stats.kind == CATEGORY or stats.blank else stats.kind for stats in column_stats]
-        marks = recipe.old.missing_marks if recipe.old else []
+        marks = read_config.previous_schema.missing_marks if read_config.previous_schema else []
         table = _encoded(Schema(reader.spec.names, kinds, missing_marks=marks), columns, 1)
     return column_stats, reader.spec, table if rows is None else RowSubset(table, rows)
 
 
-def batch_columns(source: Source, recipe: Recipe, rows: Array | None) -> list[Any]:
+def batch_columns(source: InputData, read_config: ReadConfig, rows: Array | None) -> list[Any]:
     """A batch's columns as Arrow, read as `read_batch` reads them."""
-    return _take_rows(_ColumnReader.of(source, recipe).columns(source, 1)[0], rows)
+    return _take_rows(_ColumnReader.of(source, read_config).columns(source, 1)[0], rows)
 
 
-def warn_of_names(source: Source, schema: Schema, owner: str) -> None:
+def warn_of_feature_names(source: InputData, schema: Schema, owner: str) -> None:
     """Warn if only one of X and the model has feature names, in scikit-learn's words, which filters match."""
     if schema.names and not source.names:
         warnings.warn(f"X does not have valid feature names, but {owner} was fitted with feature names", stacklevel=3)
@@ -338,7 +358,7 @@ def warn_of_names(source: Source, schema: Schema, owner: str) -> None:
         warnings.warn(f"X has feature names, but {owner} was fitted without feature names", stacklevel=3)
 
 
-def predict_table(source: Source, schema: Schema, owner: str, threads: int = 1, checked: bool = True) -> Table:
+def predict_table(source: InputData, schema: Schema, owner: str, threads: int = 1, checked: bool = True) -> Table:
     """Encode X by a model's schema. Pass `checked=False` for training rows, to skip reporting unseen categories."""
     if isinstance(source.values, BinnedData):
         return source.values.read_by(schema, owner)

@@ -98,7 +98,7 @@ def _bin_reader(backend: Backend, table: BinnedTable, rows: Array) -> Callable[[
     return read
 
 
-def cycles(starts: Array, rows: int) -> tuple[Array, Array, Array]:
+def series_positions(starts: Array, rows: int) -> tuple[Array, Array, Array]:
     """For each row: the number of its series, its position there, and the rows from one held-out run to the next."""
     lengths = np.diff(starts, append=rows)
     series = np.repeat(np.arange(len(starts)), lengths)
@@ -107,7 +107,7 @@ def cycles(starts: Array, rows: int) -> tuple[Array, Array, Array]:
 
 def _rows_half_a_run_later(here: Array, stride: int, starts: Array, rows: int) -> tuple[Array, Array]:
     """Which of these rows have a row of their own series about half a run later, and those later rows."""
-    series, _, cycle = cycles(starts, rows)
+    series, _, cycle = series_positions(starts, rows)
     percent = 50 + np.arange(len(here)) % 101  # distances vary, so that no season is in step with them
     later = here + stride * np.maximum(cycle[here] * percent // (1_000 * stride), 2)
     within = (later < rows) & (series[np.minimum(later, rows - 1)] == series[here])

@@ -70,15 +70,15 @@ class Schema:
 pickle_as("schema", Schema, (entry.name for entry in fields(Schema)))
 
 
-class Recipe(NamedTuple):
+class ReadConfig(NamedTuple):
     """How a fit reads X."""
 
     categorical_features: Any
-    flags: bool  # the booleans of a dense table are categories
-    old: Schema | None  # on a warm start, the schema to extend
-    owner: str
+    booleans_as_categories: bool  # the booleans of a dense table are categories
+    previous_schema: Schema | None  # on a warm start, the schema to extend
+    estimator_name: str
     monotonic_cst: Any = None
-    identifiers: bool = False  # keep the columns that look like identifiers
+    keep_identifiers: bool = False  # keep the columns that look like identifiers
 
 
 class ColumnSpec(NamedTuple):

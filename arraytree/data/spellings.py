@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.contract import Array
-from .categories import Tally
+from .categories import CategoryCounts
 from .schema import Schema
 
 MIN_ROWS = 100  # in fewer rows, most values may be new by accident
@@ -39,7 +39,7 @@ def check_unseen(column: Any, codes: Array, schema: Schema, index: int) -> None:
     label, enough_rows = schema.describe(index), len(column) >= MIN_ROWS
     if not enough_rows and index in schema.warned:
         return
-    unseen = Tally.of(column.filter(unknown), label)
+    unseen = CategoryCounts.of(column.filter(unknown), label)
     values = unseen.values.to_pylist()
     filled = np.count_nonzero(~unknown) + int(unseen.counts.sum())
     if unseen.text:

@@ -31,7 +31,7 @@ def sum_by_class(weights: Array, codes: Array | None, classes: int, threads: int
         return np.ldexp(totals, exponent)
 
 
-def total_of(weights: Array, threads: int) -> float:
+def exact_sum(weights: Array, threads: int) -> float:
     return float(sum_by_class(weights, None, 1, threads)[0])
 
 
@@ -39,7 +39,7 @@ def scale_to_mean_one(weights: Array, threads: int) -> Array:
     """Positive weights, scaled to a mean of 1. Equal ones all become exactly 1."""
     largest = extremes(weights, threads)[1]
     relative = map_rows(lambda chunk: chunk / largest, threads, weights)
-    factor = len(relative) / total_of(relative, threads)
+    factor = len(relative) / exact_sum(relative, threads)
     return map_rows(lambda chunk: chunk * factor, threads, relative)
 
 
@@ -48,7 +48,9 @@ def class_totals(codes: Array, classes: int, weights: Array | None, threads: int
     return count_codes(codes, classes, threads) if weights is None else sum_by_class(weights, codes, classes, threads)
 
 
-def class_factors(class_weight: Any, classes: Array, codes: Array, weights: Array | None, threads: int = 1) -> Array:
+def class_weights_by_row(
+    class_weight: Any, classes: Array, codes: Array, weights: Array | None, threads: int = 1
+) -> Array:
     """Each row's class weight. "balanced" equalises the classes' total `weights`, or else their row counts."""
     if isinstance(class_weight, str) and class_weight == "balanced":
         totals = class_totals(codes, len(classes), weights, threads)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..kernels.contract import MAX_BINS
-from ..train.split_rules import UNLIMITED
+from ..train.split_params import UNLIMITED
 
-Rules = dict[str, tuple[Callable[[Any], Any], str]]  # each parameter's test, and what to say if it fails
+AllowedValues = dict[str, tuple[Callable[[Any], Any], str]]  # each parameter's test, and what to say if it fails
 
 
 def is_whole(value: Any, least: int, most: float = math.inf) -> bool:
@@ -33,8 +33,8 @@ def is_flag(value: Any) -> bool:
     return isinstance(value, bool | np.bool_)
 
 
-# A family of estimators that takes less narrows these in its own `_rules`.
-_RULES: Rules = {
+# A family of estimators that takes less narrows these in its own `_allowed`.
+_RULES: AllowedValues = {
     "n_estimators": (lambda v: is_whole(v, 1) or is_among(v, "auto"), "an int of 1 or more, or 'auto'"),
     "splitter": (lambda v: is_among(v, "best", "random"), "'best' or 'random'"),
     "max_depth": (lambda v: v is None or is_whole(v, 1), "None or an int of 1 or more"),
@@ -101,7 +101,7 @@ _RULES: Rules = {
 }
 
 
-def check_parameters(parameters: dict[str, Any], owner: str, own_rules: Rules | None = None) -> None:
+def check_parameters(parameters: dict[str, Any], owner: str, own_rules: AllowedValues | None = None) -> None:
     rules = _RULES | (own_rules or {})
     for name, value in parameters.items():
         if name in rules and not rules[name][0](value):

@@ -13,19 +13,19 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import check_random_state
 
 from ..data.dataset import DataConfig, Dataset, make_dataset
-from ..data.inputs import BatchedInput, Source, recognise, warn_of_names
-from ..data.schema import Recipe, Schema
+from ..data.inputs import BatchedInput, InputData, as_input, warn_of_feature_names
+from ..data.schema import ReadConfig, Schema
 from ..data.targets import read_vector
 from ..devices import GPU_FIT_CELLS, choose_backend, cpu_backend, may_fall_back, run_on
-from ..kernels.arrays import adopt, on_device, to_device, to_host
+from ..kernels.arrays import as_cupy, on_device, to_device, to_host
 from ..kernels.contract import Array, Backend
 from ..model.average import r_squared
 from ..model.ensemble import TREE, Ensemble
 from ..model.model_file import SavedModel, write_model
-from ..model.predict import Compute, Prediction, mean_of_trees, most_probable, predict
+from ..model.predict import DeviceOptions, Prediction, mean_of_trees, most_probable, predict
 from ..model.tree import Tree
 from ..train.config import ReportGroups
-from .allowed import Rules, check_parameters, read_criterion
+from .allowed import AllowedValues, check_parameters, read_criterion
 from .limits import check_classes, check_shape
 from .sources import as_stream, batchwise, is_dask, opened
 
@@ -37,9 +37,9 @@ class TreeModel(BaseEstimator):
     _kind: ClassVar[str]  # of its Ensemble
     _classification: ClassVar[bool]
     _criteria: ClassVar[dict[str, str]]  # each `criterion`, and the impurity that it means
-    _rules: ClassVar[Rules] = {}  # for parameters that take less here than in other estimators
-    # As in DataConfig and its Recipe.
-    _exact_rows, _every_tail, _flags_as_categories, _weights_count_rows = 0, True, False, False
+    _allowed: ClassVar[AllowedValues] = {}  # for parameters that take less here than in other estimators
+    # As in DataConfig and its ReadConfig.
+    _exact_rows, _every_tail, _booleans_as_categories, _weights_count_rows = 0, True, False, False
     _report_groups: ReportGroups | None = None  # the command line's scores go by a fit's groups
     # For estimators without these parameters.
     categorical_split, min_gain, monotonic_cst = "subset", 0.0, None
@@ -53,11 +53,11 @@ class TreeModel(BaseEstimator):
     def _check_parameters(self) -> str:
         """Returns the criterion's one name."""
         owner = type(self).__name__
-        check_parameters(self.__dict__, owner, self._rules)
+        check_parameters(self.__dict__, owner, self._allowed)
         return read_criterion(self.criterion, self._criteria, owner)
 
     def _planned_trees(self) -> int:
-        """A forest's trees or a booster's rounds, by which the work of a fit is judged before it starts."""
+        """A forest's trees or a booster's rounds, by which the work of a fit is estimated before it starts."""
         return 1
 
     def _steps_of_many_classes(self, classes: int, rows: int, columns: int, config: DataConfig) -> int:
@@ -68,7 +68,9 @@ class TreeModel(BaseEstimator):
         """On a warm start, columns and classes keep the meaning that they have in the `previous` model."""
         schema, owner = previous.schema if previous else None, type(self).__name__
         return DataConfig(
-            recipe=Recipe(self.categorical_features, self._flags_as_categories, schema, owner, self.monotonic_cst),
+            read_config=ReadConfig(
+                self.categorical_features, self._booleans_as_categories, schema, owner, self.monotonic_cst
+            ),
             classification=self._classification,
             max_bins=self.max_bins,
             exact_rows=self._exact_rows,
@@ -79,7 +81,7 @@ class TreeModel(BaseEstimator):
             known_classes=previous.classes if previous else None,
         )
 
-    def _backend_for(self, source: Source) -> Backend:
+    def _backend_for(self, source: InputData) -> Backend:
         check_shape(*source.shape)
         large = source.shape[0] * source.shape[1] * self._planned_trees() >= GPU_FIT_CELLS
         if isinstance(source.values, BatchedInput) and source.values.remote:
@@ -92,8 +94,8 @@ class TreeModel(BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, config: DataConfig, train: Callable[[Dataset, Backend], None]
     ) -> Self:
         """Make the Dataset, and train on the back end that suits it."""
-        with opened(X, y, sample_weight, self.n_jobs, config.first_reader()) as (X, y, sample_weight):
-            source = recognise(X)
+        with opened(X, y, sample_weight, self.n_jobs, config.new_first_pass()) as (X, y, sample_weight):
+            source = as_input(X)
 
             def check(classes: Array) -> None:
                 steps = self._steps_of_many_classes(len(classes), *source.shape, config) * self._planned_trees()
@@ -113,7 +115,7 @@ class TreeModel(BaseEstimator):
         """One for each tree. More trees extend the list, so a warm start gives the model of one fit."""
         return check_random_state(self.random_state).randint(2**31 - 1, size=count).astype(np.int64)
 
-    def _adopt(self, model: Ensemble, device: str) -> Self:
+    def _set_model(self, model: Ensemble, device: str) -> Self:
         """Hold this model, and set the attributes that follow from it."""
         self.__dict__.pop("_given_names", None)
         self._model, self.device_ = model, device
@@ -188,15 +190,15 @@ class TreeModel(BaseEstimator):
         """Each column's share of the drop in impurity or, in a booster, of the gain of all splits."""
         return self._ensemble().importances(cpu_backend(self.n_jobs))
 
-    def _checked_for(self, source: Source) -> tuple[Ensemble, Compute]:
+    def _checked_for(self, source: InputData) -> tuple[Ensemble, DeviceOptions]:
         model = self._ensemble()
         if not model.membership:  # scikit-learn's trees of an ensemble have no column names, so people give them arrays
-            warn_of_names(source, model.schema, type(self).__name__)
-        return model, Compute(self.device, self.n_jobs)
+            warn_of_feature_names(source, model.schema, type(self).__name__)
+        return model, DeviceOptions(self.device, self.n_jobs)
 
     def _predict(self, X: Any, prediction: Prediction) -> Array:
         self._require_fitted()
-        source = recognise(X)
+        source = as_input(X)
         model, compute = self._checked_for(source)
         return predict(model, source, compute, prediction)
 
@@ -208,7 +210,7 @@ class TreeModel(BaseEstimator):
                     predicted = X.map(lambda batch, _: self.predict(batch), lambda *_: None)
                     return y, np.concatenate(list(predicted)), sample_weight
             X = np.asarray(X)
-        return to_host(adopt(y)), to_host(self.predict(X)), to_host(adopt(sample_weight))
+        return to_host(as_cupy(y)), to_host(self.predict(X)), to_host(as_cupy(sample_weight))
 
     def _saved_arrays(self) -> dict[str, Array]:
         """The fitted attributes that the Ensemble lacks."""
@@ -230,7 +232,7 @@ class TreeModel(BaseEstimator):
         for name in ("categorical_features", "monotonic_cst"):
             if np.iterable(value := parameters.get(name)) and not isinstance(value, str | tuple | dict):
                 parameters[name] = list(value)
-        check_parameters(parameters, public.__name__, public._rules)
+        check_parameters(parameters, public.__name__, public._allowed)
         return parameters
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..data.binned import BinnedData, Bins
 from ..data.dataset import bin_rows, read_table
-from ..data.inputs import recognise
+from ..data.inputs import as_input
 from ..data.targets import read_vector, read_weights
 from ..devices import cpu_backend
-from ..kernels.arrays import adopt, to_host
+from ..kernels.arrays import as_cupy, to_host
 from .allowed import check_parameters
 from .base import TreeModel
 from .limits import check_shape
@@ -27,18 +27,18 @@ def bin_table(model: TreeModel, X: Any, y: Any = None, sample_weight: Any = None
         raise TypeError(f"bin_table takes one of arraytree's estimators first, not a {type(model).__name__}")
     if is_dask(X):
         raise TypeError("bin_table keeps its bins in this process; give it a pyarrow dataset, or X.compute()")
-    check_parameters(model.__dict__, type(model).__name__, model._rules)
+    check_parameters(model.__dict__, type(model).__name__, model._allowed)
     backend, config = cpu_backend(model.n_jobs), model._data_config(None, None)
-    with opened(X, y, sample_weight, model.n_jobs, config.first_reader()) as (X, y, sample_weight):
-        source = recognise(X)
+    with opened(X, y, sample_weight, model.n_jobs, config.new_first_pass()) as (X, y, sample_weight):
+        source = as_input(X)
         check_shape(*source.shape)
-        y = None if y is None else read_vector(to_host(adopt(y)), "y", source.shape[0])
-        weights, kept = read_weights(to_host(adopt(sample_weight)), source.shape[0]), None
+        y = None if y is None else read_vector(to_host(as_cupy(y)), "y", source.shape[0])
+        weights, row_numbers = read_weights(to_host(as_cupy(sample_weight)), source.shape[0]), None
         if weights is not None and not weights.all():
-            if not len(kept := np.flatnonzero(weights)):
+            if not len(row_numbers := np.flatnonzero(weights)):
                 raise ValueError("every sample weight is zero; at least one must be a non-zero number")
-            y, weights = None if y is None else y[kept], weights[kept]
-        table, schema = read_table(source, kept, y, config, backend)
+            y, weights = None if y is None else y[row_numbers], weights[row_numbers]
+        table, schema = read_table(source, row_numbers, y, config, backend)
         bins = bin_rows(table, schema, config, backend)
     rows = X._given_rows if isinstance(X, BinnedData) else bins.rows
     return BinnedData(Bins(bins), replace(schema, incomplete=bins.incomplete), config.binning(rows), rows, y, weights)

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.metrics import check_scoring
 
 from ..data.dataset import DataConfig, Dataset
-from ..data.inputs import recognise
+from ..data.inputs import as_input
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend
 from ..kernels.objectives import CLASSIFICATION_LOSS, REGRESSION_LOSSES, choose_objective
@@ -20,7 +20,7 @@ from ..model.ensemble import BOOSTER, Ensemble
 from ..model.predict import apply_link, from_raw, leaf_indices, staged_raw
 from ..train.booster import train_booster
 from ..train.config import BoostConfig, RoundSeeds, Scorer
-from ..train.split_rules import LEAF_ROWS
+from ..train.split_params import LEAF_ROWS
 from ..train.validation import read_validation
 from .allowed import check_choice
 from .base import Classifier, Regressor
@@ -88,7 +88,7 @@ class Boosting(HasMembers):
                 except ValueError as error:
                     raise ValueError(f"in the validation rows: {error}") from None
                 model = train_booster(dataset, config, backend, validation, previous)
-            self._adopt(model, backend.name)
+            self._set_model(model, backend.name)
 
         return self._fit_on(X, y, sample_weight, self._data_config(self.class_weight, previous), train)
 
@@ -137,7 +137,7 @@ class Boosting(HasMembers):
         """An estimator of the rounds so far."""
         preview = copy.copy(self)
         preview.__dict__ = self.get_params(deep=False)
-        return preview._adopt(model, device)
+        return preview._set_model(model, device)
 
     def _score_preview(self, device: str, model: Ensemble, X: Any, rows: Dataset, raw: Array) -> float:
         """The raw predictions spare the scorer a walk through all the trees."""
@@ -174,9 +174,9 @@ class Boosting(HasMembers):
     def _arranged(self, members: list[SingleTree]) -> Array:
         return np.array(members, object).reshape(self._model.rounds, self._model.outputs)
 
-    def _adopt(self, model: Ensemble, device: str) -> Self:
+    def _set_model(self, model: Ensemble, device: str) -> Self:
         self.n_trees_per_iteration_, self.do_early_stopping_ = model.outputs, model.early_stopping
-        return super()._adopt(model, device)
+        return super()._set_model(model, device)
 
     def _check_members(self) -> None:
         rounds, outputs = self._model.rounds, self._model.outputs
@@ -192,13 +192,13 @@ class Boosting(HasMembers):
         if self._known is not None and self._known[0] is X:
             return finish(self._known[1])
         if self._known is not None and not self._model.trees:  # a scorer asks before the first round
-            return finish(np.tile(self._model.baseline, (recognise(X).shape[0], 1)))
+            return finish(np.tile(self._model.baseline, (as_input(X).shape[0], 1)))
         return self._predict(X, partial(from_raw, finish))
 
     def _staged(self, X: Any, finish: Callable[[Array], Array]) -> Iterator[Array]:
         """The same after each round."""
         self._require_fitted()
-        source = recognise(X)
+        source = as_input(X)
         model, compute = self._checked_for(source)
         yield from map(finish, staged_raw(model, source, compute))
 
@@ -207,7 +207,7 @@ class Boosting(HasMembers):
 
     @batchwise
     def apply(self, X: Any) -> Array:
-        """The node of each row's leaf in each tree: [rows, rounds] or, for classes, [rows, rounds, trees a round]."""
+        """Each row's leaf in each tree: [rows, rounds] or, for a classifier, [rows, rounds, trees a round]."""
         leaves = self._predict(X, leaf_indices)
         return leaves.reshape(len(leaves), -1, self._model.outputs) if self._classification else leaves
 
@@ -218,7 +218,7 @@ class BoostingClassifier(Boosting, Classifier):
     def _decisions(self, raw: Array) -> Array:
         return raw[:, 0] if raw.shape[1] == 1 else raw
 
-    def _numbers(self, raw: Array) -> Array:
+    def _class_indices(self, raw: Array) -> Array:
         return (raw[:, 0] > 0).astype(np.intp) if self.n_classes_ == 2 else raw.argmax(axis=1)
 
     @batchwise
@@ -238,7 +238,7 @@ class BoostingClassifier(Boosting, Classifier):
     @batchwise
     def predict(self, X: Any) -> Array:  # type: ignore[override]
         """The most probable class of each row; the first on a tie."""
-        return self._labels_of(self._from_raw(X, self._numbers))
+        return self._labels_of(self._from_raw(X, self._class_indices))
 
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
         return self._staged(X, self._decisions)
@@ -247,7 +247,7 @@ class BoostingClassifier(Boosting, Classifier):
         return self._staged(X, self._linked)
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
-        return map(self._labels_of, self._staged(X, self._numbers))
+        return map(self._labels_of, self._staged(X, self._class_indices))
 
 
 class BoostingRegressor(Boosting, Regressor):

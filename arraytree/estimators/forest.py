@@ -16,15 +16,15 @@ from ..model.predict import leaf_indices
 from ..train.config import ForestConfig
 from ..train.forest import plan_sampling, train_forest
 from ..train.out_of_bag import OUT_OF_BAG_ATTRIBUTES, score_out_of_bag
-from .allowed import Rules, is_amount, is_whole
+from .allowed import AllowedValues, is_amount, is_whole
 from .base import Classifier, Regressor
 from .limits import check_tree_count
 from .members import HasMembers
-from .pruning import Prunable
 from .sources import batchwise
 from .tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
+from .tree_growth import Prunable
 
-MANY_TREES = 1_000_000  # the memory of a smaller forest is judged better by its first trees
+MANY_TREES = 1_000_000  # the memory of a smaller forest is better estimated from its first trees
 _TREE_PARAMETERS = (
     "criterion",
     "max_depth",
@@ -49,7 +49,7 @@ _TREE_PARAMETERS = (
 class Forest(HasMembers, Prunable):
     _kind = FOREST
     _random_cuts = False
-    _rules: ClassVar[Rules] = {
+    _allowed: ClassVar[AllowedValues] = {
         "n_estimators": (lambda v: is_whole(v, 1), "an int of 1 or more: 'auto' is for boosting"),
         "ccp_alpha": (is_amount, "a float of 0 or more: 'cv' is for single trees, so use GridSearchCV"),
     }
@@ -70,7 +70,7 @@ class Forest(HasMembers, Prunable):
             model, sampling = train_forest(dataset, config, backend, previous), plan_sampling(dataset, config)
             scores = score_out_of_bag(model, dataset, sampling, backend, self.oob_score) if self.oob_score else {}
             members = self.__dict__.get("estimators_") if previous else None
-            self._adopt(model, backend.name)
+            self._set_model(model, backend.name)
             if members:  # as in scikit-learn, they stay the same objects
                 self.estimators_[:kept] = members
             self.__dict__.update(
@@ -114,11 +114,11 @@ class Forest(HasMembers, Prunable):
         shared = {name: getattr(self, name) for name in _TREE_PARAMETERS}
         return kind(splitter="random" if self._random_cuts else "best", **shared)
 
-    def _adopt(self, model: Ensemble, device: str) -> Self:
+    def _set_model(self, model: Ensemble, device: str) -> Self:
         for name in OUT_OF_BAG_ATTRIBUTES:
             self.__dict__.pop(name, None)
         self.estimator_ = self._make_template()
-        return super()._adopt(model, device)
+        return super()._set_model(model, device)
 
     def _check_members(self) -> None:
         for number, member in enumerate(self._members()):
@@ -144,8 +144,8 @@ class Forest(HasMembers, Prunable):
         self._require_fitted()
         if "_drawn_from" not in self.__dict__:
             raise AttributeError("estimators_samples_ is not kept in a model file")
-        count, draws, weights, kept = self.__dict__["_drawn_from"]
-        rows = np.arange(count) if kept is None else kept
+        count, draws, weights, row_numbers = self.__dict__["_drawn_from"]
+        rows = np.arange(count) if row_numbers is None else row_numbers
         sampling, backend = Sampling(count, draws, weights, False), cpu_backend(self.n_jobs)
         if not sampling.draws:
             return [rows.copy() for _ in self.estimators_]

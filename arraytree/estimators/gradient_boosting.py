@@ -6,15 +6,15 @@ import numpy as np
 
 from ..kernels.objectives.objective import Objective
 from ..model.ensemble import Ensemble
-from ..train.split_rules import feature_count
+from ..train.split_params import feature_count
 from ..train.validation import OUT_OF_BAG, TRAIN, VALIDATION
-from .allowed import Rules, is_among, is_amount, is_share, is_whole
+from .allowed import AllowedValues, is_among, is_amount, is_share, is_whole
 from .booster import Boosting, BoostingClassifier, BoostingRegressor, ValidationArguments
 
 
 class GradientBoosting(Boosting):
     _scores_training_rows = False
-    _rules: ClassVar[Rules] = {
+    _allowed: ClassVar[AllowedValues] = {
         "ccp_alpha": (
             lambda v: is_amount(v, 0),
             "0: ccp_alpha is not supported in a booster, where min_impurity_decrease stops weak splits",
@@ -54,8 +54,8 @@ class GradientBoosting(Boosting):
     def _columns_per_node(self, columns: int) -> int:
         return feature_count(self.max_features, columns)
 
-    def _adopt(self, model: Ensemble, device: str) -> Self:
-        super()._adopt(model, device)
+    def _set_model(self, model: Ensemble, device: str) -> Self:
+        super()._set_model(model, device)
         self.n_estimators_, self.max_features_ = model.rounds, self._columns_per_node(self.n_features_in_)
         self.train_score_, self.validation_score_ = (
             model.history.get(name, np.empty(0))[1:] for name in (TRAIN, VALIDATION)

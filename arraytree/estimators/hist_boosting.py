@@ -9,7 +9,7 @@ from ..data.schema import CATEGORY
 from ..kernels.objectives.objective import Objective
 from ..model.ensemble import Ensemble
 from ..train.validation import TRAIN, VALIDATION
-from .allowed import Rules, is_share, is_whole
+from .allowed import AllowedValues, is_share, is_whole
 from .booster import Boosting, BoostingClassifier, BoostingRegressor, ValidationArguments
 
 STOPPING_ROWS = 10_000  # early_stopping="auto" holds rows out of a longer table
@@ -18,7 +18,7 @@ STOPPING_ROWS = 10_000  # early_stopping="auto" holds rows out of a longer table
 class HistGradientBoosting(Boosting):
     _scores_training_rows, _relative_tol = True, 1e-7
     _rounds_parameter = "max_iter"
-    _rules: ClassVar[Rules] = {
+    _allowed: ClassVar[AllowedValues] = {
         "max_features": (lambda v: is_share(v) or is_whole(v, 1, 1), "a share of the columns, in (0, 1]")
     }
     # What scikit-learn's classes fix.
@@ -59,8 +59,8 @@ class HistGradientBoosting(Boosting):
     def _columns_per_node(self, columns: int) -> int:
         return math.ceil(self.max_features * columns)
 
-    def _adopt(self, model: Ensemble, device: str) -> Self:
-        super()._adopt(model, device)
+    def _set_model(self, model: Ensemble, device: str) -> Self:
+        super()._set_model(model, device)
         shown = model.history if VALIDATION in model.history or model.early_stopping else {}
         self.train_score_, self.validation_score_ = (shown.get(name, np.empty(0)) for name in (TRAIN, VALIDATION))
         self.n_iter_ = model.rounds

@@ -28,10 +28,10 @@ ESTIMATORS: dict[str, type[TreeModel]] = {
 
 def _restore(saved: SavedModel) -> TreeModel:
     kind, model = ESTIMATORS[saved.estimator], saved.model
-    check_parameters(saved.parameters, saved.estimator, kind._rules)
+    check_parameters(saved.parameters, saved.estimator, kind._allowed)
     if (kind._kind, kind._classification) != (model.kind, model.classes is not None):
         raise ValueError(f"it does not hold the model of a {saved.estimator}")
-    estimator = kind(**saved.parameters)._adopt(model, "cpu")
+    estimator = kind(**saved.parameters)._set_model(model, "cpu")
     estimator._restore(saved.arrays)
     return estimator
 

@@ -25,17 +25,19 @@ class HasMembers(TreeModel):
     def _check_members(self) -> None:
         raise NotImplementedError
 
-    def _adopt(self, model: Ensemble, device: str) -> Self:
+    def _set_model(self, model: Ensemble, device: str) -> Self:
         self.__dict__.pop("estimators_", None)
         self._member_template = self._make_template()
-        return super()._adopt(model, device)
+        return super()._set_model(model, device)
 
     @cached_property
     def estimators_(self) -> Any:
         self._require_fitted()
         kind, parameters = type(self._member_template), self._member_template.get_params()
         members = [
-            kind(**parameters | {"random_state": seed})._adopt(self._model.member(number, kind.__name__), self.device_)
+            kind(**parameters | {"random_state": seed})._set_model(
+                self._model.member(number, kind.__name__), self.device_
+            )
             for number, seed in enumerate(self._model.seeds)
         ]
         return self._arranged(members)

@@ -1,21 +1,23 @@
 """Quinlan's trees: ID3 and C4.5. docs/textbook.md states their rules."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
-from ..data.inputs import predict_table, recognise
+from ..data.inputs import as_input, predict_table
 from ..kernels.contract import MAX_ROWS, Array
 from ..machine import thread_count
 from ..model.leaf_indices import find_leaf_indices
-from ..train.config import C45Config
+from ..train.c45 import grow_c45, pruning_params
+from ..train.single_tree import GrowTree
 from .tree import ClassificationTree
 
 
 class QuinlanTree(ClassificationTree):
     _criteria: ClassVar = {"gain": "entropy", "gain_ratio": "entropy"}
-    _exact_rows, _flags_as_categories = MAX_ROWS, True
+    _exact_rows, _booleans_as_categories = MAX_ROWS, True
     # The parameters of CART that they do not take.
     categorical_split, splitter = "multiway", "best"
     max_features = max_leaf_nodes = min_impurity_split = None
@@ -83,16 +85,16 @@ class C45Classifier(QuinlanTree):
     ) -> None:
         self._store(locals())
 
-    def _c45_config(self) -> C45Config:
-        return C45Config(self.confidence, self.prune, self.subtree_raising)
+    def _way_to_grow(self) -> GrowTree:
+        return partial(grow_c45, pruning_params(self.confidence, self.subtree_raising) if self.prune else None)
 
     def apply(self, X: Any, check_input: bool = True) -> Array:
         """The node of one leaf for each row. An unknown value takes the heaviest branch."""
         return super().apply(X)
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
-        """A CSR matrix [rows, nodes] of the nodes that each row, or a share of it, passes through."""
-        table = predict_table(recognise(X), self._ensemble().schema, type(self).__name__)
-        ends = find_leaf_indices(self.tree_, table, thread_count(self.n_jobs))
-        owners = sparse.csr_matrix((np.ones_like(ends.rows), (ends.rows, np.arange(len(ends.rows)))))
-        return (owners @ self.tree_.paths_to(ends.nodes)).sign().sorted_indices()
+        """A CSR matrix [rows, nodes] of the nodes that each row, or a fraction of it, passes through."""
+        table = predict_table(as_input(X), self._ensemble().schema, type(self).__name__)
+        reached = find_leaf_indices(self.tree_, table, thread_count(self.n_jobs))
+        owners = sparse.csr_matrix((np.ones_like(reached.rows), (reached.rows, np.arange(len(reached.rows)))))
+        return (owners @ self.tree_.paths_to(reached.nodes)).sign().sorted_indices()

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from ..data.batched import Reader
+from ..data.batched import FirstPass
 from ..data.binned import BinnedData
 from ..data.inputs import BatchedInput
 from ..devices import cpu_backend
@@ -43,9 +43,9 @@ def as_stream(X: Any) -> Any:
 
 @contextmanager
 def opened(
-    X: Any, y: Any, sample_weight: Any, n_jobs: int | None, reader: Reader | None = None
+    X: Any, y: Any, sample_weight: Any, n_jobs: int | None, reader: FirstPass | None = None
 ) -> Iterator[tuple[Any, Any, Any]]:
-    """X as `recognise` takes it, with y and the weights in memory. A stream's first pass fills the reader."""
+    """X as `as_input` takes it, with y and the weights in memory. A stream's first pass fills the reader."""
     if is_dask(X) and (hasattr(X, "columns") or _has_client()):  # with no client, an Array is one more array-like
         from ..cluster.partitions import from_dask
 
@@ -72,7 +72,7 @@ def batchwise(method: Method) -> Method:
                 return lazily(model, method.__name__, X)
             if stream := as_stream(X):
                 model._require_fitted()
-                if not (results := [method(model, batch) for batch in stream.only(model._schema.names)]):
+                if not (results := [method(model, batch) for batch in stream.select(model._schema.names)]):
                     raise ValueError("X has 0 samples: its files have no rows")
                 return np.concatenate(results)
         return method(model, X, *arguments, **named)

@@ -16,12 +16,12 @@ from ..model.ensemble import TREE, Ensemble
 from ..model.predict import leaf_indices
 from ..model.prune import pruning_path
 from ..train.cross_validation import CV_COLUMNS
-from ..train.single_tree import train_tree
-from ..train.split_rules import feature_count
+from ..train.single_tree import GrowTree, grow_tree, train_tree
+from ..train.split_params import feature_count
 from .allowed import check_parameters
 from .base import Classifier, Regressor, TreeModel
-from .pruning import Prunable
 from .sources import batchwise
+from .tree_growth import Prunable
 
 EXACT_ROWS = 10_000  # max_bins="auto" gives a single tree on this many rows a bin for each value
 
@@ -36,26 +36,28 @@ class SingleTree(Prunable):
     def _random_cuts(self) -> bool:
         return bool(self.splitter == "random")
 
+    def _way_to_grow(self) -> GrowTree:
+        return grow_tree
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If this fails, an earlier fit stays usable."""
         config, [seed] = self._tree_config(self._check_parameters()), self._seeds(1).tolist()
 
         def train(dataset: Dataset, backend: Backend) -> None:
-            model, chosen = train_tree(
-                dataset, config, backend, seed, self.cv, 0 if self.random_state is None else seed
-            )
-            self._adopt(model, backend.name)
+            fold_seed = 0 if self.random_state is None else seed
+            model, chosen = train_tree(dataset, config, backend, seed, self.cv, fold_seed, self._way_to_grow())
+            self._set_model(model, backend.name)
             if chosen:
                 self.ccp_alpha_, self.cv_results_ = chosen
 
         return self._fit_on(X, y, sample_weight, self._data_config(self.class_weight, None), train)
 
-    def _adopt(self, model: Ensemble, device: str) -> Self:
+    def _set_model(self, model: Ensemble, device: str) -> Self:
         for name in ("ccp_alpha_", "cv_results_"):
             self.__dict__.pop(name, None)
         [self.tree_] = model.trees
         self.max_features_ = feature_count(self.max_features, len(model.schema.kinds))
-        return super()._adopt(model, device)
+        return super()._set_model(model, device)
 
     def _saved_arrays(self) -> dict[str, Array]:
         if not hasattr(self, "cv_results_"):

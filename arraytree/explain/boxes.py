@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..model.ensemble import Ensemble
-from .reading import PathConditions, TreeView, check_count
-from .wording import MISSING, UNNAMED, Condition, counted, number
+from .formatting import MISSING, UNNAMED, Condition, counted, number
+from .tree_view import PathConditions, TreeView, check_count
 
 LINE_LETTERS = 28  # a list is broken into lines of about this length
 MAX_SHOWN_CATEGORIES = 8  # categories on a branch

@@ -4,7 +4,7 @@ import html
 import os
 from typing import Any
 
-from ..io.atomic import write_whole
+from ..io.atomic import write_atomic
 from ..model.ensemble import HoldsEnsemble
 from .boxes import Box, Drawing, DrawingStyle
 from .fitted import single_tree_of
@@ -72,7 +72,7 @@ def export_graphviz(
     if out_file is None:
         return dot
     if isinstance(out_file, str | os.PathLike):
-        write_whole(out_file, dot)
+        write_atomic(out_file, dot)
     else:
         out_file.write(dot)
     return None

@@ -16,7 +16,7 @@ from ..kernels.contract import Array
 from ..model.ensemble import Ensemble, HoldsEnsemble
 from .boxes import Drawing, DrawingStyle
 from .fitted import single_tree_of
-from .reading import check_count, column_names
+from .tree_view import check_count, column_names
 
 PICTURE_DPI = 150
 MAX_BARS = 20

@@ -9,12 +9,12 @@ import numpy as np
 from scipy.special import xlogy
 from sklearn.utils import Bunch
 
-from ..data.inputs import fit_table, recognise
-from ..data.schema import Recipe
+from ..data.inputs import as_input, fit_table
+from ..data.schema import ReadConfig
 from ..data.targets import MOST_WHOLE_CLASSES, read_labels, read_numbers, read_vector
-from ..kernels.arrays import adopt, to_host
+from ..kernels.arrays import as_cupy, to_host
 from ..kernels.contract import Array
-from .wording import UNNAMED, Condition, ConditionFormatter, plain
+from .formatting import UNNAMED, Condition, ConditionFormatter, plain
 
 TIE = 1e-12  # losses tie if they differ by less than this fraction of the loss without a split
 
@@ -146,9 +146,11 @@ def split_scores(
         raise ValueError(f"base must be a number above 1, such as 2 or math.e, not {base!r}")
     if task not in ("auto", "classification", "regression"):
         raise ValueError(f"task must be 'auto', 'classification' or 'regression', not {task!r}")
-    table, schema = fit_table(recognise(X), Recipe(categorical_features, True, None, "split_scores", identifiers=True))
+    table, schema = fit_table(
+        as_input(X), ReadConfig(categorical_features, True, None, "split_scores", keep_identifiers=True)
+    )
     rows, columns = table.shape
-    y = read_vector(to_host(adopt(y)), "y", rows)
+    y = read_vector(to_host(as_cupy(y)), "y", rows)
     formatter = ConditionFormatter(
         schema, [plain(name) for name in schema.names or map(UNNAMED.format, range(columns))], None
     )

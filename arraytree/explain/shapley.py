@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..data.inputs import predict_table, recognise
+from ..data.inputs import as_input, predict_table
 from ..data.tables import readable_by
 from ..devices import cpu_backend
 from ..kernels.contract import Array, Table
@@ -65,7 +65,7 @@ def shap_values(model: HoldsEnsemble, X: Any) -> tuple[Array, Any]:
 
 def explain_rows(model: Ensemble, X: Any, n_jobs: int | None) -> tuple[Array, Any]:
     backend = cpu_backend(n_jobs)
-    table = readable_by(backend, predict_table(recognise(X), model.schema, model.name))
+    table = readable_by(backend, predict_table(as_input(X), model.schema, model.name))
     baseline = model.baseline if model.kind == BOOSTER else np.zeros(model.outputs)
     shape = (*table.shape, len(baseline))
     what = f"the SHAP values of {shape[0]:,} rows, {shape[1]:,} columns and {shape[2]:,} outputs"

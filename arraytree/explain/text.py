@@ -7,8 +7,8 @@ from narwhals.dependencies import is_pandas_dataframe
 
 from ..model.ensemble import HoldsEnsemble
 from .fitted import HoldsTree, single_tree_of
-from .reading import TreeView, check_count
-from .wording import counted, number, plain
+from .formatting import counted, number, plain
+from .tree_view import TreeView, check_count
 
 
 def _heights(view: TreeView) -> list[int]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.inputs import predict_table, recognise
+from ..data.inputs import as_input, predict_table
 from ..data.schema import UNUSED, Schema
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array
@@ -20,7 +20,7 @@ def encode(model: HoldsEnsemble, X: Any) -> Array:
     A category is its code, a date, time or duration its microseconds, and a missing value or an unseen category NaN.
     """
     schema = ensemble_to_export(model).schema
-    table = predict_table(recognise(X), schema, type(model).__name__)
+    table = predict_table(as_input(X), schema, type(model).__name__)
     return np.array(to_host(table.tile(slice(None), slice(None))), np.float64, order="C")
 
 

@@ -63,7 +63,7 @@ class ExportModel:
             self.baseline, self.divisor, self._rates = model.baseline, 1, model.tree_rates
         else:
             self.baseline, self.divisor, self._rates = np.zeros(self.width), self.count, [1.0] * self.count
-            if not first.has_classes and max(map(abs, model.span)) > sys.float_info.max / self.count:
+            if not first.has_classes and max(map(abs, model.leaf_range)) > sys.float_info.max / self.count:
                 raise ValueError("an export adds up the trees before it divides, which overflows here; scale y down")
         self.scores = len(self.baseline)
 

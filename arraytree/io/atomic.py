@@ -25,7 +25,7 @@ def check_writable(path: str | os.PathLike[str], *inputs: Path | None) -> Path:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a path to write, which takes the place of `path` if the block ends without an error."""
     target = check_writable(path)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".arraytree-") as folder:
@@ -36,7 +36,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         partial.replace(target)
 
 
-def write_whole(path: str | os.PathLike[str], content: str | bytes) -> None:
+def write_atomic(path: str | os.PathLike[str], content: str | bytes) -> None:
     """Text is written as UTF-8."""
-    with replacing(path) as partial:
+    with atomic_path(path) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..data.batched import BatchRows, Reader
+from ..data.batched import BatchRows, FirstPass
 from ..data.columns import dictionary_encoded
 from ..data.inputs import BatchedInput, feature_names
 from ..data.targets import read_weights
@@ -52,7 +52,7 @@ class Stream(BatchedInput):
     def __init__(self, read: Callable[[list[str]], Iterable[Any]], names: list[str], rows: int = -1) -> None:
         self.read, self.names, self.shape = read, names, (rows, len(names))
 
-    def only(self, names: list[str] | None) -> "Stream":
+    def select(self, names: list[str] | None) -> "Stream":
         """A stream of these columns alone. If any is absent, it keeps all, and reading a batch reports the error."""
         return Stream(self.read, names, self.shape[0]) if names and set(names) <= set(self.names) else self
 
@@ -70,7 +70,9 @@ class Stream(BatchedInput):
         if start != rows:
             raise ValueError(f"X had {rows:,} rows, but has changed since; leave its files alone until the fit ends")
 
-    def opened(self, y: Any, sample_weight: Any, backend: Device, reader: Reader | None) -> tuple["Stream", Any, Any]:
+    def opened(
+        self, y: Any, sample_weight: Any, backend: Device, reader: FirstPass | None
+    ) -> tuple["Stream", Any, Any]:
         """Make a first pass, and return X with its rows counted, y and the weights, which may be column names.
 
         The same pass fills the reader, if there is one, with the rows that have some weight.

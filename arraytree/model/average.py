@@ -11,14 +11,14 @@ from .tree import Tree
 HUGE, HUGE_FACTOR = 2.0**990, 2.0**-32  # leaves above HUGE are scaled down, so that 2^32 of them add up
 
 
-class Span(NamedTuple):
+class LeafRange(NamedTuple):
     """The range of a forest's leaf values. The mean is clipped to it, so a constant target is predicted exactly."""
 
     low: float
     high: float
 
     @classmethod
-    def of(cls, trees: list[Tree]) -> "Span":
+    def of(cls, trees: list[Tree]) -> "LeafRange":
         means = [tree.arrays.leaf_means for tree in trees]
         return cls(float(min(map(np.min, means))), float(max(map(np.max, means))))
 

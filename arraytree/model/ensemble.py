@@ -13,7 +13,7 @@ from ..kernels.host.pack import pack_forest
 from ..kernels.objectives import choose_objective
 from ..kernels.objectives.objective import Link
 from ..pickling import pickle_as
-from .average import Span
+from .average import LeafRange
 from .router import lay_out
 from .tree import Tree
 
@@ -110,9 +110,9 @@ class Ensemble:
         return self.link != Link.IDENTITY
 
     @cached_property
-    def span(self) -> Span:
+    def leaf_range(self) -> LeafRange:
         """The range of a regression forest's leaf values."""
-        return Span.of(self.trees)
+        return LeafRange.of(self.trees)
 
     def layout(self, backend: Device) -> Layout:
         """The trees laid out for this back end to predict from. The last layout is cached."""
@@ -125,7 +125,7 @@ class Ensemble:
         if self.kind == BOOSTER:
             rates = self.tree_rates
         elif self.kind == FOREST and self.classes is None:
-            rates = [self.span.factor] * len(self.trees)
+            rates = [self.leaf_range.factor] * len(self.trees)
         else:
             return lay_out(self.trees, backend)
         return backend.place(pack_forest([tree.arrays for tree in self.trees], self.outputs, rates, backend))

@@ -4,7 +4,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from ..data.batched import over_batches
+from ..data.batched import map_batches
 from ..data.tables import readable_by
 from ..kernels.contract import Array, Device, Table
 from ..kernels.cpu.backend import CpuBackend
@@ -29,4 +29,4 @@ def find_leaf_indices(tree: Tree, table: Table, threads: int) -> LeafIndices:
         nodes = backend.apply(lay_out([tree], backend), batch)[:, 0]
         return LeafIndices(np.arange(rows.start, rows.stop), nodes, np.ones(len(nodes)))
 
-    return LeafIndices(*map(np.concatenate, zip(*over_batches(CpuBackend(threads), table, find), strict=True)))
+    return LeafIndices(*map(np.concatenate, zip(*map_batches(CpuBackend(threads), table, find), strict=True)))

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from ..data.schema import CATEGORY, KINDS, Schema
-from ..io.atomic import replacing
+from ..io.atomic import atomic_path
 from ..kernels.contract import MAX_BINS, MAX_CLASSES, Array, Result
 from ..kernels.objectives import CLASSIFICATION_LOSS, REGRESSION_LOSSES, choose_objective
 from .ensemble import BOOSTER, FOREST, TREE, Ensemble
@@ -84,7 +84,7 @@ def write_model(path: str | os.PathLike[str], saved: SavedModel) -> None:
             f"the model's names, categories and classes take {size / 1e6:,.0f} MB, and a model file holds "
             f"{MAX_HEADER_BYTES / 1e6:.0f} MB of them; shorten them, drop the columns of long text, or use pickle"
         )
-    with replacing(path) as partial:
+    with atomic_path(path) as partial:
         partial.touch()
         mode = partial.stat().st_mode
         try:

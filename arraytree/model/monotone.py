@@ -13,7 +13,7 @@ from .tree import Tree
 NEARBY_TOTALS = 64  # how many floats above a leaf's total weight `clip_leaves` tries
 
 
-def clipped(tree: TreeArrays, monotonic_cst: Array, values: Array) -> Array:
+def clip_leaf_values(tree: TreeArrays, monotonic_cst: Array, values: Array) -> Array:
     """Each leaf's value after clipping, given the values of all nodes."""
     by_node = np.where(
         (tree.feature != LEAF) & (tree.threshold < np.inf), monotonic_cst[np.maximum(tree.feature, 0)], 0
@@ -27,7 +27,7 @@ def clip_leaves(tree: Tree, monotonic_cst: Array) -> Tree:
     """With two classes, the constraints are on the probability of the second."""
     old = tree.arrays
     values = tree.value[:, 0, -1]
-    new = clipped(old, monotonic_cst, values)
+    new = clip_leaf_values(old, monotonic_cst, values)
     if (new == values[tree.leaves()]).all():
         return tree
     if not tree.has_classes:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.inputs import Source, predict_table
+from ..data.inputs import InputData, predict_table
 from ..data.tables import RowSubset, readable_by
 from ..devices import GPU_PREDICT_WALKS, choose_backend, run_on
 from ..kernels.arithmetic import exp_of_array
@@ -26,14 +26,14 @@ STAGED_CELLS = 1 << 24  # staged predictions find the leaves of this many (row, 
 Prediction = Callable[[Ensemble, Device, Table], Array]
 
 
-class Compute(NamedTuple):
+class DeviceOptions(NamedTuple):
     """Where to predict, by the estimators' parameters of these names."""
 
     device: str
     n_jobs: int | None
 
 
-def predict(model: Ensemble, source: Source, compute: Compute, prediction: Prediction) -> Array:
+def predict(model: Ensemble, source: InputData, compute: DeviceOptions, prediction: Prediction) -> Array:
     """One of the Predictions below, for any X in memory, on the back end that suits its size."""
 
     def work(backend: Backend) -> Array:
@@ -62,7 +62,7 @@ def mean_of_trees(model: Ensemble, backend: Device, table: Table) -> Array:
     """[rows, classes or 1], of a tree or a forest."""
     sums = leaf_sums(model, backend, table)
     if model.kind == FOREST and model.classes is None:
-        return model.span.mean(sums, len(model.trees))
+        return model.leaf_range.mean(sums, len(model.trees))
     sums /= len(model.trees)
     return sums
 
@@ -103,7 +103,7 @@ def _leaves_of(trees: slice, model: Ensemble, backend: Device, table: Table) -> 
     return leaf_indices(replace(model, trees=model.trees[trees]), backend, table)
 
 
-def staged_raw(model: Ensemble, source: Source, compute: Compute) -> Iterator[Array]:
+def staged_raw(model: Ensemble, source: InputData, compute: DeviceOptions) -> Iterator[Array]:
     """A booster's raw predictions after each round."""
     outputs = model.outputs
     sums = 0.0

@@ -14,14 +14,14 @@ from ..kernels.host.feature_mask import draw_feature_mask
 from ..kernels.host.walk import sum_up
 from ..kernels.objectives.objective import LeafRule
 from ..kernels.threads import slices
-from ..model.monotone import clipped
+from ..model.monotone import clip_leaf_values
 from ..model.tree import Tree
 from .config import BoostConfig
 from .forest import every_row
 from .level_loop import grow_nodes
 from .ordinal import with_ordinal_subsets
 from .raw_predictions import RawPredictions, joined
-from .split_rules import UNLIMITED, boosting_rule, feature_count, read_monotonic_cst
+from .split_params import UNLIMITED, boosting_rule, feature_count, read_monotonic_cst
 from .tree_batches import ENTRY_BYTES
 
 # A raw prediction that is a logarithm moves no further in a round. Where hessians are tiny, as for a rare class,
@@ -138,7 +138,7 @@ class RoundGrower:
         sum_up(shape.children, totals)
         sum_up(shape.children, weights)
         inner = self._newton_values(totals, weights) if newton else totals / weights
-        return clipped(shape, self.job.monotonic_cst, np.where(leaves, values, inner))
+        return clip_leaf_values(shape, self.job.monotonic_cst, np.where(leaves, values, inner))
 
     def fit_leaves(self, splits: Splits, sample: Sample) -> Grown:
         """Every row walks the trees, and the rows of the round's sample give each leaf its value."""

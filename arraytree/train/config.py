@@ -1,6 +1,6 @@
 """What training needs of an estimator's parameters. A field that has a parameter's name has its meaning."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,12 +15,6 @@ from .holdout import RowGroups
 ReportGroups = Callable[[RowGroups], None]  # it is told, once the rows are binned, which are copies or in time order
 
 
-class C45Config(NamedTuple):
-    confidence: float
-    prune: bool
-    subtree_raising: bool
-
-
 @dataclass(frozen=True)
 class TreeConfig:
     """How a single tree, or each tree of a forest, is grown and pruned."""
@@ -29,7 +23,6 @@ class TreeConfig:
     gain_ratio: bool
     random_cuts: bool
     in_forest: bool
-    c45: C45Config | None
     categorical_split: str
     max_features: float | str | None
     max_depth: int | None
@@ -73,11 +66,10 @@ class RoundSeeds:
         self._random = check_random_state(random_state)
         self._drawn: list[int] = []
 
-    def __iter__(self) -> Iterator[int]:
-        yield from self._drawn
-        while True:
+    def __getitem__(self, round_number: int) -> int:
+        while len(self._drawn) <= round_number:
             self._drawn.append(int(self._random.randint(2**31 - 1)))
-            yield self._drawn[-1]
+        return self._drawn[round_number]
 
 
 @dataclass(frozen=True)

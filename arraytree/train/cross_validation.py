@@ -56,24 +56,24 @@ def cross_validate(
     path = pruning_path(tree, ccp_risk, together=True)
     if ccp_risk == "impurity":  # for which 0 prunes nothing
         path.leaves[0] = tree.n_leaves
-    # As Breiman does, judge each subtree at the geometric middle of the alphas that choose it.
+    # As Breiman does, evaluate each subtree at the geometric middle of the alphas that choose it.
     middles = np.r_[np.sqrt(path.alphas[:-1]) * np.sqrt(path.alphas[1:]), np.inf]
     weights = np.ones(rows) if dataset.weights is None else to_host(dataset.weights)
     weights = weights / weights.max()
 
-    sums, judged = np.zeros((2, len(middles))), np.zeros(rows, bool)
+    sums, scored = np.zeros((2, len(middles))), np.zeros(rows, bool)
     total = 0.0
     for grown, held in folds:
         if len(grown) and len(held):
             other = grow(dataset.subset(grown, threads))
-            ends = find_leaf_indices(other, take_rows(dataset.table, held), threads)
-            sums += losses_by_alpha(other, ccp_risk, middles, ends, truth[held], weights[held])
-            total, judged[held] = total + math.fsum(weights[held]), True
+            reached = find_leaf_indices(other, take_rows(dataset.table, held), threads)
+            sums += losses_by_alpha(other, ccp_risk, middles, reached, truth[held], weights[held])
+            total, scored[held] = total + math.fsum(weights[held]), True
     if not total:
         raise ValueError("cv gives no fold that has both rows to grow on and rows to hold out")
     errors, squares = np.maximum(sums / total, 0)
     # Unequal weights count as fewer rows, whatever their scale.
-    spread = np.sqrt(np.maximum(squares - errors**2, 0) * math.fsum(weights[judged] ** 2)) / math.fsum(weights[judged])
+    spread = np.sqrt(np.maximum(squares - errors**2, 0) * math.fsum(weights[scored] ** 2)) / math.fsum(weights[scored])
     limit = errors.min() + spread[errors.argmin()] + EQUAL_ERRORS * errors.max()
     table = dict(zip(CV_COLUMNS, (path.alphas, path.leaves, path.risks, errors, spread), strict=True))
     return CrossValidation(float(path.alphas[errors <= limit][-1]), table)

@@ -19,11 +19,13 @@ from .config import ForestConfig, TreeConfig
 from .holdout import bin_with_groups
 from .ordinal import with_ordinal_subsets
 from .progress import progress
-from .split_rules import draw_count, read_monotonic_cst, tree_params, tree_rule
+from .split_params import draw_count, read_monotonic_cst, tree_params, tree_rule
 from .tree_batches import DealsTrees, Finish, grow_trees
 
 
-def train_forest(dataset: Dataset, config: ForestConfig, backend: Backend, previous: Ensemble | None) -> Ensemble:
+def train_forest(
+    dataset: Dataset, config: ForestConfig, backend: Backend, previous: Ensemble | None = None
+) -> Ensemble:
     """A tree for each seed, after those of the `previous` forest of a warm start."""
     trees, seeds = (previous.trees, previous.seeds) if previous else ([], [])
     incomplete = set(previous.schema.incomplete if previous else ())
@@ -34,7 +36,9 @@ def train_forest(dataset: Dataset, config: ForestConfig, backend: Backend, previ
         trees = trees + grow_all(dataset, job, config.seeds, config.tree, backend, prune)
         incomplete.update(bins.incomplete)
     schema = replace(dataset.schema, incomplete=sorted(incomplete))
-    return Ensemble(FOREST, dataset.config.recipe.owner, schema, dataset.classes, trees, seeds + config.seeds.tolist())
+    return Ensemble(
+        FOREST, dataset.config.read_config.estimator_name, schema, dataset.classes, trees, seeds + config.seeds.tolist()
+    )
 
 
 def _pruned(ccp_alpha: float, ccp_risk: str, tree: Tree, _: Job) -> Tree:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..data.dataset import Dataset, bin_dataset
 from ..data.duplicates import find_originals
-from ..data.row_order import cycles, find_series
+from ..data.row_order import find_series, series_positions
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend, BinnedTable
 
@@ -35,7 +35,7 @@ class RowGroups(NamedTuple):
 
     def _phases(self, series: Array, seed: int) -> Array:
         """From 0 to 1: how far each original is through its cycle. Several series are held out at different times."""
-        numbers, places, lengths = cycles(series, self.originals)
+        numbers, places, lengths = series_positions(series, self.originals)
         shifts = np.r_[0, np.random.RandomState(seed).random_sample(len(series) - 1)]
         return ((places + 0.5) / lengths + shifts[numbers]) % 1
 
@@ -47,15 +47,15 @@ class RowGroups(NamedTuple):
         return np.flatnonzero(self.of_rows(held))
 
     def hold_out(self, size: float, seed: int, turn: int = 0) -> Array:
-        """A share or a number of the rows, in runs or in step with the classes. Each `turn` takes other rows."""
+        """A fraction or a number of the rows, in runs or in step with the classes. Each `turn` takes other rows."""
         count = int(size) if isinstance(size, Integral) else math.ceil(size * self.rows)
         wanted, order = -(-count * self.originals // self.rows), self._shuffled(seed)
         if self.series is None:
             held = np.zeros(self.originals, bool)
             held[order] = np.diff((np.arange(self.originals + 1) + turn) * wanted // self.originals) > 0
         else:
-            share = count / self.rows
-            held = (self._phases(self.series, seed) + turn * share) % 1 >= 1 - share
+            fraction = count / self.rows
+            held = (self._phases(self.series, seed) + turn * fraction) % 1 >= 1 - fraction
         if wanted >= self.originals or not len(rows := self._sparing_classes(held, order)):
             use = "train" if wanted >= self.originals else "validate"
             raise ValueError(
@@ -64,11 +64,11 @@ class RowGroups(NamedTuple):
             )
         return rows
 
-    def latest(self, share: float) -> Array:
-        """This share of the rows, from the end of each time series."""
+    def latest(self, fraction: float) -> Array:
+        """This fraction of the rows, from the end of each time series."""
         assert self.series is not None
-        numbers, places, _ = cycles(self.series, self.originals)
-        held = places + 0.5 >= (1 - share) * np.diff(self.series, append=self.originals)[numbers]
+        numbers, places, _ = series_positions(self.series, self.originals)
+        held = places + 0.5 >= (1 - fraction) * np.diff(self.series, append=self.originals)[numbers]
         return self._sparing_classes(held, np.arange(self.originals))
 
     def folds(self, count: int, seed: int) -> Array:

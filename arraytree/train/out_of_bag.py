@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import accuracy_score
 
-from ..data.batched import BatchedTable, over_batches
+from ..data.batched import BatchedTable, map_batches
 from ..data.dataset import Dataset
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend, Device, Layout, Sampling, Table
@@ -15,7 +15,7 @@ from ..kernels.cpu.sample import BootstrapSampler, draw_counts, make_sampler
 from ..kernels.host.pack import pack_forest
 from ..kernels.threads import slices
 from ..machine import require_memory
-from ..model.average import Span, r_squared
+from ..model.average import LeafRange, r_squared
 from ..model.ensemble import Ensemble
 from ..model.tree import Tree
 
@@ -28,7 +28,7 @@ def _predict(backend: Device, trees: list[Tree], seeds: Array, dataset: Dataset,
     slots = trees[0].max_n_classes
     what = f"the out-of-bag probabilities of {sampling.rows:,} rows and {slots:,} classes"
     require_memory(3 * 8 * sampling.rows * slots, what, "pass oob_score=False")
-    span = None if trees[0].has_classes else Span.of(trees)
+    span = None if trees[0].has_classes else LeafRange.of(trees)
     rates, groups = span and [span.factor] * TREES_AT_ONCE, slices(len(trees), TREES_AT_ONCE)
     packed: Iterable[Layout] = (
         pack_forest([tree.arrays for tree in trees[own]], slots, rates, backend) for own in groups
@@ -36,20 +36,20 @@ def _predict(backend: Device, trees: list[Tree], seeds: Array, dataset: Dataset,
     sampler = make_sampler(sampling, backend.threads) if isinstance(dataset.table, BatchedTable) else None
     packed = list(packed) if sampler else packed
 
-    def predict(backend: Device, table: Table, part: tuple[BootstrapSampler, slice] | Sampling) -> Array:
+    def predict(backend: Device, table: Table, draws: tuple[BootstrapSampler, slice] | Sampling) -> Array:
         sums, votes = np.zeros((table.shape[0], slots)), np.zeros(table.shape[0])
         for group, forest in zip(groups, packed, strict=True):
-            if isinstance(part, Sampling):
-                drawn = backend.draw_counts(part, seeds[group]) > 0
+            if isinstance(draws, Sampling):
+                drawn = backend.draw_counts(draws, seeds[group]) > 0
             else:
-                drawn = np.ascontiguousarray(draw_counts(part[0], seeds[group], backend.threads)[0][:, part[1]] > 0)
+                drawn = np.ascontiguousarray(draw_counts(draws[0], seeds[group], backend.threads)[0][:, draws[1]] > 0)
             sums += to_host(backend.predict(backend.place(forest), table, drawn))
             votes += len(drawn) - to_host(drawn.sum(axis=0))
         votes = np.where(votes > 0, votes, np.nan)[:, None]
         return span.mean(sums, votes) if span else sums / votes
 
     return np.concatenate(
-        list(over_batches(backend, dataset.table, predict, sampler.around if sampler else lambda _: sampling))
+        list(map_batches(backend, dataset.table, predict, sampler.around if sampler else lambda _: sampling))
     )
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..data.batched import over_batches
+from ..data.batched import map_batches
 from ..data.dataset import Dataset
 from ..kernels.arithmetic import PRECISION, WEIGHT_SLACK
 from ..kernels.arrays import scaled, to_device, to_host
@@ -27,6 +27,7 @@ from .loss_units import LossUnits, mean_baseline
 
 NO_VALUES = np.empty(0)
 EVERY = Sample()
+DIVERGED = 2.0**128  # a row's loss, where the targets span 1
 MANY_GROUPS = 2_048  # past this, a digit of 8 bits would make more counts than the rows are worth
 
 
@@ -57,7 +58,7 @@ class RawPredictions:
         if dataset.weights is not None:
             self.weights = in_units(dataset.weights, math.frexp(extremes(dataset.weights, backend.threads)[1])[1])
         if previous:
-            sums = over_batches(backend.local, dataset.table, lambda own, table, _: leaf_sums(previous, own, table))
+            sums = map_batches(backend.local, dataset.table, lambda own, table, _: leaf_sums(previous, own, table))
             margins = in_units(np.concatenate([*map(to_host, sums)]), units.target)
         weights = to_device(np.empty(0), self.targets) if self.weights is None else self.weights
         self.cache = backend.prediction_cache(
@@ -80,6 +81,10 @@ class RawPredictions:
             self._exponent = exponent
             self.stats = self.cache.update_gradients(update._replace(leaf_values=NO_VALUES, loss_exponent=exponent))
 
+    def check_convergence(self, learning_rate: float) -> None:
+        if not self.objective.logarithmic and self.stats.largest_loss > DIVERGED:
+            raise ValueError(f"the fit diverges with learning_rate={learning_rate:g}; take one of 1 or less")
+
     def best_constant(self, threads: int) -> Array:
         """The baseline of least loss."""
         if self.objective.leaf_rule == LeafRule.NEWTON:
@@ -99,9 +104,9 @@ class RawPredictions:
         first, second = (scaled(mean, self._exponent) for mean in means)
         return first, second
 
-    def quantiles(self, share: float, groups: int, absolute: bool = False) -> Array:
+    def quantiles(self, fraction: float, groups: int, absolute: bool = False) -> Array:
         """For each node of the last trees, or with 0 `groups` for all rows: the least residual of the sample that
-        has this share of the weight at or under it. Each pass fixes a digit of its bits, from the top."""
+        has this fraction of the weight at or under it. Each pass fixes a digit of its bits, from the top."""
         prefixes, bits = np.zeros(max(groups, 1), np.int64), 4 if groups > MANY_GROUPS else 8
         exponent, each = math.frexp(self.stats.largest[0, 1])[1] - PRECISION, np.arange(len(prefixes))
         wanted = None
@@ -109,11 +114,11 @@ class RawPredictions:
             counts = self.cache.count_digits(
                 Digits(float(self.baseline[0]), absolute, groups > 0, prefixes, shift, bits, exponent)
             )
-            ends = np.cumsum(counts, axis=1)
+            cumulative = np.cumsum(counts, axis=1)
             if wanted is None:
-                wanted = np.ceil(ends[:, -1] * (share * WEIGHT_SLACK)).astype(np.int64)
-            digits = np.count_nonzero(ends < wanted[:, None], axis=1)
-            wanted, prefixes = wanted - (ends - counts)[each, digits], prefixes | (digits << shift)
+                wanted = np.ceil(cumulative[:, -1] * (fraction * WEIGHT_SLACK)).astype(np.int64)
+            digits = np.count_nonzero(cumulative < wanted[:, None], axis=1)
+            wanted, prefixes = wanted - (cumulative - counts)[each, digits], prefixes | (digits << shift)
         keys = prefixes ^ -(2**63)
         values = (keys ^ ((keys >> 63) & (2**63 - 1))).view(np.float64)
         return np.where(counts.any(axis=1), values, 0.0)

@@ -10,11 +10,11 @@ from sklearn.utils import _safe_indexing
 
 from ..data.batched import BatchedTable
 from ..data.dataset import Dataset, recode
-from ..data.inputs import BatchedInput, predict_table, recognise
+from ..data.inputs import BatchedInput, as_input, predict_table
 from ..data.tables import Sparse, readable_by
 from ..data.targets import read_labels, read_numbers, read_weights
-from ..data.weights import class_factors
-from ..kernels.arrays import adopt, on_device, scaled, to_host
+from ..data.weights import class_weights_by_row
+from ..kernels.arrays import as_cupy, on_device, scaled, to_host
 from ..kernels.contract import Array, Backend, BinnedTable
 from ..kernels.host.binned import threshold_edges
 from ..kernels.objectives.objective import LeafRule
@@ -35,23 +35,23 @@ class ValidationSet(NamedTuple):
 
 def read_validation(X: Any, y: Any, sample_weight: Any, training: Dataset, backend: Backend) -> ValidationSet:
     """With the columns and the classes of the training rows."""
-    source, config = recognise(X), training.config
+    source, config = as_input(X), training.config
     table: Any
     if not isinstance(X, BatchedInput):
-        table = predict_table(source, training.schema, config.recipe.owner, backend.threads)
+        table = predict_table(source, training.schema, config.read_config.estimator_name, backend.threads)
     elif X.remote and not backend.name.startswith("dask"):
         raise ValueError("X_val is a Dask collection, but X is not; pass X_val.compute()")
     else:
         table = BatchedTable(X, training.schema, None)
     rows, threads = source.shape[0], backend.threads
-    y, weights = to_host(adopt(y)), read_weights(to_host(adopt(sample_weight)), rows, threads)
+    y, weights = to_host(as_cupy(y)), read_weights(to_host(as_cupy(sample_weight)), rows, threads)
     if training.classes is None:
         targets = read_numbers(y, rows, threads)
     else:
         problem = "the class {!r} is not among the training rows'"
         targets = recode(*read_labels(y, rows, threads), training.classes, problem)
         if config.class_weight is not None:
-            factors = class_factors(config.class_weight, training.classes, targets, weights, threads)
+            factors = class_weights_by_row(config.class_weight, training.classes, targets, weights, threads)
             weights = factors if weights is None else weights * factors
     if weights is not None and not weights.any():
         raise ValueError("every weight of the validation rows is zero")
@@ -64,7 +64,7 @@ def _as_given(X: Any, dataset: Dataset, rows: Array) -> Any:
     """These rows of the dataset, as the user gave them. A table in batches gives a stand-in."""
     if isinstance(dataset.table, BatchedTable):
         return dataset.table.take(rows)
-    rows, X = rows if dataset.row_numbers is None else dataset.row_numbers[rows], adopt(X)
+    rows, X = rows if dataset.row_numbers is None else dataset.row_numbers[rows], as_cupy(X)
     return X[rows] if on_device(X) else _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows)
 
 
@@ -142,7 +142,7 @@ class Evaluator:
         raw = scaled(scored.predictions.cache.fetch()[scored.places], self.training.units.target) + model.baseline
         score = self.config.scorer.score(self.finished(model, model.rounds), scored.rows.X, scored.rows.dataset, raw)
         if math.isnan(score) and model.trees:
-            raise ValueError("scoring gave NaN, by which no round can be judged")
+            raise ValueError("scoring gave NaN, so the rounds cannot be compared")
         return score
 
     def evaluate(self, model: Ensemble) -> float:
@@ -190,17 +190,22 @@ class Evaluator:
 
 
 class EarlyStopping:
-    """A round counts as a change if its merit beats the last that did by more than `tol`."""
+    """It stops after `patience` rounds in which no merit beats the last one that counted by more than `tol`."""
 
-    def __init__(self, patience: int | None, tol: float) -> None:
-        """Without `patience` it never stops, and the last round counts as the best."""
+    def __init__(self, patience: int | None, tol: float, rounds: int, merit: float) -> None:
+        """The model has this merit after so many rounds. Without `patience`, the last round counts as the best."""
         self.patience, self.tol = patience, tol
-        self.best_rounds, self.highest, self.changed, self.reference = 0, -math.inf, 0, -math.inf
+        self.merits: list[float] = []
+        self.best_rounds, self._best_merit = 0, -math.inf
+        self._counted_rounds, self._counted_merit = 0, -math.inf
+        self.add(rounds, merit)
+        self.stopped = False
 
-    def should_stop(self, rounds: int, merit: float) -> bool:
-        """After so many rounds. A model keeps at least one."""
-        if self.patience is None or (rounds and (merit > self.highest or not self.best_rounds)):
-            self.best_rounds, self.highest = rounds, merit
-        if merit > self.reference + self.tol:
-            self.changed, self.reference = rounds, merit
-        return self.patience is not None and rounds - self.changed >= self.patience
+    def add(self, rounds: int, merit: float) -> None:
+        """A model keeps at least one round."""
+        self.merits.append(merit)
+        if self.patience is None or (rounds and (merit > self._best_merit or not self.best_rounds)):
+            self.best_rounds, self._best_merit = rounds, merit
+        if merit > self._counted_merit + self.tol:
+            self._counted_rounds, self._counted_merit = rounds, merit
+        self.stopped = self.patience is not None and rounds - self._counted_rounds >= self.patience

@@ -87,35 +87,35 @@ class CpuBackend:
     def predict(self, forest: Layout, table: Table, skip: Array | None = None) -> Array:
         sums = np.zeros((table.shape[0], forest.slots))
         if isinstance(forest, Router):
-            self._by_tiles(forest, table, lambda tile, part: route.predict_tile(tile, forest, sums[part]))
+            self._by_tiles(forest, table, lambda tile, rows: route.predict_tile(tile, forest, sums[rows]))
             return sums
         long = skip is None and len(sums) >= self.tuning.ranked_rows
         if long and isinstance(forest, shallow.CpuForest) and (ranked := forest.ranked):
             self._by_tiles(
-                forest, table, lambda tile, part: shallow.predict_tile(tile, ranked, forest.nodes, sums[part])
+                forest, table, lambda tile, rows: shallow.predict_tile(tile, ranked, forest.nodes, sums[rows])
             )
             return sums
         trees = forest.nodes, forest.roots, forest.categories, predict.NO_SKIPS if skip is None else skip
         self._by_tiles(
-            forest, table, lambda tile, part: predict.walk_tile(tile, *trees, part.start, sums[part], predict.NO_LEAVES)
+            forest, table, lambda tile, rows: predict.walk_tile(tile, *trees, rows.start, sums[rows], predict.NO_LEAVES)
         )
         return sums
 
     def apply(self, forest: Layout, table: Table) -> Array:
         leaves = np.empty((table.shape[0], forest.trees), np.int64)
         if isinstance(forest, Router):
-            self._by_tiles(forest, table, lambda tile, part: route.apply_tile(tile, forest, leaves[part]))
+            self._by_tiles(forest, table, lambda tile, rows: route.apply_tile(tile, forest, leaves[rows]))
             return leaves
         trees = forest.nodes, forest.roots, forest.categories, predict.NO_SKIPS
         self._by_tiles(
-            forest, table, lambda tile, part: predict.walk_tile(tile, *trees, part.start, predict.NO_SUMS, leaves[part])
+            forest, table, lambda tile, rows: predict.walk_tile(tile, *trees, rows.start, predict.NO_SUMS, leaves[rows])
         )
         return leaves
 
     def find_leaf_indices(self, router: Router, table: Table) -> list[Array]:
-        """Each row, node and share at which `predict` adds a value, in the order of rows."""
-        found = self._by_tiles(router, table, lambda tile, part: route.list_ends(tile, router, part.start))
-        return [np.concatenate(parts) for parts in zip(*found, strict=True)]
+        """Each row, node and fraction at which `predict` adds a value, in the order of rows."""
+        found = self._by_tiles(router, table, lambda tile, rows: route.list_leaves(tile, router, rows.start))
+        return [np.concatenate(arrays) for arrays in zip(*found, strict=True)]
 
     def _by_tiles(self, forest: Layout, table: Table, call: Callable[[Tile, slice], Result]) -> list[Result]:
         return predict.by_tiles(table, forest.trees, call, self.tuning.predict_rows, self.threads)

@@ -1,4 +1,4 @@
-"""The two passes over a table's values: sifting out the rare ones, and turning all into bins."""
+"""The two passes over a table's values: finding the rare ones, and turning all into bins."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -136,9 +136,9 @@ def rare_values(tile: Array, bounds: Array, known: Edges) -> list[Array]:
 
 
 def _aligned(size: int, dtype: type) -> Array:
-    room: Array = np.empty(size + 64, dtype)
-    skip = -room.ctypes.data % 64 // room.itemsize
-    return room[skip : skip + size]
+    buffer: Array = np.empty(size + 64, dtype)
+    skip = -buffer.ctypes.data % 64 // buffer.itemsize
+    return buffer[skip : skip + size]
 
 
 def bin_table(source: Table, edges: Edges, thread_count: int) -> BinnedTable:
@@ -155,25 +155,25 @@ def bin_table(source: Table, edges: Edges, thread_count: int) -> BinnedTable:
         np.empty(0),
         np.empty(0),
     )
-    shares = threads.PerThread(
+    by_thread = threads.PerThread(
         lambda: table._replace(lowest=np.full(offsets[-1], np.inf), highest=np.full(offsets[-1], -np.inf))
     )
 
-    def bin_part(batch: Table, first_row: int, part: tuple[slice, slice]) -> None:
-        tile = batch.tile(*part)
-        with shares.borrow() as share:
-            bin_tile(describe(tile), first_row + part[0].start, part[1].start, ladders, share)
+    def bin_chunk(batch: Table, first_row: int, chunk: tuple[slice, slice]) -> None:
+        tile = batch.tile(*chunk)
+        with by_thread.borrow() as own:
+            bin_tile(describe(tile), first_row + chunk[0].start, chunk[1].start, ladders, own)
 
     for first_row, batch in batches_of(source):
         tile_rows, tile_columns = batch.tile_shape
-        parts = [
+        chunks = [
             (r, c) for c in threads.slices(columns, tile_columns) for r in threads.slices(batch.shape[0], tile_rows)
         ]
-        threads.run(partial(bin_part, batch, first_row), parts, thread_count)
+        threads.run(partial(bin_chunk, batch, first_row), chunks, thread_count)
     # Adding 0.0 makes -0.0 into 0.0: which of them a bin met first depends on the threads.
     return table._replace(
-        lowest=np.min([share.lowest for share in shares.made], axis=0) + 0.0,
-        highest=np.max([share.highest for share in shares.made], axis=0) + 0.0,
+        lowest=np.min([own.lowest for own in by_thread.made], axis=0) + 0.0,
+        highest=np.max([own.highest for own in by_thread.made], axis=0) + 0.0,
     )
 
 
@@ -196,9 +196,9 @@ def in_both_layouts(table: BinnedTable, thread_count: int) -> BinnedTable:
     given, dtype = np.require(table.by_row, requirements=["C", "W"]), table.by_row.dtype.type
     by_row, by_column = _aligned(len(given), dtype), np.empty(table.columns * table.rows, dtype)
     both = by_row.reshape(table.rows, -1), by_column.reshape(table.columns, -1)
-    parts = threads.slices(table.rows, max(BLOCK_ROWS, TURNED_CELLS // table.columns))
+    chunks = threads.slices(table.rows, max(BLOCK_ROWS, TURNED_CELLS // table.columns))
     threads.run(
-        lambda part: copy_bins(given.reshape(table.rows, -1), part.start, part.stop, *both), parts, thread_count
+        lambda chunk: copy_bins(given.reshape(table.rows, -1), chunk.start, chunk.stop, *both), chunks, thread_count
     )
     small: dict[str, Any] = {
         name: np.array(getattr(table, name)) for name in ("offsets", "categorical", "lowest", "highest")

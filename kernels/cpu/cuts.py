@@ -15,8 +15,8 @@ from .splitter import SplitEvaluator, Splitter
 @inline
 def random_edge(table: BinnedTable, column: int, first: int, last: int, word: int) -> int:
     """The bin in first:last after which a value drawn evenly over bins first to last is cut."""
-    offset, share = table.offsets[column], fraction(word)
-    value = table.lowest[offset + first] * (1.0 - share) + table.highest[offset + last] * share
+    offset, position = table.offsets[column], fraction(word)
+    value = table.lowest[offset + first] * (1.0 - position) + table.highest[offset + last] * position
     while last - first > 1:
         middle = (first + last) >> 1
         if table.lowest[offset + middle] <= value:

@@ -13,9 +13,9 @@ from .splitter import Splitter, may_split
 
 @inline
 def place_group(
-    table: BinnedTable, targets: Targets, drawn: DrawnColumns, room: int, node: OpenNode, first: int, tried: int
+    table: BinnedTable, targets: Targets, drawn: DrawnColumns, capacity: int, node: OpenNode, first: int, tried: int
 ) -> tuple[int, int, int]:
-    """Fill `drawn.group` with as many columns from `first` on as fit in `room` bins, but for those that cannot vary.
+    """Fill `drawn.group` with the columns from `first` on that fit in `capacity` bins, but for those that cannot vary.
 
     Returns the next drawn column, the size of the group, and its bins.
     """
@@ -23,7 +23,7 @@ def place_group(
     while first < tried:
         column = drawn.order[first]
         bins = (bin_count(table, column) + FLAG_BYTES - 1) & -FLAG_BYTES
-        if used + bins > room:
+        if used + bins > capacity:
             break
         drawn.group[size], drawn.places[size] = first, used
         may_vary = not is_skipped(table, targets, drawn, node, column)

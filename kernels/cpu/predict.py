@@ -103,7 +103,7 @@ def walk_tile(
     rows = tile.rows
     together = min(max(1, LEAST_WALKERS // rows), len(roots))
     walkers, reached = np.empty(together * rows, np.int64), np.empty(together * rows, np.uint32)
-    ends = np.empty(together, np.int64)
+    stops = np.empty(together, np.int64)
     for first_tree in range(0, len(roots), together):
         trees = min(together, len(roots) - first_tree)
         for t in range(trees):
@@ -111,14 +111,16 @@ def walk_tile(
             for row in range(rows):
                 walkers[np.uint64(end)] = row << NODE_BITS
                 end += len(skip) == 0 or not skip[first_tree + t, first_row + row]
-            ends[t] = end
+            stops[t] = end
 
         walking = True
         while walking:
             walking = False
             for t in range(trees):
-                ends[t] = step_down(tile, nodes, roots[first_tree + t], categories, walkers, t * rows, ends[t], reached)
-                walking |= ends[t] > t * rows
+                stops[t] = step_down(
+                    tile, nodes, roots[first_tree + t], categories, walkers, t * rows, stops[t], reached
+                )
+                walking |= stops[t] > t * rows
 
         for t in range(trees):
             tree = first_tree + t
@@ -135,11 +137,11 @@ def by_tiles(
 ) -> list[Result]:
     """Call a kernel on the whole table, with up to `step` rows a task."""
     rows, columns = table.shape
-    share = max(-(-rows // thread_count), TASK_WALKS // trees)
-    step = max(1, min(step, share, TILE_CELLS // columns))
+    per_thread = max(-(-rows // thread_count), TASK_WALKS // trees)
+    step = max(1, min(step, per_thread, TILE_CELLS // columns))
 
-    def on_part(part: slice) -> Result:
-        tile = table.tile(part, slice(0, columns))
-        return call(describe(tile), part)
+    def on_chunk(chunk: slice) -> Result:
+        tile = table.tile(chunk, slice(0, columns))
+        return call(describe(tile), chunk)
 
-    return threads.run(on_part, threads.slices(rows, step), thread_count)
+    return threads.run(on_chunk, threads.slices(rows, step), thread_count)

@@ -64,19 +64,19 @@ def find_leaves(
 ) -> None:
     """Note the leaves of rows start:stop, and add the rows to sums [nodes * LEAF_WORDS]."""
     table, rows, plan = pointers(whole_table), pointers(whole_rows), pointers(whole_plan)
-    room = Swept(np.empty(SWEPT_ROWS, np.uint8), np.empty(4 * SWEPT_ROWS, np.int64))
+    buffers = Swept(np.empty(SWEPT_ROWS, np.uint8), np.empty(4 * SWEPT_ROWS, np.int64))
     for first in range(start, stop, SWEPT_ROWS):
         last = min(first + SWEPT_ROWS, stop)
         for output in range(rows.outputs):
             find_leaf_indices(
-                table.by_column, table.rows, plan, output, first, last, room.labels, rows.leaves, output * rows.size
+                table.by_column, table.rows, plan, output, first, last, buffers.labels, rows.leaves, output * rows.size
             )
             # The next rows' bins lie in too many places for the processor to guess.
             for column in range(min(table.columns, FETCHED_COLUMNS) * (output == 0)):
                 for line in range(0, SWEPT_ROWS, 64):
                     prefetch_far(table.by_column, column * table.rows + last + line)
             if len(exponents):
-                add_to_leaves(rows, exponents, output, first, last - first, pointers(room).words, sums)
+                add_to_leaves(rows, exponents, output, first, last - first, pointers(buffers).words, sums)
 
 
 @kernel
@@ -105,18 +105,18 @@ class CpuPredictionCache:
         )
         self.blocks = -(-count // self.block)
         least, most = tuning.level_cells // (ROW_CELLS * outputs), TASK_MARGINS // outputs
-        self.shares = threads.tapered(count, thread_count, least, most)
+        self.chunks = threads.tapered(count, thread_count, least, most)
 
     def update_gradients(self, update: GradientUpdate) -> GradientStats:
-        def call(part: slice) -> Array:
+        def call(chunk: slice) -> Array:
             found = np.zeros(8 + self.blocks + 2 * self.rows.outputs + 1, np.int64)
             own = PartialStats(
                 found[:8], found[8 : 8 + self.blocks], found[8 + self.blocks :], np.empty(4 * CHUNK_ROWS)
             )
-            self.objective.update_gradients(self.rows, update, self.block, part.start, part.stop, own)
+            self.objective.update_gradients(self.rows, update, self.block, chunk.start, chunk.stop, own)
             return found
 
-        found, *others = threads.run(call, self.shares, self.threads)
+        found, *others = threads.run(call, self.chunks, self.threads)
         sums, largest = found[: 8 + self.blocks], found[8 + self.blocks :]
         for other in others:
             sums += other[: len(sums)]
@@ -127,20 +127,20 @@ class CpuPredictionCache:
     def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
         plan = make_plan(trees, self.table.offsets, self.level_rules)
 
-        def call(part: slice) -> Array:
+        def call(chunk: slice) -> Array:
             sums = np.zeros(len(trees.nodes) * LEAF_WORDS * (len(exponents) > 0), np.int64)
-            find_leaves(self.table, self.rows, plan, exponents, part.start, part.stop, sums)
+            find_leaves(self.table, self.rows, plan, exponents, chunk.start, chunk.stop, sums)
             return sums
 
-        return reduce(iadd, threads.run(call, self.shares, self.threads)).reshape(-1, LEAF_WORDS)
+        return reduce(iadd, threads.run(call, self.chunks, self.threads)).reshape(-1, LEAF_WORDS)
 
     def count_digits(self, digits: Digits) -> Array:
-        def call(part: slice) -> Array:
+        def call(chunk: slice) -> Array:
             counts = np.zeros((len(digits.prefixes), 1 << digits.bits), np.int64)
-            count_digits(self.rows, digits, part.start, part.stop, counts)
+            count_digits(self.rows, digits, chunk.start, chunk.stop, counts)
             return counts
 
-        return reduce(iadd, threads.run(call, self.shares, self.threads))
+        return reduce(iadd, threads.run(call, self.chunks, self.threads))
 
     def fetch(self) -> Array:
         return self.rows.margins.reshape(self.rows.outputs, -1).T.copy()

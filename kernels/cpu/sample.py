@@ -10,7 +10,7 @@ from ..chunks import extremes
 from ..contract import Array, Job, Round, Sampling, Targets
 from ..intrinsics import holds_integers, pointers
 from ..jit import inline, kernel
-from ..plan import Scale, block_shares, block_sizes, hessian_bits, unit_exponent
+from ..plan import Scale, block_probabilities, block_sizes, hessian_bits, unit_exponent
 from .gradient_statistics import fill_gradients
 from .records import OPEN_NODE, Entries, empty_entries
 from .statistics import fixed_target, fixed_weight
@@ -25,7 +25,7 @@ class BootstrapSampler(NamedTuple):
     draws: int
     block: int
     blocks: int
-    shares: Array  # float64 [blocks + 1]: the probability of a draw falling before each block
+    probabilities: Array  # float64 [blocks + 1]: the probability of a draw falling before each block
     weighted: bool
     cumulative: Array  # int64 [rows]: running sums of integer weights, anew in each block
     guide: Array  # int32 [rows]: a row of the block at or before the one that each equal step falls in
@@ -35,10 +35,13 @@ class BootstrapSampler(NamedTuple):
         """The blocks that hold these rows, and where the rows lie in those."""
         first, last = rows.start // self.block, -(-rows.stop // self.block)
         start, stop = first * self.block, min(last * self.block, self.rows)
-        part = self._replace(
-            rows=stop - start, blocks=last - first, shares=self.shares[first : last + 1], first_block=first
+        blocks = self._replace(
+            rows=stop - start,
+            blocks=last - first,
+            probabilities=self.probabilities[first : last + 1],
+            first_block=first,
         )
-        own = part._replace(cumulative=self.cumulative[start:stop], guide=self.guide[start:stop])
+        own = blocks._replace(cumulative=self.cumulative[start:stop], guide=self.guide[start:stop])
         return own, slice(rows.start - start, rows.stop - start)
 
 
@@ -57,9 +60,9 @@ def make_sampler(sampling: Sampling, thread_count: int) -> BootstrapSampler:
             return int(sums[-1])
 
         totals = threads.run(fill, blocks, thread_count)
-    shares = block_shares(totals)
+    probabilities = block_probabilities(totals)
     return BootstrapSampler(
-        sampling.rows, sampling.draws, sampling.block, len(blocks), shares, len(guide) > 0, cumulative, guide
+        sampling.rows, sampling.draws, sampling.block, len(blocks), probabilities, len(guide) > 0, cumulative, guide
     )
 
 
@@ -79,10 +82,10 @@ def draw_blocks(
         times = counts[tree, start : start + size]
         for row in range(size):
             times[row] = 0
-        # Each tree rounds the shares its own way, so a block with a share under one draw still gets its turn.
+        # Each tree rounds the expected draws its own way, so a block that expects under one still gets its turn.
         rounding = fraction(mix(seeds[tree], BLOCK_SHARES))
-        before = min(int(sampler.shares[block] * sampler.draws + rounding), sampler.draws)
-        after = min(int(sampler.shares[block + 1] * sampler.draws + rounding), sampler.draws)
+        before = min(int(sampler.probabilities[block] * sampler.draws + rounding), sampler.draws)
+        after = min(int(sampler.probabilities[block + 1] * sampler.draws + rounding), sampler.draws)
         key = mix(seeds[tree], FIRST_BLOCK + sampler.first_block + block)
         for draw in range(after - before):
             word = mix(key, draw)
@@ -211,19 +214,19 @@ def open_gradient_roots(start: Round, first: int, hessian_bits: int, starts: Arr
     return size
 
 
-def gradient_roots(job: Job, start: Round, outputs: slice, room: Entries, thread_count: int) -> tuple[Array, Entries]:
-    """One OPEN_NODE for each of a round's `outputs`, and their entries, which lie in `room` if they fit."""
+def gradient_roots(job: Job, start: Round, outputs: slice, buffer: Entries, thread_count: int) -> tuple[Array, Entries]:
+    """One OPEN_NODE for each of a round's `outputs`, and their entries, which lie in `buffer` if they fit."""
     rows, block, seeds = job.table.rows, job.sampling.block, start.seeds[outputs]
     starts, roots = np.zeros(len(start.sampled) + 1, np.int64), np.zeros(len(seeds), OPEN_NODE)
     size = open_gradient_roots(start, outputs.start, hessian_bits(job.targets.count_shift), starts, roots)
-    if len(room.rows) < size * len(seeds):
-        room = empty_entries(rows * len(seeds))
+    if len(buffer.rows) < size * len(seeds):
+        buffer = empty_entries(rows * len(seeds))
 
     def fill(task: slice) -> None:
-        fill_gradients(job.targets, rows, block, start.first_row, roots, starts, task.start, task.stop, room)
+        fill_gradients(job.targets, rows, block, start.first_row, roots, starts, task.start, task.stop, buffer)
 
     threads.run(fill, _tasks(job.sampling, len(seeds), thread_count), thread_count)
-    return roots, room
+    return roots, buffer
 
 
 def fill_roots(

@@ -18,7 +18,7 @@ TASKS_PER_THREAD = 4  # the last task to end keeps the other threads waiting for
 
 class LevelLimits(NamedTuple):
     subtree_rows: int  # a node up to this size is set aside, to grow as a subtree; with 0, none is
-    keep_rows: int  # a node needs more to repay a histogram in the pool
+    pooled_rows: int  # a node needs more to repay a histogram in the pool
     task_rows: int
     max_depth: int
     threads: int
@@ -39,10 +39,10 @@ def end_tasks(sizes: Array, least: int, most: int, count: int, tasks: Array) -> 
     total, made, start, size = 0, 0, 0, 0
     for item in range(len(sizes)):
         total += sizes[item]
-    share = max(least, min(total // count, most))
+    task_size = max(least, min(total // count, most))
     for item in range(len(sizes)):
         size += sizes[item]
-        if item + 1 == len(sizes) or size + sizes[item + 1] // 2 >= share:
+        if item + 1 == len(sizes) or size + sizes[item + 1] // 2 >= task_size:
             tasks[made, 0], tasks[made, 1], tasks[made, 2] = -size, start, item + 1
             made, start, size = made + 1, item + 1, 0
     return made
@@ -75,13 +75,13 @@ def place_histograms(
         aside[n] = size <= limits.subtree_rows or (deep and limits.subtree_rows > 0)
         large += 0 if aside[n] else size
     # Without subtraction, a pooled histogram only serves to share a node among the threads.
-    share = max(limits.task_rows, large // (TASKS_PER_THREAD * limits.threads))
-    least = limits.keep_rows if limits.subtracts else max(limits.keep_rows, share)
-    may_keep, worth = np.empty(len(nodes), np.bool_), np.empty(len(nodes), np.bool_)
+    task_size = max(limits.task_rows, large // (TASKS_PER_THREAD * limits.threads))
+    least = limits.pooled_rows if limits.subtracts else max(limits.pooled_rows, task_size)
+    may_pool, worth = np.empty(len(nodes), np.bool_), np.empty(len(nodes), np.bool_)
     for n in range(len(nodes)):
         holding += aside[n]
-        may_keep[n] = not aside[n] or 2 * holding <= len(held)  # the level loop must be left with room
-        worth[n] = may_keep[n] and nodes[n].stop - nodes[n].start > least and nodes[n].depth < limits.max_depth
+        may_pool[n] = not aside[n] or 2 * holding <= len(held)  # the level loop must be left with room
+        worth[n] = may_pool[n] and nodes[n].stop - nodes[n].start > least and nodes[n].depth < limits.max_depth
         if worth[n] and larger_children[0, n] >= 0:
             taken[larger_children[0, n]] = True
     free, used, steps = 0, 0, 0
@@ -99,7 +99,7 @@ def place_histograms(
                 set_step(plan.steps, steps, larger_children[0, n], nodes[summed].histogram, -1)
                 steps += 1
     for n in range(len(nodes)):
-        if not may_keep[n]:
+        if not may_pool[n]:
             nodes[n].histogram = -1
         elif aside[n] and nodes[n].histogram >= 0:
             held[nodes[n].histogram] = True
@@ -119,15 +119,15 @@ def plan_level(nodes: Array, larger_children: Array, held: Array, limits: LevelL
 
 
 @kernel
-def cut_runs(plan: HistogramPlan, ends: Array, overhead: int, runs: Array, firsts: Array, steps: Array) -> int:
+def cut_runs(plan: HistogramPlan, stops: Array, overhead: int, runs: Array, firsts: Array, steps: Array) -> int:
     """Returns how many runs there are. Task t has runs[firsts[t]:firsts[t + 1]]."""
     count, cuts, task, passed = 0, 0, 0, 0
     for n in range(len(plan.nodes)):
         node = plan.nodes[n]
         runs[count], count = node, count + 1
         origin, passed = passed + overhead - node.start, passed + overhead + node.stop - node.start
-        while task < len(ends) and ends[task] <= passed:
-            at = ends[task] - origin
+        while task < len(stops) and stops[task] <= passed:
+            at = stops[task] - origin
             if runs[count - 1].start + overhead < at < node.stop - overhead and cuts < len(plan.free):
                 runs[count], runs[count - 1].stop = node, at
                 runs[count].start, runs[count].histogram = at, plan.free[cuts]

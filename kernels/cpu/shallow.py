@@ -130,11 +130,11 @@ class CpuForest(PackedForest):
 
 @kernel
 def predict_ranked(
-    tile: Tile, whole_ladders: Ladders, whole_plan: WalkPlan, packed: Array, room: RankBuffers, sums: Array
+    tile: Tile, whole_ladders: Ladders, whole_plan: WalkPlan, packed: Array, buffers: RankBuffers, sums: Array
 ) -> None:
     """Add the tile's leaf values to sums [rows, slots], in tree order."""
     ladders, plan, columns = pointers(whole_ladders), pointers(whole_plan), len(whole_ladders.counts)
-    (bins, leaves), labels = pointers(room), np.empty(SWEPT_ROWS, np.uint8)
+    (bins, leaves), labels = pointers(buffers), np.empty(SWEPT_ROWS, np.uint8)
     values, ranks = np.empty(BLOCK_ROWS), np.empty(BLOCK_ROWS, np.int64)
     for start in range(0, tile.rows, SWEPT_ROWS):
         size = min(SWEPT_ROWS, tile.rows - start)
@@ -155,5 +155,5 @@ def predict_ranked(
 
 def predict_tile(tile: Tile, ranked: Ranked, packed: Array, sums: Array) -> None:
     bins: Array = np.zeros(len(ranked.ladders.counts) * SWEPT_ROWS, ranked.bin_type)
-    room = RankBuffers(bins, np.empty(SWEPT_ROWS, np.uint32))
-    predict_ranked(tile, ranked.ladders, ranked.plan, packed, room, sums)
+    buffers = RankBuffers(bins, np.empty(SWEPT_ROWS, np.uint32))
+    predict_ranked(tile, ranked.ladders, ranked.plan, packed, buffers, sums)

@@ -26,7 +26,7 @@ NEW_TARGETS, NEW_WEIGHTS = 1, 2
 class Spans(NamedTuple):
     """What a node's integers must reach, or it is quantised anew."""
 
-    target: int  # 0 for classes
+    target: int  # 0 in classification
     weight: int  # 0 where they are exact
     hessian_bits: int  # 0 but for a booster
 

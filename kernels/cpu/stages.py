@@ -29,7 +29,7 @@ def sizes_of(nodes: Array) -> Array:
     return nodes["stop"] - nodes["start"]
 
 
-def _room_for(nodes: Array, categories: int, values: int) -> Nodes:
+def _empty_nodes(nodes: Array, categories: int, values: int) -> Nodes:
     count = len(nodes)
     records = np.empty(count, NODE)
     return Nodes(nodes["number"].copy(), np.zeros(count), records, np.empty(categories, np.uint16), np.empty(values))
@@ -85,7 +85,7 @@ class CpuStages:
         store, sizes = NodeStore().start(nodes["number"]), sizes_of(nodes)
 
         def evaluate(task: slice) -> None:
-            found = _room_for(nodes[task], int(np.minimum(sizes[task], self.most_categories).sum()), 0)
+            found = _empty_nodes(nodes[task], int(np.minimum(sizes[task], self.most_categories).sum()), 0)
             with self.states.borrow() as state:
                 listed = evaluate_splits(state.splitter, entries, pool, nodes[task], found)
             store.add(found._replace(categories=found.categories[:listed]))
@@ -135,7 +135,7 @@ class CpuStages:
         sizes = sizes_of(nodes)
 
         def estimate(task: slice) -> Nodes:
-            found = _room_for(nodes[task], 0, int((2 * np.minimum(sizes[task], self.job.targets.slots) + 1).sum()))
+            found = _empty_nodes(nodes[task], 0, int((2 * np.minimum(sizes[task], self.job.targets.slots) + 1).sum()))
             with self.states.borrow() as state:
                 end = leaf_values(state.leaf_estimator, entries, nodes[task], found)
             return found._replace(values=found.values[:end])

@@ -100,8 +100,8 @@ class SubtreeGrower:
 
         def grow(tree: int) -> None:
             with self._borrow_worker() as worker:
-                room = Progress(leaves, 2 * leaves, 2 * leaves * self.pool.widest)
-                found = worker.load(roots.nodes[tree : tree + 1], room)
+                needed = Progress(leaves, 2 * leaves, 2 * leaves * self.pool.widest)
+                found = worker.load(roots.nodes[tree : tree + 1], needed)
                 worker.stack["next_histogram"][0] = worker.first_histogram
                 gains = np.empty(leaves)
                 filled = grow_best_first(worker.driver, params, roots.entries, self.pool, worker.stack, found, gains)

@@ -77,8 +77,8 @@ def write_rules(plan: WalkPlan, offsets: Array, level_rules: int) -> None:
 def make_plan(trees: BinnedTrees, offsets: Array, level_rules: int) -> WalkPlan:
     count = len(trees.roots)
     rules = np.empty((level_rules * int(trees.depths.sum()) + 1) * RULE_WORDS, np.uint32)
-    room = rules, np.zeros(count + 1, np.int64), np.empty(count * LABELS, np.uint32)
-    plan = WalkPlan(trees.nodes.view(np.uint32), *trees[1:], len(trees.flags) > 1, *room)
+    buffers = rules, np.zeros(count + 1, np.int64), np.empty(count * LABELS, np.uint32)
+    plan = WalkPlan(trees.nodes.view(np.uint32), *trees[1:], len(trees.flags) > 1, *buffers)
     write_rules(plan, offsets, level_rules)
     return plan
 

@@ -1,4 +1,4 @@
-// The two passes over a table's values: sifting out the rare ones, and turning all into bins. A thread a cell.
+// The two passes over a table's values: finding the rare ones, and turning all into bins. A thread a cell.
 #include "records.cuh"
 #include "arithmetic.cuh"
 #include "tile.cuh"

@@ -44,9 +44,9 @@ def bin_table(source: Table, edges: Edges) -> BinnedTable:
     ranges = upload(_flip(np.repeat([[np.inf], [-np.inf]], offsets[-1], axis=1).view(np.int64)))
     kernels = module("binning", Variant(bin=type_name(by_row.dtype)))
     for first_row, batch in batches_of(source):
-        for group, part in product(slices(columns, batch.tile_shape[1]), slices(batch.shape[0], batch.tile_shape[0])):
-            tile = describe(batch.tile(part, group))
-            place, blocks = (first_row + part.start, group.start), blocks_for(tile["rows"] * tile["columns"])
+        for group, chunk in product(slices(columns, batch.tile_shape[1]), slices(batch.shape[0], batch.tile_shape[0])):
+            tile = describe(batch.tile(chunk, group))
+            place, blocks = (first_row + chunk.start, group.start), blocks_for(tile["rows"] * tile["columns"])
             kernels.launch("bin_tile", blocks, tile, *place, cuts, by_row, row_stride, ranges[0], ranges[1])
     lowest, highest = _flip(to_host(ranges)).view(np.float64)
     return BinnedTable(by_row, by_row[:0], rows, columns, row_stride, offsets, edges.categorical, lowest, highest)

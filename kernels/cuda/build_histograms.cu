@@ -6,7 +6,7 @@
 #include "histogram.cuh"
 #include "gradient_statistics.cuh"
 
-// A block adds one chunk to the histograms of `group` columns: in shared memory, and from there to kept
+// A block adds one chunk to the histograms of `group` columns: in shared memory, and from there to pooled
 // histogram n for the n-th node. Where a column is too wide for shared memory, it adds to that directly.
 template <bool SHARED>
 INLINE void build(const BinnedTable& table, int slots, const SplitParams& params, const Entries& entries,
@@ -21,7 +21,7 @@ INLINE void build(const BinnedTable& table, int slots, const SplitParams& params
 
     u64* columns = shared_words;
     for (int c = warp_number(); c < count; c += warp_count()) {
-        int column = params.max_features == table.columns ? first + c : drawn_column(table, params, run.path, first + c);
+        int k = first + c, column = params.max_features == table.columns ? k : drawn_column(table, params, run.path, k);
         if (lane_number() == 0) columns[c] = is_masked(table, params, run, column) ? -1 : column;
     }
     u64* cells = shared_words + group;

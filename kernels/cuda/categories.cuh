@@ -11,8 +11,8 @@ template <class AnyRule, class Stats>
 INLINE i64 key_of(const AnyRule& rule, const Histogram& histogram, const Scratch& scratch, const Stats& stats,
                   const Keying& keying, int j) {
     int bin = scratch.occupied[j];
-    i64 key = keying.hashed ? (i64)mix(keying.seed, bin) : category_key(rule, histogram, scratch, stats, keying.which, bin);
-    return (key & ~POSITION) | j;
+    if (keying.hashed) return ((i64)mix(keying.seed, bin) & ~POSITION) | j;
+    return (category_key(rule, histogram, scratch, stats, keying.which, bin) & ~POSITION) | j;
 }
 
 // Fill `scratch.keys` and sort them, by a bitonic network.
@@ -41,8 +41,8 @@ INLINE void rank_bins(const AnyRule& rule, const Histogram& histogram, const Scr
 // List in `scratch.chosen` the codes that go the other way than missing values, for the cut after keys[at].
 // `missing_left` comes in as whether the left side is the larger. Returns the list's length.
 template <class AnyRule, class Stats>
-INLINE int choose_categories(const AnyRule& rule, const Histogram& histogram, const Scratch& scratch, const Stats& stats,
-                             const Keying& keying, int count, int at, bool& missing_left) {
+INLINE int choose_categories(const AnyRule& rule, const Histogram& histogram, const Scratch& scratch,
+                             const Stats& stats, const Keying& keying, int count, int at, bool& missing_left) {
     i64 pivot = scratch.keys[at];
     if (scratch.occupied[0] == MISSING_BIN) missing_left = key_of(rule, histogram, scratch, stats, keying, 0) <= pivot;
     int size = 0;

@@ -25,8 +25,8 @@ INLINE Split no_split() { return {NO_SCORE, NO_SCORE, 0, LEAF, 0, 0, 0, 0, false
 
 INLINE int random_edge(const BinnedTable& table, int column, int first, int last, u64 word) {
     const f64* lowest = table.lowest + table.offsets[column];
-    f64 share = fraction(word);
-    f64 value = lowest[first] * (1.0 - share) + table.highest[table.offsets[column] + last] * share;
+    f64 position = fraction(word);
+    f64 value = lowest[first] * (1.0 - position) + table.highest[table.offsets[column] + last] * position;
     while (last - first > 1) {
         int middle = (first + last) >> 1;
         (lowest[middle] <= value ? first : last) = middle;

@@ -115,12 +115,14 @@ template <bool SHARED> INLINE void evaluate_tier(const Rule& rule, const Splitte
 extern "C" __global__ void __launch_bounds__(EVALUATE_THREADS, RESIDENT_BLOCKS)
 evaluate_splits(BinnedTable table, Targets targets, SplitParams params, Rule rule, Entries entries,
                 ScratchLayout layout, HistogramPool pool, Level level) {
-    evaluate_tier<true>(rule, {table, targets, params, entries, pool, make_scratch<true>(layout, targets.slots)}, level);
+    Scratch scratch = make_scratch<true>(layout, targets.slots);
+    evaluate_tier<true>(rule, {table, targets, params, entries, pool, scratch}, level);
 }
 
 // For histograms too wide for shared memory: many classes, or two-byte bins.
 extern "C" __global__ void __launch_bounds__(EVALUATE_THREADS, RESIDENT_BLOCKS)
 evaluate_wide_splits(BinnedTable table, Targets targets, SplitParams params, Rule rule, Entries entries,
                      ScratchLayout layout, HistogramPool pool, Level level) {
-    evaluate_tier<false>(rule, {table, targets, params, entries, pool, make_scratch<false>(layout, targets.slots)}, level);
+    Scratch scratch = make_scratch<false>(layout, targets.slots);
+    evaluate_tier<false>(rule, {table, targets, params, entries, pool, scratch}, level);
 }

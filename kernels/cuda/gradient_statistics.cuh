@@ -29,10 +29,10 @@ INLINE u64 rounded(const OpenNode& node, f64 gradient, f64 hessian, u32 row) {
 // Most nodes show it at once, so it looks at ever longer chunks.
 INLINE bool gradients_span_enough(const SplitParams& params, const Entries& entries, const OpenNode& node) {
     int gradient = 0, hessian = 0;
-    OpenNode part = node;
-    for (i64 length = blockDim.x; part.start < node.stop; part.start = part.stop, length *= 8) {
-        part.stop = lesser(part.start + length, node.stop);
-        EACH_ENTRY(i, part) {
+    OpenNode chunk = node;
+    for (i64 length = blockDim.x; chunk.start < node.stop; chunk.start = chunk.stop, length *= 8) {
+        chunk.stop = lesser(chunk.start + length, node.stop);
+        EACH_ENTRY(i, chunk) {
             int own = (int)target_of(entries.statistics[i]);
             gradient = greater(gradient, greater(own, -own));
             hessian = greater(hessian, (int)weight_of(entries.statistics[i]));
@@ -44,7 +44,8 @@ INLINE bool gradients_span_enough(const SplitParams& params, const Entries& entr
 }
 
 // Quantise the node anew, unless it has no gradient at all. Returns whether it has.
-INLINE bool requantise_gradients(const Targets& targets, const SplitParams& params, const Entries& entries, OpenNode& node) {
+INLINE bool requantise_gradients(const Targets& targets, const SplitParams& params, const Entries& entries,
+                                 OpenNode& node) {
     const Target* gradients = targets.values + node.output * targets.rows;
     const Weight* hessians = targets.weights + node.output * targets.rows;
     f64 gradient = 0.0, hessian = 0.0;

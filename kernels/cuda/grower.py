@@ -63,12 +63,12 @@ def cut_chunks(nodes: Array, sizes: Array, rows: int) -> tuple[dict[str, Any], i
     return chunks, int(firsts[-1])
 
 
-def _carve(buffer: Array, parts: dict[str, tuple[Any, int]], structs: bool) -> dict[str, Array]:
-    """Views of consecutive (dtype, count) parts of a buffer of bytes. CuPy holds structs as bytes."""
+def _carve(buffer: Array, sections: dict[str, tuple[Any, int]], structs: bool) -> dict[str, Array]:
+    """Views of consecutive (dtype, count) sections of a buffer of bytes. CuPy holds structs as bytes."""
     views, start = {}, 0
-    for name, (dtype, count) in parts.items():
-        part = buffer[start : start + dtype.itemsize * count]
-        views[name], start = part.view(dtype) if structs or not dtype.names else part, start + len(part)
+    for name, (dtype, count) in sections.items():
+        section = buffer[start : start + dtype.itemsize * count]
+        views[name], start = section.view(dtype) if structs or not dtype.names else section, start + len(section)
     return views
 
 
@@ -101,7 +101,7 @@ class CudaGrower(Grower[CudaFrontier]):
         self.subtracts = job.params.max_features == table.columns
         self.most_pooled = memory.free_bytes() // (POOL_SHARE * 8 * self.shape.size)
         # The wider a column's histogram, the more rows it takes to repay clearing and reading a pooled one.
-        self.keep_rows = tuning.block_rows * max(1, self.shape.size // (job.params.max_features * NARROW_WORDS))
+        self.pooled_rows = tuning.block_rows * max(1, self.shape.size // (job.params.max_features * NARROW_WORDS))
 
     def roots(self, seeds: Array) -> CudaFrontier:
         assert self.scale
@@ -124,7 +124,7 @@ class CudaGrower(Grower[CudaFrontier]):
 
     def build_histograms(self, frontier: CudaFrontier) -> None:
         sizes, parents = frontier.sizes, frontier.parents
-        large = np.flatnonzero(sizes > self.keep_rows) if frontier.depth < self.job.params.max_depth else sizes[:0]
+        large = np.flatnonzero(sizes > self.pooled_rows) if frontier.depth < self.job.params.max_depth else sizes[:0]
         large = large[np.argsort(-sizes[large], kind="stable")[: self.most_pooled // 2]]
         larger_children = siblings = large[:0]
         if parents and frontier.siblings is not None:
@@ -167,13 +167,13 @@ class CudaGrower(Grower[CudaFrontier]):
     ) -> None:
         targets = self.targets | {"weighted": has_raw_weights(self.job)}
         problem = self.table, targets, self.params, vars(self.job.rule), frontier.entries
-        small, room = frontier.sizes <= self.tuning.warp_rows, (self.scratch.layout, self._pool(histograms.cells))
+        small, buffers = frontier.sizes <= self.tuning.warp_rows, (self.scratch.layout, self._pool(histograms.cells))
         for tier, chosen in ((self.scratch.large, ~small), (self.scratch.small, small)):
             members = np.flatnonzero(chosen)
             own = level | {"tier": upload(members, np.int32), "tier_size": len(members)}
             blocks = min(len(members), tier.most_blocks)
             kernels.launch(
-                tier.kernel, blocks, *problem, *room, own, threads=tier.threads, shared_words=tier.shared_words
+                tier.kernel, blocks, *problem, *buffers, own, threads=tier.threads, shared_words=tier.shared_words
             )
 
     def evaluate_splits(self, frontier: CudaFrontier) -> Nodes:
@@ -187,7 +187,7 @@ class CudaGrower(Grower[CudaFrontier]):
         values = 2 * np.minimum(sizes, self.job.targets.slots) if self.variant.target == "i32" else np.full(count, 3)
         categories = np.minimum(sizes, max(self.scratch.most_categories, 2 * job.rule.multiway))
         value_starts, category_starts = np.cumsum(values) - values, np.cumsum(categories) - categories
-        parts = {
+        sections = {
             "records": (NODE, count),
             "outcomes": (kernels.source.dtype("Outcome"), count),
             "gains": (np.dtype(np.float64), count),
@@ -195,9 +195,9 @@ class CudaGrower(Grower[CudaFrontier]):
             "branch_rows": (np.dtype(np.int32), int(categories.sum()) * job.rule.multiway),
             "categories": (np.dtype(np.uint16), int(categories.sum())),
         }
-        buffer = cupy.zeros(sum(dtype.itemsize * size for dtype, size in parts.values()), np.uint8)
-        outputs = _carve(buffer, parts, structs=False)
-        outputs |= {"fractions": cupy.empty(parts["branch_rows"][1]), "middles": cupy.empty(count * monotone)}
+        buffer = cupy.zeros(sum(dtype.itemsize * size for dtype, size in sections.values()), np.uint8)
+        outputs = _carve(buffer, sections, structs=False)
+        outputs |= {"fractions": cupy.empty(sections["branch_rows"][1]), "middles": cupy.empty(count * monotone)}
         level = outputs | {
             "branches": {"rows": outputs["branch_rows"], "fractions": outputs["fractions"]},
             "nodes": frontier.nodes,
@@ -208,7 +208,7 @@ class CudaGrower(Grower[CudaFrontier]):
             "category_starts": upload(category_starts, np.uint32),
         }
         self._launch_tiers(kernels, frontier, histograms, level)
-        results = _carve(buffer.get(), parts, structs=True)
+        results = _carve(buffer.get(), sections, structs=True)
         frontier.evaluated = EvaluatedLevel(outputs, results, value_starts)
         return self._nodes(frontier, np.arange(count), results["records"].view(np.int64).copy().view(NODE))
 

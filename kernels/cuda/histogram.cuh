@@ -36,8 +36,8 @@ INLINE Totals read_cell(const Histogram& histogram, int slot, int bin) {
 }
 
 // The k-th drawn column of pooled histogram `number`. With all columns, parent and child agree on its place.
-INLINE Histogram pooled_column(const BinnedTable& table, const SplitParams& params, const HistogramPool& pool, int number, int k,
-                             int column) {
+INLINE Histogram pooled_column(const BinnedTable& table, const SplitParams& params, const HistogramPool& pool,
+                               int number, int k, int column) {
     i64 place = params.max_features == table.columns ? table.offsets[column] : (i64)k * table.widest;
     return {pool.cells + number * pool.size + place * CELL_WORDS, pool.stride, count_shift(params)};
 }

@@ -50,15 +50,16 @@ INLINE Moments leaf_moments(const Targets& targets, const Entries& entries, cons
     f64 mean = lowest, deviation = 0.0;
     if (node.stop - node.start > 1) {
         int weight_exponent = exponent_above(weight);
-        auto share = [&](i64 i) { return scaled_weight(targets, entries, i, weight_exponent); };
-        f64 total = sum_over(node, share);
+        auto weight_at = [&](i64 i) { return scaled_weight(targets, entries, i, weight_exponent); };
+        f64 total = sum_over(node, weight_at);
         weight = own_ldexp(total, weight_exponent);
         if (highest > lowest) {
             int exponent = exponent_above(highest - lowest);
             f64 origin = own_ldexp(lowest, -exponent);
             auto above = [&](i64 i) { return own_ldexp((f64)targets.values[entries.rows[i]], -exponent) - origin; };
-            f64 middle = sum_over(node, [&](i64 i) { return share(i) * above(i); }) / total;
-            f64 squares = sum_over(node, [&](i64 i) { return share(i) * ((above(i) - middle) * (above(i) - middle)); });
+            f64 middle = sum_over(node, [&](i64 i) { return weight_at(i) * above(i); }) / total;
+            auto square = [&](i64 i) { return weight_at(i) * ((above(i) - middle) * (above(i) - middle)); };
+            f64 squares = sum_over(node, square);
             mean = greater(lowest, lesser(own_ldexp(origin + middle, exponent), highest));
             deviation = own_ldexp(sqrt(squares / total), exponent);
         }

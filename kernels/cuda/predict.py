@@ -35,13 +35,13 @@ def _by_tiles(
     results = (cupy if table.on_device else np).zeros((rows, width), dtype)
     described = forest._asdict() | {"trees": forest.trees}
     kernels = module("route" if isinstance(forest, Router) else "predict")
-    for part in slices(rows, max(1, cells // max(columns, width))):
-        count = part.stop - part.start
-        out = results[part] if table.on_device else cupy.zeros((count, width), dtype)
-        tile = describe(table.tile(part, slice(0, columns)))
-        kernels.launch(kernel, blocks_for(count), tile, described, *more(part), out)
+    for chunk in slices(rows, max(1, cells // max(columns, width))):
+        count = chunk.stop - chunk.start
+        out = results[chunk] if table.on_device else cupy.zeros((count, width), dtype)
+        tile = describe(table.tile(chunk, slice(0, columns)))
+        kernels.launch(kernel, blocks_for(count), tile, described, *more(chunk), out)
         if not table.on_device:
-            results[part] = out.get()
+            results[chunk] = out.get()
     return results
 
 
@@ -51,7 +51,7 @@ def predict(forest: Layout, table: Table, skip: Array | None, cells: int) -> Arr
     flags = cupy.empty(0, np.uint8) if skip is None else upload(skip).reshape(-1).view(np.uint8)
     stride = 0 if skip is None else table.shape[0]
     return _by_tiles(
-        "predict_tile", forest, table, forest.slots, np.float64, cells, lambda part: (flags[part.start :], stride)
+        "predict_tile", forest, table, forest.slots, np.float64, cells, lambda chunk: (flags[chunk.start :], stride)
     )
 
 

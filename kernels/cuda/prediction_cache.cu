@@ -9,7 +9,8 @@
 #ifndef SEVERAL_OUTPUTS
 // Add the row's leaf value to its margin, write its gradient with this weight, and return its loss.
 INLINE f64 update_row(const RowArrays& rows, const GradientUpdate& update, i64 row, f64 weight) {
-    RowTerms terms = row_terms(rows.targets[row], update.baseline[0], add_leaf_value(rows, update, row), update.parameter);
+    f64 margin = add_leaf_value(rows, update, row);
+    RowTerms terms = row_terms(rows.targets[row], update.baseline[0], margin, update.parameter);
     weigh_gradient(rows, row, weight, terms.gradient, terms.hessian);
     return terms.loss;
 }
@@ -36,7 +37,8 @@ INLINE void raise_from_block(i64* largest, i64 value) {
 }
 
 // A thread block takes up to `chunk` rows of one block of the sample.
-extern "C" __global__ void update_gradients(RowArrays rows, GradientUpdate update, i64 block, i64 chunk, PartialStats found) {
+extern "C" __global__ void update_gradients(RowArrays rows, GradientUpdate update, i64 block, i64 chunk,
+                                            PartialStats found) {
     i64 chunks = (block + chunk - 1) / chunk, number = blockIdx.x / chunks;
     i64 start = number * block + blockIdx.x % chunks * chunk;
     i64 stop = lesser(start + chunk, lesser((number + 1) * block, rows.count));
@@ -107,13 +109,13 @@ struct BinnedTrees {
     const u8* flags;
 };
 
-// A block takes `chunk` rows through one tree. Its last nodes, where most leaves are, get the `room` words of
+// A block takes `chunk` rows through one tree. Its last nodes, where most leaves are, get the `gathered` words of
 // shared memory. sums: [nodes * LEAF_WORDS], zeros. Without `summing`, there are no exponents and no sums.
 extern "C" __global__ void find_leaves(const Bin* bins, i64 row_stride, RowArrays rows, BinnedTrees trees,
-                                       const i32* exponents, i32 summing, i64 chunk, i64 room, u64* sums) {
+                                       const i32* exponents, i32 summing, i64 chunk, i64 gathered, u64* sums) {
     i64 output = blockIdx.x % rows.outputs, start = blockIdx.x / rows.outputs * chunk, root = trees.roots[output];
     i64 end = trees.roots[output + 1] * LEAF_WORDS;
-    Gathered into = start_gathering(sums, greater(end - room, root * LEAF_WORDS), end);
+    Gathered into = start_gathering(sums, greater(end - gathered, root * LEAF_WORDS), end);
     f64 gradient_factor = summing ? own_ldexp(1.0, -exponents[2 * output]) : 0.0;
     f64 hessian_factor = summing ? own_ldexp(1.0, -exponents[2 * output + 1]) : 0.0;
     EACH_ROW(row, start, lesser(start + chunk, rows.count)) {
@@ -145,9 +147,9 @@ struct Digits {
     i32 weight_exponent;
 };
 
-// A block takes `chunk` rows. counts: [size], zeros, of which the last `room` are gathered in shared memory.
-extern "C" __global__ void count_digits(RowArrays rows, Digits digits, i64 chunk, i64 room, i64 size, u64* counts) {
-    Gathered into = start_gathering(counts, size - room, size);
+// A block takes `chunk` rows. counts: [size], zeros, of which the last `gathered` are gathered in shared memory.
+extern "C" __global__ void count_digits(RowArrays rows, Digits digits, i64 chunk, i64 gathered, i64 size, u64* counts) {
+    Gathered into = start_gathering(counts, size - gathered, size);
     EACH_ROW(row, blockIdx.x * chunk, lesser((blockIdx.x + 1) * chunk, rows.count)) {
         f64 residual = (rows.targets[row] - digits.baseline) - rows.margins[row];
         u64 key = (u64)sort_key(digits.absolute ? size_of(residual) : residual) ^ (1ull << 63);

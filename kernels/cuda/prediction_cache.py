@@ -11,7 +11,7 @@ from .launch import module, upload
 from .scratch import CudaTuning
 from .source import REDUCE_WORDS, Variant, type_name
 
-MOVED_SHARE = 4  # a GradientUpdate gathers no sums in shared memory, so its chunks are this many times smaller
+UPDATE_DIVISOR = 4  # a GradientUpdate gathers no sums in shared memory, so its chunks are this many times smaller
 
 
 class CudaPredictionCache:
@@ -39,7 +39,11 @@ class CudaPredictionCache:
         self.chunks = -(-self.count // tuning.chunk_rows)
 
     def update_gradients(self, update: GradientUpdate) -> GradientStats:
-        blocks, chunk, first = -(-self.count // self.block), self.tuning.chunk_rows // MOVED_SHARE, 2 * self.outputs + 1
+        blocks, chunk, first = (
+            -(-self.count // self.block),
+            self.tuning.chunk_rows // UPDATE_DIVISOR,
+            2 * self.outputs + 1,
+        )
         words = cupy.zeros(first + 8 + blocks, np.uint64)
         found = {"largest": words[:first].view(np.int64), "sums": words[first:], "sampled": words[first + 8 :]}
         described = update._asdict() | {
@@ -60,23 +64,23 @@ class CudaPredictionCache:
     def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
         summing, roots = len(exponents) > 0, np.r_[trees.roots, len(trees.nodes)]
         sums = cupy.zeros(len(trees.nodes) * LEAF_WORDS * summing, np.uint64)
-        room = min(self.tuning.shared_bytes // 8, int(np.diff(roots).max()) * LEAF_WORDS) * summing
+        gathered = min(self.tuning.shared_bytes // 8, int(np.diff(roots).max()) * LEAF_WORDS) * summing
         layout = {"nodes": upload(trees.nodes.view(np.uint8)), "roots": upload(roots), "flags": upload(trees.flags)}
         self.kernels.launch(
             "find_leaves",
             self.chunks * self.outputs,
             *(self.table.by_row, self.table.row_stride, self.rows, layout, upload(exponents), summing),
-            *(self.tuning.chunk_rows, room, sums),
-            shared_words=room,
+            *(self.tuning.chunk_rows, gathered, sums),
+            shared_words=gathered,
         )
         return (sums.get().view(np.int64) if summing else np.empty(0, np.int64)).reshape(-1, LEAF_WORDS)
 
     def count_digits(self, digits: Digits) -> Array:
         size = len(digits.prefixes) << digits.bits
-        counts, room = cupy.zeros(size, np.uint64), min(size, self.tuning.shared_bytes // 8)
+        counts, gathered = cupy.zeros(size, np.uint64), min(size, self.tuning.shared_bytes // 8)
         described = digits._asdict() | {"prefixes": upload(digits.prefixes)}
-        sizes = self.tuning.chunk_rows, room, size
-        self.kernels.launch("count_digits", self.chunks, self.rows, described, *sizes, counts, shared_words=room)
+        sizes = self.tuning.chunk_rows, gathered, size
+        self.kernels.launch("count_digits", self.chunks, self.rows, described, *sizes, counts, shared_words=gathered)
         return counts.get().view(np.int64).reshape(len(digits.prefixes), -1)
 
     def fetch(self) -> Array:

@@ -10,7 +10,7 @@ struct BootstrapSampler {
     i64 draws;
     i64 block;
     i64 blocks;
-    const f64* shares;      // [blocks + 1]: the probability of a draw falling before each block
+    const f64* probabilities;  // [blocks + 1]: the probability of a draw falling before each block
     const i64* cumulative;  // [rows]: running sums of integer weights, anew in each block
     i32 weighted;
 };
@@ -31,8 +31,8 @@ extern "C" __global__ void draw_blocks(BootstrapSampler sampler, const i64* seed
     i64 tree = blockIdx.x / sampler.blocks, block = blockIdx.x % sampler.blocks, start = block * sampler.block;
     int size = (int)lesser(sampler.block, sampler.rows - start);
     f64 rounding = fraction(mix(seeds[tree], BLOCK_SHARES));
-    i64 before = lesser((i64)(sampler.shares[block] * (f64)sampler.draws + rounding), sampler.draws);
-    i64 after = lesser((i64)(sampler.shares[block + 1] * (f64)sampler.draws + rounding), sampler.draws);
+    i64 before = lesser((i64)(sampler.probabilities[block] * (f64)sampler.draws + rounding), sampler.draws);
+    i64 after = lesser((i64)(sampler.probabilities[block + 1] * (f64)sampler.draws + rounding), sampler.draws);
     u64 key = mix(seeds[tree], FIRST_BLOCK + block);
     i64 distinct = 0;
     for (i64 draw = threadIdx.x; draw < after - before; draw += blockDim.x) {
@@ -40,7 +40,8 @@ extern "C" __global__ void draw_blocks(BootstrapSampler sampler, const i64* seed
         int row = below(word, size);
         if (sampler.weighted) {
             i64 total = sampler.cumulative[start + size - 1];
-            row = count_under(sampler.cumulative + start, size, lesser((i64)(fraction(word) * (f64)total), total - 1) + 1);
+            i64 point = lesser((i64)(fraction(word) * (f64)total), total - 1);
+            row = count_under(sampler.cumulative + start, size, point + 1);
         }
         distinct += atomicAdd(counts + tree * sampler.rows + start + row, 1u) == 0;
     }
@@ -56,8 +57,8 @@ INLINE i64 take_place(u32* filled, bool wanted) {
 }
 
 // Write each pair's entries from starts[pair] on, and each tree's root with the scales of `scale`.
-extern "C" __global__ void fill_blocks(Targets targets, BootstrapSampler sampler, OpenNode scale, const i64* seeds, const u32* counts,
-                                       const i64* starts, Entries entries, OpenNode* roots) {
+extern "C" __global__ void fill_blocks(Targets targets, BootstrapSampler sampler, OpenNode scale, const i64* seeds,
+                                       const u32* counts, const i64* starts, Entries entries, OpenNode* roots) {
     i64 tree = blockIdx.x / sampler.blocks, start = blockIdx.x % sampler.blocks * sampler.block;
     i64 stop = lesser(start + sampler.block, sampler.rows);
     u32* filled = (u32*)shared_words;
@@ -86,12 +87,13 @@ extern "C" __global__ void fill_blocks(Targets targets, BootstrapSampler sampler
 }
 
 // The same for a round's trees from `output` on. exponents: [trees, 2], of their units.
-extern "C" __global__ void fill_gradients(Targets targets, BootstrapSampler sampler, i64 output, i64 first_row, const i64* seeds,
-                                          const i32* exponents, const i64* starts, Entries entries, OpenNode* roots) {
+extern "C" __global__ void fill_gradients(Targets targets, BootstrapSampler sampler, i64 output, i64 first_row,
+                                          const i64* seeds, const i32* exponents, const i64* starts, Entries entries,
+                                          OpenNode* roots) {
     i64 tree = blockIdx.x / sampler.blocks, start = blockIdx.x % sampler.blocks * sampler.block;
     i64 stop = lesser(start + sampler.block, sampler.rows), first = (output + tree) * sampler.rows;
-    OpenNode root = {starts[tree * sampler.blocks], starts[(tree + 1) * sampler.blocks], mix(seeds[tree], ROOT_PATH), 0.0,
-                     exponents[2 * tree], exponents[2 * tree + 1], -infinity(), infinity(), output + tree};
+    OpenNode root = {starts[tree * sampler.blocks], starts[(tree + 1) * sampler.blocks], mix(seeds[tree], ROOT_PATH),
+                     0.0, exponents[2 * tree], exponents[2 * tree + 1], -infinity(), infinity(), output + tree};
     u32* filled = (u32*)shared_words;
     if (threadIdx.x == 0) *filled = 0;
     __syncthreads();

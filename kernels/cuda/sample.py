@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import to_host
 from ..contract import Array, Round, Sampling
-from ..plan import Scale, block_shares, block_sizes, gradient_units, unit_exponent
+from ..plan import Scale, block_probabilities, block_sizes, gradient_units, unit_exponent
 from .launch import Module, module, upload
 from .source import REDUCE_WORDS, WARP
 
@@ -22,10 +22,10 @@ def make_sampler(sampling: Sampling) -> dict[str, Any]:
             "sum_weights", len(totals), weights, exponent, rows, block, cumulative, sums, threads=WARP
         )
         totals = sums.get()
-    shares = upload(block_shares(totals.tolist()))
+    probabilities = upload(block_probabilities(totals.tolist()))
     return sampling._asdict() | {
         "blocks": len(totals),
-        "shares": shares,
+        "probabilities": probabilities,
         "cumulative": cumulative,
         "weighted": weighted,
     }

@@ -46,7 +46,7 @@ class ScratchPlan:
         wanted = min(EVALUATE_THREADS // WARP, max(job.params.max_features, 2))
         fitting = (tuning.shared_bytes // 8 - REDUCE_WORDS - block_words) // warp_words
         if fitting >= 2:
-            room = 0
+            global_words = 0
             self.small, self.large = (
                 Tier(
                     "evaluate_splits", WARP * warps, REDUCE_WORDS + block_words + warps * warp_words, tuning.most_blocks
@@ -57,13 +57,18 @@ class ScratchPlan:
             # Each block clears its part at every launch, so more than the card runs at once is only a cost.
             least = block_words + wanted * warp_words
             memory.require(8 * least, f"the histograms of {slots:,} classes and {widest:,} bins")
-            room = max(least, min(memory.free_bytes() // 64, least * (tuning.most_blocks // 16)))
+            global_words = max(least, min(memory.free_bytes() // 64, least * (tuning.most_blocks // 16)))
             self.small, self.large = (
-                Tier("evaluate_wide_splits", WARP * warps, REDUCE_WORDS, room // (block_words + warps * warp_words))
+                Tier(
+                    "evaluate_wide_splits",
+                    WARP * warps,
+                    REDUCE_WORDS,
+                    global_words // (block_words + warps * warp_words),
+                )
                 for warps in (1, wanted)
             )
         self.layout: dict[str, Any] = {
-            "memory": cupy.empty(room, np.uint64),
+            "memory": cupy.empty(global_words, np.uint64),
             "block_words": block_words,
             "warp_words": warp_words,
             "cell_words": cell_words,

@@ -1,5 +1,5 @@
 // A node's best split. Each warp of a block takes every n-th drawn column: it sums that column's histogram,
-// unless the node has a kept one, and scans it. Only the winning split leaves the block.
+// unless the node has one in the pool, and scans it. Only the winning split leaves the block.
 
 // Sum one column into the warp's own histogram. Several loads are in flight before the first is used.
 template <bool SHARED>
@@ -32,8 +32,8 @@ INLINE void clear_occupied(const Histogram& histogram, const Scratch& scratch, i
 }
 
 // The place of the first drawn column from `first` on that varies, or the number of columns.
-INLINE int first_varying(const BinnedTable& table, const SplitParams& params, const Entries& entries, const OpenNode& node,
-                         int first) {
+INLINE int first_varying(const BinnedTable& table, const SplitParams& params, const Entries& entries,
+                         const OpenNode& node, int first) {
     int found = table.columns;
     ROLLED for (; first < table.columns && found == table.columns; first += warp_count()) {
         int k = first + warp_number();
@@ -75,7 +75,8 @@ INLINE Split best_split(const Rule& rule, const Splitter& splitter, int number, 
             auto search = [&](const Histogram& histogram, int count) {
                 if (count < 2) return;
                 varied = 1;
-                search_column(rule, splitter, histogram, stats, node, Column{node.path, column, precedence, count}, best);
+                Column own = {node.path, column, precedence, count};
+                search_column(rule, splitter, histogram, stats, node, own, best);
             };
             with_column<SHARED>(splitter, number, node, stats.present, k, column, search);
         }

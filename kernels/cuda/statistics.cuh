@@ -54,10 +54,10 @@ INLINE f64 heaviest_row(const Targets& targets, const Entries& entries, const Op
 // so it looks at ever longer chunks.
 template <bool TARGETS> INLINE bool spans_enough(const Entries& entries, const OpenNode& node) {
     u32 least = TARGETS ? (u32)LOW_HALF : 0, most = 0;
-    OpenNode part = node;
-    for (i64 length = blockDim.x; part.start < node.stop; part.start = part.stop, length *= 8) {
-        part.stop = lesser(part.start + length, node.stop);
-        EACH_ENTRY(i, part) {
+    OpenNode chunk = node;
+    for (i64 length = blockDim.x; chunk.start < node.stop; chunk.start = chunk.stop, length *= 8) {
+        chunk.stop = lesser(chunk.start + length, node.stop);
+        EACH_ENTRY(i, chunk) {
             u32 value = TARGETS ? target_of(entries.statistics[i]) : weight_of(entries.statistics[i]);
             least = lesser(least, value), most = greater(most, value);
         }

@@ -41,7 +41,7 @@ def error_of(predicted: float, truth: float, has_classes: bool) -> float:
 
 
 @kernel
-def add_rises(tile: Tile, tree: PermutedTree, truth: Array, weights: Array, rises: Array) -> None:
+def add_error_increases(tile: Tile, tree: PermutedTree, truth: Array, weights: Array, rises: Array) -> None:
     """Add to rises [columns] the weighted rise in error when each row takes that column's value from the next row.
 
     The tile's last row only gives its values. `truth` and `weights` are by row. The root must be a split.

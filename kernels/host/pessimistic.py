@@ -26,14 +26,14 @@ class PrunedNodes(NamedTuple):
     branches: Array  # int64: 0 at a leaf
 
 
-class Pessimism(NamedTuple):
+class PruningParams(NamedTuple):
     confidence: float
     z: float  # the normal quantile at 1 - confidence
     raising: bool
 
 
 @inline
-def _added_errors(rule: Pessimism, weight: float, errors: float) -> float:
+def _added_errors(rule: PruningParams, weight: float, errors: float) -> float:
     """The errors to add to reach the Wilson upper bound. It needs at least 1 error."""
     if errors + 0.5 >= weight:
         return max(weight - errors, 0.0)
@@ -43,7 +43,7 @@ def _added_errors(rule: Pessimism, weight: float, errors: float) -> float:
 
 
 @inline
-def pessimistic_errors(rule: Pessimism, weight: float, errors: float) -> float:
+def pessimistic_errors(rule: PruningParams, weight: float, errors: float) -> float:
     if weight < TOLERANCE:
         return 0.0
     if errors >= 1.0:
@@ -116,7 +116,14 @@ def _resized(array: Array, size: int) -> Array:
 
 @kernel
 def send_rows(
-    tree: PrunedNodes, rule: Pessimism, work: int, bins: Array, keys: Array, weights: Array, classes: int, halt: Array
+    tree: PrunedNodes,
+    rule: PruningParams,
+    work: int,
+    bins: Array,
+    keys: Array,
+    weights: Array,
+    classes: int,
+    halt: Array,
 ) -> tuple[Array, Array]:
     """PRUNE the tree, or COUNT: return `leaf * classes + class` and the weight for each class in each leaf.
 

@@ -10,7 +10,7 @@ from ..contract import Array
 from ..jit import kernel
 
 DIGIT_BITS = 11  # the counts of a digit's values, and a cache line for each that is common, fit in L1
-LEAST_VALUES = 4_096  # fewer do not repay passing over the counts
+MIN_VALUES = 4_096  # fewer do not repay passing over the counts
 
 
 @kernel
@@ -49,7 +49,7 @@ def sort_bits(values: Array, infinity: int, keys: Array, spare: Array) -> Array:
 
 def sort_column(values: Array) -> Array:
     """np.sort, of float32 or float64. -0.0 may become 0.0."""
-    if len(values) < LEAST_VALUES:
+    if len(values) < MIN_VALUES:
         return np.sort(values)
     integer_type = np.dtype(f"i{values.itemsize}")
     infinity = int(np.array(np.inf, values.dtype).view(integer_type))

@@ -12,9 +12,9 @@ INLINE f64 update_row(const RowArrays& rows, const GradientUpdate& update, i64 r
         total += rows.gradients[at] = own_exp(-behind);
         if (target == (f64)output) own = behind;
     }
-    f64 share = 1.0 / total;
+    f64 inverse = 1.0 / total;
     ROLLED for (i64 output = 0, at = row; output < rows.outputs; output++, at += rows.count) {
-        f64 proba = rows.gradients[at] * share;
+        f64 proba = rows.gradients[at] * inverse;
         weigh_gradient(rows, at, weight, proba - (target == (f64)output ? 1.0 : 0.0), proba * (1.0 - proba));
     }
     return own_log2(total) * LOG_2 + own;

@@ -124,7 +124,8 @@ INLINE void choose_split(const C45& rule, const Splitter& splitter, const NodeSt
     }
     ROLLED for (int column = 0; counted && column < table.columns; column++) {
         const f64* notes = splitter.scratch.by_column + COLUMN_WORDS * column;
-        if (notes[GAIN] >= total / (f64)counted - AVERAGE_SLACK && notes[RATIO] - greater(best.merit, 0.0) > TOLERANCE) {
+        bool average = notes[GAIN] >= total / (f64)counted - AVERAGE_SLACK;
+        if (average && notes[RATIO] - greater(best.merit, 0.0) > TOLERANCE) {
             best = {notes[RATIO], 0.0, column, column, (int)notes[LOWER_BIN], (int)notes[UPPER_BIN], 0, 0, false};
         }
     }

@@ -89,7 +89,8 @@ template <class AnyRule> INLINE f64 subset_merit(const AnyRule& rule, const Node
     return rule.discount_subsets ? score * ((f64)rows / (f64)(rows + extra_rows)) : score;
 }
 
-template <class AnyRule> INLINE int value_exponent(const AnyRule&, const OpenNode& node) { return node.target_exponent; }
+template <class AnyRule>
+INLINE int value_exponent(const AnyRule&, const OpenNode& node) { return node.target_exponent; }
 
 template <class AnyRule>
 INLINE Sides side_values(const AnyRule&, const NodeStats&, const Sides& sums, const Sides& weights, f64&) {

@@ -28,8 +28,8 @@ INLINE f64 node_impurity(const Textbook& rule, const Splitter& splitter, const O
 }
 
 // What one bin adds to the score of a multiway split.
-INLINE f64 branch_part(const Histogram& histogram, const Scratch& scratch, bool entropy, const NodeStats& stats, int bin,
-                       const Totals& cell) {
+INLINE f64 branch_part(const Histogram& histogram, const Scratch& scratch, bool entropy, const NodeStats& stats,
+                       int bin, const Totals& cell) {
     const Totals& all = stats.totals;
     f64 part = entropy ? entropy_term(scratch, cell.weight) : 0.0;
     ROLLED for (int p = !entropy && stats.present == 2; p < stats.present; p++) {

@@ -176,7 +176,7 @@ def test_mistakes_are_named(client):
         (cut(X[:0]), y[:0], "0 sample"),
         (cut(X), "price", "y names the column 'price'"),
         (cut(X), cut(pd.Series(y, X.index)).map_partitions(lambda partition: partition[::-1]), "different orders"),
-        (other_type, [0, 1], "'x' is a .* in one piece of X"),
+        (other_type, [0, 1], "'x' is a .* in one batch of X"),
     ):
         with pytest.raises(ValueError, match=message):
             TREES[0]().fit(table, target)

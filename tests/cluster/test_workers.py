@@ -17,7 +17,7 @@ from samples import BOOSTERS, FORESTS, TREES, model_bytes, numeric, small
 from sklearn.base import clone
 
 from arraytree import C45Classifier
-from arraytree.cluster import backend, partitions, team
+from arraytree.cluster import actor_group, backend, partitions
 from arraytree.estimators import base
 from arraytree.io import stream
 
@@ -70,9 +70,9 @@ def test_a_worker_without_the_gpu_that_was_asked_for_says_so(client):
 @pytest.fixture
 def methods(monkeypatch):
     """The calls that go to the workers."""
-    called, enqueue = [], team.Member.enqueue
+    called, enqueue = [], actor_group.ActorProxy.enqueue
     monkeypatch.setattr(
-        team.Member, "enqueue", lambda self, name, *rest: (called.append(name), enqueue(self, name, *rest))
+        actor_group.ActorProxy, "enqueue", lambda self, name, *rest: (called.append(name), enqueue(self, name, *rest))
     )
     return called
 
@@ -118,14 +118,14 @@ model.fit(dd.from_dask_array(X), X[:, 0])
 
 
 def test_ctrl_c_leaves_nothing_on_the_workers(client, monkeypatch):
-    end_trip = team.Member.end_trip
+    await_reply = actor_group.ActorProxy.await_reply
 
     def interrupted(proxy, pending):
         if proxy.requests == 3:
             raise KeyboardInterrupt
-        return end_trip(proxy, pending)
+        return await_reply(proxy, pending)
 
-    monkeypatch.setattr(team.Member, "end_trip", interrupted)
+    monkeypatch.setattr(actor_group.ActorProxy, "await_reply", interrupted)
     with pytest.raises(KeyboardInterrupt) as kept:
         small(BOOSTERS[1]).fit(*map(cut, numeric(200)))
     assert_nothing_is_left(client)
@@ -162,11 +162,17 @@ def kill_at(own_client, monkeypatch):
 @pytest.mark.parametrize(
     ("model", "owner", "step", "calls", "workers"),
     [
-        (small(BOOSTERS[1], 6, max_depth=3, subsample=0.7), team.Member, "start_trip", 46, 1),
-        (small(BOOSTERS[3], 3, loss="huber", max_leaf_nodes=4, early_stopping=True), team.Member, "start_trip", 151, 2),
-        (small(FORESTS[1], 12), team.Member, "start_trip", 5, 1),
-        (small(FORESTS[1], 1, max_depth=4, oob_score=True), team.Member, "start_trip", 7, 1),
-        (small(TREES[1], max_depth=3, max_bins=9), team.RemoteBins, "start_actor", 1, 1),
+        (small(BOOSTERS[1], 6, max_depth=3, subsample=0.7), actor_group.ActorProxy, "send_request", 46, 1),
+        (
+            small(BOOSTERS[3], 3, loss="huber", max_leaf_nodes=4, early_stopping=True),
+            actor_group.ActorProxy,
+            "send_request",
+            151,
+            2,
+        ),
+        (small(FORESTS[1], 12), actor_group.ActorProxy, "send_request", 5, 1),
+        (small(FORESTS[1], 1, max_depth=4, oob_score=True), actor_group.ActorProxy, "send_request", 7, 1),
+        (small(TREES[1], max_depth=3, max_bins=9), actor_group.RemoteBins, "start_actor", 1, 1),
         (small(TREES[1], max_depth=3, max_bins=9), partitions.Partitions, "submit", 2, 1),
     ],
     ids=["in a round", "every worker", "among trees", "in a level", "before its shard", "before the bins"],
@@ -182,7 +188,7 @@ def test_a_fit_goes_on_after_a_worker_is_killed(own_client, kill_at, model, owne
 
 
 def test_finished_rounds_are_not_grown_again(kill_at, methods):
-    kill_at(team.Member, "start_trip", 150)
+    kill_at(actor_group.ActorProxy, "send_request", 150)
     watched = []
     small(BOOSTERS[1], 20, max_depth=3).fit(*map(cut, numeric(600)), monitor=lambda n, *_: watched.append(n))
     assert watched == list(range(20))
@@ -193,7 +199,7 @@ def test_rows_that_the_client_sent_are_resent(kill_at, monkeypatch):
     monkeypatch.setattr(stream, "BATCH_CELLS", 500)
     X, y = numeric(600)
     table, model = pa.table(list(X.T), list("abcde")), small(BOOSTERS[1], 6, max_depth=3)
-    expected, made = model_bytes(model.fit(table, y)), kill_at(team.Member, "start_trip", 30)
+    expected, made = model_bytes(model.fit(table, y)), kill_at(actor_group.ActorProxy, "send_request", 30)
     with partitions.spread(stream.Stream(lambda _: table.to_batches(100), table.column_names)) as spread:
         assert model_bytes(clone(model).fit(spread, y)) == expected
         assert (spread.connection.resends > 0, len(made) > 30) == (True, True)
@@ -203,7 +209,7 @@ def test_data_that_is_gone_is_named(own_client, kill_at):
     X, y = numeric(600)
     futures = own_client.scatter([X[:300], X[300:]], workers=sorted(own_client.nthreads())[:1])
     X = da.concatenate([da.from_delayed(dask.delayed(future), (300, 5), X.dtype) for future in futures])
-    kill_at(team.Member, "start_trip", 9, workers=2)
+    kill_at(actor_group.ActorProxy, "send_request", 9, workers=2)
     with pytest.raises(ConnectionError, match="cannot be computed again; make X anew"):
         small(BOOSTERS[1]).fit(X, y)
 

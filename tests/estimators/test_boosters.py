@@ -82,13 +82,13 @@ def test_a_classifiers_methods_agree(classes):
     X, score = mixed(300)
     y = np.array(["no", "yes", "zero"])[target_for(BOOSTERS[0], score, classes)]
     model, shorter = (small(BOOSTERS[0], rounds).fit(X, y) for rounds in (6, 4))
-    chances, trees = model.predict_proba(X), 3 if classes == 3 else 1
-    np.testing.assert_allclose(chances.sum(axis=1), 1)
-    np.testing.assert_allclose(np.log(chances), model.predict_log_proba(X))
-    assert model.predict(X).tolist() == model.classes_[chances.argmax(axis=1)].tolist()
+    probabilities, trees = model.predict_proba(X), 3 if classes == 3 else 1
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    np.testing.assert_allclose(np.log(probabilities), model.predict_log_proba(X))
+    assert model.predict(X).tolist() == model.classes_[probabilities.argmax(axis=1)].tolist()
     assert (model.estimators_.shape, model.apply(X).shape) == ((6, trees), (300, 6, trees))
     if classes > 1:
-        assert model.train_score_[-1] == pytest.approx(log_loss(y, chances) * (2 if classes == 2 else 1))
+        assert model.train_score_[-1] == pytest.approx(log_loss(y, probabilities) * (2 if classes == 2 else 1))
     for method in ("predict", "predict_proba", "decision_function"):
         stages = list(getattr(model, f"staged_{method}")(X))
         assert [stages[3].tolist(), stages[5].tolist()] == [getattr(m, method)(X).tolist() for m in (shorter, model)]
@@ -130,7 +130,7 @@ def test_early_stopping_keeps_the_best_round(scoring):
         .fit(X[train], y[train], X_val=X[held], y_val=y[held])
     )
     measure = (lambda *pair: 2 * log_loss(*pair)) if scoring == "loss" else roc_auc_score
-    scores = [measure(y[held], chances[:, 1]) for chances in every.staged_predict_proba(X[held])]
+    scores = [measure(y[held], probabilities[:, 1]) for probabilities in every.staged_predict_proba(X[held])]
     best = (np.argmin if scoring == "loss" else np.argmax)(scores[: stopped.n_estimators_ + 30]) + 1
     assert 1 < stopped.n_estimators_ == best < 50
     np.testing.assert_allclose(stopped.validation_score_, scores[:best])

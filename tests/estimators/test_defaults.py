@@ -11,7 +11,7 @@ from sklearn.metrics import mean_gamma_deviance, r2_score
 from sklearn.model_selection import KFold, cross_val_predict, train_test_split
 
 import arraytree
-from arraytree.train import auto_rounds
+from arraytree.train import schedule
 
 Classifier, Regressor = BOOSTERS[:2]
 
@@ -26,7 +26,7 @@ def test_the_ceiling_on_rounds_follows_the_rate():
 
 @pytest.mark.parametrize("stopping", ["auto", True])
 def test_reaching_the_ceiling_warns(monkeypatch, stopping):
-    monkeypatch.setattr(auto_rounds, "MOST_STRETCH", 1)
+    monkeypatch.setattr(schedule, "MOST_FACTOR", 1)
     with pytest.warns(ConvergenceWarning, match="after 500 rounds.*n_estimators"):
         Regressor(learning_rate=0.001, max_depth=1, early_stopping=stopping).fit(*numeric(2_600))
 

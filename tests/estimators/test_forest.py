@@ -64,7 +64,7 @@ def test_max_samples_is_the_number_of_draws(max_samples, draws):
     assert [tree.tree_.weighted_n_node_samples[0] for tree in forest] == [draws] * 4
 
 
-def test_weights_are_the_chances_of_being_drawn():
+def test_weights_are_the_probabilities_of_being_drawn():
     rows = 70_000
     weights = np.where(np.arange(rows) < 40_000, np.arange(rows) % 4, 0.5)
     forest = small(RandomForestRegressor, 10, max_depth=1).fit(*numeric(rows, 3), weights)

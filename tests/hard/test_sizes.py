@@ -29,7 +29,7 @@ def test_1000_classes(kind):
     assert model.feature_importances_.sum() == pytest.approx(1)
 
 
-def test_labels_of_many_classes_need_no_table_of_all_their_chances(monkeypatch):
+def test_labels_of_many_classes_need_no_table_of_all_their_probabilities(monkeypatch):
     X, y = np.arange(20_000.0)[:, None] % 200, np.arange(20_000) % 200
     model = DecisionTreeClassifier().fit(X, y)
     model.predict(X[:1])

@@ -79,7 +79,9 @@ def test_grows_and_prunes_the_oracles_tree():
         counts = tree.value[:, 0] * tree.weighted_n_node_samples[:, None]
         np.testing.assert_allclose(counts, [oracle.counts(node.items) for node in nodes], atol=1e-9)
         others = [[X[rng.integers(len(X))][c] for c in range(len(X[0]))] for _ in range(30)]
-        np.testing.assert_allclose(model.predict_proba(others), [oracle.chances(row) for row in others], atol=1e-12)
+        np.testing.assert_allclose(
+            model.predict_proba(others), [oracle.probabilities(row) for row in others], atol=1e-12
+        )
 
 
 def test_an_unknown_value_is_shared_at_fit_and_at_predict():

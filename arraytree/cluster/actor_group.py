@@ -20,31 +20,31 @@ _READ_ONLY = ("cache.count_digits", "cache.fetch")
 LoggedCall = tuple[str, Callable[[slice], tuple[Any, ...]]]  # a WorkerActor's method, and its arguments for a shard
 
 
-class Member:
+class ActorProxy:
     """The client's proxy for one WorkerActor. It queues calls, and sends them together as one request."""
 
     def __init__(self, connection: Connection, worker: WorkerInfo, rows: slice, future: Any) -> None:
         self.connection, self.worker, self.rows, self.future = connection, worker, rows, future
-        self.waiting: list[tuple[str, tuple[Any, ...]]] = []
+        self.queued: list[tuple[str, tuple[Any, ...]]] = []
         self.requests = 0
         self.actor = None
 
     def enqueue(self, method: str, *arguments: Any) -> None:
-        self.waiting.append((method, arguments))
+        self.queued.append((method, arguments))
 
     def _lost(self) -> WorkerLostError:
         return WorkerLostError(f"the Dask worker {self.worker.address} lost its state in the fit")
 
-    def start_trip(self) -> Any:
+    def send_request(self) -> Any:
         actor = self.actor = self.actor or self.connection.fetch(self.future, self.worker.address)
-        calls, self.waiting = self.waiting, []
+        calls, self.queued = self.queued, []
         self.requests += 1
         with suppress(RuntimeError):  # which Dask raises for a lost actor
             if self.future.status == "finished":
                 return actor.run(self.requests, Opaque(calls))
         raise self._lost()
 
-    def end_trip(self, pending: Any) -> Any:
+    def await_reply(self, pending: Any) -> Any:
         """Wait for the reply, and return the last call's result."""
         while True:
             try:
@@ -62,10 +62,10 @@ class Member:
 
     def close(self) -> None:
         """Tell the actor to close, which alone frees its GPU memory. A busy or lost actor is not waited for."""
-        self.waiting = [("close", ())]
+        self.queued = [("close", ())]
         with suppress(OSError, RuntimeError, CancelledError, KeyError):
             if self.actor:
-                self.start_trip().result(CLOSING_SECONDS)
+                self.send_request().result(CLOSING_SECONDS)
         with suppress(OSError, RuntimeError):  # releasing would not do: the Actor has a future of its own
             self.future.cancel()
 
@@ -78,11 +78,11 @@ class ActorGroup:
     Results are integer sums, so the new shards do not change them.
     """
 
-    def __init__(self, connection: Connection, start_actors: Callable[[bool], list[Member]]) -> None:
+    def __init__(self, connection: Connection, start_actors: Callable[[bool], list[ActorProxy]]) -> None:
         """The argument of `start_actors` says whether the workers may have changed."""
         self.connection, self.start_actors = connection, start_actors
         self.started = False
-        self.proxies: list[Member] = []
+        self.proxies: list[ActorProxy] = []
         self.replay_log: list[LoggedCall] = []
 
     def enqueue_by_shard(self, method: str, arguments: Callable[[slice], tuple[Any, ...]]) -> None:
@@ -105,8 +105,8 @@ class ActorGroup:
             try:
                 if failures or not self.started:
                     self._restart_actors()
-                replies = [proxy.start_trip() for proxy in self.proxies]
-                return [proxy.end_trip(reply) for proxy, reply in zip(self.proxies, replies, strict=True)]
+                replies = [proxy.send_request() for proxy in self.proxies]
+                return [proxy.await_reply(reply) for proxy, reply in zip(self.proxies, replies, strict=True)]
             except WorkerLostError as error:
                 self.connection.recover(error, failures := failures + 1)
 
@@ -123,7 +123,7 @@ class ActorGroup:
         return self.flush()
 
 
-def close_all(proxies: list[Member]) -> None:
+def close_all(proxies: list[ActorProxy]) -> None:
     while proxies:
         proxies.pop().close()
 
@@ -143,10 +143,10 @@ class RemoteBins:
         """The futures of the batches that have rows."""
         return nonempty_batches(self.batches.futures(), self.sizes)[0]
 
-    def start_actor(self, worker: WorkerInfo, rows: slice) -> Member:
+    def start_actor(self, worker: WorkerInfo, rows: slice) -> ActorProxy:
         """Start an actor for these rows. Dask moves the batches that have them to its worker."""
         first, last = bisect_right(self.offsets, rows.start) - 1, bisect_left(self.offsets, rows.stop)
         setup = Opaque((worker, self.table, slice(rows.start - self.offsets[first], rows.stop - self.offsets[first])))
         options = {"actor": True, "workers": [worker.address], "pure": False}
         future = self.connection.start(WorkerActor, setup, *self.futures[first:last], **options)
-        return Member(self.connection, worker, rows, future)
+        return ActorProxy(self.connection, worker, rows, future)

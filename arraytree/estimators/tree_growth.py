@@ -8,19 +8,19 @@ from typing import Any, Self
 import numpy as np
 
 from ..data.dataset import DataConfig
-from ..data.inputs import predict_table, recognise
+from ..data.inputs import as_input, predict_table
 from ..data.targets import read_labels, read_numbers, read_weights
-from ..data.weights import class_factors
+from ..data.weights import class_weights_by_row
 from ..devices import cpu_backend
-from ..kernels.arrays import adopt, to_host
+from ..kernels.arrays import as_cupy, to_host
 from ..kernels.contract import MAX_BINS, Array, Table
 from ..machine import thread_count
 from ..model.ensemble import FOREST, Ensemble
 from ..model.leaf_indices import find_leaf_indices
 from ..model.prune import prune_by_cost, prune_by_errors
 from ..model.tree import Tree
-from ..train.config import C45Config, TreeConfig
-from ..train.split_rules import feature_count
+from ..train.config import TreeConfig
+from ..train.split_params import feature_count
 from .allowed import check_parameters
 from .base import TreeModel
 
@@ -29,9 +29,9 @@ def _read_held_out(
     model: Ensemble, class_weight: Any, X: Any, y: Any, sample_weight: Any
 ) -> tuple[Table, Array, Array]:
     """The table, each row's target or class number, and its weight. A class that the model lacks is -1."""
-    table = predict_table(recognise(X), model.schema, model.name)
-    rows, y = table.shape[0], to_host(adopt(y))
-    weights = read_weights(to_host(adopt(sample_weight)), rows)
+    table = predict_table(as_input(X), model.schema, model.name)
+    rows, y = table.shape[0], to_host(as_cupy(y))
+    weights = read_weights(to_host(as_cupy(sample_weight)), rows)
     weights = np.ones(rows) if weights is None else weights
     if not weights.any():
         raise ValueError("every sample weight is zero; at least one must be a non-zero number")
@@ -45,7 +45,7 @@ def _read_held_out(
         raise ValueError(f"y holds {labels[:3].tolist()}, but the model's classes are {model.classes[:20].tolist()}")
     if class_weight is not None:
         class_weight = "balanced" if isinstance(class_weight, str) else class_weight
-        weights[known] *= class_factors(class_weight, model.classes, truth[known], None)
+        weights[known] *= class_weights_by_row(class_weight, model.classes, truth[known], None)
     return table, truth, weights / (weights.max() or 1.0)
 
 
@@ -54,16 +54,12 @@ class Prunable(TreeModel):
     def _random_cuts(self) -> bool:
         raise NotImplementedError
 
-    def _c45_config(self) -> C45Config | None:
-        return None
-
     def _tree_config(self, impurity: str) -> TreeConfig:
         return TreeConfig(
             impurity=impurity,
             gain_ratio=self.criterion == "gain_ratio",
             random_cuts=self._random_cuts,
             in_forest=self._kind == FOREST,
-            c45=self._c45_config(),
             categorical_split=self.categorical_split,
             max_features=self.max_features,
             max_depth=self.max_depth,
@@ -88,8 +84,8 @@ class Prunable(TreeModel):
         levels = min(bins, self.max_depth or bins, self.max_leaf_nodes or bins)
         return classes * bins * int(levels) * feature_count(self.max_features, columns)
 
-    def _adopt_pruned(self, trees: list[Tree]) -> Self:
-        return self._adopt(replace(self._ensemble(), trees=trees), self.device_)
+    def _with_pruned(self, trees: list[Tree]) -> Self:
+        return self._set_model(replace(self._ensemble(), trees=trees), self.device_)
 
     def pruned(self, ccp_alpha: float) -> Self:
         """A copy with the trees that a fit with this `ccp_alpha` would give, by `ccp_risk`. Nothing is refitted."""
@@ -106,7 +102,7 @@ class Prunable(TreeModel):
             )
             ccp_alpha = earlier
         trees = cpu_backend(self.n_jobs).map(lambda tree: prune_by_cost(tree, ccp_alpha, self.ccp_risk), self._trees())
-        return copy.copy(self).set_params(ccp_alpha=ccp_alpha)._adopt_pruned(trees)
+        return copy.copy(self).set_params(ccp_alpha=ccp_alpha)._with_pruned(trees)
 
     def pruned_on(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """A copy without the splits that do not lower the errors, or squared errors, on these held-out rows."""
@@ -115,4 +111,4 @@ class Prunable(TreeModel):
         trees = [
             prune_by_errors(tree, find_leaf_indices(tree, table, threads), truth, weights) for tree in self._trees()
         ]
-        return copy.copy(self)._adopt_pruned(trees)
+        return copy.copy(self)._with_pruned(trees)

@@ -10,7 +10,7 @@ from sklearn.utils import check_scalar
 
 from ..kernels.contract import Array
 from ..model.ensemble import Ensemble, Membership
-from .wording import UNNAMED, Condition, ConditionFormatter, number, plain
+from .formatting import UNNAMED, Condition, ConditionFormatter, number, plain
 
 PathConditions = dict[int, Condition]  # for each column, the conditions on the path to a node, merged into one
 

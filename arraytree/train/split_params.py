@@ -60,7 +60,7 @@ def feature_count(max_features: Any, columns: int) -> int:
 
 
 def draw_count(max_samples: Any, rows: int, total_weight: float) -> int:
-    """The size of a bootstrap. A float is a share of the total weight or, if they are more, of the rows."""
+    """The size of a bootstrap. A float is a fraction of the total weight or, if they are more, of the rows."""
     draws = rows if max_samples is None else max_samples
     if not isinstance(draws, Integral):
         draws = max(int(max_samples * max(total_weight, rows)), 1)
@@ -123,11 +123,13 @@ def tree_params(config: TreeConfig, targets: Targets, columns: int, total_weight
 
 def boosting_rule(config: BoostConfig, units: LossUnits, rows: int, total_weight: float) -> tuple[SplitParams, Newton]:
     """In the kernels' units."""
-    # Where a hessian is not the row's weight, no histogram has that, so its share is one of the rows.
-    share, sampled = float(config.min_weight_fraction_leaf), float(config.subsample)
+    # Where a hessian is not the row's weight, no histogram has that, so its fraction is one of the rows.
+    fraction, sampled = float(config.min_weight_fraction_leaf), float(config.subsample)
     min_samples_leaf = least_leaf_rows(config.min_samples_leaf, rows)
-    min_samples_leaf = max(min_samples_leaf, row_count(share * sampled * config.objective.logarithmic, rows))
-    least_weight = max(config.min_child_weight, 0 if config.objective.logarithmic else share * sampled * total_weight)
+    min_samples_leaf = max(min_samples_leaf, row_count(fraction * sampled * config.objective.logarithmic, rows))
+    least_weight = max(
+        config.min_child_weight, 0 if config.objective.logarithmic else fraction * sampled * total_weight
+    )
     with np.errstate(over="ignore"):
         amounts = [
             least_weight,

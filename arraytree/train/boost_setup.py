@@ -1,0 +1,100 @@
+"""All that comes before a booster's first round: checking the fit, and making the objects that a round needs."""
+
+import warnings
+from dataclasses import replace
+
+from ..data.dataset import Dataset
+from ..kernels.arrays import scaled
+from ..kernels.chunks import count_rows, extremes
+from ..kernels.contract import Backend, BinnedTable
+from ..kernels.objectives.objective import LeafRule
+from ..kernels.plan import MARGIN_BYTES
+from ..machine import require_memory
+from ..model.ensemble import BOOSTER, Ensemble
+from .boost_round import RoundGrower, row_sample
+from .config import BoostConfig
+from .loss_units import units_of
+from .raw_predictions import EVERY, RawPredictions
+from .schedule import Schedule, first_seed
+from .validation import Evaluator, ValidationSet
+
+LIGHT_SHARE = 0.1  # of the rows: fewer of next to no weight may be meant not to count
+
+
+def check_fit(dataset: Dataset, config: BoostConfig, backend: Backend, validation: ValidationSet | None) -> None:
+    """Say at once if the fit cannot end, or will not learn."""
+    objective, rows, threads = config.objective, dataset.rows, backend.threads
+    if objective.check_targets:
+        objective.check_targets(*extremes(dataset.targets, threads), "y")
+        if validation:
+            objective.check_targets(*extremes(validation.dataset.targets, threads), "y_val")
+    if dataset.weights is not None:
+        # The penalties are amounts of hessian, so rows that have next to none get no leaves of their own.
+        least = max(config.l2_regularization, config.min_child_weight) / rows
+        if (light := count_rows(lambda chunk: chunk < least, threads, dataset.weights)) > LIGHT_SHARE * rows:
+            warnings.warn(
+                f"{light:,} rows together weigh less than l2_regularization and min_child_weight, "
+                "and will hardly be fitted; scale the weights up",
+                stacklevel=2,
+            )
+    what = f"the margins of {rows:,} rows and {objective.outputs:,} outputs"
+    require_memory(MARGIN_BYTES * rows * objective.outputs * (backend.name == "cpu"), what, "use fewer rows or classes")
+
+
+def start_boosting(
+    dataset: Dataset,
+    bins: BinnedTable,
+    config: BoostConfig,
+    backend: Backend,
+    schedule: Schedule,
+    previous: Ensemble | None,
+) -> tuple[Ensemble, RawPredictions, RoundGrower, Evaluator]:
+    """The model before its new rounds, and all that a round needs. The first round's gradients are ready."""
+    held_out = schedule.held_out
+    training = dataset.with_zero_weight(held_out, backend.threads) if len(held_out) else dataset
+    predictions = _start_predictions(training, bins, config, backend, previous)
+    evaluator = Evaluator(config, predictions, previous)
+    evaluator.watch(dataset, bins, held_out, schedule.validation, backend, previous)
+    if schedule.patience or schedule.validation:
+        evaluator.score_training_rows(dataset, held_out, first_seed(config, previous), backend.threads)
+    rows = dataset.rows - len(held_out)
+    grower = RoundGrower(training, bins, predictions, config, backend, rows, may_split=schedule.rounds > 0)
+
+    incomplete = {*bins.incomplete, *(previous.schema.incomplete if previous else ())}
+    model = Ensemble(
+        kind=BOOSTER,
+        name=dataset.config.read_config.estimator_name,
+        schema=replace(dataset.schema, incomplete=sorted(incomplete)),
+        classes=dataset.classes,
+        trees=[],
+        loss=config.objective.loss,
+        baseline=scaled(predictions.baseline, predictions.units.target),
+        early_stopping=config.early_stopping,
+    )
+    if previous:
+        model.trees, model.seeds, model.rates = [*previous.trees], [*previous.seeds], [*previous.rates]
+    sample = row_sample(config.seeds[model.rounds] if model.rounds < schedule.length else 0, config)
+    predictions.update(sample=sample, scored=sample)
+    return model, predictions, grower, evaluator
+
+
+def _start_predictions(
+    dataset: Dataset, bins: BinnedTable, config: BoostConfig, backend: Backend, previous: Ensemble | None
+) -> RawPredictions:
+    """With their baseline. Huber's limit is found there, before any trees are added."""
+    objective, units = config.objective, units_of(config.objective, dataset, backend.threads)
+    huber = objective.leaf_rule == LeafRule.HUBER
+    predictions = RawPredictions(dataset, bins, objective, units, backend, None if huber else previous)
+    if previous:
+        predictions.baseline = scaled(previous.baseline, -units.target)
+    elif config.init != "zero":
+        predictions.baseline = predictions.best_constant(backend.threads)
+    if huber:
+        predictions.update()
+        predictions.ready_gradients(EVERY)
+    if huber and previous:
+        baseline, limit = predictions.baseline, predictions.parameter
+        del predictions  # so that two caches never coexist
+        predictions = RawPredictions(dataset, bins, objective, units, backend, previous)
+        predictions.baseline, predictions.parameter = baseline, limit
+    return predictions
