@@ -54,11 +54,11 @@ def may_fall_back(backend: Backend, device: str) -> bool:
     return device == "auto" and backend.name.startswith("cuda")
 
 
-def run_on(backend: Backend, device: str, work: Callable[[Backend], Result], give_back: bool) -> Result:
+def run_on(backend: Backend, device: str, work: Callable[[Backend], Result], release_memory: bool) -> Result:
     """Do the work on the back end or, under "auto", on the CPU if it turns out not to fit on the GPU."""
     try:
         try:
-            with backend.session(give_back):
+            with backend.session(release_memory):
                 return work(backend)
         except DeviceMemoryError as error:
             if not may_fall_back(backend, device):

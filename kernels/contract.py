@@ -71,10 +71,10 @@ class BinnedTable(NamedTuple):
     offsets: Array  # int64 [columns + 1]: column c has offsets[c + 1] - offsets[c] bins, missing included
     categorical: Array  # uint8 [columns]
     lowest: Array  # float64 [offsets[-1]]: the lowest value in each bin, or inf in an empty one; on the host
-    highest: Array  # float64 [offsets[-1]]: the highest. In both, a missing value counts as 0
+    highest: Array  # float64 [offsets[-1]]: the highest. In both, the missing bin has 0 if any row is in it
 
-    def some(self, rows: slice | Array) -> "BinnedTable":
-        """By row alone."""
+    def take_rows(self, rows: slice | Array) -> "BinnedTable":
+        """The result has only `by_row`."""
         by_row = self.by_row.reshape(self.rows, self.row_stride)[rows]
         return self._replace(by_row=by_row.reshape(-1), by_column=self.by_column[:0].copy(), rows=len(by_row))
 
@@ -127,7 +127,7 @@ class SplitParams(NamedTuple):
     min_weight_leaf: float
     min_gain: float
     gain_exponent: int  # a gain is the drop in weight * impurity, in units of 2^gain_exponent
-    weights_are_rows: bool = False  # to missing values, which take the larger side, a whole weight is so many rows
+    weights_are_rows: bool = False  # unseen missing values take the side of more weight, not that of more rows
 
 
 class SplitRule:
@@ -195,11 +195,14 @@ class Round(NamedTuple):
     exponents: Array  # int32 [outputs, 2]: the powers of two that its gradients, and its hessians, lie under
     sampled: Array  # int64: the rows of the sample in each block of Sampling.block
     feature_mask: Array  # uint8 [outputs, columns]: 1 for the columns that a tree may not split
-    first_row: int = 0  # a shard's place in the whole table, whose numbers the rows' rounding goes by
+    first_row: int = 0  # where a shard starts in the whole table, since a row's number seeds its rounding
 
 
 class Grower(Protocol[Frontier]):
-    """Grows the trees of one Job. The level loop of train/level_loop.py calls the four stages, a level at a time."""
+    """Grows the trees of one Job.
+
+    The level loop of train/level_loop.py calls the stages, from `build_histograms` to `leaf_values`.
+    """
 
     def roots(self, seeds: Array) -> Frontier:
         """A root for each seed, numbered from 0."""
@@ -254,7 +257,7 @@ class GradientUpdate(NamedTuple):
 class GradientStats(NamedTuple):
     """What a GradientUpdate found, on the host. A fixed-point sum is a pair: high * 2^31 + low."""
 
-    largest: Array  # float64 [outputs, 2]: the largest size of a gradient, and of a hessian
+    largest: Array  # float64 [outputs, 2]: the largest absolute gradient, and the largest hessian
     largest_loss: float
     sums: Array  # int64 [2, 2, 2]: for the scored rows and the others, the sums of weighted losses and of weights
     sampled: Array  # as in Round
@@ -277,11 +280,11 @@ class BinnedTrees(NamedTuple):
     flags: Array  # uint8; never empty
 
 
-class Digits(NamedTuple):
+class RadixStep(NamedTuple):
     """One step of a radix selection among the sample's residuals, which are ordered by `sort_key` of their bits."""
 
     baseline: float
-    absolute: bool  # take the residuals' sizes
+    absolute: bool  # take the residuals' absolute values
     by_leaf: bool  # a group for each node of the last BinnedTrees, or else one of all rows
     prefixes: Array  # int64 [groups]: the digits that are known, in their places
     shift: int  # the next digit's place
@@ -290,7 +293,7 @@ class Digits(NamedTuple):
 
 
 class BoostingRows(NamedTuple):
-    """The rows that PredictionCache start from, on the host or the device."""
+    """The rows that a PredictionCache starts from, on the host or the device."""
 
     table: BinnedTable
     targets: Array  # float64 [rows]: regression targets, or class indices
@@ -312,10 +315,10 @@ class PredictionCache(Protocol):
         """Note each row's leaves. Returns int64 [nodes, 5]: a leaf's sampled rows, then the fixed-point sums of
         their gradients and of their hessians, in units of 2^-62 of a Round's `exponents`, if any are given."""
 
-    def count_digits(self, digits: Digits) -> Array:
+    def count_digits(self, digits: RadixStep) -> Array:
         """int64 [groups, 2^bits]: the weight of a group's rows that have its prefix, by their next digit."""
 
-    def fetch(self) -> Array:
+    def fetch_margins(self) -> Array:
         """The margins, as float64 [rows, outputs] on the host."""
 
 
@@ -406,8 +409,8 @@ class Backend(Protocol):
     def local(self) -> "Device":
         """For the tables that this process holds."""
 
-    def session(self, give_back: bool) -> AbstractContextManager[None]:
-        """Encloses all other calls. With `give_back`, unused device memory is released at its end."""
+    def session(self, release_memory: bool) -> AbstractContextManager[None]:
+        """Encloses all other calls. With `release_memory`, unused device memory is released at its end."""
 
     def batch_bytes(self) -> int:
         """The memory that the trees in flight may take now."""

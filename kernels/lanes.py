@@ -53,12 +53,12 @@ def _larger(builder: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
-def spread(_typing: Any, _value: Any) -> Any:
+def broadcast(_typing: Any, _value: Any) -> Any:
     return _lanes(types.float64), lambda _context, builder, _signature, args: _spread(builder, args[0])
 
 
 @intrinsic
-def larger(_typing: Any, _a: Any, _b: Any) -> Any:
+def maximum(_typing: Any, _a: Any, _b: Any) -> Any:
     return _lanes(_lanes, _lanes), lambda _context, builder, _signature, args: _larger(builder, *args)
 
 
@@ -161,7 +161,7 @@ def store_lanes(_typing: Any, array: Any, index: Any, _values: Any) -> Any:
 
 
 @intrinsic
-def raise_lanes(_typing: Any, _best: Any, _values: Any, _count: Any) -> Any:
+def masked_maximum(_typing: Any, _best: Any, _values: Any, _count: Any) -> Any:
     """`best`, with each of its first `count` lanes raised to that of `values`."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:

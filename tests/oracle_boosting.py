@@ -30,7 +30,7 @@ class Booster:
         if self.loss in ("absolute_error", "huber", "quantile"):
             return [weighted_quantile(y, w, self.alpha if self.loss == "quantile" else 0.5)]
         mean = np.average(y, weights=w)
-        return [mean if self.loss == "squared_error" else np.log(mean)]
+        return [np.log(mean) if self.loss in ("poisson", "gamma") else mean]
 
     def derivatives(self, y, margins, limit):
         if self.loss == "log_loss":

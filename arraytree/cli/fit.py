@@ -11,7 +11,7 @@ from ..data.inputs import as_input
 from ..estimators.base import TreeModel
 from ..io.atomic import check_writable
 from ..io.files import Files, files_under
-from ..kernels.objectives import REGRESSION_LOSSES, choose_objective
+from ..kernels.objectives import OBJECTIVES, REGRESSION_LOSSES, choose_objective
 from ..train.holdout import RowGroups
 from . import options
 from .console import say
@@ -21,6 +21,8 @@ from .report import show_cross_validation, show_importances
 from .scheduler import connected, fit_on
 from .scoring import are_independent, score_held_out, score_on, score_out_of_bag
 from .summary import ColumnSummary
+
+_LOSSES_WITH_ALPHA = [name for name, objective in OBJECTIVES.items() if objective.takes_alpha]
 
 
 def _parameter(text: str, *names: str) -> Any:
@@ -117,8 +119,8 @@ def fit(
         raise ValueError("boosting is not pruned; pass --validation FILE to keep its best round")
     if validation and model != ModelKind.BOOSTING:
         raise ValueError("--validation is for --model boosting; --test FILE scores any model")
-    if alpha is not None and loss not in ("huber", "quantile"):
-        raise ValueError("--alpha goes with --loss huber or --loss quantile")
+    if alpha is not None and loss not in _LOSSES_WITH_ALPHA:
+        raise ValueError(f"--alpha goes with --loss {' or --loss '.join(_LOSSES_WITH_ALPHA)}")
     if n_iter_no_change and not validation:
         raise ValueError("--n-iter-no-change needs --validation FILE")
     if output:

@@ -52,7 +52,7 @@ class WorkerActor:
         self.backend = choose_backend(self.worker.device, self.worker.threads, None, True)
         self.requests = 0
         by_row = np.concatenate([batch.content.by_row for batch in batches])
-        self.table: BinnedTable = table._replace(by_row=by_row, rows=len(by_row) // table.row_stride).some(rows)
+        self.table: BinnedTable = table._replace(by_row=by_row, rows=len(by_row) // table.row_stride).take_rows(rows)
         self.cache: PredictionCache
         self.shard: ShardWorker
 
@@ -65,7 +65,7 @@ class WorkerActor:
         if request != self.requests:  # Dask has recreated this actor, without its state
             return WorkerLostError(f"the Dask worker {self.worker.address} lost its state in the fit")
         try:
-            with self.backend.session(give_back=calls.content[-1][0] == "close"):
+            with self.backend.session(release_memory=calls.content[-1][0] == "close"):
                 if request == 1:
                     self.table = self.backend.hold(self.table)
                 return Opaque([attrgetter(method)(self)(*arguments) for method, arguments in calls.content][-1])

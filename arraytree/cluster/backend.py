@@ -36,7 +36,7 @@ CHUNKS_PER_WORKER = 8  # a forest's trees go out in small chunks, so that a fast
 
 
 def _bin_batch(edges: Edges, table: Table, _: slice) -> Opaque:
-    return Opaque(CpuBackend(1).bin(table, edges).some(slice(None)))
+    return Opaque(CpuBackend(1).bin(table, edges).take_rows(slice(None)))
 
 
 def _map_batch(batch: Opaque, function: Callable[[Array], Any]) -> Opaque:
@@ -49,7 +49,7 @@ def _without_bins(batch: Opaque | None) -> Opaque | None:
 
 
 def _take_rows(batch: Opaque, rows: Array | None) -> Opaque:
-    return Opaque(batch.content.some(slice(None) if rows is None else rows))
+    return Opaque(batch.content.take_rows(slice(None) if rows is None else rows))
 
 
 class ClusterBackend:
@@ -82,7 +82,7 @@ class ClusterBackend:
             )
 
     @contextmanager
-    def session(self, give_back: bool) -> Iterator[None]:
+    def session(self, release_memory: bool) -> Iterator[None]:
         try:
             yield
         finally:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..kernels.contract import Array, BinnedTrees, BoostingRows, Digits, Gradients, GradientStats, GradientUpdate
+from ..kernels.contract import Array, BinnedTrees, BoostingRows, Gradients, GradientStats, GradientUpdate, RadixStep
 from ..kernels.plan import LEAF_WORDS, count_shift
 from .actor_group import ActorGroup
 
@@ -28,8 +28,8 @@ class ClusterPredictionCache:
         self.actors.enqueue("cache.find_leaves", trees, exponents)
         return np.sum(self.actors.flush(), axis=0) if len(exponents) else np.empty((0, LEAF_WORDS), np.int64)
 
-    def count_digits(self, digits: Digits) -> Array:
+    def count_digits(self, digits: RadixStep) -> Array:
         return np.sum(self.actors.call("cache.count_digits", digits), axis=0)
 
-    def fetch(self) -> Array:
-        return np.concatenate(self.actors.call("cache.fetch"))
+    def fetch_margins(self) -> Array:
+        return np.concatenate(self.actors.call("cache.fetch_margins"))

@@ -26,7 +26,7 @@ class Bins:
         self.table, self.shape, self.tile_shape = table, (table.rows, table.columns), (4_096, 256)
 
     def take(self, rows: slice | Array) -> "Bins":
-        return Bins(self.table.some(rows))
+        return Bins(self.table.take_rows(rows))
 
     def tile(self, rows: slice | Array, columns: slice) -> Array:
         table = self.table

@@ -139,8 +139,8 @@ def value_indices(column: Any, values: Any, label: str) -> Array:
 def codes_of(column: Any, categories: list[Any], label: str) -> Array:
     """Each cell's category code as float32, or NaN for a value that is none of the categories."""
     if is_encoded_text(column):
-        codes = np.r_[codes_of(column.dictionary, categories, label), np.float32(np.nan)]
-        return codes[column.indices.fill_null(-1).to_numpy()]
+        codes = pa.array(codes_of(column.dictionary, categories, label))
+        return codes.take(column.indices).to_numpy(zero_copy_only=False)
     if _extension_type(column) is not None and str(categories[0]).startswith(_VERSION_1_INTERVAL):
         column = _texts(column, lambda bounds: _without_point_zero(str(bounds)))
         categories = list(map(_without_point_zero, categories))

@@ -14,7 +14,7 @@ import numpy as np
 from ..kernels.arrays import to_host
 from ..kernels.chunks import CHUNK_CELLS
 from ..kernels.contract import MAX_BINS, Array, Device, Edges, Table
-from ..kernels.host.cuts import TAIL, count_distinct, merge_values, pick_rows, place_cuts
+from ..kernels.host.bin_edges import TAIL, count_distinct, merge_values, pick_rows, place_cuts
 from ..kernels.host.radix import sort_column
 from ..kernels.host.sketch import hashes_of
 from ..kernels.threads import slices

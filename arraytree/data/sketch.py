@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.contract import Array, Device, Table
-from ..kernels.host.cuts import TAIL, sample_places
+from ..kernels.host.bin_edges import TAIL, sample_places
 from ..kernels.host.sketch import ANY_HASH, SketchCounts, hashes_of, sketch_values
 from ..kernels.threads import slices
 from . import edges

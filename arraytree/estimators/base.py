@@ -108,7 +108,7 @@ class TreeModel(BaseEstimator):
                     y = None  # nothing reads it again, and a y that came from files or workers has no other owner
                 train(dataset, backend)
 
-            run_on(self._backend_for(source), self.device, read_and_train, give_back=True)
+            run_on(self._backend_for(source), self.device, read_and_train, release_memory=True)
         return self
 
     def _seeds(self, count: int) -> Array:

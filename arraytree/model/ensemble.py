@@ -44,10 +44,10 @@ class Ensemble:
     trees: list[Tree]
     seeds: list[int] = field(default_factory=list)  # for each tree of a forest or a booster
     membership: Membership | None = None
-    # Only a booster has the rest.
+    # The fields below are for boosters only.
     loss: str = ""
     baseline: Array = field(default_factory=lambda: np.zeros(1))  # [outputs]
-    rates: list[float] = field(default_factory=list)  # for each round
+    learning_rates: list[float] = field(default_factory=list)  # for each round
     history: dict[str, Array] = field(default_factory=dict)  # by set of rows: scores of the baseline and of each round
     metric: str | None = None  # that those scores are in, if it is known
     early_stopping: bool = False
@@ -68,19 +68,23 @@ class Ensemble:
     @property
     def tree_rates(self) -> list[float]:
         """A booster's learning rate for each tree."""
-        return np.repeat(self.rates[: self.rounds], self.outputs).tolist()
+        return np.repeat(self.learning_rates[: self.rounds], self.outputs).tolist()
 
     def add_round(self, trees: list[Tree], seed: int, rate: float) -> None:
         """Only for a booster that is being trained, and has not predicted."""
         self.trees += trees
         self.seeds += [seed] * len(trees)
-        self.rates.append(rate)
+        self.learning_rates.append(rate)
 
-    def first_rounds(self, count: int) -> "Ensemble":
+    def truncated(self, count: int) -> "Ensemble":
         trees = count * self.outputs
         history = {name: scores[: count + 1] for name, scores in self.history.items()}
         return replace(
-            self, trees=self.trees[:trees], seeds=self.seeds[:trees], rates=self.rates[:count], history=history
+            self,
+            trees=self.trees[:trees],
+            seeds=self.seeds[:trees],
+            learning_rates=self.learning_rates[:count],
+            history=history,
         )
 
     def with_trees(self, trees: list[Tree], seeds: list[int], check: Callable[[], None]) -> "Ensemble":
@@ -91,7 +95,7 @@ class Ensemble:
         check()
         edited = replace(self, trees=trees, seeds=seeds)
         if self.kind == BOOSTER:
-            edited = edited.first_rounds(edited.rounds)
+            edited = edited.truncated(edited.rounds)
         self.__dict__["_edited"] = edited
         return edited
 
@@ -100,7 +104,7 @@ class Ensemble:
         classes, membership = None, Membership(self.classes)
         if self.kind == BOOSTER:
             round_number, output = divmod(number, self.outputs)
-            membership = Membership(self.classes, self.rates[round_number], self._logarithmic, output)
+            membership = Membership(self.classes, self.learning_rates[round_number], self._logarithmic, output)
         elif self.classes is not None:
             classes = np.arange(len(self.classes), dtype=np.float64)
         return Ensemble(TREE, name, self.schema, classes, [self.trees[number]], membership=membership)

@@ -75,7 +75,7 @@ def write_model(path: str | os.PathLike[str], saved: SavedModel) -> None:
     tensors = to_tensors([tree.arrays for tree in trees]) | saved.arrays
     if model.kind == BOOSTER:
         header |= {"loss": model.loss, "early_stopping": model.early_stopping, "scoring": model.metric}
-        tensors |= {"baseline": model.baseline, "rates": np.array(model.rates)}
+        tensors |= {"baseline": model.baseline, "rates": np.array(model.learning_rates)}
         tensors |= {_SCORES + name: scores for name, scores in model.history.items()}
     header["checksum"] = _checksum(header, tensors)
     text = json.dumps(header, allow_nan=False)
@@ -154,7 +154,7 @@ def _read_boosting(model: Ensemble, header: dict[str, Any], tensors: dict[str, A
             raise ValueError(f"{name!r} does not match its trees")
     if not (np.isfinite(tensors["baseline"]).all() and np.isfinite(tensors["rates"]).all()):
         raise ValueError("its baseline or its rates are not finite")
-    model.loss, model.baseline, model.rates = header["loss"], tensors["baseline"], tensors["rates"].tolist()
+    model.loss, model.baseline, model.learning_rates = header["loss"], tensors["baseline"], tensors["rates"].tolist()
     model.history = {name.removeprefix(_SCORES): tensors[name] for name in histories}
     model.early_stopping = bool(header["early_stopping"])
     [model.metric] = _list_of([header["scoring"]], (str, type(None)), "scoring")

@@ -42,7 +42,7 @@ def predict(model: Ensemble, source: InputData, compute: DeviceOptions, predicti
 
     large = source.shape[0] * len(model.trees) >= GPU_PREDICT_WALKS
     backend = choose_backend(compute.device, compute.n_jobs, source.values, large)
-    return to_device(run_on(backend, compute.device, work, give_back=False), source.values)
+    return to_device(run_on(backend, compute.device, work, release_memory=False), source.values)
 
 
 def leaf_indices(model: Ensemble, backend: Device, table: Table) -> Array:
@@ -113,7 +113,7 @@ def staged_raw(model: Ensemble, source: InputData, compute: DeviceOptions) -> It
         trees = model.trees[wanted]
         leaves = predict(model, source, compute, partial(_leaves_of, wanted))
         for one_round in slices(len(trees), outputs):
-            values = [model.rates[done] * tree.value[:, 0, 0] for tree in trees[one_round]]
+            values = [model.learning_rates[done] * tree.value[:, 0, 0] for tree in trees[one_round]]
             starts = to_device(np.cumsum([0, *map(len, values[:-1])]), leaves)
             sums = sums + to_device(np.concatenate(values), leaves)[leaves[:, one_round] + starts]
             done += 1

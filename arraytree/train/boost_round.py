@@ -45,7 +45,7 @@ class Splits(NamedTuple):
 class Grown(NamedTuple):
     trees: list[Tree]  # a leaf's mean is its value before the learning rate, and its weight is its hessians' sum
     layout: BinnedTrees
-    leaf_values: Array  # for each node of the layout, with the learning rate and in the kernels' units
+    scaled_leaf_values: Array  # for each node of the layout, with the learning rate and in the kernels' units
 
 
 class RoundGrower:

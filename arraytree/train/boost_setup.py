@@ -72,8 +72,12 @@ def start_boosting(
         early_stopping=config.early_stopping,
     )
     if previous:
-        model.trees, model.seeds, model.rates = [*previous.trees], [*previous.seeds], [*previous.rates]
-    sample = row_sample(config.seeds[model.rounds] if model.rounds < schedule.length else 0, config)
+        model.trees, model.seeds, model.learning_rates = (
+            [*previous.trees],
+            [*previous.seeds],
+            [*previous.learning_rates],
+        )
+    sample = row_sample(config.seeds[model.rounds] if model.rounds < schedule.max_rounds else 0, config)
     predictions.update(sample=sample, scored=sample)
     return model, predictions, grower, evaluator
 
@@ -91,7 +95,7 @@ def _start_predictions(
         predictions.baseline = predictions.best_constant(backend.threads)
     if huber:
         predictions.update()
-        predictions.ready_gradients(EVERY)
+        predictions.finalise_sample(EVERY)
     if huber and previous:
         baseline, limit = predictions.baseline, predictions.parameter
         del predictions  # so that two caches never coexist

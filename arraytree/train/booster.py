@@ -8,7 +8,7 @@ from ..model.ensemble import Ensemble
 from .boost_round import row_sample
 from .boost_setup import check_fit, start_boosting
 from .config import BoostConfig
-from .holdout import bin_with_groups
+from .holdout import bin_and_group_rows
 from .progress import progress
 from .schedule import Schedule, first_seed, plan_rounds, warn_if_unfinished
 from .validation import EarlyStopping, ValidationSet
@@ -23,10 +23,12 @@ def train_booster(
 ) -> Ensemble:
     """Bin the rows, decide on the number of rounds, and boost. A warm start goes on from the `previous` model."""
     check_fit(dataset, config, backend, validation)
-    bins, groups = bin_with_groups(dataset, backend, config.report_groups)
+    # Copies of a row, and neighbours in time, form groups that are held out together.
+    bins, groups = bin_and_group_rows(dataset, backend, config.report_groups)
 
     def run_trial(schedule: Schedule) -> EarlyStopping:
-        return boost(dataset, bins, replace(config, monitor=None), backend, schedule, None)[1]
+        _, stopper = boost(dataset, bins, replace(config, monitor=None), backend, schedule, previous=None)
+        return stopper
 
     schedule = plan_rounds(dataset.rows, groups, config, validation, first_seed(config, previous), run_trial)
     model, stopper = boost(dataset, bins, config, backend, schedule, previous)
@@ -44,25 +46,26 @@ def boost(
     previous: Ensemble | None,
 ) -> tuple[Ensemble, EarlyStopping]:
     """Add one round of trees at a time, until the limit or until the validation score stops improving."""
+    # The model starts as its baseline, and the predictions have the first round's gradients.
     model, predictions, grower, evaluator = start_boosting(dataset, bins, config, backend, schedule, previous)
-    merit = evaluator.evaluate(model)
-    stopper = EarlyStopping(schedule.patience, evaluator.tolerance(merit), model.rounds, merit)
-    with progress(bool(config.verbose), "Boosting", schedule.length - model.rounds) as advance:
-        while model.rounds < schedule.length and not stopper.stopped:
+    score = evaluator.evaluate(model)
+    stopper = EarlyStopping(schedule.patience, evaluator.tolerance(score), model.rounds, score)
+    with progress(bool(config.verbose), "Boosting", schedule.max_rounds - model.rounds) as advance:
+        while model.rounds < schedule.max_rounds and not stopper.stopped:
             seed = config.seeds[model.rounds]
-            sample = predictions.ready_gradients(row_sample(seed, config))
+            sample = predictions.finalise_sample(row_sample(seed, config))
             splits = grower.grow_splits(seed)
             grown = grower.fit_leaves(splits, sample)
             model.add_round(grown.trees, seed, config.learning_rate)
 
             # One pass over the rows adds the leaf values to their predictions, and finds the next round's gradients.
-            next_seed = config.seeds[model.rounds] if model.rounds < schedule.length else 0
-            predictions.update(grown.leaf_values, row_sample(next_seed, config), scored=sample)
-            predictions.check_convergence(config.learning_rate)
+            next_seed = config.seeds[model.rounds] if model.rounds < schedule.max_rounds else 0  # 0: none follows
+            predictions.update(grown.scaled_leaf_values, row_sample(next_seed, config), scored=sample)
+            predictions.raise_if_diverged(config.learning_rate)
 
             evaluator.add(grown)
             stopper.add(model.rounds, evaluator.evaluate(model))
             advance(1, config.verbose and f"Boosting, {evaluator.describe()}")
-            if config.monitor and config.monitor(evaluator.finished(model, model.rounds)):
+            if config.monitor and config.monitor(evaluator.with_history(model, model.rounds)):
                 stopper.stopped = True
-    return evaluator.finished(model, stopper.best_rounds), stopper
+    return evaluator.with_history(model, stopper.best_rounds), stopper

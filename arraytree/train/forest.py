@@ -16,7 +16,7 @@ from ..model.ensemble import FOREST, Ensemble
 from ..model.prune import prune_by_cost
 from ..model.tree import Tree
 from .config import ForestConfig, TreeConfig
-from .holdout import bin_with_groups
+from .holdout import bin_and_group_rows
 from .ordinal import with_ordinal_subsets
 from .progress import progress
 from .split_params import draw_count, read_monotonic_cst, tree_params, tree_rule
@@ -30,7 +30,7 @@ def train_forest(
     trees, seeds = (previous.trees, previous.seeds) if previous else ([], [])
     incomplete = set(previous.schema.incomplete if previous else ())
     if len(config.seeds):
-        bins = bin_with_groups(dataset, backend, config.tree.report_groups)[0]
+        bins = bin_and_group_rows(dataset, backend, config.tree.report_groups)[0]
         job = make_job(dataset, bins, plan_sampling(dataset, config), config.tree, backend)
         prune = partial(_pruned, float(config.tree.ccp_alpha), config.tree.ccp_risk)
         trees = trees + grow_all(dataset, job, config.seeds, config.tree, backend, prune)

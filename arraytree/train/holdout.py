@@ -89,7 +89,7 @@ def group_rows(dataset: Dataset, bins: BinnedTable, backend: Backend) -> RowGrou
     return RowGroups(bins.rows, len(rows), owners, targets.astype(np.uint16) if classification else None, series)
 
 
-def bin_with_groups(
+def bin_and_group_rows(
     dataset: Dataset, backend: Backend, report: Callable[[RowGroups], None] | None
 ) -> tuple[BinnedTable, Callable[[], RowGroups]]:
     """The bins, and a function that finds their copies and time series once, for the fits that hold rows out."""

@@ -12,12 +12,12 @@ from ..kernels.plan import branch_counts
 
 class GrownNodes(NamedTuple):
     nodes: Nodes  # tree t's root is record t
-    # For each record, whether a best-first tree keeps it as a split: deeper rivals may outbid one that was applied.
+    # Whether a best-first tree keeps each split, since a later, better one may displace one that was applied.
     kept_splits: Array | None = None
 
 
 class BestFirst:
-    """Which splits the best-first trees with a given number of leaves take, as far as levels are known."""
+    """Leaf-wise growth: which splits the trees with a given number of leaves take, as far as levels are known."""
 
     def __init__(self, trees: int, job: Job) -> None:
         self.trees, self.job = trees, job
@@ -32,7 +32,7 @@ class BestFirst:
         self.branches = np.r_[self.branches, branches]
         self.chosen = np.zeros(len(self.gains), bool)
         choose_best_first(self.trees, self.gains, self.children, self.branches, self.job.max_leaves, self.chosen)
-        levels.add(splits, self.chosen[splits.numbers])
+        levels.add_and_number_children(splits, self.chosen[splits.numbers])
         self.children[splits.numbers] = splits.records["child"]
 
 
@@ -46,7 +46,7 @@ def grow_by_levels(grower: Grower[Frontier], job: Job, frontier: Frontier) -> Gr
         if best_first:
             best_first.add(levels, splits)
         else:
-            levels.add(splits, splits.records["feature"] != LEAF)
+            levels.add_and_number_children(splits, splits.records["feature"] != LEAF)
         frontier = grower.apply_splits(frontier, splits)
     nodes = levels.gather(NodeStore(), grower.leaf_values()).whole()
     return GrownNodes(nodes, best_first.chosen if best_first else None)

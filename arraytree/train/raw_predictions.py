@@ -15,9 +15,9 @@ from ..kernels.contract import (
     Backend,
     BinnedTable,
     BoostingRows,
-    Digits,
     GradientStats,
     GradientUpdate,
+    RadixStep,
     Sample,
 )
 from ..kernels.objectives.objective import LeafRule, Objective
@@ -81,7 +81,7 @@ class RawPredictions:
             self._exponent = exponent
             self.stats = self.cache.update_gradients(update._replace(leaf_values=NO_VALUES, loss_exponent=exponent))
 
-    def check_convergence(self, learning_rate: float) -> None:
+    def raise_if_diverged(self, learning_rate: float) -> None:
         if not self.objective.logarithmic and self.stats.largest_loss > DIVERGED:
             raise ValueError(f"the fit diverges with learning_rate={learning_rate:g}; take one of 1 or less")
 
@@ -112,7 +112,7 @@ class RawPredictions:
         wanted = None
         for shift in range(64 - bits, -1, -bits):
             counts = self.cache.count_digits(
-                Digits(float(self.baseline[0]), absolute, groups > 0, prefixes, shift, bits, exponent)
+                RadixStep(float(self.baseline[0]), absolute, groups > 0, prefixes, shift, bits, exponent)
             )
             cumulative = np.cumsum(counts, axis=1)
             if wanted is None:
@@ -123,8 +123,8 @@ class RawPredictions:
         values = (keys ^ ((keys >> 63) & (2**63 - 1))).view(np.float64)
         return np.where(counts.any(axis=1), values, 0.0)
 
-    def ready_gradients(self, sample: Sample) -> Sample:
-        """Make them ready for a round, after an update with its sample. Returns the sample that the round gets."""
+    def finalise_sample(self, sample: Sample) -> Sample:
+        """After an update with a round's sample: take every row if it is empty, and set Huber's limit from it."""
         if not self.stats.sampled.any():
             self.update(sample=(sample := EVERY))
         if self.objective.leaf_rule == LeafRule.HUBER:

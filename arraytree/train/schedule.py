@@ -41,7 +41,7 @@ class Schedule(NamedTuple):
     validation: ValidationSet | None = None
 
     @property
-    def length(self) -> int:
+    def max_rounds(self) -> int:
         return max(self.rounds, 1)
 
 
@@ -56,11 +56,11 @@ def _has_rows_for_trials(rows: int, groups: Callable[[], RowGroups], objective: 
 
 def warn_if_unfinished(trial: EarlyStopping, objective: Objective) -> None:
     """A loss that is next to nothing falls for ever, and more rounds would change no prediction that matters."""
-    first, last = trial.merits[0], trial.merits[-1]
+    first, last = trial.scores[0], trial.scores[-1]
     negligible = first < 0 and abs(last) < -first * (1e-2 if objective.link in (Link.LOGISTIC, Link.SOFTMAX) else 1e-6)
     if not (trial.stopped or negligible):
         warnings.warn(
-            f"the held-out score was still improving after {len(trial.merits) - 1:,} rounds, the most that "
+            f"the held-out score was still improving after {len(trial.scores) - 1:,} rounds, the most that "
             "n_estimators='auto' tries; set a larger n_estimators, or raise learning_rate",
             ConvergenceWarning,
             stacklevel=2,
@@ -74,10 +74,10 @@ def _choose_rounds(
     held = min(int(HELD_SHARE * groups.rows), MOST_HELD_ROWS)
     turns = min(math.ceil(STEADY_ROWS / (HELD_SHARE * groups.originals)), round(1 / HELD_SHARE))
     trials = [run_trial(groups.hold_out(held, seed, turn)) for turn in range(turns)]
-    longest = max(trials, key=lambda trial: len(trial.merits))
+    longest = max(trials, key=lambda trial: len(trial.scores))
     # A trial that ended sooner keeps its last score. Only the baseline's can be NaN.
-    merits = sum(np.pad(trial.merits, (0, len(longest.merits) - len(trial.merits)), "edge") for trial in trials)
-    best = int(np.argmax(np.where(np.isnan(merits), -np.inf, merits)))
+    scores = sum(np.pad(trial.scores, (0, len(longest.scores) - len(trial.scores)), "edge") for trial in trials)
+    best = int(np.argmax(np.where(np.isnan(scores), -np.inf, scores)))
     if not any(trial.stopped for trial in trials):
         warn_if_unfinished(longest, objective)
     return best * groups.rows // (groups.rows - held)

@@ -15,7 +15,7 @@ from ..model.tree import Tree
 from .config import TreeConfig
 from .cross_validation import CrossValidation, cross_validate, plan_folds
 from .forest import every_row, grow_all, make_job
-from .holdout import bin_with_groups
+from .holdout import bin_and_group_rows
 
 GrowTree = Callable[[Dataset, BinnedTable, TreeConfig, Backend, int], Tree]  # from a seed, before `ccp_alpha` prunes it
 
@@ -29,7 +29,7 @@ def train_tree(
     dataset: Dataset, config: TreeConfig, backend: Backend, seed: int, cv: Any, fold_seed: int, grow: GrowTree
 ) -> tuple[Ensemble, CrossValidation | None]:
     """And, for ccp_alpha="cv", how that was chosen on the folds `cv`."""
-    bins, groups = bin_with_groups(dataset, backend, config.report_groups)
+    bins, groups = bin_and_group_rows(dataset, backend, config.report_groups)
     folds = plan_folds(dataset, cv, groups, fold_seed) if config.ccp_alpha == "cv" else None
     tree = grow(dataset, bins, config, backend, seed)
     schema = replace(dataset.schema, incomplete=bins.incomplete)

@@ -73,7 +73,8 @@ def _metric_of(config: BoostConfig) -> str:
     objective = config.objective
     if config.scorer:
         return config.scorer.name
-    return objective.loss if objective.leaf_rule == LeafRule.NEWTON else f"{objective.loss} {objective.alpha}"
+    depends_on_alpha = objective.takes_alpha or objective.leaf_rule != LeafRule.NEWTON
+    return f"{objective.loss} {objective.alpha}" if depends_on_alpha else objective.loss
 
 
 class _ScoredRows(NamedTuple):
@@ -135,18 +136,22 @@ class Evaluator:
     def add(self, grown: Grown) -> None:
         if self.validation:
             self.validation.cache.find_leaves(grown.layout, _NO_SUMS)
-            self.validation.update(grown.leaf_values)
+            self.validation.update(grown.scaled_leaf_values)
 
     def _scorers_score(self, model: Ensemble, scored: _ScoredRows) -> float:
         assert self.config.scorer
-        raw = scaled(scored.predictions.cache.fetch()[scored.places], self.training.units.target) + model.baseline
-        score = self.config.scorer.score(self.finished(model, model.rounds), scored.rows.X, scored.rows.dataset, raw)
+        raw = (
+            scaled(scored.predictions.cache.fetch_margins()[scored.places], self.training.units.target) + model.baseline
+        )
+        score = self.config.scorer.score(
+            self.with_history(model, model.rounds), scored.rows.X, scored.rows.dataset, raw
+        )
         if math.isnan(score) and model.trees:
             raise ValueError("scoring gave NaN, so the rounds cannot be compared")
         return score
 
     def evaluate(self, model: Ensemble) -> float:
-        """Note the scores of the rounds so far. Returns the merit that early stopping goes by, higher for better.
+        """Note the scores of the rounds so far. Returns the one that early stopping goes by, higher for better.
 
         That is a scorer's score, or the negated loss in the kernels' units, where it cannot overflow.
         """
@@ -164,12 +169,12 @@ class Evaluator:
             self.scores.setdefault(name, []).append(score)
         return self.scores[self.deciding][-1] if self.deciding in self.scored else -abs(factor) * losses[self.deciding]
 
-    def tolerance(self, first_merit: float) -> float:
-        """`tol`, in the units of a merit."""
+    def tolerance(self, first_score: float) -> float:
+        """`tol`, in the units of what `evaluate` returns."""
         config, units = self.config, self.training.units
         if self.deciding in self.scored:
             return config.tol
-        most = config.tol * abs(first_merit) if config.relative_tol and not config.objective.logarithmic else math.inf
+        most = config.tol * abs(first_score) if config.relative_tol and not config.objective.logarithmic else math.inf
         return float(min(scaled(config.tol * units.event, -units.loss), most))
 
     def describe(self) -> str:
@@ -180,32 +185,32 @@ class Evaluator:
         objective = self.config.objective
         return f"{rows} {objective.metric} {objective.metric_factor / self.config.score_factor * score:#.5g}"
 
-    def finished(self, model: Ensemble, rounds: int) -> Ensemble:
+    def with_history(self, model: Ensemble, rounds: int) -> Ensemble:
         """The model's first rounds, with their scores."""
         history, kept = {}, self.kept_rounds
         for name, scores in self.scores.items():
             earlier = self.kept_scores.get(name, [math.nan] * kept + scores[:1])
             history[name] = np.concatenate([earlier[: kept + 1], scores[1:]])
-        return replace(model, history=history, metric=self.metric).first_rounds(rounds)
+        return replace(model, history=history, metric=self.metric).truncated(rounds)
 
 
 class EarlyStopping:
-    """It stops after `patience` rounds in which no merit beats the last one that counted by more than `tol`."""
+    """It stops after `patience` rounds in which no score beats the last one that counted by more than `tol`."""
 
-    def __init__(self, patience: int | None, tol: float, rounds: int, merit: float) -> None:
-        """The model has this merit after so many rounds. Without `patience`, the last round counts as the best."""
+    def __init__(self, patience: int | None, tol: float, rounds: int, score: float) -> None:
+        """The model has this score after so many rounds. Without `patience`, the last round counts as the best."""
         self.patience, self.tol = patience, tol
-        self.merits: list[float] = []
-        self.best_rounds, self._best_merit = 0, -math.inf
-        self._counted_rounds, self._counted_merit = 0, -math.inf
-        self.add(rounds, merit)
+        self.scores: list[float] = []
+        self.best_rounds, self._best_score = 0, -math.inf
+        self._counted_rounds, self._counted_score = 0, -math.inf
+        self.add(rounds, score)
         self.stopped = False
 
-    def add(self, rounds: int, merit: float) -> None:
+    def add(self, rounds: int, score: float) -> None:
         """A model keeps at least one round."""
-        self.merits.append(merit)
-        if self.patience is None or (rounds and (merit > self._best_merit or not self.best_rounds)):
-            self.best_rounds, self._best_merit = rounds, merit
-        if merit > self._counted_merit + self.tol:
-            self._counted_rounds, self._counted_merit = rounds, merit
+        self.scores.append(score)
+        if self.patience is None or (rounds and (score > self._best_score or not self.best_rounds)):
+            self.best_rounds, self._best_score = rounds, score
+        if score > self._counted_score + self.tol:
+            self._counted_rounds, self._counted_score = rounds, score
         self.stopped = self.patience is not None and rounds - self._counted_rounds >= self.patience

@@ -41,7 +41,7 @@ class CpuBackend:
     def local(self) -> Self:
         return self
 
-    def session(self, give_back: bool) -> AbstractContextManager[None]:
+    def session(self, release_memory: bool) -> AbstractContextManager[None]:
         return nullcontext()
 
     def batch_bytes(self) -> int:
@@ -60,7 +60,7 @@ class CpuBackend:
         return binning.in_both_layouts(table, self.threads)
 
     def take(self, table: BinnedTable, rows: Array) -> BinnedTable:
-        return self.hold(table.some(rows))
+        return self.hold(table.take_rows(rows))
 
     def map_bins(self, table: BinnedTable, function: Callable[[Array], Result]) -> list[Result]:
         return self.map(lambda bins: function(bins[:, : table.columns]), table.chunks())

@@ -9,7 +9,7 @@ from .columns import bin_count
 from .monotone import enforce_bounds, set_middle
 from .records import OpenNode
 from .scan import NO_SCORE, ROWS, WEIGHT, Cuts, NodeStats, Split, allowed_cuts, first_cut_scoring, left_sum
-from .splitter import SplitEvaluator, Splitter
+from .splitter import CpuSplitRule, Splitter
 
 
 @inline
@@ -28,7 +28,7 @@ def random_edge(table: BinnedTable, column: int, first: int, last: int, word: in
 
 @inline
 def best_cut(
-    rule: SplitEvaluator, splitter: Splitter, stats: NodeStats, node: OpenNode, column: int, count: int, best: Split
+    rule: CpuSplitRule, splitter: Splitter, stats: NodeStats, node: OpenNode, column: int, count: int, best: Split
 ) -> Split:
     """A rule's `search_column`, by its `score_cuts`.
 
@@ -49,7 +49,7 @@ def best_cut(
     for turn in range(orders):
         sums, begin, first, last, edge = 0, 0, 0, count - 2, MISSING_BIN
         if categorical:
-            if splitter.stop[0]:
+            if splitter.cancelled[0]:
                 break
             if params.random_cuts:
                 key_by_hash(scan, order, count, seed)

@@ -37,7 +37,7 @@ def rounded(gradient: float, hessian: float, factors: tuple[float, float], word:
 
 
 @inline
-def spans_enough(targets: Targets, entries: Entries, node: OpenNode) -> bool:
+def has_enough_precision(targets: Targets, entries: Entries, node: OpenNode) -> bool:
     """Whether some gradient and some hessian of the node are large for their scales. The first rows mostly show it."""
     gradient, hessian = 0, 0
     for i in range(node.start, node.stop):

@@ -145,7 +145,7 @@ class CpuGrower(Grower[CpuFrontier]):
             frontier.nodes = frontier.nodes[~small]
             if len(frontier):
                 splits = self.evaluate_splits(frontier)
-                levels.add(splits, splits.records["feature"] != LEAF)
+                levels.add_and_number_children(splits, splits.records["feature"] != LEAF)
                 frontier = self.apply_splits(frontier, splits)
         store = levels.gather(NodeStore() if self.job.boosted else self.store, self.leaf_values())
         for subtrees in waiting:

@@ -6,7 +6,7 @@ from ..intrinsics import keep_scalar
 from ..jit import inline
 from .records import OpenNode
 from .scan import FIRST_TARGET, NO_SCORE, WEIGHT, ColumnScan, Cuts, NodeStats, first_scored, has_high_half, left_sum
-from .splitter import Pair, SplitEvaluator, Splitter
+from .splitter import CpuSplitRule, Pair, Splitter
 
 
 @inline
@@ -24,7 +24,7 @@ def both_sides(scan: ColumnScan, cuts: Cuts, line: int, j: int) -> Pair:
 
 @inline
 def evaluate_cut(
-    rule: SplitEvaluator, targets: Targets, scan: ColumnScan, stats: NodeStats, cuts: Cuts, j: int, bounds: Pair
+    rule: CpuSplitRule, targets: Targets, scan: ColumnScan, stats: NodeStats, cuts: Cuts, j: int, bounds: Pair
 ) -> tuple[Pair, float]:
     """The values of the two sides of the cut after bin j, and its score."""
     left, right = both_sides(scan, cuts, FIRST_TARGET + first_scored(stats), j)

@@ -9,7 +9,16 @@ import numpy as np
 from .. import threads
 from ..arithmetic import ldexp, sort_key
 from ..arrays import to_host
-from ..contract import Array, BinnedTable, BinnedTrees, BoostingRows, Digits, Gradients, GradientStats, GradientUpdate
+from ..contract import (
+    Array,
+    BinnedTable,
+    BinnedTrees,
+    BoostingRows,
+    Gradients,
+    GradientStats,
+    GradientUpdate,
+    RadixStep,
+)
 from ..intrinsics import add_words, keep_scalar, pointers, prefetch_far
 from ..jit import inline, kernel
 from ..lanes import SWEPT_ROWS
@@ -80,7 +89,7 @@ def find_leaves(
 
 
 @kernel
-def count_digits(whole_rows: RowArrays, whole_digits: Digits, start: int, stop: int, counts: Array) -> None:
+def count_digits(whole_rows: RowArrays, whole_digits: RadixStep, start: int, stop: int, counts: Array) -> None:
     rows, digits = pointers(whole_rows), pointers(whole_digits)
     for row in range(start, stop):
         residual = (rows.targets[row] - digits.baseline) - rows.margins[row]
@@ -134,7 +143,7 @@ class CpuPredictionCache:
 
         return reduce(iadd, threads.run(call, self.chunks, self.threads)).reshape(-1, LEAF_WORDS)
 
-    def count_digits(self, digits: Digits) -> Array:
+    def count_digits(self, digits: RadixStep) -> Array:
         def call(chunk: slice) -> Array:
             counts = np.zeros((len(digits.prefixes), 1 << digits.bits), np.int64)
             count_digits(self.rows, digits, chunk.start, chunk.stop, counts)
@@ -142,5 +151,5 @@ class CpuPredictionCache:
 
         return reduce(iadd, threads.run(call, self.chunks, self.threads))
 
-    def fetch(self) -> Array:
+    def fetch_margins(self) -> Array:
         return self.rows.margins.reshape(self.rows.outputs, -1).T.copy()

@@ -21,21 +21,21 @@ class Splitter(NamedTuple):
     table: BinnedTable
     targets: Targets
     params: SplitParams
-    rule: "SplitEvaluator"
+    rule: "CpuSplitRule"
     drawn: DrawnColumns
     local: LocalHistogram
     scan: ColumnScan
     order: CategoryOrder
-    by_column: Array  # float64 [columns * rule.column_words], for the rule's own use
+    rule_scratch: Array  # float64 [columns * rule.column_words], for the rule's own use
     monotonic_cst: Array  # int8 [columns]; empty unless `constrained`
     constrained: bool
     raw_weights: bool  # as from `has_raw_weights`
     sharded: bool  # the rows are on a cluster: nodes come with histograms of them all, and have no entries
-    stop: Array  # uint8 [1]: once it is set, no more is evaluated, and the results are of no use
+    cancelled: Array  # uint8 [1]: once it is set, no more is evaluated, and the results are of no use
 
 
 def make_splitter(job: Job, drawn: DrawnColumns, bins: int, stop: Array, sharded: bool, tuning: Tuning) -> Splitter:
-    assert isinstance(job.rule, SplitEvaluator)
+    assert isinstance(job.rule, CpuSplitRule)
     return Splitter(
         table=job.table,
         targets=job.targets,
@@ -45,12 +45,12 @@ def make_splitter(job: Job, drawn: DrawnColumns, bins: int, stop: Array, sharded
         local=make_local_histogram(job.targets, bins, tuning),
         scan=make_column_scan(job, bins),
         order=make_category_order(bins, tuning),
-        by_column=np.zeros(job.table.columns * job.rule.column_words),
+        rule_scratch=np.zeros(job.table.columns * job.rule.column_words),
         monotonic_cst=np.empty(0, np.int8) if job.monotonic_cst is None else job.monotonic_cst,
         constrained=job.monotonic_cst is not None,
         raw_weights=has_raw_weights(job),
         sharded=sharded,
-        stop=stop,
+        cancelled=stop,
     )
 
 
@@ -60,7 +60,7 @@ def may_split(params: SplitParams, node: OpenNode) -> bool:
 
 
 @with_inline_methods
-class SplitEvaluator(SplitRule):
+class CpuSplitRule(SplitRule):
     """A split rule's code for the CPU. Its methods are compiled into `evaluate_split`, in this order."""
 
     _fields: ClassVar[tuple[str, ...]]
@@ -68,11 +68,11 @@ class SplitEvaluator(SplitRule):
     def node_stats(
         self, splitter: Splitter, entries: Entries, pool: HistogramPool, node: OpenNode
     ) -> tuple[NodeStats, bool]:
-        """And whether a split is worth seeking. A node that is quantised anew here loses its histogram."""
+        """Returns them, and whether a split is worth seeking. A node that is quantised anew loses its histogram."""
         raise NotImplementedError
 
     def columns_to_try(self, splitter: Splitter, node: OpenNode) -> int:
-        """At least. More are drawn until one varies."""
+        """How many columns the node draws at first. If none of them varies, it draws on until one does."""
         params = splitter.params
         first_wins_ties = params.seeded_ties or params.max_features == splitter.table.columns
         if node.stop - node.start == 2 and first_wins_ties and not splitter.constrained:
@@ -92,7 +92,7 @@ class SplitEvaluator(SplitRule):
         return best
 
     def split_gain(self, params: SplitParams, stats: NodeStats, node: OpenNode, split: Split) -> float:
-        """In the units of `params.min_gain`."""
+        """The winner's score, from the node's integer units to those of `params.min_gain`."""
         raise NotImplementedError
 
     # A rule whose `search_column` is `best_cut` supplies these too.
@@ -101,8 +101,10 @@ class SplitEvaluator(SplitRule):
         """Write the cuts' scores to `scan.scores`. Returns the best, or NO_SCORE."""
         raise NotImplementedError
 
-    def category_orders(self, targets: Targets, scan: ColumnScan, stats: NodeStats, count: int, rival: float) -> int:
-        """In how many orders to cut the categories. With 0, no subset of them can reach the `rival` merit."""
+    def category_orders(
+        self, targets: Targets, scan: ColumnScan, stats: NodeStats, count: int, best_merit: float
+    ) -> int:
+        """In how many orders to cut the categories. With 0, no subset of them can reach the `best_merit` so far."""
         return 1
 
     def key_categories(
@@ -128,7 +130,7 @@ class SplitEvaluator(SplitRule):
 
 @dataclass_transform(frozen_default=True)
 def split_rule(rule: type[Record]) -> type[Record]:
-    """Make a SplitEvaluator a dataclass, whose fields kernels read as they do those of a named tuple."""
+    """Make a CpuSplitRule a dataclass, whose fields kernels read as they do those of a named tuple."""
     made = dataclass(frozen=True)(rule)
     made._fields = tuple(field.name for field in fields(made))  # type: ignore[attr-defined,arg-type]
     return made

@@ -50,7 +50,7 @@ class CudaBackend:
         return self
 
     @contextmanager
-    def session(self, give_back: bool) -> Iterator[None]:
+    def session(self, release_memory: bool) -> Iterator[None]:
         with self.device:
             try:
                 yield
@@ -60,8 +60,8 @@ class CudaBackend:
                     raise
                 raise DeviceMemoryError(f"the GPU ran out of memory: {error}") from None
             finally:
-                if give_back:
-                    memory.give_back()
+                if release_memory:
+                    memory.release_memory()
 
     def batch_bytes(self) -> int:
         return min(memory.free_bytes() // BATCH_SHARE, MOST_BATCH_BYTES)
@@ -85,7 +85,7 @@ class CudaBackend:
         return table._replace(by_row=by_row, by_column=by_row[:0])
 
     def take(self, table: BinnedTable, rows: Array) -> BinnedTable:
-        return table.some(rows)
+        return table.take_rows(rows)
 
     def map_bins(self, table: BinnedTable, function: Callable[[Array], Result]) -> list[Result]:
         return self.map(lambda bins: function(to_host(bins)[:, : table.columns]), table.chunks())

@@ -27,7 +27,7 @@ INLINE u64 rounded(const OpenNode& node, f64 gradient, f64 hessian, u32 row) {
 }
 
 // Most nodes show it at once, so it looks at ever longer chunks.
-INLINE bool gradients_span_enough(const SplitParams& params, const Entries& entries, const OpenNode& node) {
+INLINE bool gradients_have_enough_precision(const SplitParams& params, const Entries& entries, const OpenNode& node) {
     int gradient = 0, hessian = 0;
     OpenNode chunk = node;
     for (i64 length = blockDim.x; chunk.start < node.stop; chunk.start = chunk.stop, length *= 8) {

@@ -17,6 +17,6 @@ def require(size: int, what: str) -> None:
         raise DeviceMemoryError(f"{what} need {size / 1e9:,.3g} GB on the GPU, which has {free / 1e9:,.3g} GB free")
 
 
-def give_back() -> None:
+def release_memory() -> None:
     cupy.get_default_memory_pool().free_all_blocks()
     cupy.get_default_pinned_memory_pool().free_all_blocks()  # uploads pass through it

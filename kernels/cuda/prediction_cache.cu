@@ -137,7 +137,7 @@ extern "C" __global__ void find_leaves(const Bin* bins, i64 row_stride, RowArray
     finish_gathering(into);
 }
 
-struct Digits {
+struct RadixStep {
     f64 baseline;
     i32 absolute;
     i32 by_leaf;
@@ -148,7 +148,8 @@ struct Digits {
 };
 
 // A block takes `chunk` rows. counts: [size], zeros, of which the last `gathered` are gathered in shared memory.
-extern "C" __global__ void count_digits(RowArrays rows, Digits digits, i64 chunk, i64 gathered, i64 size, u64* counts) {
+extern "C" __global__ void count_digits(RowArrays rows, RadixStep digits, i64 chunk, i64 gathered, i64 size,
+                                        u64* counts) {
     Gathered into = start_gathering(counts, size - gathered, size);
     EACH_ROW(row, blockIdx.x * chunk, lesser((blockIdx.x + 1) * chunk, rows.count)) {
         f64 residual = (rows.targets[row] - digits.baseline) - rows.margins[row];

@@ -4,7 +4,7 @@ import cupy
 import numpy as np
 
 from ..arrays import to_host
-from ..contract import Array, BinnedTrees, BoostingRows, Digits, Gradients, GradientStats, GradientUpdate
+from ..contract import Array, BinnedTrees, BoostingRows, Gradients, GradientStats, GradientUpdate, RadixStep
 from ..plan import LEAF_WORDS, MARGIN_BYTES, count_shift
 from . import memory
 from .launch import module, upload
@@ -75,7 +75,7 @@ class CudaPredictionCache:
         )
         return (sums.get().view(np.int64) if summing else np.empty(0, np.int64)).reshape(-1, LEAF_WORDS)
 
-    def count_digits(self, digits: Digits) -> Array:
+    def count_digits(self, digits: RadixStep) -> Array:
         size = len(digits.prefixes) << digits.bits
         counts, gathered = cupy.zeros(size, np.uint64), min(size, self.tuning.shared_bytes // 8)
         described = digits._asdict() | {"prefixes": upload(digits.prefixes)}
@@ -83,5 +83,5 @@ class CudaPredictionCache:
         self.kernels.launch("count_digits", self.chunks, self.rows, described, *sizes, counts, shared_words=gathered)
         return counts.get().view(np.int64).reshape(len(digits.prefixes), -1)
 
-    def fetch(self) -> Array:
+    def fetch_margins(self) -> Array:
         return to_host(self.margins).reshape(self.outputs, -1).T

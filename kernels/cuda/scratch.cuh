@@ -16,7 +16,7 @@ struct Scratch {
     u64* class_sums;     // [2 * slots]
     i64* class_weights;  // [slots]: the weight of each of `present`
     i64* present;        // [slots]: the node's classes, or slot 0
-    f64* by_column;      // [columns * the rule's column_words], for its own use
+    f64* rule_scratch;   // [columns * the rule's column_words], for its own use
     u64* cells;          // from here on each warp has its own: one column's histogram
     i64* left_weights;   // [slots]: each class's weight before the bins being scored; lane 0's alone
     i64* keys;           // the sort keys of a column's categories, padded to a power of two

@@ -52,7 +52,7 @@ INLINE f64 heaviest_row(const Targets& targets, const Entries& entries, const Op
 
 // Whether the node's integer targets span LEAST_SPAN, or its weights reach it. Most show that at once,
 // so it looks at ever longer chunks.
-template <bool TARGETS> INLINE bool spans_enough(const Entries& entries, const OpenNode& node) {
+template <bool TARGETS> INLINE bool has_enough_precision(const Entries& entries, const OpenNode& node) {
     u32 least = TARGETS ? (u32)LOW_HALF : 0, most = 0;
     OpenNode chunk = node;
     for (i64 length = blockDim.x; chunk.start < node.stop; chunk.start = chunk.stop, length *= 8) {
@@ -69,7 +69,7 @@ template <bool TARGETS> INLINE bool spans_enough(const Entries& entries, const O
 }
 
 INLINE bool requantise_weights(const Targets& targets, const Entries& entries, OpenNode& node) {
-    if (spans_enough<false>(entries, node)) return false;
+    if (has_enough_precision<false>(entries, node)) return false;
     node.weight_exponent = exponent_above(heaviest_row(targets, entries, node)) - PRECISION;
     EACH_ENTRY(i, node) {
         u64 weight = fixed_weight((f64)targets.weights[entries.rows[i]], node.weight_exponent);
@@ -81,7 +81,7 @@ INLINE bool requantise_weights(const Targets& targets, const Entries& entries, O
 
 // Returns whether the targets differ at all.
 INLINE bool requantise_targets(const Targets& targets, const Entries& entries, OpenNode& node, bool& requantised) {
-    if (spans_enough<true>(entries, node)) return true;
+    if (has_enough_precision<true>(entries, node)) return true;
     f64 low, high;
     target_range(targets, entries, node, low, high);
     if (low == high) return false;

@@ -119,7 +119,7 @@ class Levels:
         self.last_level = range(roots)
         self.evaluated: list[Nodes] = []
 
-    def add(self, splits: Nodes, chosen: Array) -> None:
+    def add_and_number_children(self, splits: Nodes, chosen: Array) -> None:
         """Set `child` in those of a level's splits that are `chosen`."""
         branches = branch_counts(splits.records[chosen], self.multiway)
         numbers = np.cumsum(np.concatenate([[self.last_level.stop], branches]))

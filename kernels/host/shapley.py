@@ -29,7 +29,7 @@ from ..contract import Array
 from ..cpu.tile import Tile, read
 from ..intrinsics import pointers
 from ..jit import inline, kernel
-from ..lanes import LANES, lanes_under, load_lanes, spread, store_lanes, where
+from ..lanes import LANES, broadcast, lanes_under, load_lanes, store_lanes, where
 
 BLOCK = 64  # rows: the bits of a word
 LEVEL = LANES * BLOCK  # a level has a number for each point and row
@@ -195,7 +195,7 @@ def enter(
     scratch.tested[level], scratch.kept[level] = tested, tested & passing_rows(branches, node, plan, scratch)
 
     t, weights = load_lanes(plan.rules, rule), load_lanes(plan.rules, rule + LANES)
-    one, z = spread(1.0), spread(paths.zero_fractions[node])
+    one, z = broadcast(1.0), broadcast(paths.zero_fractions[node])
     lost = z * (one - t)
     inverse = one / (lost + t)
     slope = (one - z) * inverse
@@ -214,7 +214,7 @@ def probability_at(
 ) -> Any:
     """P for LANES rows, from that of the level above."""
     terms, own = scratch.terms, level * TERMS + point
-    factor = where(kept, spread(terms[own + KEPT]), where(tested, spread(terms[own + LOST]), spread(fraction)))
+    factor = where(kept, broadcast(terms[own + KEPT]), where(tested, broadcast(terms[own + LOST]), broadcast(fraction)))
     return load_lanes(scratch.probabilities, at - LEVEL) * factor
 
 
@@ -225,7 +225,7 @@ def go_down(scratch: ShapScratch, level: int, rows: int, points: int, fraction: 
         tested, kept = scratch.tested[level] >> row, scratch.kept[level] >> row
         for point in range(points):
             store_lanes(scratch.probabilities, at, probability_at(scratch, level, at, point, tested, kept, fraction))
-            store_lanes(scratch.sums, at, spread(0.0))
+            store_lanes(scratch.sums, at, broadcast(0.0))
             at += LANES
 
 
@@ -236,18 +236,18 @@ def go_up(
     """Credit the column, and add the level's sums to those above. A leaf has not gone down: it makes its sums here."""
     at, terms, own = level * LEVEL, scratch.terms, level * TERMS
     for row in range(0, rows, LANES):
-        tested, kept, credit = scratch.tested[level] >> row, scratch.kept[level] >> row, spread(0.0)
+        tested, kept, credit = scratch.tested[level] >> row, scratch.kept[level] >> row, broadcast(0.0)
         for point in range(points):
             if is_leaf:
-                below = probability_at(scratch, level, at, point, tested, kept, fraction) * spread(value)
+                below = probability_at(scratch, level, at, point, tested, kept, fraction) * broadcast(value)
             else:
                 below = load_lanes(scratch.sums, at)
-            rate = where(kept, spread(terms[own + KEPT_CREDIT + point]), spread(terms[own + LOST_CREDIT + point]))
+            rate = where(kept, broadcast(terms[own + KEPT_CREDIT + point]), broadcast(terms[own + LOST_CREDIT + point]))
             credit = credit + below * rate
             store_lanes(scratch.sums, at - LEVEL, load_lanes(scratch.sums, at - LEVEL) + below)
             at += LANES
         place = column * BLOCK + row
-        store_lanes(scratch.credits, place, load_lanes(scratch.credits, place) + where(tested, credit, spread(0.0)))
+        store_lanes(scratch.credits, place, load_lanes(scratch.credits, place) + where(tested, credit, broadcast(0.0)))
 
 
 @inline

@@ -3,5 +3,10 @@
 from . import quantile
 
 OBJECTIVE = quantile.OBJECTIVE._replace(
-    name="absolute_error", loss="absolute_error", metric="mean absolute error", doubled=True, alpha=0.5
+    name="absolute_error",
+    loss="absolute_error",
+    metric="mean absolute error",
+    takes_alpha=False,
+    doubled=True,
+    alpha=0.5,
 )

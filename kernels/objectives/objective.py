@@ -31,7 +31,7 @@ class Objective(NamedTuple):
     loss: str  # the estimators' name for it
     metric: str  # the usual name of its mean over the rows
     link: Link
-    update_gradients: Callable[..., None]  # the CPU's kernel, from `gradient_kernel`
+    update_gradients: Callable[..., None]  # the CPU's kernel: `gradient_kernel(row_terms)`
     leaf_rule: LeafRule = LeafRule.NEWTON
     # Given the lowest and the highest target, and their name. It raises ValueError if the loss does not take them.
     check_targets: Callable[[float, float, str], None] | None = None
@@ -39,11 +39,14 @@ class Objective(NamedTuple):
     line_search: Callable[[Array], Array] | None = None
     # Under the IDENTITY link, the gradient grows with the target's scale to this power, and the loss to one more.
     gradient_degree: int = 1
+    takes_alpha: bool = False  # the loss depends on the estimator's `alpha`
+    # The next four matter only where a loss must report or regularise as scikit-learn's does.
     doubled: bool = False  # the loss is twice what the kernel computes
     counts_events: bool = False  # the target counts events, so that a hessian of 1 is one event
     metric_factor: float = 1.0  # the metric is this times the loss
     score_factor: float = 1.0  # and `train_score_` of scikit-learn's GradientBoosting classes this
-    alpha: float = 0.0  # the quantile: fixed here, or else the estimator's
+    # `choose_objective` sets these for a fit.
+    alpha: float = 0.0  # unless the loss fixes it
     outputs: int = 1  # the raw predictions of a row, and the trees of a round
 
     @property

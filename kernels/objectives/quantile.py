@@ -19,5 +19,6 @@ OBJECTIVE = Objective(
     link=Link.IDENTITY,
     update_gradients=gradient_kernel(row_terms),
     leaf_rule=LeafRule.QUANTILE,
+    takes_alpha=True,
     gradient_degree=0,
 )

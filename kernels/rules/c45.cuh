@@ -29,7 +29,7 @@ INLINE f64 gain_per_weight(f64 drop, f64 known, f64 weight) {
 template <bool SHARED>
 INLINE NodeStats node_stats(const C45& rule, const Splitter& splitter, NodeState& state, bool& worth_splitting) {
     for (int column = threadIdx.x; column < splitter.table.columns; column += blockDim.x) {
-        splitter.scratch.by_column[COLUMN_WORDS * column + GAIN] = UNUSABLE;
+        splitter.scratch.rule_scratch[COLUMN_WORDS * column + GAIN] = UNUSABLE;
     }
     NodeStats stats = target_stats<SHARED>(splitter, state, worth_splitting);  // it ends with a barrier
     f64 unit = own_ldexp(1.0, state.node.weight_exponent);
@@ -104,7 +104,7 @@ INLINE void search_column(const C45& rule, const Splitter& splitter, const Histo
     }
     f64 spread = information_term(scratch, weight) - sides - information_term(scratch, (f64)unknown * unit);
     if (lane_number() == 0) {
-        f64* notes = scratch.by_column + COLUMN_WORDS * column;
+        f64* notes = scratch.rule_scratch + COLUMN_WORDS * column;
         notes[GAIN] = gain, notes[RATIO] = fabs(spread) < TOLERANCE ? 0.0 : gain / (spread / weight);
         notes[LOWER_BIN] = bins[after], notes[UPPER_BIN] = bins[after + 1];
     }
@@ -118,12 +118,12 @@ INLINE void choose_split(const C45& rule, const Splitter& splitter, const NodeSt
     f64 total = 0.0;
     int counted = 0;
     ROLLED for (int column = 0; column < table.columns; column++) {
-        f64 gain = splitter.scratch.by_column[COLUMN_WORDS * column + GAIN];
+        f64 gain = splitter.scratch.rule_scratch[COLUMN_WORDS * column + GAIN];
         bool many = table.categorical[column] && (f64)(bin_count(table, column) - 1) >= rule.many_categories;
         if (gain != UNUSABLE && !many) total += gain, counted++;
     }
     ROLLED for (int column = 0; counted && column < table.columns; column++) {
-        const f64* notes = splitter.scratch.by_column + COLUMN_WORDS * column;
+        const f64* notes = splitter.scratch.rule_scratch + COLUMN_WORDS * column;
         bool average = notes[GAIN] >= total / (f64)counted - AVERAGE_SLACK;
         if (average && notes[RATIO] - greater(best.merit, 0.0) > TOLERANCE) {
             best = {notes[RATIO], 0.0, column, column, (int)notes[LOWER_BIN], (int)notes[UPPER_BIN], 0, 0, false};

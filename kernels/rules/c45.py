@@ -17,7 +17,7 @@ TOLERANCE = 1e-6  # closer numbers are taken as equal
 LEAST_GAP = 1e-5  # a cut lies only between values further apart than this
 AVERAGE_SLACK = 1e-3  # a gain this far under the average still counts as reaching it
 MOST_LEAST_SIDE = 25.0  # caps the weight that is asked of each side of a cut
-GAIN, RATIO, LOWER_BIN, UPPER_BIN, COLUMN_WORDS = range(5)  # what is noted of each column, in Splitter.by_column
+GAIN, RATIO, LOWER_BIN, UPPER_BIN, COLUMN_WORDS = range(5)  # what is noted of each column, in Splitter.rule_scratch
 _UNUSABLE = -np.inf
 
 
@@ -67,7 +67,7 @@ class C45(Impurity):
         """A node must be heavy and mixed enough."""
         stats, varied = target_stats(splitter, entries, pool, node)
         for column in range(splitter.table.columns):
-            splitter.by_column[COLUMN_WORDS * column + GAIN] = _UNUSABLE
+            splitter.rule_scratch[COLUMN_WORDS * column + GAIN] = _UNUSABLE
         unit, majority = ldexp(1.0, node.weight_exponent), 0
         for p in range(stats.present):
             majority = max(majority, splitter.scan.classes.weights[p])
@@ -81,7 +81,7 @@ class C45(Impurity):
         self, splitter: Splitter, stats: NodeStats, node: OpenNode, column: int, count: int, best: Split
     ) -> Split:
         """Only note the column's gain, ratio and best cut, if it is usable. The choice needs those of all columns."""
-        table, scan, notes, at = splitter.table, splitter.scan, splitter.by_column, COLUMN_WORDS * column
+        table, scan, notes, at = splitter.table, splitter.scan, splitter.rule_scratch, COLUMN_WORDS * column
         bins, unit = scan.occupied, ldexp(1.0, node.weight_exponent)
         begin = int(bins[0] == MISSING_BIN)
         weight, known = float(stats.weight) * unit, weight_between(scan, unit, begin, count)
@@ -126,7 +126,7 @@ class C45(Impurity):
         self, splitter: Splitter, entries: Entries, stats: NodeStats, node: OpenNode, best: Split
     ) -> Split:
         """The best ratio among the columns of at least average gain."""
-        table, notes = splitter.table, splitter.by_column
+        table, notes = splitter.table, splitter.rule_scratch
         total, counted = 0.0, 0
         for column in range(table.columns):
             gain = notes[COLUMN_WORDS * column + GAIN]

@@ -25,11 +25,11 @@ from ..cpu.scan import (
     make_stats,
     sides,
 )
-from ..cpu.splitter import Pair, SplitEvaluator, Splitter, split_rule
+from ..cpu.splitter import CpuSplitRule, Pair, Splitter, split_rule
 from ..cpu.statistics import has_real_weights, requantise_targets, requantise_weights, tally
 from ..intrinsics import bits_of, holds_integers, keep_scalar
 from ..jit import inline
-from ..lanes import LANES, highest_lane, raise_lanes, spread, store_lanes
+from ..lanes import LANES, broadcast, highest_lane, masked_maximum, store_lanes
 
 # The best of the 2^m subsets of m categories flatters its column, which then crowds the others out of a
 # forest. With k = m - 2, a forest ranks it by score * (rows / (rows + k * min(SUBSET_ROWS * k, MOST_SUBSET_ROWS))).
@@ -61,13 +61,13 @@ def target_stats(splitter: Splitter, entries: Entries, pool: HistogramPool, node
 @inline
 def score_squares(targets: Targets, scan: ColumnScan, stats: NodeStats, cuts: Cuts) -> float:
     """Write the cuts' squared-error or Gini scores to `scan.scores`. Returns the best, or NO_SCORE."""
-    best = spread(NO_SCORE)
+    best = broadcast(NO_SCORE)
     for j in range(cuts.first, cuts.last + 1, LANES):
         left_weight, right_weight = sides(scan, cuts, WEIGHT, j)
         left, right = sides(scan, cuts, FIRST_TARGET + first_scored(stats), j)
         if has_high_half(targets):
             left_high, right_high = sides(scan, cuts, FIRST_TARGET + 1, j)
-            left, right = left_high * spread(2.0**32) + left, right_high * spread(2.0**32) + right
+            left, right = left_high * broadcast(2.0**32) + left, right_high * broadcast(2.0**32) + right
         difference = left * right_weight - right * left_weight
         squares = difference * difference
         if holds_integers(targets.values) and stats.present > 2:
@@ -78,7 +78,7 @@ def score_squares(targets: Targets, scan: ColumnScan, stats: NodeStats, cuts: Cu
                 squares = squares + difference * difference
         scores = squares / (left_weight * right_weight)
         store_lanes(scan.scores, j, scores)
-        best = raise_lanes(best, scores, cuts.last + 1 - j)
+        best = masked_maximum(best, scores, cuts.last + 1 - j)
     return highest_lane(best)
 
 
@@ -133,7 +133,7 @@ def gini_ceiling(scan: ColumnScan, stats: NodeStats, count: int) -> float:
 
 
 @split_rule
-class Impurity(SplitEvaluator):
+class Impurity(CpuSplitRule):
     entropy: bool = False  # in classification; otherwise Gini
     discount_subsets: bool = False  # rank a split of many categories by less than its score; see SUBSET_ROWS
 
@@ -156,11 +156,17 @@ class Impurity(SplitEvaluator):
             return score_entropy(scan, stats, cuts)
         return score_squares(targets, scan, stats, cuts)
 
-    def category_orders(self, targets: Targets, scan: ColumnScan, stats: NodeStats, count: int, rival: float) -> int:
+    def category_orders(
+        self, targets: Targets, scan: ColumnScan, stats: NodeStats, count: int, best_merit: float
+    ) -> int:
         """One for each of three classes or more."""
         if stats.present <= 2 or not holds_integers(targets.values):
             return 1
-        if rival > 0 and not self.entropy and self.subset_merit(stats, count, gini_ceiling(scan, stats, count)) < rival:
+        if (
+            best_merit > 0
+            and not self.entropy
+            and self.subset_merit(stats, count, gini_ceiling(scan, stats, count)) < best_merit
+        ):
             return 0
         return stats.present
 

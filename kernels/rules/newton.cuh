@@ -9,12 +9,12 @@ struct NewtonStats : NodeStats {
     f64 l1;
     f64 l2;
     f64 gradient;
-    f64 parent;
+    f64 parent_score;
     f64 noise;
-    f64 least;
+    f64 rounding_floor;
 };
 
-INLINE f64 shrunk(f64 gradient, f64 l1) { return greater(gradient - l1, 0.0) + lesser(gradient + l1, 0.0); }
+INLINE f64 soft_threshold(f64 gradient, f64 l1) { return greater(gradient - l1, 0.0) + lesser(gradient + l1, 0.0); }
 
 INLINE NewtonStats gradient_stats(const Newton& rule, const Splitter& splitter, const NodeState& state) {
     const OpenNode& node = state.node;
@@ -29,18 +29,20 @@ INLINE NewtonStats gradient_stats(const Newton& rule, const Splitter& splitter, 
     }
     f64 l1 = lesser(own_ldexp(rule.l1, -node.target_exponent), power_of_two(200));
     f64 l2 = lesser(own_ldexp(rule.l2, -node.weight_exponent), power_of_two(200));
-    f64 whole = (f64)sums.gradients, rest = shrunk(whole, l1), weight = (f64)sums.hessians + l2;
-    f64 rows = (f64)(node.stop - node.start), parent = rest * rest / weight, step = whole / weight;
-    f64 least = parent * LEAST_GAIN + ROUNDING_GAIN * (1.0 + step * step) * rows / weight;
+    f64 whole = (f64)sums.gradients, rest = soft_threshold(whole, l1), weight = (f64)sums.hessians + l2;
+    f64 rows = (f64)(node.stop - node.start), parent_score = rest * rest / weight, step = whole / weight;
+    f64 rounding_floor = parent_score * LEAST_GAIN + ROUNDING_GAIN * (1.0 + step * step) * rows / weight;
     f64 noise = greater((f64)sums.squares - whole * whole / rows, 0.0) / weight;
-    return {{{node.stop - node.start, sums.hessians, 0, sums.gradients}, 1}, l1, l2, whole, parent, noise, least};
+    return {{{node.stop - node.start, sums.hessians, 0, sums.gradients}, 1}, l1, l2, whole, parent_score,
+            noise, rounding_floor};
 }
 
 template <bool SHARED>
 INLINE NewtonStats node_stats(const Newton& rule, const Splitter& splitter, NodeState& state, bool& worth_splitting) {
     NewtonStats stats = gradient_stats(rule, splitter, state);
     worth_splitting = stats.totals.weight >> 1 >= least_weight(splitter.params, state.node);
-    if (!worth_splitting || gradients_span_enough(splitter.params, splitter.entries, state.node)) return stats;
+    if (!worth_splitting) return stats;
+    if (gradients_have_enough_precision(splitter.params, splitter.entries, state.node)) return stats;
     state.requantised = true, state.histogram = -1;
     worth_splitting = requantise_gradients(splitter.targets, splitter.params, splitter.entries, state.node);
     return gradient_stats(rule, splitter, state);
@@ -49,17 +51,17 @@ INLINE NewtonStats node_stats(const Newton& rule, const Splitter& splitter, Node
 INLINE f64 split_gain(const Newton&, const SplitParams& params, const NewtonStats& stats, const OpenNode& node,
                       const Split& split) {
     int exponent = 2 * node.target_exponent - node.weight_exponent - params.gain_exponent;
-    return split.merit > stats.least ? own_ldexp(split.merit, exponent) : -1.0;
+    return split.merit > stats.rounding_floor ? own_ldexp(split.merit, exponent) : -1.0;
 }
 
-INLINE f64 unsplit_score(const Newton&, const Scratch&, const NewtonStats& stats) { return stats.parent; }
+INLINE f64 unsplit_score(const Newton&, const Scratch&, const NewtonStats& stats) { return stats.parent_score; }
 
 template <class SumTargets, class ClassSum>
 INLINE f64 score_cut(const Newton&, const Scratch&, const NewtonStats& stats, f64 whole, i64, const Sides& hessians,
                      SumTargets sum_targets, ClassSum) {
     Sides gradients = sum_targets();
-    f64 left = shrunk(gradients.left, stats.l1), left_weight = hessians.left + stats.l2;
-    f64 right = shrunk(gradients.right, stats.l1), right_weight = hessians.right + stats.l2;
+    f64 left = soft_threshold(gradients.left, stats.l1), left_weight = hessians.left + stats.l2;
+    f64 right = soft_threshold(gradients.right, stats.l1), right_weight = hessians.right + stats.l2;
     f64 both = (left * left * right_weight + right * right * left_weight) / (left_weight * right_weight);
     return greater(both - whole, 0.0);
 }
@@ -82,7 +84,7 @@ INLINE int value_exponent(const Newton&, const OpenNode& node) { return node.tar
 // A side's Newton step within the bounds. Its score goes to `score`.
 INLINE f64 clipped_step(const NewtonStats& stats, f64 gradient, f64 weight, f64& score) {
     weight += stats.l2;
-    f64 step = greater(stats.bounds.low, lesser(-shrunk(gradient, stats.l1) / weight, stats.bounds.high));
+    f64 step = greater(stats.bounds.low, lesser(-soft_threshold(gradient, stats.l1) / weight, stats.bounds.high));
     score = -(2.0 * (gradient * step + stats.l1 * size_of(step)) + weight * step * step);
     return step;
 }

@@ -1,4 +1,11 @@
-"""A booster's rule: the drop in loss from a Newton step on each side, as in XGBoost."""
+"""A booster's rule: the gain of a Newton step on each side.
+
+With G and H the sums of gradients and hessians, and T the soft threshold at l1, the gain is XGBoost's, with no 1/2:
+
+    T(G_left)^2 / (H_left + l2) + T(G_right)^2 / (H_right + l2) - T(G)^2 / (H + l2)
+
+A node's `weight` is its H, and its target and weight exponents are the scales of its gradients and hessians.
+"""
 
 from typing import NamedTuple
 
@@ -6,18 +13,19 @@ from ..arithmetic import ldexp, sort_key
 from ..contract import SplitParams, Targets
 from ..cpu.categories import POSITION, CategoryOrder, in_bin
 from ..cpu.cuts import best_cut
-from ..cpu.gradient_statistics import requantise_gradients, spans_enough, sum_gradients
+from ..cpu.gradient_statistics import has_enough_precision, requantise_gradients, sum_gradients
 from ..cpu.records import Entries, HistogramPool, OpenNode
 from ..cpu.scan import FIRST_TARGET, NO_SCORE, WEIGHT, ColumnScan, Cuts, NodeStats, Split, make_stats, sides
-from ..cpu.splitter import Pair, SplitEvaluator, Splitter, split_rule
+from ..cpu.splitter import CpuSplitRule, Pair, Splitter, split_rule
 from ..intrinsics import keep_scalar
 from ..jit import inline
-from ..lanes import LANES, highest_lane, larger, raise_lanes, spread, store_lanes
+from ..lanes import LANES, broadcast, highest_lane, masked_maximum, maximum, store_lanes
 from ..plan import TOTAL_WORDS
 
-# Categories are ordered as if each had PRIOR_ROWS more rows at the node's mean. The gain of a subset of m categories
-# loses m - 2 times what noise alone gives a cut. Categories of more than RARE_ROWS rows each fit less noise, and lose
-# less in proportion, down to LEAST_PENALTY of that: the whole would leave them underfitted.
+# Categories are ordered as if each had PRIOR_ROWS more rows at the node's mean, as by LightGBM's cat_smooth.
+# The gain of a subset of m categories loses m - 2 times what noise alone gives a cut. Categories of more than
+# RARE_ROWS rows each fit less noise, and lose less in proportion, down to LEAST_PENALTY of that:
+# the whole would leave them underfitted.
 PRIOR_ROWS, RARE_ROWS, LEAST_PENALTY = 10.0, 5.0, 0.25
 # Rounding alone can give a gain of LEAST_GAIN times the parent's score, and of ROUNDING_GAIN squared units.
 LEAST_GAIN, ROUNDING_GAIN = 2.0**-40, 10.0
@@ -29,13 +37,13 @@ class NewtonStats(NamedTuple):
     l1: float
     l2: float
     gradient: float
-    parent: float  # the score of the node left whole
+    parent_score: float  # the score of the node left whole
     noise: float  # what a cut that tells nothing gains, on average
-    least: float  # what rounding may gain
+    rounding_floor: float  # what rounding may gain
 
 
 @inline
-def shrunk(gradient: float, l1: float) -> float:
+def soft_threshold(gradient: float, l1: float) -> float:
     return max(gradient - l1, 0.0) + min(gradient + l1, 0.0)
 
 
@@ -51,23 +59,23 @@ def gradient_stats(
     l1 = min(ldexp(rule.l1, -node.target_exponent), 2.0**200)
     l2 = min(ldexp(rule.l2, -node.weight_exponent), 2.0**200)
     rows, whole, weight = float(node.stop - node.start), float(gradient), float(hessian) + l2
-    parent = shrunk(whole, l1) * shrunk(whole, l1) / weight
+    parent_score = soft_threshold(whole, l1) * soft_threshold(whole, l1) / weight
     step = whole / weight
     noise = max(float(squares) - whole * whole / rows, 0.0) / weight
-    least = parent * LEAST_GAIN + ROUNDING_GAIN * (1.0 + step * step) * rows / weight
-    return make_stats(params, node, hessian, 1, NewtonStats(l1, l2, whole, parent, noise, least))
+    rounding_floor = parent_score * LEAST_GAIN + ROUNDING_GAIN * (1.0 + step * step) * rows / weight
+    return make_stats(params, node, hessian, 1, NewtonStats(l1, l2, whole, parent_score, noise, rounding_floor))
 
 
 @inline
 def clipped_step(newton: NewtonStats, gradient: float, hessian: float, bounds: Pair) -> Pair:
     """A side's Newton step within the bounds, and its score."""
     weight = hessian + newton.l2
-    step = max(bounds[0], min(-shrunk(gradient, newton.l1) / weight, bounds[1]))
+    step = max(bounds[0], min(-soft_threshold(gradient, newton.l1) / weight, bounds[1]))
     return step, -(2.0 * (gradient * step + newton.l1 * abs(step)) + weight * step * step)
 
 
 @split_rule
-class Newton(SplitEvaluator):
+class Newton(CpuSplitRule):
     l1: float = 0.0  # taken from each side's sum of gradients
     l2: float = 0.0  # added to its sum of hessians
 
@@ -82,29 +90,37 @@ class Newton(SplitEvaluator):
             return stats, True
         if stats.weight >> 1 < stats.min_weight:
             return stats, False
-        if spans_enough(splitter.targets, entries, node):
+        if has_enough_precision(splitter.targets, entries, node):
             return stats, True
         node.histogram = -1
         has_gradient = requantise_gradients(splitter.targets, splitter.table.rows, entries, node)
         return gradient_stats(self, splitter.params, entries, pool, node), has_gradient
 
     def split_gain(self, params: SplitParams, stats: NodeStats, node: OpenNode, split: Split) -> float:
-        """-1 if it is only rounding."""
+        """It is -1 if it is only rounding."""
         exponent = 2 * node.target_exponent - node.weight_exponent - params.gain_exponent
-        return ldexp(split.merit, exponent) if split.merit > stats.of_rule.least else -1.0
+        return ldexp(split.merit, exponent) if split.merit > stats.of_rule.rounding_floor else -1.0
 
     def score_cuts(self, targets: Targets, scan: ColumnScan, stats: NodeStats, cuts: Cuts) -> float:
-        """A side scores the square of its gradients less l1, over its hessians plus l2."""
-        best, zero, l1, l2 = spread(NO_SCORE), spread(0.0), spread(stats.of_rule.l1), spread(stats.of_rule.l2)
+        """The gain above, for several cuts at once, and with one division."""
+        best, zero, l1, l2 = (
+            broadcast(NO_SCORE),
+            broadcast(0.0),
+            broadcast(stats.of_rule.l1),
+            broadcast(stats.of_rule.l2),
+        )
         for j in range(cuts.first, cuts.last + 1, LANES):
             left_weight, right_weight = sides(scan, cuts, WEIGHT, j)
             left, right = sides(scan, cuts, FIRST_TARGET, j)
             left_weight, right_weight = left_weight + l2, right_weight + l2
-            left, right = larger(larger(left, zero - left) - l1, zero), larger(larger(right, zero - right) - l1, zero)
+            left, right = (
+                maximum(maximum(left, zero - left) - l1, zero),
+                maximum(maximum(right, zero - right) - l1, zero),
+            )
             both = (left * left * right_weight + right * right * left_weight) / (left_weight * right_weight)
-            scores = larger(both - spread(stats.of_rule.parent), zero)
+            scores = maximum(both - broadcast(stats.of_rule.parent_score), zero)
             store_lanes(scan.scores, j, scores)
-            best = raise_lanes(best, scores, cuts.last + 1 - j)
+            best = masked_maximum(best, scores, cuts.last + 1 - j)
         return highest_lane(best)
 
     def key_categories(

@@ -41,7 +41,7 @@ def test_takes_every_argument_of_sklearns_constructor(kind):
     assert kind(**peer_of(kind)().get_params()).fit(X, y).score(X, y) > 0.8
 
 
-@pytest.mark.parametrize("loss", [loss for loss in LOSSES if loss not in ("huber", "absolute_error", "quantile")])
+@pytest.mark.parametrize("loss", ["squared_error", "poisson", "gamma", "two classes", "many classes"])
 def test_the_hist_classes_give_sklearns_model_and_scores(loss):
     X, score = numeric(3_000)
     X = np.round(X * 3)

@@ -121,7 +121,7 @@ def test_trees_that_left_too_few_rows_out_are_not_counted():
     too_few = [len(set(drawn)) > 2 for drawn in model.estimators_samples_]
     assert np.isnan(found.importances[0]).tolist() == too_few
     assert_allclose(found.importances_se, stats.sem(found.importances, axis=1, nan_policy="omit"), atol=1e-15)
-    with pytest.raises(ValueError, match="no tree left two rows out"):
+    with pytest.raises(ValueError, match="no tree has two out-of-bag rows"):
         oob_permutation_importance(model.fit(X[:2], y[:2]), X[:2], y[:2])
 
 

@@ -87,7 +87,7 @@ def test_every_loss(runtime, loss):
 def test_a_huge_margin_is_clipped_as_in_the_model(runtime):
     X = np.array([[0.0], [1.0]])
     model = small(BOOSTERS[1], 1, loss="poisson", min_samples_leaf=1).fit(X, [1, 9])
-    model._model.rates = [1e4]
+    model._model.learning_rates = [1e4]
     np.testing.assert_allclose(RUNTIMES[runtime](model, X)[0], model.predict(X), rtol=1e-12)
     assert np.log(model.predict(X)).round().tolist() == [-600, 300]
 

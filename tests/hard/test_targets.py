@@ -8,7 +8,7 @@ from samples import (
     CLASSIFIERS,
     EVERY,
     FORESTS,
-    LOSSES,
+    IDENTITY_LOSSES,
     REGRESSORS,
     fitted,
     model_bytes,
@@ -53,7 +53,7 @@ def test_scaling_or_shifting_the_target_keeps_the_splits(device, kind):
         np.testing.assert_allclose(changed.feature_importances_, plain.feature_importances_, rtol=1e-5)
 
 
-@pytest.mark.parametrize("loss", LOSSES[:4])
+@pytest.mark.parametrize("loss", IDENTITY_LOSSES)
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 def test_and_through_many_rounds_of_any_loss(loss, change):
     X, y = whole_numbers(3_000)
