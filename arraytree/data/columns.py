@@ -26,7 +26,7 @@ KIND_PLURALS = {
 
 def _arrow_compatible(values: Any) -> Any:
     """A column of numpy or pandas in a type that Arrow takes."""
-    if hasattr(values, "sparse"):
+    if hasattr(values.dtype, "fill_value"):  # pandas' sparse dtype
         values = values.sparse.to_dense()
     if not isinstance(dtype := values.dtype, np.dtype):
         return values
@@ -70,7 +70,7 @@ def to_arrow(values: Any, label: str) -> Any:
     if hasattr(values, "to_arrow"):
         return values.to_arrow()
     values = _arrow_compatible(values)
-    if hasattr(values, "cat") and values.cat.categories.inferred_type in ("date", "mixed"):
+    if hasattr(values.dtype, "categories") and values.dtype.categories.inferred_type in ("date", "mixed"):
         return pc.dictionary_encode(to_arrow(values.astype(object), label))
     if values.dtype == object and isinstance(next(filter(_is_value, values), None), datetime.date):
         values = _unify_dates(values, label)

@@ -16,7 +16,7 @@ from ..kernels.contract import MAX_BINS, Array, Result, Table
 from ..kernels.threads import run
 from .binned import BinnedData
 from .schema import CATEGORY, DATE, DURATION, NUMBER, TIME, UNUSED, ColumnSpec, ReadConfig, Schema, describe_column
-from .tables import Columns, EncodedView, Matrix, MissingMarksView, RowSubset, Sparse
+from .tables import Columns, EncodedView, Matrix, MissingMarksView, RowSubset, Sparse, numeric_frame
 
 if TYPE_CHECKING:
     from .column_stats import ColumnStats
@@ -71,13 +71,20 @@ class InputData(NamedTuple):
     def numeric(self) -> bool:
         return not isinstance(self.values, nw.DataFrame) and self.values.dtype.kind in "fiub"
 
+    @property
+    def pandas_frame(self) -> Any:
+        """The pandas DataFrame, if X is one. Reading it directly is several times faster than through narwhals."""
+        is_pandas = isinstance(self.values, nw.DataFrame) and self.values.implementation.is_pandas()
+        return self.values.to_native() if is_pandas else None
+
     def column(self, index: int, as_text: bool) -> tuple[Any, bool]:
         """The column as Arrow, and whether its dtype is categorical."""
         import pyarrow as pa  # only for input that needs it
 
         from .columns import cast_text, dictionary_encoded, to_arrow
 
-        values = self.values[:, index]
+        frame = self.pandas_frame
+        values = self.values[:, index] if frame is None else frame.iloc[:, index]
         if isinstance(values, nw.Series) and not values.implementation.is_polars():
             values = values.to_native()
         column = to_arrow(values, describe_column(self.names, index))
@@ -107,12 +114,13 @@ def as_input(X: Any) -> InputData:
     elif isinstance(values := nw.from_native(X, pass_through=True), nw.LazyFrame):
         raise TypeError("X is a lazy frame; collect it first")
     elif isinstance(values, nw.DataFrame):
-        named = {isinstance(name, str) for name in values.columns}
+        columns = values.columns
+        named = {issubclass(kind, str) for kind in set(map(type, columns))}
         if len(named) > 1:
             raise TypeError("some of X's column names are strings and some are not; use X.rename(columns=str)")
-        names = values.columns if named == {True} else None
-        if all(isinstance(name, Integral) for name in values.columns):
-            labels = list(map(int, values.columns))
+        names = columns if named == {True} else None
+        if all(isinstance(name, Integral) for name in columns):
+            labels = list(map(int, columns))
     elif hasattr(X, "get_fragments"):
         raise TypeError(f"this call needs X in memory, not a {type(X).__name__}; read it, or a part of it, first")
     elif hasattr(X, "__arrow_c_stream__") and hasattr(X, "num_columns"):
@@ -220,7 +228,7 @@ def _encoded(schema: Schema, columns: list[Any], threads: int, checked: bool = F
 def _column_order(source: InputData, schema: Schema, owner: str) -> ColumnOrder:
     """Where the source has each of the schema's columns: by name or by label, if both have them."""
     order: ColumnOrder = range(len(schema.kinds))
-    if source.names and schema.names:
+    if source.names and schema.names and source.names != schema.names:
         index_of = {name: index for index, name in enumerate(source.names)}
         needed = (name for name, kind in zip(schema.names, schema.kinds, strict=True) if kind != UNUSED)
         if absent := [name for name in needed if name not in index_of]:
@@ -368,6 +376,9 @@ def predict_table(source: InputData, schema: Schema, owner: str, threads: int = 
         return _mask_missing_marks(table, schema)
     if on_device(source.values):
         return _device_table(source, schema)
+    frame = source.pandas_frame
+    if frame is not None and schema.all_numbers and not schema.missing_marks and (read := numeric_frame(frame, order)):
+        return read
     if schema.blank:
         order = [None if index in schema.blank else given for index, given in enumerate(order)]
     return _encoded(schema, _as_arrow(source, order, lambda _: True, threads)[0], threads, checked)

@@ -1,5 +1,6 @@
 """The kinds of Table: a matrix, separate columns, a sparse matrix, and views of another table."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -122,6 +123,20 @@ class HostView:
 
     def tile(self, rows: slice | Array, columns: slice) -> Array:
         return to_host(self.table.tile(rows, columns))
+
+
+def numeric_frame(frame: Any, order: Sequence[int | None]) -> Table | None:
+    """These columns of a pandas frame, if they all have numpy's numeric dtypes. A large frame is not copied."""
+    if not isinstance(order, range):
+        frame = frame.iloc[:, order]
+    dtypes = set(frame.dtypes.tolist())
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+        return None
+    if frame.size <= TILE_CELLS:
+        return Matrix(frame.to_numpy(np.float32 if dtypes == {np.dtype(np.float32)} else np.float64))
+    if np.may_share_memory(frame.iloc[:2].to_numpy(), frame.iloc[:2, 0].to_numpy()):  # pandas holds it as one matrix
+        return Matrix(frame.to_numpy())
+    return Columns([column.to_numpy() for _, column in frame.items()])
 
 
 def readable_by(backend: Device, table: Table) -> Table:

@@ -11,6 +11,7 @@ from samples import mixed, model_bytes, numeric, small
 from scipy import sparse
 
 from arraytree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestRegressor
+from arraytree.data import tables
 
 
 def fitted(X, y, **parameters):
@@ -218,3 +219,19 @@ def test_labels_come_back_in_their_type(labels):
 def test_a_bad_target_or_weight_is_named(y, weights, message):
     with pytest.raises(ValueError, match=message):
         DecisionTreeClassifier().fit(np.zeros((3, 1)), y, weights)
+
+
+@pytest.mark.parametrize("cells", [10, 10**6])
+@pytest.mark.parametrize("dtypes", [["f4"], ["f8"], ["i8"], ["f4", "i8", "?", "u1", "f2"], ["f8", "Int64"]])
+@pytest.mark.parametrize("by_column", [False, True])
+def test_a_numeric_frame_predicts_as_its_array_does(cells, dtypes, by_column, monkeypatch):
+    monkeypatch.setattr(tables, "TILE_CELLS", cells * 32)
+    X, score = numeric(300)
+    frame = pd.DataFrame(np.abs(X * 3).round() + 2**25 * (dtypes == ["i8"]), columns=list("abcde"), dtype=np.float64)
+    frame = frame.astype(dict(zip(frame, dtypes * 5, strict=False)) if dtypes[1:] else dtypes[0])
+    frame = pd.concat([frame[name].copy() for name in frame], axis=1) if by_column else frame.copy()
+    values = frame.to_numpy(np.float64)
+    expected = DecisionTreeRegressor().fit(values, score).predict(values).tolist()
+    model = DecisionTreeRegressor().fit(frame, score)
+    for same in (frame, frame[list("edcba")], frame.assign(other="text")):
+        assert model.predict(same).tolist() == expected
