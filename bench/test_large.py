@@ -26,7 +26,7 @@ def make(monkeypatch, mode):
     def make(name, **changes):
         kind, parameters = CLUSTER_MODELS[name]
         if name.endswith("by rows"):  # as if its bins fitted on no worker
-            monkeypatch.setattr("arraytree.cluster.backend.ClusterBackend._roomy", lambda *_: [])
+            monkeypatch.setattr("arraytree.cluster.backend.ClusterBackend._workers_that_fit", lambda *_: [])
         model = getattr(arraytree, kind)(device="cpu", random_state=0, **parameters | changes)
         return model.set_params(n_estimators=mode.trees(model.n_estimators))
 
