@@ -112,6 +112,20 @@ def exp_of_array(x: Array) -> Array:
 
 
 @inline
+def truncated(x: float) -> int:
+    """int(x), for x under 2^51 in size, in operations that AVX2 has for vectors."""
+    return bits_of(np.trunc(x) + _ROUNDER) - bits_of(_ROUNDER)
+
+
+@inline
+def vector_halves(term: float) -> tuple[int, int]:
+    """A term from -1 to 1 in units of 2^-62, as high * 2^31 + low, for loops that vectorise."""
+    fixed = np.trunc(term * 2.0**62)
+    high = np.floor(fixed * 2.0**-31)
+    return bits_of(high + _ROUNDER) - bits_of(_ROUNDER), bits_of(fixed - high * 2.0**31 + _ROUNDER) - bits_of(_ROUNDER)
+
+
+@inline
 def sort_key(x: float) -> int:
     """Signed integers that order as the numbers do. The same flips turn a key back into bits."""
     return bits_of(x) ^ ((bits_of(x) >> 63) & (2**63 - 1))

@@ -63,3 +63,10 @@ def scaled(values: Any, exponent: int) -> Any:
     """values * 2^exponent, in two steps because that power alone may not be a float64."""
     exponent = max(-2_044, min(exponent, 2_046))
     return values * 2.0 ** (exponent // 2) * 2.0 ** (exponent - exponent // 2) if exponent else values
+
+
+def aligned(size: int, dtype: type) -> Array:
+    """Empty, on the host, and starting at a cache line."""
+    buffer: Array = np.empty(size + 64, dtype)
+    skip = -buffer.ctypes.data % 64 // buffer.itemsize
+    return buffer[skip : skip + size]

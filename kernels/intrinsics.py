@@ -30,6 +30,12 @@ def repeated(builder: Any, value: Any, lanes: int) -> Any:
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT, lanes), None))
 
 
+def _pointer_type(kind: Any) -> Any:
+    if isinstance(kind, types.BaseNamedTuple):
+        return types.BaseTuple.from_types([*map(_pointer_type, kind)], kind.instance_class)
+    return types.CPointer(kind.dtype) if isinstance(kind, types.Array) and not config.BOUNDSCHECK else kind
+
+
 @intrinsic
 def pointers(_typing: Any, record: Any) -> Any:
     """A named tuple with each of its flat arrays as a bare pointer.
@@ -37,21 +43,32 @@ def pointers(_typing: Any, record: Any) -> Any:
     A pointer has no reference count and no check for a negative index, and passes in one register.
     Under NUMBA_BOUNDSCHECK=1 the arrays stay, so that every index is checked.
     """
-    kinds = [
-        types.CPointer(kind.dtype) if isinstance(kind, types.Array) and not config.BOUNDSCHECK else kind
-        for kind in record
-    ]
-    result = types.BaseTuple.from_types(kinds, record.instance_class)
+    result = _pointer_type(record)
 
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        fields = [builder.extract_value(args[0], i) for i in range(len(record))]
-        if not config.BOUNDSCHECK:
-            fields = [data_pointer(context, builder, kind, field) for kind, field in zip(record, fields, strict=True)]
-        made = context.make_tuple(builder, result, fields)
+        def converted(kind: Any, value: Any) -> Any:
+            if not isinstance(kind, types.BaseNamedTuple):
+                return value if config.BOUNDSCHECK else data_pointer(context, builder, kind, value)
+            fields = [converted(field, builder.extract_value(value, i)) for i, field in enumerate(kind)]
+            return context.make_tuple(builder, _pointer_type(kind), fields)
+
+        made = converted(record, args[0])
         context.nrt.incref(builder, result, made)
         return made
 
     return result(record), emit
+
+
+@intrinsic
+def from_index(_typing: Any, array: Any, _index: Any) -> Any:
+    """array[index:], for an array that `pointers` has made."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if isinstance(array, types.CPointer):
+            return builder.gep(args[0], [args[1]])
+        return context.compile_internal(builder, lambda whole, start: whole[start:], signature, args)
+
+    return array(array, types.int64), emit
 
 
 @intrinsic

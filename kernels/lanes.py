@@ -14,8 +14,6 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from .intrinsics import address_of, repeated
 
 LANES = 8
-SWEPT_ROWS = 512  # enough vectors that none waits for its own last rule, and few enough to stay in registers
-RULE_WORDS = 5
 _FLOATS, _WORDS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
 _INDICES = ir.VectorType(ir.IntType(32), LANES)
 
@@ -62,6 +60,18 @@ def maximum(_typing: Any, _a: Any, _b: Any) -> Any:
     return _lanes(_lanes, _lanes), lambda _context, builder, _signature, args: _larger(builder, *args)
 
 
+def _as_floats(builder: Any, words: Any) -> Any:
+    """As sitofp, which AVX2 lacks for vectors. Each half goes into the low bits of a float; only their sum rounds."""
+
+    def spread(word: int) -> Any:
+        return ir.Constant(_WORDS, [word] * LANES)
+
+    low = builder.or_(builder.and_(words, spread(2**32 - 1)), spread(0x433 << 52))
+    high = builder.xor(builder.lshr(words, spread(32)), spread(0x453 << 52 | 1 << 31))
+    high = builder.fsub(builder.bitcast(high, _FLOATS), ir.Constant(_FLOATS, [2.0**84 + 2.0**63 + 2.0**52] * LANES))
+    return builder.fadd(high, builder.bitcast(low, _FLOATS))
+
+
 @intrinsic
 def load_sides(_typing: Any, array: Any, index: Any, _origin: Any, _total: Any) -> Any:
     """With left = array[index:index + LANES] - origin in int64: left and total - left, as floats."""
@@ -71,7 +81,24 @@ def load_sides(_typing: Any, array: Any, index: Any, _origin: Any, _total: Any) 
         words = builder.load(address_of(context, builder, signature, args, _WORDS), align=8)
         left = builder.sub(words, _spread(builder, args[2]))
         right = builder.sub(_spread(builder, args[3]), left)
-        return context.make_tuple(builder, result, [builder.sitofp(side, _FLOATS) for side in (left, right)])
+        return context.make_tuple(builder, result, [_as_floats(builder, side) for side in (left, right)])
+
+    return result(array, index, types.int64, types.int64), emit
+
+
+@intrinsic
+def load_small_sides(_typing: Any, array: Any, index: Any, _origin: Any, _total: Any) -> Any:
+    """The same, faster, where both are under 2^51 in size: `left` fits in the low bits of a float."""
+    result = types.UniTuple(_lanes, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = builder.load(address_of(context, builder, signature, args, _WORDS), align=8)
+        rounder = ir.Constant(ir.DoubleType(), 1.5 * 2.0**52)
+        shift = builder.sub(builder.bitcast(rounder, args[2].type), args[2])
+        shifted = builder.bitcast(builder.add(words, _spread(builder, shift)), _FLOATS)
+        left = builder.fsub(shifted, _spread(builder, rounder))
+        right = builder.fsub(_spread(builder, builder.sitofp(args[3], rounder.type)), left)
+        return context.make_tuple(builder, result, [left, right])
 
     return result(array, index, types.int64, types.int64), emit
 
@@ -114,41 +141,6 @@ def copy_lanes(_typing: Any, source: Any, index: Any, into: Any, at: Any, _mask:
         return context.get_dummy_value()
 
     return types.void(source, index, into, at, types.int64), emit
-
-
-@intrinsic
-def sweep(_typing: Any, bins: Any, start: Any, _rows: Any, rules: Any, first: Any, _count: Any, labels: Any) -> Any:
-    """Label SWEPT_ROWS rows of bins [columns * rows] from `start` on, by `count` rules from word `first` on.
-
-    A rule is (column, lowest, span, old, new): where the label is `old`, and the column's bin lies from `lowest` to
-    `lowest + span`, it becomes `new`. Labels are bytes, and start as 0.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        wide, narrow = (ir.VectorType(ir.IntType(bits), SWEPT_ROWS) for bits in (bins.dtype.bitwidth, 8))
-        word, origin = ir.IntType(64), address_of(context, builder, signature, args, wide.element)
-        words = address_of(context, builder, signature, args, ir.IntType(32), 3)
-        held = cgutils.alloca_once_value(builder, ir.Constant(narrow, None))
-        with cgutils.for_range(builder, args[5]) as loop:
-            rule = builder.gep(words, [builder.mul(loop.index, word(RULE_WORDS))])
-            column, *fields = (builder.load(builder.gep(rule, [word(field)])) for field in range(RULE_WORDS))
-            lowest, span, old, new = (
-                repeated(builder, builder.trunc(field, kind.element), SWEPT_ROWS)
-                for field, kind in zip(fields, (wide, wide, narrow, narrow), strict=True)
-            )
-            address = builder.gep(origin, [builder.mul(builder.zext(column, word), args[2])])
-            values, own = builder.load(builder.bitcast(address, wide.as_pointer()), align=1), builder.load(held)
-            # One comparison, of a saturating difference, is faster than two.
-            above = builder.sub(values, lowest)
-            excess = builder.sub(builder.select(builder.icmp_unsigned(">", above, span), above, span), span)
-            other = builder.xor(own, old)
-            misses = builder.or_(excess, other if wide == narrow else builder.zext(other, wide))
-            builder.store(builder.select(builder.icmp_unsigned("==", misses, ir.Constant(wide, None)), new, own), held)
-        into = context.make_array(labels)(context, builder, args[6]).data
-        builder.store(builder.load(held), builder.bitcast(into, narrow.as_pointer()), align=1)
-        return context.get_dummy_value()
-
-    return types.void(bins, start, types.int64, rules, first, types.int64, labels), emit
 
 
 @intrinsic

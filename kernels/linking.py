@@ -28,12 +28,18 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, None: t
 _COMPILERS: dict[Callable[..., Any], Callable[[Hashable], int]] = {}
 
 
+@functools.cache
+def _array_of_records(dtype: np.dtype) -> Hashable:
+    """numba cannot index a bare pointer to records."""
+    return from_dtype(dtype)[::1]
+
+
 def _flatten(value: Any, words: list[int]) -> Hashable:
     """Append the value's words. Returns its form: a dtype, a scalar type, or a record's class and its fields' forms."""
     if isinstance(value, np.ndarray):
         assert value.flags.c_contiguous
         words += value.ctypes.data, value.size
-        return value.dtype
+        return _array_of_records(value.dtype) if value.dtype.names else value.dtype
     if hasattr(value, "_fields"):
         return type(value), *[_flatten(getattr(value, name), words) for name in value._fields]
     if isinstance(value, float):
@@ -60,7 +66,7 @@ def _numba_type(form: Any) -> Any:
     if isinstance(form, tuple):
         record, fields = form[0], [_numba_type(field) for field in form[1:]]
         return (types.BaseTuple.from_types if issubclass(record, tuple) else types.NamedTuple)(fields, record)
-    return _SCALARS[form]
+    return _SCALARS.get(form, form)
 
 
 def _load(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
@@ -77,7 +83,7 @@ def _load(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
     if isinstance(kind, types.CPointer):
         return data
     array, step = context.make_array(kind)(context, builder), cgutils.intp_t(context.get_abi_sizeof(element))
-    context.populate_array(array, data, [size], [step], step, None)
+    context.populate_array(array, data=data, shape=[size], strides=[step], itemsize=step, meminfo=None)
     return array._getvalue()
 
 
@@ -115,6 +121,8 @@ def stage(function: Function) -> Function:
 
     def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
         words, convention = data_pointer(context, builder, call.args[0], args[0]), context.call_conv
+        if isinstance(call.args[0], types.Integer):  # the address of a Bound
+            words = builder.inttoptr(words, cgutils.intp_t.as_pointer())
         kinds, values = (types.CPointer(types.int64), *declared), [words, *cgutils.unpack_tuple(builder, args[1])]
         code = builder.inttoptr(builder.load(words), convention.get_function_type(result, kinds).as_pointer())
         status, returned = convention.call_function(builder, code, result, kinds, values)

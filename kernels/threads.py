@@ -37,6 +37,16 @@ def dismiss() -> None:
     old.shutdown(wait=False)
 
 
+def submit(work: Callable[[], None]) -> Future[None] | None:
+    """None while the pool is dismissed or Python exits. The caller then does the work."""
+    try:
+        return _executor.submit(work)
+    except RuntimeError as refusal:
+        if "shutdown" not in str(refusal):
+            raise
+        return None
+
+
 class PoolRun(Generic[Item, Result]):
     """Up to `threads` threads, of which the caller's is one, that work through one queue of items.
 
@@ -80,11 +90,8 @@ class PoolRun(Generic[Item, Result]):
         self._call_helper()
 
     def _call_helper(self) -> None:
-        try:
-            self._helpers.append(_executor.submit(self._work))
-        except RuntimeError as refusal:  # while the pool is dismissed or Python exits, the caller does the work
-            if "shutdown" not in str(refusal):
-                raise
+        if helper := submit(self._work):
+            self._helpers.append(helper)
 
     def _work(self) -> None:
         while not self._failed:

@@ -18,6 +18,7 @@ TUNINGS = {
     "default": Tuning(),
     "tiny": TINY,
     "few histograms": TINY._replace(histogram_bytes=3_000),
+    "no team": TINY._replace(team_nodes=0),
     "no histograms": TINY._replace(histogram_bytes=0, subtree_rows=9, multiway_rows=30),
 }
 

@@ -13,6 +13,7 @@ from ..linking import Bound, record_of, stage
 from .columns import layout
 from .records import Codes, Entries, Node, OpenNode, Tuning, empty_entries
 
+OWNER, START, STOP, MIDDLE, CHUNK_WORDS = range(5)  # of a chunk: its node, its entries, and where its right side starts
 VOTED_ROWS = 512
 AHEAD = 256  # entries whose bins are being fetched: a vote is so short that a trip to memory takes this many
 
@@ -114,46 +115,55 @@ def open_child(parent: OpenNode, child: OpenNode, branch: int, start: int, stop:
 
 @kernel
 def partition_chunks(partitioner: Bound, entries: Entries, nodes: Array, splits: Nodes, chunks: Array) -> None:
-    """Partition each chunk on its own. chunks: [n, 4] of node, start, stop and, as the result, middle."""
+    """Partition each chunk on its own. chunks: [n, CHUNK_WORDS], of which MIDDLE is the result."""
     categories = pointers(splits).categories
     for c in range(len(chunks)):
-        n, start, stop = chunks[c, 0], chunks[c, 1], chunks[c, 2]
-        chunks[c, 3] = apply_split(partitioner, pointers(entries), nodes[n], start, stop, splits.records[n], categories)
+        n, start, stop = chunks[c, OWNER], chunks[c, START], chunks[c, STOP]
+        split = splits.records[n]
+        chunks[c, MIDDLE] = apply_split(partitioner, pointers(entries), nodes[n], start, stop, split, categories)
+
+
+@inline
+def join_node(entries: Entries, chunks: Array, words: range, portion: tuple[int, int]) -> int:
+    """Make a node's partitioned chunks, which start at these `words`, one partition. Returns its middle.
+
+    Right entries before the middle change places with left entries after it, a run at a time:
+    [LL RR][LL RR] becomes [LL LL][RR RR]. Rows stay ascending within each run, which is all that the
+    cache needs, and no sum depends on their order. portion: (k, n), to move the k-th of n parts of each run.
+    """
+    rows, statistics = entries
+    middle = chunks[words.start + START]
+    for chunk in words:
+        middle += chunks[chunk + MIDDLE] - chunks[chunk + START]
+    giver, source = words.start, middle
+    for chunk in words:
+        at, end = chunks[chunk + MIDDLE], min(chunks[chunk + STOP], middle)
+        while at < end:
+            while source >= chunks[giver + MIDDLE]:
+                giver += CHUNK_WORDS
+                source = max(source, chunks[giver + START])
+            length = min(end - at, chunks[giver + MIDDLE] - source)
+            for i in range(length * portion[0] // portion[1], length * (portion[0] + 1) // portion[1]):
+                rows[at + i], rows[source + i] = rows[source + i], rows[at + i]
+                statistics[at + i], statistics[source + i] = statistics[source + i], statistics[at + i]
+            at, source = at + length, source + length
+    return middle
 
 
 @kernel
 def join_chunks(
-    whole_entries: Entries,
+    entries: Entries,
     nodes: Array,
     splits: Array,
     chunks: Array,
-    first_chunks: Array,
+    firsts: Array,
     children: Array,
     portion: tuple[int, int],
 ) -> None:
-    """Make each node's partitioned chunks one partition, and open children[2 * node] and the next.
-
-    Right entries before the node's middle change places with left entries after it, a run at a time:
-    [LL RR][LL RR] becomes [LL LL][RR RR]. Rows stay ascending within each run, which is all that the
-    cache needs, and no sum depends on their order. portion: (k, n), to move the k-th of n parts of each run.
-    """
-    rows, statistics = pointers(whole_entries)
+    """Join the chunks of each node, from firsts[node] on, and open children[2 * node] and the next."""
     for n in range(len(nodes)):
-        node, middle = nodes[n], nodes[n].start
-        for p in range(first_chunks[n], first_chunks[n + 1]):
-            middle += chunks[p, 3] - chunks[p, 1]
-        giver, source = first_chunks[n], middle
-        for p in range(first_chunks[n], first_chunks[n + 1]):
-            at, end = chunks[p, 3], min(chunks[p, 2], middle)
-            while at < end:
-                while source >= chunks[giver, 3]:
-                    giver += 1
-                    source = max(source, chunks[giver, 1])
-                length = min(end - at, chunks[giver, 3] - source)
-                for i in range(length * portion[0] // portion[1], length * (portion[0] + 1) // portion[1]):
-                    rows[at + i], rows[source + i] = rows[source + i], rows[at + i]
-                    statistics[at + i], statistics[source + i] = statistics[source + i], statistics[at + i]
-                at, source = at + length, source + length
+        words = range(firsts[n] * CHUNK_WORDS, firsts[n + 1] * CHUNK_WORDS, CHUNK_WORDS)
+        node, middle = nodes[n], join_node(pointers(entries), chunks, words, portion)
         if portion[0] == 0:
             open_child(node, children[2 * n], 0, node.start, middle, splits[n].child)
             open_child(node, children[2 * n + 1], 1, middle, node.stop, splits[n].child + 1)

@@ -1,7 +1,8 @@
 """The CPU's implementation of the Device protocol."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -27,6 +28,7 @@ from .grower import CpuGrower
 from .prediction_cache import CpuPredictionCache
 from .records import Tuning
 from .shard import CpuShard
+from .team import Team, usable_cores
 from .tile import Tile
 
 
@@ -41,8 +43,18 @@ class CpuBackend:
     def local(self) -> Self:
         return self
 
-    def session(self, release_memory: bool) -> AbstractContextManager[None]:
-        return nullcontext()
+    @cached_property
+    def _team(self) -> Team:
+        """More members than cores would only take turns."""
+        return Team(self.threads if self.tuning.beyond_cores else min(self.threads, usable_cores()))
+
+    @contextmanager
+    def session(self, release_memory: bool) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            if release_memory and (team := self.__dict__.pop("_team", None)):
+                team.dismiss()
 
     def batch_bytes(self) -> int:
         return self.tuning.thread_bytes * self.threads
@@ -66,13 +78,13 @@ class CpuBackend:
         return self.map(lambda bins: function(bins[:, : table.columns]), table.chunks())
 
     def shard(self, job: Job) -> CpuShard:
-        return CpuShard(job, self.threads, self.tuning)
+        return CpuShard(job, self.threads, self.tuning, self._team)
 
     def grower(self, job: Job) -> Grower:
-        return CpuGrower(job, self.threads, self.tuning)
+        return CpuGrower(job, self.threads, self.tuning, self._team)
 
     def prediction_cache(self, rows: BoostingRows) -> PredictionCache:
-        return CpuPredictionCache(rows, self.threads, self.tuning)
+        return CpuPredictionCache(rows, self._team, self.tuning)
 
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
         return sample.draw_counts(sample.make_sampler(sampling, self.threads), seeds, self.threads)[0]

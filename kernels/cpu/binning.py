@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import threads
+from ..arrays import aligned
 from ..contract import MISSING_BIN, Array, BinnedTable, Edges, Table, batches_of
 from ..intrinsics import choose, count_ones, pointers
 from ..jit import inline, kernel
@@ -135,17 +136,11 @@ def rare_values(tile: Array, bounds: Array, known: Edges) -> list[Array]:
     return [values[:count].copy() for values, count in zip(found, counts, strict=True)]
 
 
-def _aligned(size: int, dtype: type) -> Array:
-    buffer: Array = np.empty(size + 64, dtype)
-    skip = -buffer.ctypes.data % 64 // buffer.itemsize
-    return buffer[skip : skip + size]
-
-
 def bin_table(source: Table, edges: Edges, thread_count: int) -> BinnedTable:
     rows, columns = source.shape
     (offsets, dtype, row_stride), ladders = bin_layout(edges.offsets), make_ladders(edges)
     table = BinnedTable(
-        _aligned(rows * row_stride, dtype),
+        aligned(rows * row_stride, dtype),
         np.empty(rows * columns, dtype),
         rows,
         columns,
@@ -194,7 +189,7 @@ def in_both_layouts(table: BinnedTable, thread_count: int) -> BinnedTable:
     if len(table.by_column) and table.by_column.flags.writeable:  # joblib maps a worker's arrays read-only
         return table
     given, dtype = np.require(table.by_row, requirements=["C", "W"]), table.by_row.dtype.type
-    by_row, by_column = _aligned(len(given), dtype), np.empty(table.columns * table.rows, dtype)
+    by_row, by_column = aligned(len(given), dtype), np.empty(table.columns * table.rows, dtype)
     both = by_row.reshape(table.rows, -1), by_column.reshape(table.columns, -1)
     chunks = threads.slices(table.rows, max(BLOCK_ROWS, TURNED_CELLS // table.columns))
     threads.run(

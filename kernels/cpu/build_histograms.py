@@ -25,7 +25,7 @@ from ..plan import TOTAL_WORDS
 from .columns import FAR, NEAR, DrawnColumns, bin_count, draw_columns, is_masked, undo_draws
 from .gradient_statistics import sum_gradients
 from .histogram import accumulate, add_at, cell_words, group_stride, pooled_place, read_entry
-from .records import Entries, HistogramPool, OpenNode, Tuning
+from .records import Entries, HistogramPool, OpenNode, Span, Tuning
 from .statistics import weight_of
 
 PASS_ROWS = NARROW_ROWS  # entries that stay in cache while each group of columns passes over them
@@ -167,12 +167,12 @@ def accumulate_rows(
 
 
 @stage
-def build_histogram(builder: Bound, entries: Entries, pool: HistogramPool, node: OpenNode) -> None:
-    """Sum a node, or some of its entries, into the pool's histogram `node.histogram`."""
+def build_histogram(
+    builder: Bound, entries: Entries, pool: HistogramPool, node: OpenNode, run: Span, histogram: int
+) -> None:
+    """Add a run of the node's entries to this histogram of the pool."""
     table, targets, params, drawn, buffers, group_bins, stop_flag = record_of(builder)
-    end = (node.histogram + 1) * pool.size
-    for word in range(end - pool.size, end):
-        pool.cells[word] = 0
+    end = (histogram + 1) * pool.size
     draws = 0 if pool.every_column else params.max_features
     draw_columns(table, params, drawn.order, node.path, 0, draws)
     count = 0
@@ -181,10 +181,10 @@ def build_histogram(builder: Bound, entries: Entries, pool: HistogramPool, node:
         drawn.group[count], drawn.places[count] = k, pooled_place(table, pool, k, drawn.order[k])
         count += not is_masked(table, targets, drawn, node, drawn.order[k])
     into = pool.cells, (end - pool.size) // cell_words(targets), pool.stride
-    for start in range(node.start, node.stop, PASS_ROWS):
+    for start in range(run.start, run.stop, PASS_ROWS):
         if stop_flag[0]:
             break
-        stop, first = min(start + PASS_ROWS, node.stop), 0
+        stop, first = min(start + PASS_ROWS, run.stop), 0
         if count == table.columns and table.row_stride >= LANES:
             accumulate_rows(table, targets, entries, buffers, (start, stop, node.stop - 1), pool, end - pool.size)
             first = count
@@ -193,8 +193,8 @@ def build_histogram(builder: Bound, entries: Entries, pool: HistogramPool, node:
             while last < count and bins < group_bins:
                 bins += bin_count(table, drawn.order[drawn.group[last]])
                 last += 1
-            run = start, stop, node.stop - node.start
-            accumulate(table, targets, entries, drawn, run, (first, last), into, None, False)
+            rows = start, stop, node.stop - node.start
+            accumulate(table, targets, entries, drawn, rows, (first, last), into, None, False)
             first = last
         if holds_gradients(targets):
             hessian, gradient, squares = sum_gradients(entries, start, stop)
@@ -202,10 +202,29 @@ def build_histogram(builder: Bound, entries: Entries, pool: HistogramPool, node:
     undo_draws(drawn.order, draws)
 
 
+@inline
+def clear_histogram(pool: HistogramPool, histogram: int) -> None:
+    for word in range(histogram * pool.size, (histogram + 1) * pool.size):
+        pool.cells[word] = 0
+
+
+@inline
+def sum_node(builder: Bound, entries: Entries, pool: HistogramPool, node: OpenNode) -> None:
+    """Make `node.histogram` the sum of its entries."""
+    clear_histogram(pool, node.histogram)
+    build_histogram(builder, entries, pool, node, Span(node.start, node.stop), node.histogram)
+
+
 @kernel
 def build_histograms(builder: Bound, entries: Entries, pool: HistogramPool, nodes: Array) -> None:
     for n in range(len(nodes)):
-        build_histogram(builder, pointers(entries), pointers(pool), nodes[n])
+        sum_node(builder, pointers(entries), pointers(pool), nodes[n])
+
+
+@inline
+def add_histogram(pool: HistogramPool, total: int, other: int) -> None:
+    for word in range(pool.size):
+        pool.cells[total * pool.size + word] += pool.cells[other * pool.size + word]
 
 
 @inline

@@ -8,8 +8,8 @@ from ..intrinsics import pointers
 from ..jit import inline, kernel
 from ..linking import Bound
 from .apply_splits import apply_split, open_child
-from .build_histograms import build_histogram, subtract_histogram
-from .evaluate_splits import evaluate_split, record_leaf
+from .build_histograms import subtract_histogram, sum_node
+from .evaluate_splits import evaluate_split
 from .leaf_values import leaf_value
 from .multiway import Branches, Branching, fill_branches, map_categories, open_branches, size_branches
 from .records import Codes, Entries, HistogramPool, Node, OpenNode
@@ -52,7 +52,7 @@ def pool_histogram(driver: Driver, params: SplitParams, entries: Entries, pool: 
     if node.sibling_histogram >= 0 or (pays and has_room and may_split(params, node)):
         node.histogram = node.next_histogram
         node.next_histogram += 1
-        build_histogram(driver.builder, entries, pool, node)
+        sum_node(driver.builder, entries, pool, node)
         if node.sibling_histogram >= 0:
             subtract_histogram(pool, node.sibling_histogram, node.histogram)
 
@@ -187,44 +187,3 @@ def grow_multiway(
         open_branches(node, record, branches, first + total, stack, top)
         top, count, listed = top + branch_count(record), count + branch_count(record), listed + record.size
     return top, count, listed, filled, 0, False
-
-
-@kernel
-def grow_best_first(
-    own: Driver, params: SplitParams, whole: Entries, every: HistogramPool, stack: Array, found: Nodes, gains: Array
-) -> tuple[int, int]:
-    """Grow the booster's tree whose root is stack[0], to a leaf for each of `gains`. There is room for all of it.
-
-    Ties go as in the level loop: to the shallowest node, then the leftmost. Returns the records and categories.
-    """
-    driver, entries, pool, out, records = (
-        pointers(own),
-        pointers(whole),
-        pointers(every),
-        pointers(found),
-        found.records,
-    )
-    leaves, best, listed, next_histogram = 1, 0, 0, stack[0].next_histogram
-    while leaves < len(gains):
-        for fresh in range(min(leaves, 2)):  # the root, or the last split's smaller child and then its larger
-            leaf = best if fresh else leaves - 1
-            node = stack[leaf]
-            record, node.next_histogram = records[node.number], next_histogram
-            pool_histogram(driver, params, entries, pool, node)
-            next_histogram = node.next_histogram
-            gain = evaluate_split(driver.splitter, entries, pool, node, record, out.categories, listed)
-            gains[leaf] = -1.0 if record.feature == LEAF else gain
-            listed += record.size
-        for leaf in range(leaves):
-            ours, theirs = stack[leaf], stack[best]
-            if (-gains[leaf], ours.depth, ours.start) < (-gains[best], theirs.depth, theirs.start):
-                best = leaf
-        if gains[best] < 0.0:
-            break
-        record = records[stack[best].number]
-        record.child, stack[best].next_histogram = 2 * leaves - 1, next_histogram
-        split_in_two(driver, params, entries, pool, (stack[best], stack[leaves]), record, out.categories)
-        leaves += 1
-    for leaf in range(leaves):
-        record_leaf(records[stack[leaf].number], stack[leaf])
-    return 2 * leaves - 1, listed

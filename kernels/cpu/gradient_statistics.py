@@ -4,10 +4,13 @@ A statistic has a signed gradient in its high half and a hessian in its low half
 a hash of the row, with probabilities that leave no bias.
 """
 
-from ..arithmetic import GRADIENT_BITS, LOW_HALF, MOST_GRADIENT, exponent_above, ldexp, mix
+from typing import NamedTuple
+
+from ..arithmetic import GRADIENT_BITS, LOW_HALF, MOST_GRADIENT, exponent_above, ldexp, mix, truncated
 from ..contract import LEAST_HESSIAN, Array, Targets
-from ..intrinsics import keep_scalar, pointers
-from ..jit import inline, kernel
+from ..intrinsics import keep_scalar
+from ..jit import inline
+from ..linking import Bound, record_of, stage
 from ..plan import hessian_bits
 from .records import Entries, OpenNode
 
@@ -32,8 +35,8 @@ def rounding_factors(node: OpenNode) -> tuple[float, float]:
 @inline
 def rounded(gradient: float, hessian: float, factors: tuple[float, float], word: int) -> int:
     """The statistic. A hessian counts as at least one unit."""
-    high = max(-MOST_GRADIENT, min((int(gradient * factors[0]) + ((word >> 32) & LOW_HALF)) >> 32, MOST_GRADIENT))
-    return (high << 32) | max((int(hessian * factors[1]) + (word & LOW_HALF)) >> 32, 1)
+    high = max(-MOST_GRADIENT, min((truncated(gradient * factors[0]) + ((word >> 32) & LOW_HALF)) >> 32, MOST_GRADIENT))
+    return (high << 32) | max((truncated(hessian * factors[1]) + (word & LOW_HALF)) >> 32, 1)
 
 
 @inline
@@ -68,36 +71,33 @@ def requantise_gradients(targets: Targets, rows: int, entries: Entries, node: Op
     return True
 
 
-@kernel
-def fill_gradients(
-    whole_targets: Targets,
-    rows: int,
-    block: int,
-    first_row: int,
-    roots: Array,
-    starts: Array,
-    first: int,
-    last: int,
-    whole: Entries,
-) -> None:
-    """Write the entries of (tree, block) pairs first:last. starts: [blocks + 1], within a root's entries.
+class RootFilling(NamedTuple):
+    targets: Targets
+    entries: Entries
+    roots: Array  # OPEN_NODE
+    rows: int
+    first_row: int  # as in Round
+    item_rows: int
+    starts: Array  # int64 [items + 1]: where each item's sampled rows start within a root's entries
+    items: int  # of each root
 
-    first_row: as in Round.
-    """
-    targets, entries, blocks = pointers(whole_targets), pointers(whole), len(starts) - 1
-    for pair in range(first, last):
-        root, row = roots[pair // blocks], pair % blocks * block
-        at, stop = root.start + starts[pair % blocks], root.start + starts[pair % blocks + 1]
-        factors, path, offset = rounding_factors(root), root.path, root.output * rows
-        if stop - at == min(block, rows - row):  # every row, in a loop that vectorises
-            for i in range(stop - at):
-                gradient, hessian = targets.values[offset + row + i], targets.weights[offset + row + i]
-                entries.rows[at + i] = row + i
-                entries.statistics[at + i] = rounded(gradient, hessian, factors, mix(path, first_row + row + i))
-            continue
-        while at < stop:
-            gradient, hessian = targets.values[offset + row], targets.weights[offset + row]
-            entries.rows[at] = row
-            entries.statistics[at] = rounded(gradient, hessian, factors, mix(path, first_row + row))
-            at += hessian > 0.0
-            row += 1
+
+@stage
+def fill_gradients(bound: Bound, item: int, _member: int) -> None:
+    """A Team's task: write the entries of one root for some rows."""
+    targets, entries, roots, rows, first_row, item_rows, starts, items = record_of(bound)
+    root, row = roots[item // items], item % items * item_rows
+    at, stop = root.start + starts[item % items], root.start + starts[item % items + 1]
+    factors, path, offset = rounding_factors(root), root.path, root.output * rows
+    if stop - at == min(item_rows, rows - row):  # every row, in a loop that vectorises
+        for i in range(stop - at):
+            gradient, hessian = targets.values[offset + row + i], targets.weights[offset + row + i]
+            entries.rows[at + i] = row + i
+            entries.statistics[at + i] = rounded(gradient, hessian, factors, mix(path, first_row + row + i))
+        return
+    while at < stop:
+        gradient, hessian = targets.values[offset + row], targets.weights[offset + row]
+        entries.rows[at] = row
+        entries.statistics[at] = rounded(gradient, hessian, factors, mix(path, first_row + row))
+        at += hessian > 0.0
+        row += 1

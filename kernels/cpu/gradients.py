@@ -7,7 +7,7 @@ from one of kernels/objectives.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..arithmetic import LOW_HALF, ldexp, mix
+from ..arithmetic import LOW_HALF, ldexp, mix, vector_halves
 from ..contract import (
     EVERY_ROW,
     LEAST_HESSIAN,
@@ -15,11 +15,12 @@ from ..contract import (
     GradientUpdate,
     Sample,
 )
-from ..intrinsics import bits_of, pointers
-from ..jit import inline, kernel
-from .leaf_values import halves
+from ..intrinsics import bits_of, from_index
+from ..jit import inline
+from ..linking import Bound, record_of, stage
 
 CHUNK_ROWS = 512
+SUM_WORDS, WORK_WORDS = 8, 4 * CHUNK_ROWS
 Terms = tuple[float, float, float]  # a row's loss, gradient and hessian
 
 
@@ -38,12 +39,12 @@ class RowArrays(NamedTuple):
 
 
 class PartialStats(NamedTuple):
-    """The parts of GradientStats, for one task. The largest values are held as their bits."""
+    """The parts of GradientStats, for one member of the team. The largest values are held as their bits."""
 
-    sums: Array  # int64 [8]
-    sampled: Array
+    sums: Array  # int64 [SUM_WORDS]
     largest: Array  # int64 [2 * outputs + 1]: the loss comes last
-    work: Array  # float64 [4 * CHUNK_ROWS]
+    sampled: Array
+    work: Array  # float64 [WORK_WORDS]
 
 
 @inline
@@ -63,6 +64,20 @@ def add_leaf_values(rows: RowArrays, update: GradientUpdate, adding: bool, first
 
 
 @inline
+def add_losses(work: Array, factor: float, size: int, scored: Sample, first: int, others: bool, sums: Array) -> None:
+    """Add the losses and the weights of the scored rows, or of the others, to four `sums`."""
+    loss_high, loss_low, weight_high, weight_low = 0, 0, 0, 0
+    for i in range(size):
+        mask = -int(is_sampled(scored, first + i) != others)
+        high, low = vector_halves(max(-1.0, min(work[i] * factor, 1.0)))
+        loss_high, loss_low = loss_high + (high & mask), loss_low + (low & mask)
+        high, low = vector_halves(work[CHUNK_ROWS + i])
+        weight_high, weight_low = weight_high + (high & mask), weight_low + (low & mask)
+    for place, value in enumerate((loss_high, loss_low, weight_high, weight_low)):
+        sums[place] += value
+
+
+@inline
 def sum_losses(rows: RowArrays, update: GradientUpdate, first: int, size: int, stats: PartialStats) -> None:
     """Weigh and add up the losses, and leave the rows' weights after them, with 0 outside the sample."""
     work, factor, largest = stats.work, ldexp(1.0, -update.loss_exponent), stats.largest[2 * rows.outputs]
@@ -71,16 +86,11 @@ def sum_losses(rows: RowArrays, update: GradientUpdate, first: int, size: int, s
         work[i] *= work[CHUNK_ROWS + i]
         largest = max(largest, bits_of(abs(work[i])))
     stats.largest[2 * rows.outputs] = largest
-    for part in range(1 if update.scored.limit == EVERY_ROW else 2):
-        loss_high, loss_low, weight_high, weight_low = 0, 0, 0, 0
-        for i in range(size):
-            mask = -int(update.scored.limit == EVERY_ROW or is_sampled(update.scored, first + i) != part)
-            high, low = halves(max(-1.0, min(work[i] * factor, 1.0)))
-            loss_high, loss_low = loss_high + (high & mask), loss_low + (low & mask)
-            high, low = halves(work[CHUNK_ROWS + i])
-            weight_high, weight_low = weight_high + (high & mask), weight_low + (low & mask)
-        for place, value in enumerate((loss_high, loss_low, weight_high, weight_low)):
-            stats.sums[4 * part + place] += value
+    if update.scored.limit == EVERY_ROW:
+        add_losses(work, factor, size, Sample(0, EVERY_ROW), first, False, stats.sums)
+    else:
+        for part in range(2):
+            add_losses(work, factor, size, update.scored, first, part == 1, from_index(stats.sums, 4 * part))
     for i in range(0 if update.sample.limit == EVERY_ROW else size):
         work[CHUNK_ROWS + i] = work[CHUNK_ROWS + i] if is_sampled(update.sample, first + i) else 0.0
 
@@ -103,26 +113,33 @@ def weigh_gradients(rows: RowArrays, first: int, size: int, stats: PartialStats)
     return sampled
 
 
+class GradientPass(NamedTuple):
+    rows: RowArrays
+    update: GradientUpdate
+    adding: bool  # the update has leaf values
+    block: int
+    item_rows: int
+    stats: Array  # int64 [members * member_words]: the first three arrays of each member's PartialStats
+    member_words: int
+    work: Array  # float64 [members * WORK_WORDS]
+
+
 def gradient_kernel(terms: Callable[..., Any], by_chunk: bool = False) -> Callable[..., None]:
-    """An objective's kernel, which makes a GradientUpdate for the rows start:stop.
+    """An objective's kernel: a Team's task that makes a GradientUpdate.
 
     terms(target, baseline, margin, parameter) gives one row's Terms. With `by_chunk`, terms(rows, update, first, size,
     work) gives a chunk's: it finds the margins in `rows.gradients`, and leaves the losses in work[:size].
     """
 
-    def update_gradients(
-        whole_rows: RowArrays,
-        whole_update: GradientUpdate,
-        block: int,
-        start: int,
-        stop: int,
-        whole_stats: PartialStats,
-    ) -> None:
-        rows, update, stats = pointers(whole_rows), pointers(whole_update), pointers(whole_stats)
-        first = start
+    def update_gradients(bound: Bound, item: int, member: int) -> None:
+        rows, update, adding, block, item_rows, every, member_words, work = record_of(bound)
+        own = from_index(every, member * member_words)
+        largest, sampled = from_index(own, SUM_WORDS), from_index(own, SUM_WORDS + 2 * rows.outputs + 1)
+        stats = PartialStats(own, largest, sampled, from_index(work, member * WORK_WORDS))
+        first, stop = item * item_rows, min((item + 1) * item_rows, rows.size)
         while first < stop:
             size = min(CHUNK_ROWS, stop - first, block - first % block)
-            add_leaf_values(rows, update, len(whole_update.leaf_values) > 0, first, size)
+            add_leaf_values(rows, update, adding, first, size)
             if by_chunk:
                 terms(rows, update, first, size, stats.work)
             else:
@@ -134,4 +151,4 @@ def gradient_kernel(terms: Callable[..., Any], by_chunk: bool = False) -> Callab
             first += size
 
     update_gradients.__qualname__ = f"{terms.__module__.rpartition('.')[2]}.update_gradients"  # its own cache file
-    return kernel(update_gradients)
+    return stage(update_gradients)

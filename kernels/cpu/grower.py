@@ -1,7 +1,9 @@
 """The CPU's Grower.
 
-Its `grow` takes large nodes through the stages a level at a time, with their rows shared among the threads. Once there
-is about a node for each thread, they are set aside, and each grows into a subtree on one thread. Of the pool's
+Its `grow` gives a booster's trees to the Team, if their nodes can be bounded beforehand.
+
+Otherwise it takes large nodes through the stages a level at a time, with their rows shared among the threads. Once
+there is about a node for each thread, they are set aside, and each grows into a subtree on one thread. Of the pool's
 histograms, the first are for the levels, and each thread has some of the others for its subtrees.
 """
 
@@ -22,11 +24,11 @@ from .sample import BootstrapSampler, balance_classes, gradient_roots, make_samp
 from .schedule import TASKS_PER_THREAD, LevelLimits, plan_level
 from .stages import CpuStages, sizes_of
 from .subtrees import SubtreeGrower, Subtrees
+from .team import Team
+from .team_trees import TeamGrower, suits_a_team
 
 SUBTREE_SHARE = 1.5  # of an even share of the rows. Handing over subtrees evens that out for less than a level costs
 OWN_HISTOGRAMS = 16  # a subtree takes one more each time that it turns to the smaller child
-BEST_FIRST_LEAVES = 1_024  # `grow_best_first` looks through all its leaves for each split
-BEST_FIRST_LEVELS = 4  # about how many turns of the level loop it saves
 
 
 @dataclass
@@ -40,9 +42,11 @@ class CpuFrontier:
 
 
 class CpuGrower(Grower[CpuFrontier]):
-    def __init__(self, job: Job, thread_count: int, tuning: Tuning) -> None:
+    def __init__(self, job: Job, thread_count: int, tuning: Tuning, team: Team) -> None:
         self.job, self.threads, self.tuning = job, thread_count, tuning
-        self.stages = CpuStages(job, thread_count, tuning)
+        self.stages = CpuStages(job, thread_count, tuning, team.stop)
+        self.team = team
+        self.team_grower: TeamGrower | None = None
         self.entries = empty_entries(0)  # a booster's, for every round
         self.store = NodeStore()  # a forest's, for every batch
         self.leaves: list[Subtrees] = []  # which wait for their values
@@ -52,7 +56,7 @@ class CpuGrower(Grower[CpuFrontier]):
         # A booster lives by subtraction, so on a wide table it may take as much again as one layout of the bins.
         count = max(tuning.histogram_bytes, job.boosted * job.table.by_column.nbytes // thread_count) // (8 * size)
         self.subtracts = every_column and count > 1
-        own = min(count * 2 // 3, max(OWN_HISTOGRAMS, job.max_leaves * job.boosted))
+        own = min(count * 2 // 3, OWN_HISTOGRAMS)
         own *= self.subtracts and not job.rule.multiway
         pool = HistogramPool(np.empty(count * thread_count * size, np.int64), size, stride, widest, 0, every_column)
         least_rows = self.stages.least_pooled_rows(pool)
@@ -78,7 +82,7 @@ class CpuGrower(Grower[CpuFrontier]):
 
     def gradient_roots(self, start: Round, outputs: slice) -> CpuFrontier:
         self.stages.feature_mask[:] = start.feature_mask.reshape(-1)
-        roots, self.entries = gradient_roots(self.job, start, outputs, self.entries, self.threads)
+        roots, self.entries = gradient_roots(self.job, start, outputs, self.entries, self.team, self.tuning)
         return self._start(roots, self.entries)
 
     def _build_histograms(self, frontier: CpuFrontier, limits: LevelLimits) -> Array:
@@ -122,20 +126,29 @@ class CpuGrower(Grower[CpuFrontier]):
             nodes, entries, _ = self.leaves.pop()
             yield from self.stages.leaf_values(entries, nodes)
 
-    def _subtree_rows(self, trees: int, entries: int) -> int:
-        """The size up to which a node is set aside, under so many roots with so many entries. With 0, none is."""
+    def _subtree_rows(self, entries: int) -> int:
+        """The size up to which a node is set aside, under roots with so many entries. With 0, none is."""
         job, tuning, share = self.job, self.tuning, entries // self.threads
         level_rows = tuning.level_cells // job.params.max_features
         if job.max_leaves:
-            rows = entries // trees
-            alone = job.boosted and (trees >= self.threads or rows <= BEST_FIRST_LEVELS * level_rows)
-            return rows if alone and rows <= tuning.subtree_rows and job.max_leaves <= BEST_FIRST_LEAVES else 0
+            return 0
         if job.rule.multiway:
             return min(max(tuning.task_rows, share // TASKS_PER_THREAD), tuning.multiway_rows)
         return min(max(int(SUBTREE_SHARE * share), level_rows, 1), tuning.subtree_rows)
 
+    def _grow_as_team(self, roots: CpuFrontier) -> Nodes:
+        grower = self.team_grower
+        if not grower or grower.entries is not roots.entries or grower.trees < len(roots):
+            pool = self.pool._replace(least_rows=self.limits.pooled_rows)
+            grower = self.team_grower = TeamGrower(
+                self.team, self.stages, roots.entries, pool, self.subtracts, len(roots)
+            )
+        return grower.grow(roots.nodes)
+
     def grow(self, roots: CpuFrontier) -> Nodes | None:
-        limits = self.limits._replace(subtree_rows=self._subtree_rows(len(roots), int(roots.nodes["stop"][-1])))
+        if suits_a_team(self.job, len(roots), self.stages):
+            return self._grow_as_team(roots)
+        limits = self.limits._replace(subtree_rows=self._subtree_rows(int(roots.nodes["stop"][-1])))
         if not limits.subtree_rows:
             return None
         frontier, levels, waiting = roots, Levels(len(roots), self.job.rule.multiway), list[Subtrees]()
@@ -149,5 +162,5 @@ class CpuGrower(Grower[CpuFrontier]):
                 frontier = self.apply_splits(frontier, splits)
         store = levels.gather(NodeStore() if self.job.boosted else self.store, self.leaf_values())
         for subtrees in waiting:
-            (self.subtrees.grow_best_first if self.job.max_leaves else self.subtrees.grow_depth_first)(subtrees, store)
+            self.subtrees.grow_depth_first(subtrees, store)
         return store.whole()

@@ -1,17 +1,15 @@
 """A booster's rows on the CPU: finding their leaves, the sums of each leaf, and the digits of its residuals."""
 
-from functools import reduce
-from operator import iadd
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import threads
-from ..arithmetic import ldexp, sort_key
-from ..arrays import to_host
+from ..arithmetic import ldexp, sort_key, vector_halves
+from ..arrays import aligned, to_host
+from ..byte_lanes import SWEPT_ROWS
 from ..contract import (
     Array,
-    BinnedTable,
     BinnedTrees,
     BoostingRows,
     Gradients,
@@ -19,27 +17,19 @@ from ..contract import (
     GradientUpdate,
     RadixStep,
 )
-from ..intrinsics import add_words, keep_scalar, pointers, prefetch_far
-from ..jit import inline, kernel
-from ..lanes import SWEPT_ROWS
+from ..intrinsics import add_words, from_index, keep_scalar, prefetch_far
+from ..jit import inline
+from ..linking import Bound, record_of, stage
 from ..objectives import OBJECTIVES
 from ..plan import LEAF_WORDS, count_shift
-from .gradients import CHUNK_ROWS, PartialStats, RowArrays
-from .leaf_values import halves
+from .gradients import SUM_WORDS, WORK_WORDS, GradientPass, RowArrays
 from .records import Tuning
 from .statistics import fixed_weight
+from .sweep import LABEL_BYTES
+from .team import LINE_WORDS, LONG_PASS, Team, pass_rows
 from .walk import WalkPlan, find_leaf_indices, make_plan
 
-ROW_CELLS = 64  # a thread takes at least the rows of one turn of the level loop on this many columns
 FETCHED_COLUMNS = 64  # a tree reads few of a wider table's
-TASK_MARGINS = 1 << 23  # and at most this many margins, so that Ctrl-C is heard
-
-
-class Swept(NamedTuple):
-    """For SWEPT_ROWS rows."""
-
-    labels: Array  # uint8
-    words: Array  # int64: the halves of a row's gradient and of its hessian
 
 
 @inline
@@ -47,10 +37,13 @@ def add_to_leaves(
     rows: RowArrays, exponents: Array, output: int, first: int, size: int, words: Array, sums: Array
 ) -> None:
     """In two loops, of which the first vectorises."""
-    at, factors = output * rows.size + first, (ldexp(1.0, -exponents[output, 0]), ldexp(1.0, -exponents[output, 1]))
+    at, factors = (
+        output * rows.size + first,
+        (ldexp(1.0, -exponents[2 * output]), ldexp(1.0, -exponents[2 * output + 1])),
+    )
     for i in range(size):
-        words[4 * i], words[4 * i + 1] = halves(rows.gradients[at + i] * factors[0])
-        words[4 * i + 2], words[4 * i + 3] = halves(rows.hessians[at + i] * factors[1])
+        words[4 * i], words[4 * i + 1] = vector_halves(rows.gradients[at + i] * factors[0])
+        words[4 * i + 2], words[4 * i + 3] = vector_halves(rows.hessians[at + i] * factors[1])
     for i in range(size):
         keep_scalar()
         if i & 7 == 0:
@@ -61,49 +54,63 @@ def add_to_leaves(
         add_words(sums, place + 1, (words[4 * i], words[4 * i + 1], words[4 * i + 2], words[4 * i + 3]))
 
 
-@kernel
-def find_leaves(
-    whole_table: BinnedTable,
-    whole_rows: RowArrays,
-    whole_plan: WalkPlan,
-    exponents: Array,
-    start: int,
-    stop: int,
-    sums: Array,
-) -> None:
-    """Note the leaves of rows start:stop, and add the rows to sums [nodes * LEAF_WORDS]."""
-    table, rows, plan = pointers(whole_table), pointers(whole_rows), pointers(whole_plan)
-    buffers = Swept(np.empty(SWEPT_ROWS, np.uint8), np.empty(4 * SWEPT_ROWS, np.int64))
-    for first in range(start, stop, SWEPT_ROWS):
+class LeafPass(NamedTuple):
+    by_column: Array
+    columns: int
+    rows: RowArrays
+    plan: WalkPlan
+    exponents: Array  # int32 [outputs * 2]
+    item_rows: int
+    sums: Array  # int64 [members * member_words]: LEAF_WORDS for each node
+    member_words: int  # 0 if nothing is summed
+    labels: Array  # uint8 [members * LABEL_BYTES]
+    words: Array  # int64 [members * 4 * SWEPT_ROWS]: the halves of a row's gradient and of its hessian
+
+
+@stage
+def find_leaves(bound: Bound, item: int, member: int) -> None:
+    """A Team's task: note the leaves of some rows, and add the rows to them."""
+    by_column, columns, rows, plan, exponents, item_rows, sums, member_words, labels, words = record_of(bound)
+    sums, labels = from_index(sums, member * member_words), from_index(labels, member * LABEL_BYTES)
+    words, stop = from_index(words, member * 4 * SWEPT_ROWS), min((item + 1) * item_rows, rows.size)
+    for first in range(item * item_rows, stop, SWEPT_ROWS):
         last = min(first + SWEPT_ROWS, stop)
         for output in range(rows.outputs):
-            find_leaf_indices(
-                table.by_column, table.rows, plan, output, first, last, buffers.labels, rows.leaves, output * rows.size
-            )
+            find_leaf_indices(by_column, rows.size, plan, output, first, last, labels, rows.leaves, output * rows.size)
             # The next rows' bins lie in too many places for the processor to guess.
-            for column in range(min(table.columns, FETCHED_COLUMNS) * (output == 0)):
+            for column in range(min(columns, FETCHED_COLUMNS) * (output == 0)):
                 for line in range(0, SWEPT_ROWS, 64):
-                    prefetch_far(table.by_column, column * table.rows + last + line)
-            if len(exponents):
-                add_to_leaves(rows, exponents, output, first, last - first, pointers(buffers).words, sums)
+                    prefetch_far(by_column, column * rows.size + last + line)
+            if member_words:
+                add_to_leaves(rows, exponents, output, first, last - first, words, sums)
 
 
-@kernel
-def count_digits(whole_rows: RowArrays, whole_digits: RadixStep, start: int, stop: int, counts: Array) -> None:
-    rows, digits = pointers(whole_rows), pointers(whole_digits)
-    for row in range(start, stop):
-        residual = (rows.targets[row] - digits.baseline) - rows.margins[row]
-        key = sort_key(abs(residual) if digits.absolute else residual) ^ -(2**63)
-        group = rows.leaves[row] if digits.by_leaf else 0
-        if (key ^ digits.prefixes[group]) >> digits.shift >> digits.bits == 0 or digits.shift + digits.bits == 64:
-            weight = fixed_weight(rows.hessians[row], digits.weight_exponent) * (rows.hessians[row] > 0.0)
-            counts[group, (key >> digits.shift) & ((1 << digits.bits) - 1)] += weight
+class DigitPass(NamedTuple):
+    rows: RowArrays
+    step: RadixStep
+    item_rows: int
+    counts: Array  # int64 [members * member_words]: 2^bits for each group
+    member_words: int
+
+
+@stage
+def count_digits(bound: Bound, item: int, member: int) -> None:
+    """A Team's task."""
+    rows, step, item_rows, counts, member_words = record_of(bound)
+    for row in range(item * item_rows, min((item + 1) * item_rows, rows.size)):
+        residual = (rows.targets[row] - step.baseline) - rows.margins[row]
+        key = sort_key(abs(residual) if step.absolute else residual) ^ -(2**63)
+        group = rows.leaves[row] + 0 if step.by_leaf else 0
+        if (key ^ step.prefixes[group]) >> step.shift >> step.bits == 0 or step.shift + step.bits == 64:
+            digit = (key >> step.shift) & ((1 << step.bits) - 1)
+            weight = fixed_weight(rows.hessians[row], step.weight_exponent) * (rows.hessians[row] > 0.0)
+            counts[member * member_words + (group << step.bits) + digit] += weight
 
 
 class CpuPredictionCache:
-    def __init__(self, given: BoostingRows, thread_count: int, tuning: Tuning) -> None:
+    def __init__(self, given: BoostingRows, team: Team, tuning: Tuning) -> None:
         count, outputs, size = given.table.rows, given.outputs, given.table.rows * given.outputs
-        self.table, self.block, self.threads = given.table, given.block, thread_count
+        self.table, self.block, self.team = given.table, given.block, team
         self.objective = OBJECTIVES[given.objective]
         self.level_rules = tuning.level_rules
         margins = np.zeros(size) if given.margins is None else to_host(given.margins).T.flatten()
@@ -112,44 +119,45 @@ class CpuPredictionCache:
         self.rows = RowArrays(
             count, outputs, given.targets, *weights, margins, np.zeros(size, np.uint32), *self.gradients[:2]
         )
-        self.blocks = -(-count // self.block)
-        least, most = tuning.level_cells // (ROW_CELLS * outputs), TASK_MARGINS // outputs
-        self.chunks = threads.tapered(count, thread_count, least, most)
+        self.item_rows = max(pass_rows(count, team, tuning) // outputs // SWEPT_ROWS * SWEPT_ROWS, SWEPT_ROWS)
+        self.item_rows = min(self.item_rows, pass_rows(count, team, tuning))
+        self.items = -(-count // self.item_rows)
+        self.work = aligned(team.size * WORK_WORDS, np.float64)
+        self.labels, self.words = aligned(team.size * LABEL_BYTES, np.uint8), self.work.view(np.int64)
+
+    def _run(self, task: Callable[..., None], record: tuple[Any, ...]) -> None:
+        self.team.run(task, record, self.items, len(self.rows.margins) > LONG_PASS)
+
+    def _zeros(self, words: int) -> Array:
+        """[members, at least so many words], with a cache line between members."""
+        return np.zeros((self.team.size, words + LINE_WORDS), np.int64)
 
     def update_gradients(self, update: GradientUpdate) -> GradientStats:
-        def call(chunk: slice) -> Array:
-            found = np.zeros(8 + self.blocks + 2 * self.rows.outputs + 1, np.int64)
-            own = PartialStats(
-                found[:8], found[8 : 8 + self.blocks], found[8 + self.blocks :], np.empty(4 * CHUNK_ROWS)
-            )
-            self.objective.update_gradients(self.rows, update, self.block, chunk.start, chunk.stop, own)
-            return found
-
-        found, *others = threads.run(call, self.chunks, self.threads)
-        sums, largest = found[: 8 + self.blocks], found[8 + self.blocks :]
-        for other in others:
-            sums += other[: len(sums)]
-            np.maximum(largest, other[len(sums) :], out=largest)
-        sizes = largest.view(np.float64)
-        return GradientStats(sizes[:-1].reshape(-1, 2), float(sizes[-1]), sums[:8].reshape(2, 2, 2), sums[8:])
+        sampled_at, blocks = SUM_WORDS + 2 * self.rows.outputs + 1, -(-self.rows.size // self.block)
+        stats, adding = self._zeros(sampled_at + blocks), len(update.leaf_values) > 0
+        own = GradientPass(self.rows, update, adding, self.block, self.item_rows, stats, stats.shape[1], self.work)
+        self._run(self.objective.update_gradients, own)
+        sums, largest = stats.sum(axis=0), stats[:, SUM_WORDS:sampled_at].max(axis=0).view(np.float64)
+        sampled = sums[sampled_at : sampled_at + blocks]
+        return GradientStats(
+            largest[:-1].reshape(-1, 2), float(largest[-1]), sums[:SUM_WORDS].reshape(2, 2, 2), sampled
+        )
 
     def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
-        plan = make_plan(trees, self.table.offsets, self.level_rules)
-
-        def call(chunk: slice) -> Array:
-            sums = np.zeros(len(trees.nodes) * LEAF_WORDS * (len(exponents) > 0), np.int64)
-            find_leaves(self.table, self.rows, plan, exponents, chunk.start, chunk.stop, sums)
-            return sums
-
-        return reduce(iadd, threads.run(call, self.chunks, self.threads)).reshape(-1, LEAF_WORDS)
+        table, plan = self.table, make_plan(trees, self.table.offsets, self.level_rules)
+        words = len(trees.nodes) * LEAF_WORDS * (len(exponents) > 0)
+        sums = self._zeros(words)
+        outputs = sums, words and sums.shape[1], self.labels, self.words
+        self._run(
+            find_leaves, LeafPass(table.by_column, table.columns, self.rows, plan, exponents, self.item_rows, *outputs)
+        )
+        return sums[:, :words].sum(axis=0).reshape(-1, LEAF_WORDS)
 
     def count_digits(self, digits: RadixStep) -> Array:
-        def call(chunk: slice) -> Array:
-            counts = np.zeros((len(digits.prefixes), 1 << digits.bits), np.int64)
-            count_digits(self.rows, digits, chunk.start, chunk.stop, counts)
-            return counts
-
-        return reduce(iadd, threads.run(call, self.chunks, self.threads))
+        words = len(digits.prefixes) << digits.bits
+        counts = self._zeros(words)
+        self._run(count_digits, DigitPass(self.rows, digits, self.item_rows, counts, counts.shape[1]))
+        return counts[:, :words].sum(axis=0).reshape(len(digits.prefixes), -1)
 
     def fetch_margins(self) -> Array:
         return self.rows.margins.reshape(self.rows.outputs, -1).T.copy()

@@ -16,6 +16,10 @@ class Tuning(NamedTuple):
     subtract_rows: int = 128  # a smaller node is summed, however narrow its histogram
     task_rows: int = 8_192  # less work than this does not repay a call and a thread's waking
     chunk_rows: int = 32_768  # a large node is partitioned in chunks, whose spare entries fit in L2
+    team_rows: int = 4_095  # the least that a member of a Team takes of a node at a time
+    pass_rows: int = 4_096  # and of a pass over all of a booster's rows
+    team_nodes: int = 1 << 18  # the most that the trees which a Team grows at once may have
+    beyond_cores: bool = False  # a Team may have more members than there are cores
     flagged_rows: int = 512  # up to here, flagging the bins that rows hit beats looking at every bin
     narrow_rows: int = 2  # for each bin: with fewer, moving narrow cells to wide ones costs more than they save
     group_bins: int = 2_048  # bins summed in one pass over a node: more passes, or more misses in L1
@@ -25,7 +29,7 @@ class Tuning(NamedTuple):
     thread_bytes: int = 32 << 20  # for the trees in flight
     histogram_bytes: int = 12 << 20  # for each thread, for histograms that outlive a kernel call
     predict_rows: int = 4_096  # rows that walk a tree together: the tree is reused, the rows stay in L2
-    level_rules: int = 64  # sweeping rows by this many rules takes about as long as walking them down a level
+    level_rules: int = 96  # sweeping rows by this many rules takes about as long as walking them down a level
     ranked_rows: int = 2_048  # a shorter table does not repay ranking a model's thresholds
 
 
@@ -67,6 +71,11 @@ class Entries(NamedTuple):
 
     rows: Annotated[Array, np.uint32]
     statistics: Annotated[Array, np.int64]  # a class or a fixed-point target in the high half, a weight in the low half
+
+
+class Span(NamedTuple):
+    start: int
+    stop: int
 
 
 class HistogramPool(NamedTuple):

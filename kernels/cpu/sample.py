@@ -11,9 +11,10 @@ from ..contract import Array, Job, Round, Sampling, Targets
 from ..intrinsics import holds_integers, pointers
 from ..jit import inline, kernel
 from ..plan import Scale, block_probabilities, block_sizes, hessian_bits, unit_exponent
-from .gradient_statistics import fill_gradients
-from .records import OPEN_NODE, Entries, empty_entries
+from .gradient_statistics import RootFilling, fill_gradients
+from .records import OPEN_NODE, Entries, Tuning, empty_entries
 from .statistics import fixed_target, fixed_weight
+from .team import LONG_PASS, Team, pass_rows
 
 LEAST_BLOCKS, MOST_BLOCKS = 2, 512  # of a task: enough to repay a thread's waking, and few enough to hear Ctrl-C
 
@@ -180,7 +181,7 @@ def balance_classes(slots: int, statistics: Array) -> int:
     return exponent
 
 
-def _tasks(sampler: BootstrapSampler | Sampling, trees: int, thread_count: int) -> list[slice]:
+def _tasks(sampler: BootstrapSampler, trees: int, thread_count: int) -> list[slice]:
     """Of (tree, block) pairs."""
     block = max(1, sampler.block // sampler.rows)  # the pairs that have as many rows as a whole one
     return threads.tapered(
@@ -214,18 +215,20 @@ def open_gradient_roots(start: Round, first: int, hessian_bits: int, starts: Arr
     return size
 
 
-def gradient_roots(job: Job, start: Round, outputs: slice, buffer: Entries, thread_count: int) -> tuple[Array, Entries]:
+def gradient_roots(
+    job: Job, start: Round, outputs: slice, buffer: Entries, team: Team, tuning: Tuning
+) -> tuple[Array, Entries]:
     """One OPEN_NODE for each of a round's `outputs`, and their entries, which lie in `buffer` if they fit."""
-    rows, block, seeds = job.table.rows, job.sampling.block, start.seeds[outputs]
-    starts, roots = np.zeros(len(start.sampled) + 1, np.int64), np.zeros(len(seeds), OPEN_NODE)
+    rows, item_rows, trees = job.table.rows, job.sampling.block, outputs.stop - outputs.start
+    starts, roots = np.zeros(len(start.sampled) + 1, np.int64), np.zeros(trees, OPEN_NODE)
     size = open_gradient_roots(start, outputs.start, hessian_bits(job.targets.count_shift), starts, roots)
-    if len(buffer.rows) < size * len(seeds):
-        buffer = empty_entries(rows * len(seeds))
-
-    def fill(task: slice) -> None:
-        fill_gradients(job.targets, rows, block, start.first_row, roots, starts, task.start, task.stop, buffer)
-
-    threads.run(fill, _tasks(job.sampling, len(seeds), thread_count), thread_count)
+    if len(buffer.rows) < size * trees:
+        buffer = empty_entries(rows * trees)
+    if size == rows:  # then any rows' entries can be placed, and not only a block's
+        item_rows = pass_rows(rows, team, tuning)
+        starts = np.minimum(np.arange(0, rows + item_rows, item_rows), rows)
+    filling = RootFilling(job.targets, buffer, roots, rows, start.first_row, item_rows, starts, len(starts) - 1)
+    team.run(fill_gradients, filling, trees * filling.items, rows * trees > LONG_PASS)
     return roots, buffer
 
 

@@ -9,7 +9,7 @@ from ..arithmetic import WEIGHT_SLACK, entropy_terms, ldexp
 from ..contract import LEAF, Array, Job, SplitParams, Targets
 from ..intrinsics import holds_integers, keep_scalar, trailing_zeros
 from ..jit import inline
-from ..lanes import LANES, lanes_equal, load_sides
+from ..lanes import LANES, lanes_equal, load_sides, load_small_sides
 from .histogram import LocalHistogram, packs_rows, read_cell, take_cell
 from .records import OpenNode
 from .statistics import ClassTally, make_class_tally
@@ -168,10 +168,13 @@ def class_between(scan: ColumnScan, stats: NodeStats, p: int, start: int, stop: 
 
 
 @inline
-def sides(scan: ColumnScan, cuts: Cuts, line: int, j: int) -> Any:
-    """A line's sums on the left and on the right of LANES cuts from j."""
+def sides(scan: ColumnScan, cuts: Cuts, line: int, j: int, small: bool) -> Any:
+    """A line's sums on the left and on the right of LANES cuts from j. `small` is a constant: all are under 2^51."""
     start = cuts.sums + line * scan.line_stride
-    return load_sides(scan.sums, start + j + 1, scan.sums[start + cuts.begin], scan.sums[start + cuts.bins])
+    origin, total = scan.sums[start + cuts.begin], scan.sums[start + cuts.bins]
+    if small:
+        return load_small_sides(scan.sums, start + j + 1, origin, total)
+    return load_sides(scan.sums, start + j + 1, origin, total)
 
 
 @inline

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import aligned
+from ..byte_lanes import SWEPT_ROWS
 from ..contract import (
     BINNED_NODE,
     BITSET_WORDS,
@@ -26,23 +28,30 @@ from ..contract import (
     PackedForest,
 )
 from ..host.binned import depth_of, set_cut, set_leaf
-from ..intrinsics import choose, keep_scalar, pointers
+from ..intrinsics import choose, from_index, keep_scalar, pointers
 from ..jit import inline, kernel
-from ..lanes import SWEPT_ROWS
 from ..plan import bin_layout
 from .binning import BLOCK_ROWS, Ladders, climb, make_ladders, read_block
-from .predict import add_leaf, is_listed
+from .predict import is_listed
+from .sweep import LABEL_BYTES, LABELS, sweep
 from .tile import Tile
-from .walk import WalkPlan, find_leaf_indices, make_plan
+from .walk import WalkPlan, is_swept, make_plan, walk_tree
 
 MOST_NODES = 4_096  # of the average tree; a larger one is mostly out of cache when a block's rows come to it
 LEAST_TREES = 8  # and half a tree a column, or ranking costs more than it saves
 MOST_FLAGS = 1 << 24
+MOST_SLOTS = 1_024  # each has a sum for SWEPT_ROWS
+
+
+class SweptLeaves(NamedTuple):
+    slots: Array  # int64 [trees]: the one slot to which all of a swept tree's leaves add, or -1
+    values: Array  # float64 [trees * LABELS]: what they add
 
 
 class Ranked(NamedTuple):
     ladders: Ladders
     plan: WalkPlan
+    leaves: SweptLeaves
     bin_type: type
 
 
@@ -50,7 +59,9 @@ class RankBuffers(NamedTuple):
     """For SWEPT_ROWS rows."""
 
     bins: Array
-    leaves: Array
+    labels: Array  # uint8 [LABEL_BYTES]
+    leaves: Array  # uint32
+    sums: Array  # float64 [slots * SWEPT_ROWS]
 
 
 @inline
@@ -105,6 +116,8 @@ class CpuForest(PackedForest):
     @cached_property
     def ranked(self) -> Ranked | None:
         """None where it does not pay."""
+        if self.slots > MOST_SLOTS:
+            return None
         if self.trees < LEAST_TREES or len(self.nodes) > MOST_NODES * self.trees or len(self.nodes) >= 2**30:
             return None
         splits = self.nodes[self.nodes["info"] & IS_LEAF == 0]
@@ -125,35 +138,70 @@ class CpuForest(PackedForest):
         trees = BinnedTrees(nodes, self.roots, depths, np.zeros(1 + flags, np.uint8))
         rank_trees(self.nodes, self.categories, edges, trees)
         offsets, bin_type, _ = bin_layout(edges.offsets)
-        return Ranked(make_ladders(edges), make_plan(trees, offsets, self.level_rules), bin_type)
+        plan = make_plan(trees, offsets, self.level_rules)
+        return Ranked(make_ladders(edges), plan, self._swept_leaves(plan), bin_type)
+
+    def _swept_leaves(self, plan: WalkPlan) -> SweptLeaves:
+        leaves, splits = self.nodes[plan.sweeps.leaves].reshape(self.trees, LABELS), np.diff(plan.sweeps.starts)
+        slots, unused = leaves["info"].astype(np.int64) >> INFO_SHIFT, np.arange(LABELS) > splits[:, None]
+        alike = (unused | ((leaves["link"] == 0) & (slots == slots[:, :1]))).all(axis=1)
+        return SweptLeaves(np.where(alike & (splits > 0), slots[:, 0], -1), leaves["value"].flatten())
+
+
+@inline
+def rank_rows(tile: Tile, start: int, ladders: Ladders, columns: int, bins: Array, values: Array, ranks: Array) -> None:
+    for first in range(0, min(SWEPT_ROWS, tile.rows - start), BLOCK_ROWS):
+        for column in range(columns):
+            if ladders.counts[column]:
+                count = read_block(tile, start + first, column, values)
+                climb(ladders, column, values, count, ranks)
+                for i in range(count):
+                    bins[column * SWEPT_ROWS + first + i] = choose(values[i] == values[i], ranks[i] + 1, MISSING_BIN)
 
 
 @kernel
 def predict_ranked(
-    tile: Tile, whole_ladders: Ladders, whole_plan: WalkPlan, packed: Array, buffers: RankBuffers, sums: Array
+    tile: Tile, whole: tuple[Ladders, WalkPlan, SweptLeaves], packed: Array, buffers: RankBuffers, out: Array
 ) -> None:
-    """Add the tile's leaf values to sums [rows, slots], in tree order."""
-    ladders, plan, columns = pointers(whole_ladders), pointers(whole_plan), len(whole_ladders.counts)
-    (bins, leaves), labels = pointers(buffers), np.empty(SWEPT_ROWS, np.uint8)
+    """Fill out [rows, slots] with the sums of the tile's leaf values, in tree order."""
+    ladders, plan, swept = pointers(whole[0]), pointers(whole[1]), pointers(whole[2])
+    bins, labels, leaves, sums = pointers(buffers)
     values, ranks = np.empty(BLOCK_ROWS), np.empty(BLOCK_ROWS, np.int64)
     for start in range(0, tile.rows, SWEPT_ROWS):
         size = min(SWEPT_ROWS, tile.rows - start)
-        for first in range(0, size, BLOCK_ROWS):
-            for column in range(columns):
-                if ladders.counts[column]:
-                    count = read_block(tile, start + first, column, values)
-                    climb(ladders, column, values, count, ranks)
-                    for i in range(count):
-                        rank = choose(values[i] == values[i], ranks[i] + 1, MISSING_BIN)
-                        bins[column * SWEPT_ROWS + first + i] = rank
-        for tree in range(len(whole_plan.roots)):
-            find_leaf_indices(bins, SWEPT_ROWS, plan, tree, 0, size, labels, leaves, 0)
+        rank_rows(tile, start, ladders, len(whole[0].counts), bins, values, ranks)
+        for i in range(len(buffers.sums)):
+            sums[i] = 0.0
+        for tree in range(len(whole[1].roots)):
+            if is_swept(plan, tree):
+                sweep(bins, SWEPT_ROWS, 0, plan.sweeps, plan.flags, tree, labels)
+            else:
+                walk_tree(bins, SWEPT_ROWS, plan, tree, 0, size, leaves, 0)
+            if swept.slots[tree] >= 0:
+                own, table = from_index(sums, swept.slots[tree] * SWEPT_ROWS), from_index(swept.values, tree * LABELS)
+                for i in range(0, SWEPT_ROWS, 8):
+                    keep_scalar()
+                    for k in range(8):
+                        own[i + k] += table[labels[i + k]]
+                continue
             for i in range(size):
                 keep_scalar()
-                add_leaf(packed, plan.roots[tree], leaves[i], sums, start + i)
+                node = packed[plan.sweeps.leaves[tree * LABELS + labels[i]] if is_swept(plan, tree) else leaves[i]]
+                sums[(node.info >> INFO_SHIFT) * SWEPT_ROWS + i] += node.value
+                while node.link:
+                    node = packed[np.uint64(plan.roots[tree] + node.link)]
+                    sums[(node.info >> INFO_SHIFT) * SWEPT_ROWS + i] += node.value
+        for slot in range(out.shape[1]):
+            for i in range(size):
+                out[np.uint64(start + i), slot] = sums[slot * SWEPT_ROWS + i]
 
 
 def predict_tile(tile: Tile, ranked: Ranked, packed: Array, sums: Array) -> None:
-    bins: Array = np.zeros(len(ranked.ladders.counts) * SWEPT_ROWS, ranked.bin_type)
-    buffers = RankBuffers(bins, np.empty(SWEPT_ROWS, np.uint32))
-    predict_ranked(tile, ranked.ladders, ranked.plan, packed, buffers, sums)
+    buffers = RankBuffers(
+        bins=aligned(len(ranked.ladders.counts) * SWEPT_ROWS, ranked.bin_type),
+        labels=aligned(LABEL_BYTES, np.uint8),
+        leaves=np.empty(SWEPT_ROWS, np.uint32),
+        sums=np.empty(sums.shape[1] * SWEPT_ROWS),
+    )
+    buffers.bins[:] = MISSING_BIN
+    predict_ranked(tile, ranked[:3], packed, buffers, sums)

@@ -8,6 +8,7 @@ from .records import Entries, HistogramPool, Tuning, empty_entries
 from .sample import gradient_roots
 from .schedule import HistogramPlan
 from .stages import CpuStages
+from .team import Team
 
 
 def pool_of(job: Job, every_column: bool, cells: Array) -> HistogramPool:
@@ -17,8 +18,8 @@ def pool_of(job: Job, every_column: bool, cells: Array) -> HistogramPool:
 
 
 class CpuShard:
-    def __init__(self, job: Job, thread_count: int, tuning: Tuning) -> None:
-        self.job, self.stages = job, CpuStages(job, thread_count, tuning)
+    def __init__(self, job: Job, thread_count: int, tuning: Tuning, team: Team) -> None:
+        self.job, self.team, self.stages = job, team, CpuStages(job, thread_count, tuning)
         self.entries, self.cells = empty_entries(0), np.empty(0, np.int64)
 
     def load(self, rows: Array, statistics: Array) -> None:
@@ -26,7 +27,7 @@ class CpuShard:
 
     def load_gradients(self, start: Round, outputs: slice) -> None:
         self.stages.feature_mask[:] = start.feature_mask.reshape(-1)
-        self.entries = gradient_roots(self.job, start, outputs, self.entries, self.stages.threads)[1]
+        self.entries = gradient_roots(self.job, start, outputs, self.entries, self.team, self.stages.tuning)[1]
 
     def build_histograms(self, nodes: Array, every_column: bool) -> Array:
         pool, count = pool_of(self.job, every_column, self.cells), len(nodes) + 2 * self.stages.threads

@@ -38,13 +38,16 @@ def _empty_nodes(nodes: Array, categories: int, values: int) -> Nodes:
 class CpuStages:
     """Nodes are OPEN_NODE."""
 
-    def __init__(self, job: Job, thread_count: int, tuning: Tuning, sharded: bool = False) -> None:
-        """`sharded` is as in Splitter."""
+    def __init__(
+        self, job: Job, thread_count: int, tuning: Tuning, stop: Array | None = None, sharded: bool = False
+    ) -> None:
+        """The last two are as in Splitter."""
         self.job, self.threads, self.tuning = job, thread_count, tuning
         self.most_categories = most_categories(job.table)
         self.feature_mask = np.zeros(job.outputs * job.table.columns, np.uint8)
-        self.stop = threads.new_stop()
-        self.states = threads.PerThread(partial(ThreadState, job, tuning, self.feature_mask, self.stop, sharded))
+        self.stop = threads.new_stop() if stop is None else stop
+        self.new_state = partial(ThreadState, job, tuning, self.feature_mask, self.stop, sharded)
+        self.states = threads.PerThread(self.new_state)
 
     def stop_for(self, rows: int, levels: int) -> Array | None:
         """The `stop` of a PoolRun that sums or scans this many rows, up to `levels` times."""
@@ -106,7 +109,7 @@ class CpuStages:
         threads.run(partition, self._tasks(sizes), self.threads)
         repaid = rows // (JOINED_ROWS * self.tuning.task_rows) if len(chunks) > len(nodes) else 0
         count, children = max(1, min(self.threads, repaid)), np.empty(2 * len(nodes), OPEN_NODE)
-        join = partial(join_chunks, entries, nodes, splits.records, chunks, firsts, children)
+        join = partial(join_chunks, entries, nodes, splits.records, chunks.reshape(-1), firsts, children)
         threads.run(join, [(portion, count) for portion in range(count)], self.threads)
         return children
 

@@ -12,8 +12,8 @@ import numpy as np
 from ..contract import NODE, Array, Nodes
 from ..host.merge import NodeStore
 from ..linking import UNBOUND
-from ..threads import PoolRun, run
-from .drivers import Driver, Progress, grow_best_first, grow_depth_first, grow_multiway
+from ..threads import PoolRun
+from .drivers import Driver, Progress, grow_depth_first, grow_multiway
 from .multiway import Branches, gather
 from .records import OPEN_NODE, Entries, HistogramPool
 from .schedule import group_tasks
@@ -93,22 +93,6 @@ class SubtreeGrower:
                 own = range(first := next(self._firsts), first + self._histograms)
                 self._workers[state] = SubtreeWorker(self.stages, state, self.pool, own, self.idle)
             yield self._workers[state]
-
-    def grow_best_first(self, roots: Subtrees, store: NodeStore) -> None:
-        """A booster's trees, each on one thread."""
-        leaves, params = self.job.max_leaves, self.job.params
-
-        def grow(tree: int) -> None:
-            with self._borrow_worker() as worker:
-                needed = Progress(leaves, 2 * leaves, 2 * leaves * self.pool.widest)
-                found = worker.load(roots.nodes[tree : tree + 1], needed)
-                worker.stack["next_histogram"][0] = worker.first_histogram
-                gains = np.empty(leaves)
-                filled = grow_best_first(worker.driver, params, roots.entries, self.pool, worker.stack, found, gains)
-                store.add(_filled(found, Progress(0, *filled)))
-
-        stop = self.stages.stop_for(int(sizes_of(roots.nodes).sum()), min(leaves, params.max_depth))
-        run(grow, range(len(roots.nodes)), self.stages.threads, stop)
 
     def grow_depth_first(self, subtrees: Subtrees, store: NodeStore) -> None:
         stages, sizes = self.stages, sizes_of(subtrees.nodes)

@@ -1,23 +1,18 @@
-"""Finding rows' leaves in small trees from their bins, with no branch that depends on a row.
-
-A tree of up to 256 leaves is swept: all rows start with label 0, and each split in turn gives a new label to those of
-its own rows that lie in a range of bins. Vectors do that for many rows at once, which beats following each row's own
-path unless the tree has many rules for its depth. Other trees are walked.
-"""
+"""Finding rows' leaves from their bins: by a sweep where that pays, and else by walking a few rows together."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..byte_lanes import SWEPT_ROWS
 from ..contract import BY_FLAGS, Array, BinnedTrees
 from ..intrinsics import choose, keep_scalar
-from ..jit import inline, kernel
-from ..lanes import RULE_WORDS, SWEPT_ROWS, sweep
+from ..jit import inline
+from .sweep import LABELS, Sweeps, make_sweeps, sweep
 
 WALKERS = 8  # rows that walk together, in registers, so that the processor need not wait for any one step
 SURE_LEVELS = 8  # below these, most walkers of a lopsided tree have arrived, and it pays to look
 COLUMN, LOWEST, SPAN, CHILD = range(4)  # the words of a BINNED_NODE
-LABELS = 256
 
 
 class WalkPlan(NamedTuple):
@@ -28,9 +23,7 @@ class WalkPlan(NamedTuple):
     depths: Array
     flags: Array
     flagged: bool
-    rules: Array  # uint32: column, lowest, span, old label, new label
-    starts: Array  # int64 [trees + 1]: a tree's rules; none if it is walked
-    leaves: Array  # uint32 [trees * LABELS]: the node of each label
+    sweeps: Sweeps
 
 
 class Walk(NamedTuple):
@@ -40,47 +33,14 @@ class Walk(NamedTuple):
     flags: Array
 
 
-@kernel
-def write_rules(plan: WalkPlan, offsets: Array, level_rules: int) -> None:
-    """Fill in `rules`, `starts` and `leaves`. Column c has offsets[c + 1] - offsets[c] bins."""
-    nodes, count, labels = plan.nodes, 0, np.zeros(2 * LABELS, np.int64)
-    for tree in range(len(plan.roots)):
-        root, used, most = plan.roots[tree], 1, count + level_rules * plan.depths[tree]
-        here, labels[0] = root, 0
-        while here < root + 2 * used - 1 and count <= most:
-            column, lowest, span, child = nodes[4 * here : 4 * here + 4]
-            old = labels[here - root]
-            plan.leaves[tree * LABELS + old], here = here, here + 1
-            if child == here - 1:
-                continue
-            if used == LABELS:
-                count = most + 1
-                break
-            # The rows that move are those left of a cut, or those that go the other way than missing values.
-            moved = 1 - plan.flags[lowest] if span == BY_FLAGS else 0
-            labels[child - root + moved], labels[child - root + 1 - moved] = used, old
-            first, bins = 0, offsets[column + 1] - offsets[column] if span == BY_FLAGS else 1
-            while first < bins and count <= most:
-                last = first
-                while span == BY_FLAGS and last < bins and plan.flags[lowest + last] == moved:
-                    last += 1
-                if span != BY_FLAGS or last > first:
-                    low, width = (first, last - 1 - first) if span == BY_FLAGS else (lowest + 0, span + 0)
-                    for word, value in enumerate((column + 0, low, width, old, used)):
-                        plan.rules[count * RULE_WORDS + word] = value
-                    count += 1
-                first = last + 1
-            used += 1
-        count = plan.starts[tree + 1] = count if count <= most else plan.starts[tree]
-
-
 def make_plan(trees: BinnedTrees, offsets: Array, level_rules: int) -> WalkPlan:
-    count = len(trees.roots)
-    rules = np.empty((level_rules * int(trees.depths.sum()) + 1) * RULE_WORDS, np.uint32)
-    buffers = rules, np.zeros(count + 1, np.int64), np.empty(count * LABELS, np.uint32)
-    plan = WalkPlan(trees.nodes.view(np.uint32), *trees[1:], len(trees.flags) > 1, *buffers)
-    write_rules(plan, offsets, level_rules)
-    return plan
+    sweeps = make_sweeps(trees, offsets, level_rules)
+    return WalkPlan(trees.nodes.view(np.uint32), trees.roots, trees.depths, trees.flags, len(trees.flags) > 1, sweeps)
+
+
+@inline
+def is_swept(plan: WalkPlan, tree: int) -> bool:
+    return plan.sweeps.starts[tree + 1] > plan.sweeps.starts[tree]
 
 
 @inline
@@ -120,20 +80,24 @@ def walk_rows(walk: Walk, flagged: bool, root: int, depth: int, start: int, stop
 
 
 @inline
-def find_leaf_indices(
-    bins: Array, rows: int, plan: WalkPlan, tree: int, start: int, stop: int, labels: Array, leaves: Array, at: int
-) -> None:
-    """As `walk_rows`, for up to SWEPT_ROWS, which `labels` has room for. bins: [columns * rows]."""
-    first, count = plan.starts[tree], plan.starts[tree + 1] - plan.starts[tree]
-    if count and rows >= SWEPT_ROWS:
-        origin = min(start, rows - SWEPT_ROWS)
-        sweep(bins, origin, rows, plan.rules, first * RULE_WORDS, count, labels)
-        for row in range(start, stop):
-            keep_scalar()
-            leaves[at + row] = plan.leaves[tree * LABELS + labels[np.uint64(row - origin)]]
-        return
+def walk_tree(bins: Array, rows: int, plan: WalkPlan, tree: int, start: int, stop: int, leaves: Array, at: int) -> None:
     walk, root, depth = Walk(bins, rows, plan.nodes, plan.flags), plan.roots[tree], plan.depths[tree]
     if plan.flagged:
         walk_rows(walk, True, root, depth, start, stop, leaves, at)
     else:
         walk_rows(walk, False, root, depth, start, stop, leaves, at)
+
+
+@inline
+def find_leaf_indices(
+    bins: Array, rows: int, plan: WalkPlan, tree: int, start: int, stop: int, labels: Array, leaves: Array, at: int
+) -> None:
+    """As `walk_rows`, for up to SWEPT_ROWS. bins: [columns * rows]. labels: uint8 [LABEL_BYTES]."""
+    if is_swept(plan, tree) and rows >= SWEPT_ROWS:
+        origin = min(start, rows - SWEPT_ROWS)
+        sweep(bins, rows, origin, plan.sweeps, plan.flags, tree, labels)
+        for row in range(start, stop):
+            keep_scalar()
+            leaves[at + row] = plan.sweeps.leaves[tree * LABELS + labels[np.uint64(row - origin)]]
+    else:
+        walk_tree(bins, rows, plan, tree, start, stop, leaves, at)

@@ -61,19 +61,20 @@ def target_stats(splitter: Splitter, entries: Entries, pool: HistogramPool, node
 @inline
 def score_squares(targets: Targets, scan: ColumnScan, stats: NodeStats, cuts: Cuts) -> float:
     """Write the cuts' squared-error or Gini scores to `scan.scores`. Returns the best, or NO_SCORE."""
-    best = broadcast(NO_SCORE)
+    best, small_weights = broadcast(NO_SCORE), holds_integers(targets.weights)
+    small_sums = small_weights and holds_integers(targets.values)
     for j in range(cuts.first, cuts.last + 1, LANES):
-        left_weight, right_weight = sides(scan, cuts, WEIGHT, j)
-        left, right = sides(scan, cuts, FIRST_TARGET + first_scored(stats), j)
+        left_weight, right_weight = sides(scan, cuts, WEIGHT, j, small_weights)
+        left, right = sides(scan, cuts, FIRST_TARGET + first_scored(stats), j, small_sums)
         if has_high_half(targets):
-            left_high, right_high = sides(scan, cuts, FIRST_TARGET + 1, j)
+            left_high, right_high = sides(scan, cuts, FIRST_TARGET + 1, j, small_sums)
             left, right = left_high * broadcast(2.0**32) + left, right_high * broadcast(2.0**32) + right
         difference = left * right_weight - right * left_weight
         squares = difference * difference
         if holds_integers(targets.values) and stats.present > 2:
             for p in range(1, stats.present):
                 keep_scalar()
-                left, right = sides(scan, cuts, FIRST_TARGET + p, j)
+                left, right = sides(scan, cuts, FIRST_TARGET + p, j, small_sums)
                 difference = left * right_weight - right * left_weight
                 squares = squares + difference * difference
         scores = squares / (left_weight * right_weight)

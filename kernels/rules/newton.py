@@ -110,8 +110,8 @@ class Newton(CpuSplitRule):
             broadcast(stats.of_rule.l2),
         )
         for j in range(cuts.first, cuts.last + 1, LANES):
-            left_weight, right_weight = sides(scan, cuts, WEIGHT, j)
-            left, right = sides(scan, cuts, FIRST_TARGET, j)
+            left_weight, right_weight = sides(scan, cuts, WEIGHT, j, True)
+            left, right = sides(scan, cuts, FIRST_TARGET, j, True)
             left_weight, right_weight = left_weight + l2, right_weight + l2
             left, right = (
                 maximum(maximum(left, zero - left) - l1, zero),

@@ -26,7 +26,7 @@ from sklearn.model_selection import GridSearchCV
 
 from arraytree import C45Classifier, DecisionTreeClassifier, RandomForestRegressor
 from arraytree.kernels import jit, threads
-from arraytree.kernels.cpu import subtrees
+from arraytree.kernels.cpu import prediction_cache, subtrees, team
 from arraytree.machine import thread_count
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
@@ -70,6 +70,29 @@ def test_ctrl_c_reaches_into_a_long_kernel_and_ends_the_threads(monkeypatch, n_j
     assert model_bytes(model) == before
     monkeypatch.undo()
     assert model_bytes(model.fit(X[:300], y[:300])) == before
+
+
+@pytest.mark.parametrize("long", [False, True])
+def test_ctrl_c_ends_a_boosters_team(monkeypatch, tiny_blocks, long):
+    """Between two tasks, or while another thread leads a long one."""
+    X, y = numeric(2_000)
+    model = small(BOOSTERS[1], 50, n_jobs=3)
+    before, lead, tasks = model_bytes(model.fit(X, y)), team.lead, []
+
+    def interrupted(*arguments):
+        tasks.append(None)
+        if len(tasks) == 20:
+            press_ctrl_c()
+        lead(*arguments)
+
+    monkeypatch.setattr(team, "lead", interrupted)
+    monkeypatch.setattr(prediction_cache, "LONG_PASS", 0 if long else 2**62)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    assert_our_threads_end()
+    assert len(tasks) < 4 * 50
+    assert model_bytes(model) == before
+    assert model_bytes(model.fit(X, y)) == before
 
 
 def test_ctrl_c_does_not_wait_for_the_compiler():

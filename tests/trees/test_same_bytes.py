@@ -1,6 +1,18 @@
 import numpy as np
 import pytest
-from samples import BOOSTERS, FORESTS, QUINLAN, TINY, TREES, mixed, model_bytes, numeric, small, target_for
+from samples import (
+    BOOSTERS,
+    FORESTS,
+    QUINLAN,
+    TINY,
+    TREES,
+    boosting_problem,
+    mixed,
+    model_bytes,
+    numeric,
+    small,
+    target_for,
+)
 
 from arraytree import RandomForestClassifier
 from arraytree.data import tables
@@ -59,7 +71,7 @@ def test_subtrees_that_change_threads_change_no_byte(kind, settings, monkeypatch
     settings = settings | {"max_bins": 8}
     expected = model_bytes(small(kind, 2, n_jobs=1, **settings).fit(X, y))
     monkeypatch.setattr(PoolRun, "add", lambda run, task: (handed.append(task), add(run, task)))
-    monkeypatch.setattr(CpuBackend, "tuning", Tuning(subtract_rows=3, level_cells=40))
+    monkeypatch.setattr(CpuBackend, "tuning", Tuning(subtract_rows=3, level_cells=40, team_nodes=0))
     monkeypatch.setattr(CpuGrower, "_subtree_rows", lambda *_: len(y))
     assert model_bytes(small(kind, 2, n_jobs=6, **settings).fit(X, y)) == expected
     assert [task for task in handed if task.histogram is not None or "categorical_split" in settings]
@@ -79,12 +91,25 @@ def test_subtrees_that_change_threads_change_no_byte(kind, settings, monkeypatch
     ],
 )
 def test_the_cpus_grow_gives_the_bytes_of_the_level_loop(kind, settings, tuning, monkeypatch):
-    X, score = mixed(38 if "max_leaf_nodes" in settings else 400)
+    X, score = mixed(400)
     model, y, grown, grow = small(kind, 3, n_jobs=1, **settings), target_for(kind, score), [], CpuGrower.grow
     monkeypatch.setattr(CpuGrower, "grow", lambda *arguments: grown.append(nodes := grow(*arguments)) or nodes)
     monkeypatch.setattr(CpuBackend, "tuning", CpuBackend.tuning._replace(subtree_rows=40))
     ours = model_bytes(model.fit(X, y))
     assert grown
-    assert all(nodes is not None for nodes in grown)
+    by_levels = "max_leaf_nodes" in settings and not CpuBackend.tuning.team_nodes  # only a team grows best first
+    assert {nodes is None for nodes in grown} == {by_levels}
     monkeypatch.setattr(CpuGrower, "grow", lambda *_: None)
     assert model_bytes(model.fit(X, y)) == ours
+
+
+@pytest.mark.parametrize("loss", ["two classes", "many classes", "huber"])
+@pytest.mark.parametrize("leaves", [None, 2, 13])
+def test_a_team_of_any_size_gives_the_bytes_of_one_thread(loss, leaves, tuning):
+    """Most of its members have no core at any moment, and best first they expand leaves that are never split."""
+    X, score = mixed(900)
+    kind, loss, y = boosting_problem(loss, score)
+    model = small(kind, 3, loss=loss, max_depth=7, max_leaf_nodes=leaves, subsample=0.8, max_bins=16)
+    expected = model_bytes(model.set_params(n_jobs=1).fit(X, y))
+    for threads in (2, 3, 9):
+        assert model_bytes(model.set_params(n_jobs=threads).fit(X, y)) == expected
