@@ -47,6 +47,11 @@ class Table(Protocol):
         """A float32 or float64 matrix with any strides."""
 
 
+def sparse_matrix_of(table: Table) -> Any:
+    """The scipy CSR or CSC matrix behind a sparse Table, with ascending indices and no duplicates. Otherwise None."""
+    return getattr(table, "compressed", None)
+
+
 def batches_of(table: Any) -> Iterable[tuple[int, Table]]:
     """A table that is read in batches has no tiles of its own: each batch, after the number of its first row."""
     return table.in_batches() if hasattr(table, "in_batches") else [(0, table)]
@@ -60,8 +65,21 @@ class Edges(NamedTuple):
     categorical: Array  # uint8 [columns]
 
 
+class SparseIndex(NamedTuple):
+    """Where a sparse table's stored cells are, as in CSR and in CSC. Every other cell is in its column's zero bin."""
+
+    row_starts: Array  # int64 [rows + 1]
+    columns: Array  # int32 [stored]: ascending within a row
+    column_starts: Array  # int64 [columns + 1]
+    rows: Array  # int32 [stored]: ascending within a column
+    zero_bins: Array  # uint16 [columns]: the bin of the value 0. A stored cell may be in it too
+
+
 class BinnedTable(NamedTuple):
-    """The bins of a table, one or two bytes a cell, on the back end's device. A GPU keeps only `by_row`."""
+    """The bins of a table, one or two bytes a cell, on the back end's device. A GPU keeps only `by_row`.
+
+    On the CPU a table may be `sparse`. Both layouts then have only its stored cells, and `row_stride` is 0.
+    """
 
     by_row: Array  # [rows * row_stride]
     by_column: Array  # [columns * rows]
@@ -72,14 +90,15 @@ class BinnedTable(NamedTuple):
     categorical: Array  # uint8 [columns]
     lowest: Array  # float64 [offsets[-1]]: the lowest value in each bin, or inf in an empty one; on the host
     highest: Array  # float64 [offsets[-1]]: the highest. In both, the missing bin has 0 if any row is in it
+    sparse: SparseIndex | None = None
 
     def take_rows(self, rows: slice | Array) -> "BinnedTable":
-        """The result has only `by_row`."""
+        """Of a dense table. The result has only `by_row`."""
         by_row = self.by_row.reshape(self.rows, self.row_stride)[rows]
         return self._replace(by_row=by_row.reshape(-1), by_column=self.by_column[:0].copy(), rows=len(by_row))
 
     def chunks(self) -> list[Array]:
-        """The bins as [rows, row_stride] views of a few megabytes, in order."""
+        """A dense table's bins as [rows, row_stride] views of a few megabytes, in order."""
         bins, step = self.by_row.reshape(self.rows, self.row_stride), max(1, CHUNK_BINS // self.row_stride)
         return [bins[start : start + step] for start in range(0, self.rows, step)]
 
@@ -421,7 +440,7 @@ class Backend(Protocol):
         """Some of the rows, with the bins of all."""
 
     def map_bins(self, table: BinnedTable, function: Callable[[Array], Result]) -> list[Result]:
-        """What a host function makes of each chunk of rows, in order, given its [rows, columns] bins."""
+        """What a host function makes of each chunk of rows, in order, given its dense [rows, columns] bins."""
 
     def grower(self, job: Job) -> Grower: ...
 

@@ -92,7 +92,7 @@ def holds_gradients(_typing: Any, targets: Any) -> Any:
 
 
 @intrinsic
-def load_float(_typing: Any, _address: Any, like: Any) -> Any:
+def load_number(_typing: Any, _address: Any, like: Any) -> Any:
     """The number at a byte address, which need not be aligned, of the type of `like`."""
 
     def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:

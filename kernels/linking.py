@@ -36,6 +36,8 @@ def _array_of_records(dtype: np.dtype) -> Hashable:
 
 def _flatten(value: Any, words: list[int]) -> Hashable:
     """Append the value's words. Returns its form: a dtype, a scalar type, or a record's class and its fields' forms."""
+    if value is None:
+        return None
     if isinstance(value, np.ndarray):
         assert value.flags.c_contiguous
         words += value.ctypes.data, value.size
@@ -73,6 +75,8 @@ def _load(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
     """Emit the code that undoes `_flatten`."""
     if isinstance(kind, types.BaseTuple):
         return context.make_tuple(builder, kind, [_load(context, builder, field, words) for field in kind])
+    if kind == types.none:
+        return context.get_dummy_value()
     word = next(words)
     if kind == types.boolean:
         return builder.trunc(word, context.get_value_type(kind))

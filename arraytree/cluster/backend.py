@@ -17,6 +17,7 @@ from ..data.batched import BatchedTable, select_batch_rows
 from ..kernels.contract import Array, BinnedTable, BoostingRows, Edges, Grower, Job, PredictionCache, Result, Table
 from ..kernels.cpu.backend import CpuBackend
 from ..kernels.cpu.stages import CpuStages
+from ..kernels.host.sparse_bins import as_dense
 from ..kernels.jit import FINGERPRINT
 from ..kernels.plan import MARGIN_BYTES
 from ..kernels.threads import slices
@@ -36,7 +37,7 @@ CHUNKS_PER_WORKER = 8  # a forest's trees go out in small chunks, so that a fast
 
 
 def _bin_batch(edges: Edges, table: Table, _: slice) -> Opaque:
-    return Opaque(CpuBackend(1).bin(table, edges).take_rows(slice(None)))
+    return Opaque(as_dense(CpuBackend(1).bin(table, edges)).take_rows(slice(None)))
 
 
 def _map_batch(batch: Opaque, function: Callable[[Array], Any]) -> Opaque:

@@ -158,10 +158,6 @@ def batched_table(
     return BatchedTable(batches, schema, row_numbers, reader.sketch), schema
 
 
-def take_rows(table: Any, rows: Array) -> Any:
-    return table.take(rows) if hasattr(table, "take") else RowSubset(table, rows)
-
-
 def _on_a_worker(function: Callable[..., Result], table: Table, argument: Any) -> Result:
     return function(CpuBackend(1), table, argument)
 

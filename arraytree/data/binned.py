@@ -1,10 +1,12 @@
 """A table that was read and binned once, for many fits."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.contract import MISSING_BIN, Array, BinnedTable
+from ..kernels.contract import MISSING_BIN, Array, BinnedTable, SparseIndex
+from ..kernels.host.sparse_bins import dense_bins, take_sparse_rows, values_of
 from ..pickling import pickle_as
 from .schema import Schema
 
@@ -25,12 +27,20 @@ class Bins:
     def __init__(self, table: BinnedTable) -> None:
         self.table, self.shape, self.tile_shape = table, (table.rows, table.columns), (4_096, 256)
 
+    @cached_property
+    def compressed(self) -> Any:
+        """As `sparse_matrix_of` gives it. A cell that is not stored is 0, which lies in its bin."""
+        return values_of(self.table) if self.table.sparse else None
+
     def take(self, rows: slice | Array) -> "Bins":
-        return Bins(self.table.take_rows(rows))
+        return Bins(take_sparse_rows(self.table, rows) if self.table.sparse else self.table.take_rows(rows))
 
     def tile(self, rows: slice | Array, columns: slice) -> Array:
         table = self.table
-        bins = table.by_row.reshape(table.rows, table.row_stride)[:, : table.columns][rows, columns]
+        if table.sparse:
+            bins = dense_bins(table, rows, columns)
+        else:
+            bins = table.by_row.reshape(table.rows, table.row_stride)[:, : table.columns][rows, columns]
         return np.where(bins == MISSING_BIN, np.nan, table.lowest[table.offsets[:-1][columns] + bins])
 
 
@@ -58,7 +68,8 @@ class BinnedData:
 
     @property
     def nbytes(self) -> int:
-        return self._bins.table.by_row.nbytes + self._bins.table.by_column.nbytes
+        table = self._bins.table
+        return sum(array.nbytes for array in (table.by_row, table.by_column, *(table.sparse or ())))
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -85,3 +96,4 @@ class BinnedData:
 pickle_as("binning", Binning, Binning._fields)
 pickle_as("bins", Bins, ["table"])
 pickle_as("binned table", BinnedTable, BinnedTable._fields)
+pickle_as("sparse index", SparseIndex, SparseIndex._fields)

@@ -9,14 +9,14 @@ import numpy as np
 
 from ..kernels.arrays import as_cupy, on_device, to_device, to_host
 from ..kernels.chunks import count_rows, map_rows, nonzero_rows, take_from
-from ..kernels.contract import MAX_BINS, MAX_ROWS, Array, Backend, BinnedTable, Table
+from ..kernels.contract import MAX_BINS, MAX_ROWS, Array, Backend, BinnedTable, Table, sparse_matrix_of
 from ..machine import require_memory
-from .batched import FirstPass, batched_table, take_rows
+from .batched import FirstPass, batched_table
 from .binned import BinnedData, Binning, Bins
 from .edges import find_edges
 from .inputs import BatchedInput, InputData, fit_table, named_categories
 from .schema import ReadConfig, Schema
-from .tables import readable_by
+from .tables import readable_by, take_rows
 from .targets import read_labels, read_numbers, read_weights
 from .weights import class_weights_by_row, exact_sum, scale_to_mean_one
 
@@ -201,7 +201,8 @@ def bin_rows(table: Table, schema: Schema, config: DataConfig, backend: Backend)
     if isinstance(table, Bins):
         return backend.local.hold(table.table)
     rows, columns = table.shape
-    host_cells = rows * columns * (backend.name == "cpu")  # a GPU's back end checks its own memory
+    # A GPU's back end checks its own memory, and a sparse table's bins are about as large as the table.
+    host_cells = rows * columns * (backend.name == "cpu" and sparse_matrix_of(table) is None)
     require_memory(2 * host_cells, f"the bins of {rows:,} x {columns:,} cells", "use fewer rows or columns")
     edges = find_edges(backend.local, table, schema, *config.bin_limits(rows), config.every_tail)
     if np.diff(edges.offsets).max() >= 255:

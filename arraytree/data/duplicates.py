@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from ..kernels.contract import Array, Backend, BinnedTable
-from ..kernels.host.rows import count_bins, hash_rows
+from ..kernels.host.rows import count_bins, hash_rows, summarise_sparse
 
 MANY_GROUPS = 100  # a group is the rows that have equal bins in every column
 # A group with this fraction of the rows is a common case, too large to hold out: (among few groups, among many).
@@ -35,7 +35,10 @@ def _starts(ordered: Array) -> Array:
 
 def _collision_probability(backend: Backend, table: BinnedTable) -> float:
     """The probability that two rows have equal bins in every column, if the columns were independent."""
-    counts = np.sum(backend.map_bins(table, partial(count_bins, table.offsets)), axis=0)
+    if table.sparse:
+        counts = summarise_sparse(table)[1]
+    else:
+        counts = np.sum(backend.map_bins(table, partial(count_bins, table.offsets)), axis=0)
     return math.prod((np.add.reduceat(counts * counts, table.offsets[:-1]) / table.rows**2).tolist())
 
 
@@ -74,7 +77,7 @@ def _copies_among_natural(hashes: Array, targets: Array, continuous: bool) -> Ar
 def find_originals(backend: Backend, table: BinnedTable, targets: Array) -> Array | None:
     """For each row, the first row of which it is a copy, or itself. None if there are no copies."""
     rows = table.rows
-    hashes = np.concatenate(backend.map_bins(table, hash_rows))
+    hashes = summarise_sparse(table)[0] if table.sparse else np.concatenate(backend.map_bins(table, hash_rows))
     if _starts(np.sort(hashes)).all():
         return None
     order = np.argsort(hashes, kind="stable")

@@ -7,16 +7,18 @@ distinct values of lowest hash. A QuantileSketch gathers those batch by batch, a
 import math
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..kernels.arrays import to_host
 from ..kernels.chunks import CHUNK_CELLS
-from ..kernels.contract import MAX_BINS, Array, Device, Edges, Table
-from ..kernels.host.bin_edges import TAIL, count_distinct, merge_values, pick_rows, place_cuts
+from ..kernels.contract import MAX_BINS, Array, Device, Edges, Table, sparse_matrix_of
+from ..kernels.host.bin_edges import TAIL, count_distinct, exact_cuts, merge_values, pick_rows, place_cuts, sort_within
 from ..kernels.host.radix import sort_column
 from ..kernels.host.sketch import hashes_of
+from ..kernels.host.sparse_bins import column_groups
 from ..kernels.threads import slices
 from .schema import UNUSED, Schema
 
@@ -178,6 +180,70 @@ def _group_cuts(mapper: Mapper, sketch: Any, group: slice, max_bins: int, every_
     return mapper(column_cuts, range(len(ascending)))
 
 
+def _with_zeros(stored: Array, rows: int) -> ValueCounts:
+    """The counts of a column of so many rows, in which all other values are 0."""
+    values, counts = _value_counts(sort_column(np.append(stored, stored.dtype.type(0))))
+    counts[np.searchsorted(values, 0)] += rows - len(stored) - 1
+    return ValueCounts(values[counts > 0], counts[counts > 0])
+
+
+class SparseSketch:
+    """Cuts the columns of a CSC matrix as those of its dense copy are cut, from the stored values alone."""
+
+    def __init__(self, backend: Device, matrix: Any) -> None:
+        self.backend, self.matrix, self.rows = backend, matrix, matrix.shape[0]
+        self.is_picked = np.zeros(self.rows, bool)
+        self.is_picked[_sample_rows(backend, self.rows)] = True
+        self.picked_rows = int(np.count_nonzero(self.is_picked))
+
+    def column_cuts(self, column: int, max_bins: int, every_tail: bool) -> Array:
+        own = slice(*self.matrix.indptr[column : column + 2])
+        stored = self.matrix.data[own]
+        whole = _with_zeros(stored, self.rows)
+        if self.rows <= SAMPLE_ROWS:
+            return _cuts(whole.values, whole.counts, whole.counts, self.rows, max_bins, every_tail)[0]
+        sample = _with_zeros(stored[self.is_picked[self.matrix.indices[own]]], self.picked_rows)
+        # The bounds depend only on TAIL values at each end.
+        bounds = np.array(_tail_bounds(np.repeat(sample.values, np.minimum(sample.counts, TAIL + 1))), np.float64)
+        return _cuts(*_known_values(sample, whole, bounds, max_bins), self.rows, max_bins, every_tail)[0]
+
+    def group_cuts(self, group: slice, max_bins: int, cut_inexactly: Callable[[int], Array]) -> tuple[Array, Array]:
+        """The cuts of these columns, and how many each has. Most have so few values that each gets its own bin."""
+        starts = self.matrix.indptr[group.start : group.stop + 1].astype(np.int64)
+        ascending, starts = self.matrix.data[starts[0] : starts[-1]].astype(np.float64), starts - starts[0]
+        sort_within(ascending, starts)
+        cuts, counts = np.empty(len(ascending) + len(starts)), np.empty(len(starts) - 1, np.int64)
+        cuts = cuts[: exact_cuts(ascending, starts, self.rows, max_bins, cuts, counts)]
+        inexact = np.flatnonzero(counts < 0)
+        pieces = np.split(cuts, np.cumsum(np.maximum(counts, 0))[inexact])
+        for place, column in enumerate(inexact.tolist()):
+            own = cut_inexactly(group.start + column)
+            pieces[place], counts[column] = np.concatenate([pieces[place], own]), len(own)
+        return np.concatenate(pieces), counts
+
+
+def _bins_for_many_values(schema: Schema, column: int, fallback_bins: int | None) -> int:
+    """For a column that was to have a bin for each value, and has too many."""
+    problem = f"{schema.describe(column)} has more than {MAX_BINS:,} distinct values"
+    if fallback_bins is None:
+        raise ValueError(f"max_bins=None gives each value a bin, but {problem}; set max_bins to a number, such as 255")
+    warnings.warn(f"{problem}, and is cut into {fallback_bins} bins; max_bins sets another number", stacklevel=3)
+    return fallback_bins
+
+
+def _sparse_edges(
+    sketch: SparseSketch, schema: Schema, max_bins: int | None, fallback_bins: int | None, every_tail: bool
+) -> Edges:
+    def cut_inexactly(column: int) -> Array:
+        return sketch.column_cuts(column, max_bins or _bins_for_many_values(schema, column, fallback_bins), every_tail)
+
+    group_cuts = partial(sketch.group_cuts, max_bins=max_bins or MAX_BINS, cut_inexactly=cut_inexactly)
+    cuts, counts = map(
+        np.concatenate, zip(*sketch.backend.map(group_cuts, column_groups(sketch.matrix.indptr)), strict=True)
+    )
+    return Edges(cuts, np.r_[0, np.cumsum(counts)], np.zeros(len(counts), np.uint8))
+
+
 def find_edges(
     backend: Device,
     table: Any,
@@ -191,6 +257,8 @@ def find_edges(
     A column with too many values for one each gets `fallback_bins` bins or, for None, an error. Without
     `every_tail`, a light tail is cut only within what would be its outermost bin, which spares the other bins.
     """
+    if (matrix := sparse_matrix_of(table)) is not None:
+        return _sparse_edges(SparseSketch(backend, matrix.tocsc()), schema, max_bins, fallback_bins, every_tail)
     rows, columns = table.shape
     batched = hasattr(table, "sketch")
     sketch = table.sketch(backend, max_bins or MAX_BINS) if batched else TableSketch(backend, table)
@@ -204,15 +272,8 @@ def find_edges(
     for index, (column_cuts, exact) in enumerate(pair for group in group_cuts for pair in group):
         categories = schema.categories.get(index)
         if categories is None and max_bins is None and not exact and schema.kinds[index] != UNUSED:
-            problem = f"{schema.describe(index)} has more than {MAX_BINS:,} distinct values"
-            if fallback_bins is None:
-                raise ValueError(
-                    f"max_bins=None gives each value a bin, but {problem}; set max_bins to a number, such as 255"
-                )
-            warnings.warn(
-                f"{problem}, and is cut into {fallback_bins} bins; max_bins sets another number", stacklevel=2
-            )
-            [(column_cuts, _)] = _group_cuts(within_group, sketch, slice(index, index + 1), fallback_bins, every_tail)
+            bins = _bins_for_many_values(schema, index, fallback_bins)
+            [(column_cuts, _)] = _group_cuts(within_group, sketch, slice(index, index + 1), bins, every_tail)
         if schema.kinds[index] == UNUSED:  # a QuantileSketch has seen its values all the same
             column_cuts = np.empty(0)
         cuts.append(column_cuts if categories is None else np.arange(len(categories) - 1.0))

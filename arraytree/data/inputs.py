@@ -16,7 +16,7 @@ from ..kernels.contract import MAX_BINS, Array, Result, Table
 from ..kernels.threads import run
 from .binned import BinnedData
 from .schema import CATEGORY, DATE, DURATION, NUMBER, TIME, UNUSED, ColumnSpec, ReadConfig, Schema, describe_column
-from .tables import Columns, EncodedView, Matrix, MissingMarksView, RowSubset, Sparse, numeric_frame
+from .tables import Columns, EncodedView, Matrix, MissingMarksView, Sparse, numeric_frame, take_rows
 
 if TYPE_CHECKING:
     from .column_stats import ColumnStats
@@ -188,6 +188,8 @@ def _device_categories(source: InputData, columns: Iterable[int], rows: Array | 
 
 def _mask_missing_marks(table: Table, schema: Schema | None) -> Table:
     marks = schema.marked_numbers if schema else []
+    if marks and isinstance(table, Sparse) and 0 not in marks:
+        return table.with_missing(marks)
     return MissingMarksView(table, marks) if marks else table
 
 
@@ -328,7 +330,7 @@ def fit_table(
         training = TrainingRows(lambda function: [function(_take_rows(columns, rows), 0)], count, targets)
         schema = make_schema(column_stats, reader.spec, read_config, training)
         table = _encoded(schema, columns, threads)
-    return table if rows is None else RowSubset(table, rows), schema
+    return table if rows is None else take_rows(table, rows), schema
 
 
 def read_batch(
@@ -350,7 +352,7 @@ def read_batch(
         kinds = [UNUSED if stats.kind == CATEGORY or stats.blank else stats.kind for stats in column_stats]
         marks = read_config.previous_schema.missing_marks if read_config.previous_schema else []
         table = _encoded(Schema(reader.spec.names, kinds, missing_marks=marks), columns, 1)
-    return column_stats, reader.spec, table if rows is None else RowSubset(table, rows)
+    return column_stats, reader.spec, table if rows is None else take_rows(table, rows)
 
 
 def batch_columns(source: InputData, read_config: ReadConfig, rows: Array | None) -> list[Any]:

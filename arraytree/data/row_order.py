@@ -6,12 +6,12 @@ them. All tests are rank correlations in whole numbers, so that every machine de
 """
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from ..kernels.contract import Array, Backend, BinnedTable
+from ..kernels.host.sparse_bins import dense_bins, stored_columns
 from .schema import DATE, NUMBER, TIME, Schema
 
 MIN_ROWS = 50
@@ -63,9 +63,10 @@ def _any_in_order(dates: Array) -> bool:
     return bool((_mostly_monotonic(before, after, 50) & (np.count_nonzero(before != after, axis=0) >= CYCLES)).any())
 
 
-def _grouped(values: Array) -> bool:
-    """Whether equal values mostly stand together."""
-    return bool(0 < np.count_nonzero(values[1:] != values[:-1]) < 1.5 * len(np.unique(values)))
+def _grouped(values: Array) -> Array:
+    """For each column, whether equal values mostly stand together."""
+    changes = np.count_nonzero(values[1:] != values[:-1], axis=0)
+    return (changes > 0) & (changes < 1.5 * _distinct_counts(values))
 
 
 def _breaks(bins: Array, grouped: bool) -> Array:
@@ -88,14 +89,24 @@ def _column(column: int, bins: Array) -> Array:
     return bins[:, column].copy()
 
 
-def _bin_reader(backend: Backend, table: BinnedTable, rows: Array) -> Callable[[Array], Array]:
-    """A function that gives the bins of rows[positions], with shape [positions, columns]."""
+def _read_column(backend: Backend, table: BinnedTable, column: int) -> Array:
+    if table.sparse:
+        return dense_bins(table, slice(None), slice(column, column + 1))[:, 0]
+    return np.concatenate(backend.map_bins(table, partial(_column, column)))
 
-    def read(positions: Array) -> Array:
-        wanted, inverse = np.unique(rows[positions], return_inverse=True)
-        return np.concatenate(backend.map_bins(backend.take(table, wanted), np.copy))[inverse]
 
-    return read
+def _read_bins(backend: Backend, table: BinnedTable, rows: Array, columns: Array) -> Array:
+    """[rows, columns]."""
+    if table.sparse:
+        return dense_bins(table, rows, columns)
+    wanted, inverse = np.unique(rows, return_inverse=True)
+    return np.concatenate(backend.map_bins(backend.take(table, wanted), np.copy))[:, columns][inverse]
+
+
+def _distinct_counts(bins: Array) -> Array:
+    """Of each column."""
+    ordered = np.sort(bins, axis=0, kind="stable")
+    return 1 + np.count_nonzero(ordered[1:] != ordered[:-1], axis=0)
 
 
 def series_positions(starts: Array, rows: int) -> tuple[Array, Array, Array]:
@@ -130,26 +141,29 @@ def find_series(
     here = _even_sample(np.arange(count - stride), min(SAMPLE_ROWS, max(SAMPLE_CELLS // table.columns, 1_000)))
     autocorrelation = _correlation(targets[here], targets[here + stride])
     unrelated = autocorrelation < max(MIN_CORRELATION, 4 / math.sqrt(len(here)))
-    read = _bin_reader(backend, table, rows)
+    read = partial(_read_bins, backend, table)
     # Sorted by the target, perhaps within groups, or shuffled. Or many series with no fixed stride, or one that grows.
     if unrelated or (not classification and _mostly_monotonic(targets[:-1], targets[1:], 50)):
         dates = [column for column, kind in enumerate(schema.kinds) if kind == DATE]
-        return np.zeros(1, np.intp) if dates and _any_in_order(read(here)[:, dates]) else None
+        return np.zeros(1, np.intp) if dates and _any_in_order(read(rows[here], np.array(dates))) else None
 
-    bins, following = read(here), read(here + stride)
-    grouped = np.array([_grouped(column) for column in bins.T])
+    # A column that is 0 in all these rows is no sort column, and does not drift.
+    columns = stored_columns(table, rows[np.r_[here, here + stride]]) if table.sparse else np.arange(table.columns)
+    bins, following = read(rows[here], columns), read(rows[here + stride], columns)
+    grouped, distinct = _grouped(bins), _distinct_counts(bins)
     keys = grouped | _mostly_monotonic(bins, following, 4)
-    by_class = classification and _grouped(targets)  # each class is then a series of its own
+    by_class = classification and bool(_grouped(targets))  # each class is then a series of its own
     starts = [np.zeros(1, np.intp), *([_breaks(targets, True)] if by_class else [])]
     time_columns = []
-    for column in sorted(np.flatnonzero(keys).tolist(), key=lambda c: -len(np.unique(bins[:, c])))[:MAX_SORT_KEYS]:
-        breaks = _breaks(np.concatenate(backend.map_bins(table, partial(_column, column)))[rows], grouped[column])
+    for key in sorted(np.flatnonzero(keys).tolist(), key=lambda place: -distinct[place])[:MAX_SORT_KEYS]:
+        column = int(columns[key])
+        breaks = _breaks(_read_column(backend, table, column)[rows], grouped[key])
         some = _even_sample(breaks[breaks >= stride], SAMPLE_ROWS)
         # The target goes on from one day to the next, and starts afresh from one store to the next.
         restarts = _correlation(targets[some - stride], targets[some]) < autocorrelation / 2
-        if restarts or (grouped[column] and table.categorical[column]):
+        if restarts or (grouped[key] and table.categorical[column]):
             starts.append(breaks)
-        if not (restarts and grouped[column]) and not by_class:
+        if not (restarts and grouped[key]) and not by_class:
             time_columns.append(column)
     series = np.unique(np.concatenate(starts))
     if any(schema.kinds[column] in (DATE, TIME) for column in time_columns):
@@ -163,7 +177,8 @@ def find_series(
         return None
     if any(_could_be_time(table, schema, column) for column in time_columns):
         return series
-    measured = ~keys & np.array([len(np.unique(column)) >= MANY_VALUES for column in bins.T])
-    features = zip(*(own.T[measured] for own in (bins[within], following[within], read(apart))), strict=True)
+    measured = ~keys & (distinct >= MANY_VALUES)
+    later = read(rows[apart], columns[measured])
+    features = zip(bins[:, measured][within].T, following[:, measured][within].T, later.T, strict=True)
     drifting = sum(_alike(own, near, far, ALIKE_FEATURES) for own, near, far in features)
     return series if drifting >= max(DRIFTING_FRACTION * np.count_nonzero(measured), 1) else None

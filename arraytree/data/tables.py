@@ -48,19 +48,32 @@ class Columns:
 
 
 class Sparse:
-    """A scipy matrix, dense only a tile at a time: whole columns from CSC to fit, rows from CSR to predict."""
+    """A scipy matrix: CSC to fit, CSR to predict. The CPU reads its stored values, and a GPU its dense tiles."""
 
     on_device = False
 
-    def __init__(self, values: Any) -> None:
-        self.values = values
-        self.shape: tuple[int, int] = values.shape
-        self.tile_shape = self.shape[0], max(1, min(TILE_CELLS // self.shape[0], 256))
+    def __init__(self, matrix: Any) -> None:
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        self.compressed = matrix if matrix.dtype in (np.float32, np.float64) else matrix.astype(np.float64)
+        self.shape: tuple[int, int] = matrix.shape
+        self.tile_shape = self.shape[0], max(1, min(TILE_CELLS // max(self.shape[0], 1), 256))
+
+    def take(self, rows: Array) -> "Sparse":
+        return Sparse(self.compressed[rows])
+
+    def with_missing(self, marks: list[float]) -> "Sparse":
+        """With NaN for these values, of which none is 0."""
+        matrix = self.compressed.copy()
+        for mark in marks:
+            matrix.data[matrix.data == mark] = np.nan
+        return Sparse(matrix)
 
     def tile(self, rows: slice | Array, columns: slice) -> Array:
-        if self.values.format == "csr":
-            return Matrix(self.values[rows].toarray()).tile(slice(None), columns)
-        return Matrix(self.values[:, columns].toarray(order="F")).tile(rows, slice(None))
+        if self.compressed.format == "csr":
+            return self.compressed[rows].toarray()[:, columns]
+        return self.compressed[:, columns].toarray(order="F")[rows]
 
 
 class RowSubset:
@@ -139,6 +152,10 @@ def numeric_frame(frame: Any, order: Sequence[int | None]) -> Table | None:
     return Columns([column.to_numpy() for _, column in frame.items()])
 
 
+def take_rows(table: Any, rows: Array) -> Any:
+    return table.take(rows) if hasattr(table, "take") else RowSubset(table, rows)
+
+
 def readable_by(backend: Device, table: Table) -> Table:
     return HostView(table) if table.on_device and not backend.name.startswith("cuda") else table
 
@@ -149,4 +166,4 @@ def by_rows(table: Table) -> Table:
         return MissingMarksView(by_rows(table.table), table.marks)
     if isinstance(table, RowSubset):
         return RowSubset(by_rows(table.table), table.rows)
-    return Sparse(table.values.tocsr()) if isinstance(table, Sparse) else table
+    return Sparse(table.compressed.tocsr()) if isinstance(table, Sparse) else table

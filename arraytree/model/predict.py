@@ -6,9 +6,10 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import issparse
 
 from ..data.inputs import InputData, predict_table
-from ..data.tables import RowSubset, readable_by
+from ..data.tables import readable_by, take_rows
 from ..devices import GPU_PREDICT_WALKS, choose_backend, run_on
 from ..kernels.arithmetic import exp_of_array
 from ..kernels.arrays import to_device
@@ -40,7 +41,8 @@ def predict(model: Ensemble, source: InputData, compute: DeviceOptions, predicti
         table = predict_table(source, model.schema, model.name, backend.threads)
         return prediction(model, backend.local, readable_by(backend.local, table))
 
-    large = source.shape[0] * len(model.trees) >= GPU_PREDICT_WALKS
+    # A GPU would need a sparse table's every cell.
+    large = source.shape[0] * len(model.trees) >= GPU_PREDICT_WALKS and not issparse(source.values)
     backend = choose_backend(compute.device, compute.n_jobs, source.values, large)
     return to_device(run_on(backend, compute.device, work, release_memory=False), source.values)
 
@@ -71,7 +73,7 @@ def most_probable(model: Ensemble, backend: Device, table: Table) -> Array:
     """The index of each row's class, by a tree or a forest; the first on a tie."""
     if table.shape[0] * model.outputs > CHUNK_CELLS:
         chunks = slices(table.shape[0], CHUNK_CELLS // model.outputs)
-        tables = (RowSubset(table, np.arange(chunk.start, chunk.stop)) for chunk in chunks)
+        tables = (take_rows(table, np.arange(chunk.start, chunk.stop)) for chunk in chunks)
         return np.concatenate([most_probable(model, backend, subset) for subset in tables])
     probabilities = mean_of_trees(model, backend, table)
     if model.trees[0].fractional:

@@ -109,10 +109,8 @@ def _with_c45_rule(job: Job, dataset: Dataset, config: TreeConfig) -> Job:
 def _finish(tree: Tree, job: Job, pruning: PruningParams | None) -> Tree:
     """The leaves' weights are summed again here, in float64 and in an order that no device has a say in."""
     table, classes = job.table, job.targets.slots
-    pruned, bins = (
-        _with_every_branch(_collapsed(tree), table),
-        to_host(table.by_row).reshape(table.rows, table.row_stride),
-    )
+    pruned, by_row = _with_every_branch(_collapsed(tree), table), to_host(table.by_row)
+    bins = table._replace(by_row=by_row, by_column=by_row[:0])
     keys, weights = np.arange(table.rows) << CLASS_BITS | to_host(job.targets.values), to_host(job.targets.weights)
     if pruning:
         interruptibly(partial(send_rows, pruned, pruning, PRUNE, bins, keys.copy(), weights.copy(), classes))

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.batched import take_rows
 from ..data.dataset import Dataset
+from ..data.tables import take_rows
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array
 from ..model.leaf_indices import find_leaf_indices

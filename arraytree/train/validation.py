@@ -55,7 +55,7 @@ def read_validation(X: Any, y: Any, sample_weight: Any, training: Dataset, backe
             weights = factors if weights is None else weights * factors
     if weights is not None and not weights.any():
         raise ValueError("every weight of the validation rows is zero")
-    table = Sparse(table.values.tocsc()) if isinstance(table, Sparse) else readable_by(backend.local, table)
+    table = Sparse(table.compressed.tocsc()) if isinstance(table, Sparse) else readable_by(backend.local, table)
     dataset = Dataset(table, training.schema, training.classes, targets, weights, math.nan, None, rows, config)
     return ValidationSet(dataset, X)
 

@@ -1,5 +1,6 @@
 """The CPU's implementation of the Device protocol."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -22,7 +23,9 @@ from ..contract import (
     Router,
     Sampling,
     Table,
+    sparse_matrix_of,
 )
+from ..host.sparse_bins import bin_sparse, take_sparse_rows
 from . import binning, predict, route, sample, shallow
 from .grower import CpuGrower
 from .prediction_cache import CpuPredictionCache
@@ -66,13 +69,16 @@ class CpuBackend:
         return binning.rare_values(tile, bounds, known)
 
     def bin(self, table: Table, edges: Edges) -> BinnedTable:
+        matrix = sparse_matrix_of(table)
+        if matrix is not None and matrix.nnz * self.tuning.sparse_ratio < math.prod(table.shape):
+            return bin_sparse(matrix.tocsc(), edges, self.threads)
         return binning.bin_table(table, edges, self.threads)
 
     def hold(self, table: BinnedTable) -> BinnedTable:
-        return binning.in_both_layouts(table, self.threads)
+        return table if table.sparse else binning.in_both_layouts(table, self.threads)
 
     def take(self, table: BinnedTable, rows: Array) -> BinnedTable:
-        return self.hold(table.take_rows(rows))
+        return take_sparse_rows(table, rows) if table.sparse else self.hold(table.take_rows(rows))
 
     def map_bins(self, table: BinnedTable, function: Callable[[Array], Result]) -> list[Result]:
         return self.map(lambda bins: function(bins[:, : table.columns]), table.chunks())

@@ -5,8 +5,11 @@ from ..intrinsics import keep_scalar, pointers
 from ..jit import inline, kernel
 from ..linking import Bound, record_of, stage
 from .records import Codes, Entries, HistogramPool, Node, OpenNode
+from .scan import NodeStats, Split
 from .search import best_split
-from .splitter import may_split
+from .sparse_histograms import StoredCells
+from .sparse_search import best_sparse_split
+from .splitter import Splitter, may_split
 
 
 @inline
@@ -14,6 +17,21 @@ def record_leaf(record: Node, node: OpenNode) -> None:
     """Record the node as a leaf, whose values come later."""
     record.child, record.feature, record.rows = 0, LEAF, node.stop - node.start
     record.start = record.size = record.lower_bin = record.upper_bin = record.missing_left = 0
+
+
+@inline
+def search(
+    splitter: Splitter,
+    stored: StoredCells | None,
+    entries: Entries,
+    pool: HistogramPool,
+    node: OpenNode,
+    stats: NodeStats,
+) -> Split:
+    """By the type of `stored`, only one branch is compiled."""
+    if stored is None:
+        return best_split(splitter, entries, pool, node, stats)
+    return best_sparse_split(splitter, stored, entries, pool, node, stats)
 
 
 @stage
@@ -31,7 +49,7 @@ def evaluate_split(
     stats, worth_splitting = splitter.rule.node_stats(splitter, entries, pool, node)
     if not worth_splitting:
         return 0.0
-    split = best_split(splitter, entries, pool, node, stats)
+    split = search(splitter, splitter.stored, entries, pool, node, stats)
     gain = splitter.rule.split_gain(splitter.params, stats, node, split)
     if split.feature == LEAF or not gain >= splitter.params.min_gain:
         return 0.0

@@ -31,6 +31,15 @@ SUBTREE_SHARE = 1.5  # of an even share of the rows. Handing over subtrees evens
 OWN_HISTOGRAMS = 16  # a subtree takes one more each time that it turns to the smaller child
 
 
+def _histogram_bytes(job: Job, thread_count: int, tuning: Tuning) -> int:
+    """For each thread. A booster lives by subtraction, so on a wide table it may take about as much as the bins."""
+    table = job.table
+    if table.sparse and job.params.max_features < table.columns:  # a few of its columns are read faster than shared
+        return 0
+    bins = 2 * (table.by_row.nbytes + table.sparse.columns.nbytes) if table.sparse else table.by_column.nbytes
+    return max(tuning.histogram_bytes, job.boosted * bins // thread_count)
+
+
 @dataclass
 class CpuFrontier:
     nodes: Array  # OPEN_NODE
@@ -53,8 +62,7 @@ class CpuGrower(Grower[CpuFrontier]):
 
         size, stride, widest = histogram_shape(job)
         every_column = job.params.max_features == job.table.columns
-        # A booster lives by subtraction, so on a wide table it may take as much again as one layout of the bins.
-        count = max(tuning.histogram_bytes, job.boosted * job.table.by_column.nbytes // thread_count) // (8 * size)
+        count = _histogram_bytes(job, thread_count, tuning) // (8 * size)
         self.subtracts = every_column and count > 1
         own = min(count * 2 // 3, OWN_HISTOGRAMS)
         own *= self.subtracts and not job.rule.multiway

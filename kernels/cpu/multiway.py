@@ -7,6 +7,7 @@ import numpy as np
 from ..arithmetic import LOW_HALF
 from ..contract import LEAST_FRACTION, MISSING_BIN, Array, BinnedTable, Nodes
 from ..host.assemble import branch_count
+from ..host.sparse_bins import bin_at
 from ..intrinsics import pointers
 from ..jit import inline, kernel
 from .apply_splits import open_child
@@ -53,12 +54,14 @@ def size_branches(
 ) -> int:
     """After `map_categories`, fill in `branches`. Returns their entries in all."""
     fractional, sizes, fractions, first = branches
-    bins, row_stride, column_stride = layout(table, branching.line_bytes, node.stop - node.start, 1)
+    dense = layout(table, branching.line_bytes, node.stop - node.start, 1)
     weights, known, unknown, total = branching.cursors, 0, 0, 0
     for b in range(branch_count(split)):
         sizes[first + b] = weights[b] = 0
     for i in range(node.start, node.stop):
-        b = branch_of(branching, split, fractional, bins[entries.rows[i] * row_stride + split.feature * column_stride])
+        b = branch_of(
+            branching, split, fractional, bin_at(table, table.sparse, dense, entries.rows[i] + 0, split.feature + 0)
+        )
         if b == EVERY_BRANCH:
             unknown += 1
         else:
@@ -86,13 +89,13 @@ def fill_branches(
 ) -> None:
     """After `map_categories`, write the branches' entries, one branch after another, from `at` on."""
     fractional, sizes, fractions, first = branches
-    bins, row_stride, column_stride = layout(table, branching.line_bytes, node.stop - node.start, 1)
+    dense = layout(table, branching.line_bytes, node.stop - node.start, 1)
     cursors = branching.cursors
     for b in range(branch_count(split)):
         cursors[b], at = at, at + sizes[first + b]
     for i in range(node.start, node.stop):
         row, statistic = entries.rows[i], entries.statistics[i]
-        own = branch_of(branching, split, fractional, bins[row * row_stride + split.feature * column_stride])
+        own = branch_of(branching, split, fractional, bin_at(table, table.sparse, dense, row + 0, split.feature + 0))
         if own != EVERY_BRANCH:
             into.rows[cursors[own]], into.statistics[cursors[own]] = row, statistic
             cursors[own] += 1

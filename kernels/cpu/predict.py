@@ -16,13 +16,14 @@ from ..contract import (
     Array,
     Result,
     Table,
+    sparse_matrix_of,
 )
 from ..intrinsics import choose, prefetch
 from ..jit import inline, kernel
-from .tile import Tile, describe, read
+from .tile import Tile, describe, describe_sparse, read
 
 LEAST_WALKERS = 256  # with fewer rows than this, several trees walk at once
-TILE_CELLS = 1 << 21  # bounds a tile that has to be converted or made dense
+TILE_CELLS = 1 << 21  # bounds a tile that has to be converted
 TASK_WALKS = 8_192  # fewer (tree, row) pairs do not repay waking a thread
 NODE_BITS = 32  # of a walker
 NO_SKIPS = np.empty((0, 0), np.bool_)
@@ -138,9 +139,14 @@ def by_tiles(
     """Call a kernel on the whole table, with up to `step` rows a task."""
     rows, columns = table.shape
     per_thread = max(-(-rows // thread_count), TASK_WALKS // trees)
-    step = max(1, min(step, per_thread, TILE_CELLS // columns))
+    matrix = sparse_matrix_of(table)
+    matrix = None if matrix is None else matrix.tocsr()
+    step = max(1, min(step, per_thread, TILE_CELLS // (columns if matrix is None else 1 + matrix.nnz // rows)))
 
     def on_chunk(chunk: slice) -> Result:
+        if matrix is not None:
+            described, _arrays = describe_sparse(matrix, chunk)
+            return call(described, chunk)
         tile = table.tile(chunk, slice(0, columns))
         return call(describe(tile), chunk)
 

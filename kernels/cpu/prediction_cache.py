@@ -16,14 +16,16 @@ from ..contract import (
     GradientStats,
     GradientUpdate,
     RadixStep,
+    SparseIndex,
 )
+from ..host.sparse_bins import first_not_under
 from ..intrinsics import add_words, from_index, keep_scalar, prefetch_far
 from ..jit import inline
 from ..linking import Bound, record_of, stage
 from ..objectives import OBJECTIVES
 from ..plan import LEAF_WORDS, count_shift
 from .gradients import SUM_WORDS, WORK_WORDS, GradientPass, RowArrays
-from .records import Tuning
+from .records import Span, Tuning
 from .statistics import fixed_weight
 from .sweep import LABEL_BYTES
 from .team import LINE_WORDS, LONG_PASS, Team, pass_rows
@@ -54,9 +56,49 @@ def add_to_leaves(
         add_words(sums, place + 1, (words[4 * i], words[4 * i + 1], words[4 * i + 2], words[4 * i + 3]))
 
 
+class SparseColumns(NamedTuple):
+    """The columns of a sparse table that some trees split. The trees number them in this order."""
+
+    cells: SparseIndex
+    numbers: Array  # int64 [columns]: in the table
+    cursors: Array  # int64 [members * columns]: each one's next stored cell
+    bins: Array  # [members * columns * SWEPT_ROWS]: a block of rows as a dense table
+
+
+@inline
+def leaves_of_block(
+    own: "LeafPass", sparse: SparseColumns | None, member: int, rows: Span, follows: bool, labels: Array
+) -> None:
+    """Note the leaves of up to SWEPT_ROWS. `follows` says that this member's last block ended at their start."""
+    columns, size = own.columns, own.rows.size
+    if sparse is None:
+        bins, stride, origin = own.by_column, size, 0
+        # The next rows' bins lie in too many places for the processor to guess.
+        for column in range(min(columns, FETCHED_COLUMNS)):
+            for line in range(0, SWEPT_ROWS, 64):
+                prefetch_far(bins, column * size + rows.stop + line)
+    else:
+        bins, stride, origin = from_index(sparse.bins, member * columns * SWEPT_ROWS), SWEPT_ROWS, rows.start
+        index, cursors = sparse.cells, from_index(sparse.cursors, member * columns)
+        for k in range(columns):
+            column = sparse.numbers[k]
+            start, end, zero = index.column_starts[column], index.column_starts[column + 1], index.zero_bins[column]
+            at = cursors[k] if follows else first_not_under(index.rows, start, end, rows.start)
+            for i in range(k * SWEPT_ROWS, (k + 1) * SWEPT_ROWS):
+                bins[i] = zero
+            while at < end and index.rows[at] < rows.stop:
+                bins[k * SWEPT_ROWS + index.rows[at] - origin] = own.by_column[at]
+                at += 1
+            cursors[k] = at
+    for output in range(own.rows.outputs):
+        start, stop, at = rows.start - origin, rows.stop - origin, output * size + origin
+        find_leaf_indices(bins, stride, own.plan, output, start, stop, labels, own.rows.leaves, at)
+
+
 class LeafPass(NamedTuple):
     by_column: Array
     columns: int
+    sparse: SparseColumns | None
     rows: RowArrays
     plan: WalkPlan
     exponents: Array  # int32 [outputs * 2]
@@ -70,19 +112,15 @@ class LeafPass(NamedTuple):
 @stage
 def find_leaves(bound: Bound, item: int, member: int) -> None:
     """A Team's task: note the leaves of some rows, and add the rows to them."""
-    by_column, columns, rows, plan, exponents, item_rows, sums, member_words, labels, words = record_of(bound)
-    sums, labels = from_index(sums, member * member_words), from_index(labels, member * LABEL_BYTES)
-    words, stop = from_index(words, member * 4 * SWEPT_ROWS), min((item + 1) * item_rows, rows.size)
-    for first in range(item * item_rows, stop, SWEPT_ROWS):
+    own = record_of(bound)
+    sums, labels = from_index(own.sums, member * own.member_words), from_index(own.labels, member * LABEL_BYTES)
+    words, start = from_index(own.words, member * 4 * SWEPT_ROWS), item * own.item_rows
+    stop = min(start + own.item_rows, own.rows.size)
+    for first in range(start, stop, SWEPT_ROWS):
         last = min(first + SWEPT_ROWS, stop)
-        for output in range(rows.outputs):
-            find_leaf_indices(by_column, rows.size, plan, output, first, last, labels, rows.leaves, output * rows.size)
-            # The next rows' bins lie in too many places for the processor to guess.
-            for column in range(min(columns, FETCHED_COLUMNS) * (output == 0)):
-                for line in range(0, SWEPT_ROWS, 64):
-                    prefetch_far(by_column, column * rows.size + last + line)
-            if member_words:
-                add_to_leaves(rows, exponents, output, first, last - first, words, sums)
+        leaves_of_block(own, own.sparse, member, Span(first, last), first > start, labels)
+        for output in range(own.rows.outputs if own.member_words else 0):
+            add_to_leaves(own.rows, own.exponents, output, first, last - first, words, sums)
 
 
 class DigitPass(NamedTuple):
@@ -144,13 +182,31 @@ class CpuPredictionCache:
         )
 
     def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
-        table, plan = self.table, make_plan(trees, self.table.offsets, self.level_rules)
+        table, offsets, sparse = self.table, self.table.offsets, None
+        if table.sparse:
+            nodes = trees.nodes.copy()
+            numbers, nodes["column"] = np.unique(nodes["column"].astype(np.int64), return_inverse=True)
+            trees, offsets = trees._replace(nodes=nodes), np.r_[0, np.cumsum(offsets[numbers + 1] - offsets[numbers])]
+            cursors = np.empty(self.team.size * len(numbers), np.int64)
+            block = aligned(len(cursors) * SWEPT_ROWS, table.by_column.dtype.type)
+            sparse = SparseColumns(table.sparse, numbers, cursors, block)
+        plan = make_plan(trees, offsets, self.level_rules)
         words = len(trees.nodes) * LEAF_WORDS * (len(exponents) > 0)
         sums = self._zeros(words)
-        outputs = sums, words and sums.shape[1], self.labels, self.words
-        self._run(
-            find_leaves, LeafPass(table.by_column, table.columns, self.rows, plan, exponents, self.item_rows, *outputs)
+        leaf_pass = LeafPass(
+            by_column=table.by_column,
+            columns=len(offsets) - 1,
+            sparse=sparse,
+            rows=self.rows,
+            plan=plan,
+            exponents=exponents,
+            item_rows=self.item_rows,
+            sums=sums,
+            member_words=words and sums.shape[1],
+            labels=self.labels,
+            words=self.words,
         )
+        self._run(find_leaves, leaf_pass)
         return sums[:, :words].sum(axis=0).reshape(-1, LEAF_WORDS)
 
     def count_digits(self, digits: RadixStep) -> Array:

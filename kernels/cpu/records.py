@@ -30,6 +30,7 @@ class Tuning(NamedTuple):
     histogram_bytes: int = 12 << 20  # for each thread, for histograms that outlive a kernel call
     predict_rows: int = 4_096  # rows that walk a tree together: the tree is reused, the rows stay in L2
     level_rules: int = 96  # sweeping rows by this many rules takes about as long as walking them down a level
+    sparse_ratio: int = 5  # cells to a stored one, from which sparse bins are smaller than dense ones
     ranked_rows: int = 2_048  # a shorter table does not repay ranking a model's thresholds
 
 

@@ -48,8 +48,15 @@ class SweptLeaves(NamedTuple):
     values: Array  # float64 [trees * LABELS]: what they add
 
 
-class Ranked(NamedTuple):
+class RankedColumns(NamedTuple):
+    """The columns that the trees split. The trees' ranked form numbers them in this order."""
+
+    numbers: Array  # int64: in the table
     ladders: Ladders
+
+
+class Ranked(NamedTuple):
+    columns: RankedColumns
     plan: WalkPlan
     leaves: SweptLeaves
     bin_type: type
@@ -131,15 +138,18 @@ class CpuForest(PackedForest):
         columns, values = columns[order], values[order]
         new = np.r_[True, (columns[1:] != columns[:-1]) | (values[1:] != values[:-1])][: len(values)]
         counts, flags = np.bincount(columns[new], minlength=len(codes)), int((codes[tested[listing]] + 2).sum())
-        if counts.max() >= MAX_BINS or flags > MOST_FLAGS or np.count_nonzero(counts) > 2 * self.trees:
+        numbers = np.flatnonzero(counts)
+        if counts.max() >= MAX_BINS or flags > MOST_FLAGS or not 0 < len(numbers) <= 2 * self.trees:
             return None
         edges = Edges(values[new], np.r_[0, np.cumsum(counts)], np.empty(0, np.uint8))
         nodes, depths = np.empty(len(self.nodes), BINNED_NODE), np.empty(self.trees, np.int64)
         trees = BinnedTrees(nodes, self.roots, depths, np.zeros(1 + flags, np.uint8))
         rank_trees(self.nodes, self.categories, edges, trees)
+        nodes["column"] = np.searchsorted(numbers, nodes["column"])
+        edges = edges._replace(offsets=np.r_[0, np.cumsum(counts[numbers])])
         offsets, bin_type, _ = bin_layout(edges.offsets)
         plan = make_plan(trees, offsets, self.level_rules)
-        return Ranked(make_ladders(edges), plan, self._swept_leaves(plan), bin_type)
+        return Ranked(RankedColumns(numbers, make_ladders(edges)), plan, self._swept_leaves(plan), bin_type)
 
     def _swept_leaves(self, plan: WalkPlan) -> SweptLeaves:
         leaves, splits = self.nodes[plan.sweeps.leaves].reshape(self.trees, LABELS), np.diff(plan.sweeps.starts)
@@ -149,27 +159,28 @@ class CpuForest(PackedForest):
 
 
 @inline
-def rank_rows(tile: Tile, start: int, ladders: Ladders, columns: int, bins: Array, values: Array, ranks: Array) -> None:
+def rank_rows(
+    tile: Tile, start: int, columns: RankedColumns, count: int, bins: Array, values: Array, ranks: Array
+) -> None:
     for first in range(0, min(SWEPT_ROWS, tile.rows - start), BLOCK_ROWS):
-        for column in range(columns):
-            if ladders.counts[column]:
-                count = read_block(tile, start + first, column, values)
-                climb(ladders, column, values, count, ranks)
-                for i in range(count):
-                    bins[column * SWEPT_ROWS + first + i] = choose(values[i] == values[i], ranks[i] + 1, MISSING_BIN)
+        for k in range(count):
+            size = read_block(tile, start + first, columns.numbers[k], values)
+            climb(columns.ladders, k, values, size, ranks)
+            for i in range(size):
+                bins[k * SWEPT_ROWS + first + i] = choose(values[i] == values[i], ranks[i] + 1, MISSING_BIN)
 
 
 @kernel
 def predict_ranked(
-    tile: Tile, whole: tuple[Ladders, WalkPlan, SweptLeaves], packed: Array, buffers: RankBuffers, out: Array
+    tile: Tile, whole: tuple[RankedColumns, WalkPlan, SweptLeaves], packed: Array, buffers: RankBuffers, out: Array
 ) -> None:
     """Fill out [rows, slots] with the sums of the tile's leaf values, in tree order."""
-    ladders, plan, swept = pointers(whole[0]), pointers(whole[1]), pointers(whole[2])
+    columns, plan, swept = pointers(whole[0]), pointers(whole[1]), pointers(whole[2])
     bins, labels, leaves, sums = pointers(buffers)
     values, ranks = np.empty(BLOCK_ROWS), np.empty(BLOCK_ROWS, np.int64)
     for start in range(0, tile.rows, SWEPT_ROWS):
         size = min(SWEPT_ROWS, tile.rows - start)
-        rank_rows(tile, start, ladders, len(whole[0].counts), bins, values, ranks)
+        rank_rows(tile, start, columns, len(whole[0].numbers), bins, values, ranks)
         for i in range(len(buffers.sums)):
             sums[i] = 0.0
         for tree in range(len(whole[1].roots)):
@@ -198,7 +209,7 @@ def predict_ranked(
 
 def predict_tile(tile: Tile, ranked: Ranked, packed: Array, sums: Array) -> None:
     buffers = RankBuffers(
-        bins=aligned(len(ranked.ladders.counts) * SWEPT_ROWS, ranked.bin_type),
+        bins=aligned(len(ranked.columns.numbers) * SWEPT_ROWS, ranked.bin_type),
         labels=aligned(LABEL_BYTES, np.uint8),
         leaves=np.empty(SWEPT_ROWS, np.uint32),
         sums=np.empty(sums.shape[1] * SWEPT_ROWS),

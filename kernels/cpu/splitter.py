@@ -10,9 +10,10 @@ from ..jit import Record, inline, with_inline_methods
 from ..plan import has_raw_weights
 from .categories import CategoryOrder, make_category_order
 from .columns import DrawnColumns
-from .histogram import LocalHistogram, make_local_histogram
+from .histogram import LocalHistogram, Totals, make_local_histogram
 from .records import Entries, HistogramPool, OpenNode, Tuning
 from .scan import ColumnScan, Cuts, NodeStats, Split, make_column_scan
+from .sparse_histograms import StoredCells, make_stored_cells
 
 Pair = tuple[float, float]
 
@@ -26,6 +27,7 @@ class Splitter(NamedTuple):
     local: LocalHistogram
     scan: ColumnScan
     order: CategoryOrder
+    stored: StoredCells | None  # for a sparse table
     rule_scratch: Array  # float64 [columns * rule.column_words], for the rule's own use
     monotonic_cst: Array  # int8 [columns]; empty unless `constrained`
     constrained: bool
@@ -45,6 +47,7 @@ def make_splitter(job: Job, drawn: DrawnColumns, bins: int, stop: Array, sharded
         local=make_local_histogram(job.targets, bins, tuning),
         scan=make_column_scan(job, bins),
         order=make_category_order(bins, tuning),
+        stored=make_stored_cells(job) if job.table.sparse else None,
         rule_scratch=np.zeros(job.table.columns * job.rule.column_words),
         monotonic_cst=np.empty(0, np.int8) if job.monotonic_cst is None else job.monotonic_cst,
         constrained=job.monotonic_cst is not None,
@@ -100,6 +103,10 @@ class CpuSplitRule(SplitRule):
     def score_cuts(self, targets: Targets, scan: ColumnScan, stats: NodeStats, cuts: Cuts) -> float:
         """Write the cuts' scores to `scan.scores`. Returns the best, or NO_SCORE."""
         raise NotImplementedError
+
+    def may_reach(self, stats: NodeStats, side: Totals, merit: float) -> bool:
+        """False only if a cut with this side is sure to fall short. It spares most columns of a sparse table a scan."""
+        return True
 
     def category_orders(
         self, targets: Targets, scan: ColumnScan, stats: NodeStats, count: int, best_merit: float

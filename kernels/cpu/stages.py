@@ -21,6 +21,7 @@ from .thread_state import ThreadState
 JOINED_ROWS = 32  # joining the chunks of this many takes as long as summing one
 WORDS_PER_ROW = 16  # of a histogram, which take as long to pass over as a row does to sum
 WORDS_PER_CELL = 4  # and as long to clear as a row takes in one column
+STORED_CELL_COST = 16  # a sparse table's stored cell takes as long to search as this many dense cells
 LONG_CELLS = 1 << 28  # summing this many keeps a thread from hearing Ctrl-C for a few tenths of a second
 CLASS_CELLS = 8  # a class costs a row about as much as this many columns, where categories are sorted for each
 
@@ -59,7 +60,11 @@ class CpuStages:
         return max(self.tuning.subtract_rows, pool.size // self._columns_in(pool))
 
     def _columns_in(self, pool: HistogramPool) -> int:
-        return self.job.table.columns if pool.every_column else self.job.params.max_features
+        """How many columns of a dense table take as long to search without a pooled histogram as a row does."""
+        table = self.job.table
+        if table.sparse:
+            return 1 + STORED_CELL_COST * len(table.by_row) // table.rows
+        return table.columns if pool.every_column else self.job.params.max_features
 
     def _tasks(self, sizes: Array) -> list[slice]:
         return group_tasks(sizes, self.threads, self.tuning.task_rows)

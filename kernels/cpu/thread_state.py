@@ -16,6 +16,8 @@ from .histogram import padded_bins
 from .leaf_values import leaf_value, make_leaf_estimator
 from .multiway import Branching
 from .records import Tuning
+from .sparse_histograms import SparseBuilder, build_sparse_histogram
+from .sparse_partition import SparsePartitioner, apply_sparse_split, splits_of_flags, table_of_flags
 from .splitter import make_splitter
 
 
@@ -33,6 +35,8 @@ class ThreadState:
 
     @cached_property
     def builder(self) -> Bound:
+        if self.job.table.sparse:
+            return self._bind(build_sparse_histogram, SparseBuilder(self.job.table, self.job.targets, self.stop))
         return self._bind(build_histogram, make_builder(self.job, self.drawn, self.bins, self.stop, self.tuning))
 
     @cached_property
@@ -42,7 +46,12 @@ class ThreadState:
 
     @cached_property
     def partitioner(self) -> Bound:
-        return self._bind(apply_split, make_partitioner(self.job.table, self.bins, self.tuning))
+        table = self.job.table
+        dense = table_of_flags(table) if table.sparse else table
+        bound = self._bind(apply_split, make_partitioner(dense, self.bins, self.tuning))
+        if not table.sparse:
+            return bound
+        return self._bind(apply_sparse_split, SparsePartitioner(table, dense.by_row, bound, splits_of_flags()))
 
     @cached_property
     def leaf_estimator(self) -> Bound:

@@ -23,6 +23,7 @@ from ..contract import (
     Table,
 )
 from ..cpu import binning as host_binning
+from ..host.sparse_bins import as_dense
 from . import binning, memory, predict, sample
 from .grower import CudaGrower
 from .launch import upload
@@ -81,6 +82,9 @@ class CudaBackend:
         return binning.bin_table(table, edges)
 
     def hold(self, table: BinnedTable) -> BinnedTable:
+        if table.sparse:
+            binning.require_room(table.rows, table.columns, table.columns * table.by_row.itemsize)
+            table = as_dense(table)
         by_row = upload(table.by_row)
         return table._replace(by_row=by_row, by_column=by_row[:0])
 

@@ -35,11 +35,15 @@ def rare_values(tile: Array, bounds: Array, known: Edges) -> list[Array]:
     return [values[:size].copy() for values, size in zip(found[: int(sizes.max())].get().T, sizes, strict=True)]
 
 
+def require_room(rows: int, columns: int, bin_bytes: int) -> None:
+    """For rows of so many bytes of bins. They are dense here, for a sparse table too."""
+    memory.require(rows * (bin_bytes + ROW_BYTES), f"the bins and entries of {rows:,} x {columns:,} cells")
+
+
 def bin_table(source: Table, edges: Edges) -> BinnedTable:
     rows, columns = source.shape
     offsets, dtype, row_stride = bin_layout(edges.offsets)
-    size = rows * (row_stride * np.dtype(dtype).itemsize + ROW_BYTES)
-    memory.require(size, f"the bins and entries of {rows:,} x {columns:,} cells")
+    require_room(rows, columns, row_stride * np.dtype(dtype).itemsize)
     by_row, cuts = cupy.empty(rows * row_stride, dtype), _edges(edges)
     ranges = upload(_flip(np.repeat([[np.inf], [-np.inf]], offsets[-1], axis=1).view(np.int64)))
     kernels = module("binning", Variant(bin=type_name(by_row.dtype)))

@@ -60,6 +60,40 @@ def count_distinct(values: Array, distinct: Array, counts: Array) -> int:
 
 
 @kernel
+def exact_cuts(ascending: Array, starts: Array, rows: int, max_bins: int, cuts: Array, counts: Array) -> int:
+    """Give each value its own bin, in the columns of a CSC matrix. Returns how many `cuts` those are in all.
+
+    ascending: the stored values, sorted within each column. cuts: room for them and for a 0 of each column.
+    counts [columns]: the cuts of each, or -1 where it has more than `max_bins` values.
+    """
+    end = 0
+    for column in range(len(counts)):
+        first, zero_is_due = end, starts[column + 1] - starts[column] < rows
+        for at in range(starts[column], starts[column + 1]):
+            value = ascending[at] + 0.0
+            if zero_is_due and value >= 0.0:
+                cuts[end], end, zero_is_due = 0.0, end + 1, False
+            if value == value and (end == first or value != cuts[end - 1]):
+                cuts[end], end = value, end + 1
+        if zero_is_due:
+            cuts[end], end = 0.0, end + 1
+        counts[column] = max(end - first - 1, 0) if end - first <= max_bins else -1
+        end = first + max(counts[column], 0)
+    return end
+
+
+@kernel
+def sort_within(values: Array, starts: Array) -> None:
+    """Sort each run of the values, with NaN last."""
+    for run in range(len(starts) - 1):
+        start, stop = starts[run], starts[run + 1]
+        for at in range(start + 1, stop):
+            if not values[at - 1] <= values[at]:
+                values[start:stop].sort()
+                break
+
+
+@kernel
 def merge_values(values: Array, counts: Array, added: Array, known: Array, sampled: Array) -> int:
     """Merge two ascending sets, of which the `added` have counts of 0. Returns the size of their union."""
     size, other = 0, 0

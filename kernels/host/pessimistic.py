@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arithmetic import exp2, log2
-from ..contract import MISSING_BIN, Array
+from ..contract import MISSING_BIN, Array, BinnedTable
+from ..intrinsics import pointers
 from ..jit import inline, kernel
 from ..rules.c45 import TOLERANCE
+from .sparse_bins import bin_at
 
 MARGIN = 0.1  # errors by which a smaller tree may be worse, and still be taken
 CLASS_BITS = 16
@@ -68,14 +70,24 @@ def _sum_classes(keys: Array, weights: Array, sums: Array) -> tuple[float, float
 
 @inline
 def _find_branches(
-    bins: Array, last_bin: int, keys: Array, weights: Array, taken: Array, sizes: Array, fractions: Array
+    table: BinnedTable,
+    split: tuple[int, int],
+    keys: Array,
+    weights: Array,
+    taken: Array,
+    sizes: Array,
+    fractions: Array,
 ) -> int:
-    """Fill in each entry's branch (-1 if unknown) and each branch's size and fraction. Returns the unknowns' count."""
+    """Fill in each entry's branch (-1 if unknown) and each branch's size and fraction. Returns the unknowns' count.
+
+    split: its column, and its `last_bin`.
+    """
+    column, last_bin = split
     known, unknown = 0.0, 0
     for b in range(len(sizes)):
         sizes[b], fractions[b] = 0, 0.0
     for i in range(len(keys)):
-        value = bins[np.uint64(keys[i] >> CLASS_BITS)] + 0
+        value = bin_at(table, table.sparse, (table.by_row, table.row_stride, 1), keys[i] >> CLASS_BITS, column)
         taken[i] = b = -1 if value == MISSING_BIN else value - 1 if last_bin < 0 else int(value > last_bin)
         if b < 0:
             unknown += 1
@@ -119,7 +131,7 @@ def send_rows(
     tree: PrunedNodes,
     rule: PruningParams,
     work: int,
-    bins: Array,
+    table: BinnedTable,
     keys: Array,
     weights: Array,
     classes: int,
@@ -127,7 +139,7 @@ def send_rows(
 ) -> tuple[Array, Array]:
     """PRUNE the tree, or COUNT: return `leaf * classes + class` and the weight for each class in each leaf.
 
-    bins: [rows, columns or more]. keys: row << CLASS_BITS | class, and they and `weights` are shuffled.
+    keys: row << CLASS_BITS | class, and they and `weights` are shuffled.
     A node's children take its own chunk of these or, where they share rows, a new one above all in use.
     It gives up once halt[0] is set.
     """
@@ -181,9 +193,9 @@ def send_rows(
                 continue
             stack.append((COMPARE, node, start, stop, top))
 
-        column, own = bins[:, tree.feature[node]], slice(start, stop)
+        split, own = (tree.feature[node], tree.last_bin[node]), slice(start, stop)
         unknown = _find_branches(
-            column, tree.last_bin[node], keys[own], weights[own], taken, sizes[:count], fractions[:count]
+            pointers(table), split, keys[own], weights[own], taken, sizes[:count], fractions[:count]
         )
         end = top
         for b in range(count):

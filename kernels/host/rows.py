@@ -1,9 +1,9 @@
-"""Summaries of binned rows, for finding duplicates. Each takes [rows, columns] bins with any strides."""
+"""Summaries of binned rows, for finding duplicates. Dense bins are [rows, columns], with any strides."""
 
 import numpy as np
 
 from ..arithmetic import mix
-from ..contract import Array
+from ..contract import Array, BinnedTable, SparseIndex
 from ..jit import kernel
 
 
@@ -37,3 +37,26 @@ def count_bins(offsets: Array, bins: Array) -> Array:
     counts = np.zeros(offsets[-1], np.int64)
     _count_bins(offsets, bins, counts)
     return counts
+
+
+@kernel
+def _summarise_sparse(table: BinnedTable, index: SparseIndex, hashes: Array, counts: Array) -> None:
+    empty_row = np.int64(0)
+    for column in range(table.columns):
+        empty_row += mix(0, column) * np.int64(index.zero_bins[column])
+    hashes[:] = empty_row
+    for column in range(table.columns):
+        factor, zero, offset = mix(0, column), np.int64(index.zero_bins[column]), table.offsets[column]
+        start, stop = index.column_starts[column], index.column_starts[column + 1]
+        counts[offset + zero] = table.rows - (stop - start)
+        for at in range(start, stop):
+            hashes[index.rows[at]] += factor * (np.int64(table.by_column[at]) - zero)
+            counts[offset + table.by_column[at]] += 1
+
+
+def summarise_sparse(table: BinnedTable) -> tuple[Array, Array]:
+    """What `hash_rows` and `count_bins` give for the dense copy of a sparse table."""
+    assert table.sparse
+    hashes, counts = np.empty(table.rows, np.int64), np.zeros(table.offsets[-1], np.int64)
+    _summarise_sparse(table, table.sparse, hashes, counts)
+    return hashes, counts

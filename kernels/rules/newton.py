@@ -14,6 +14,7 @@ from ..contract import SplitParams, Targets
 from ..cpu.categories import POSITION, CategoryOrder, in_bin
 from ..cpu.cuts import best_cut
 from ..cpu.gradient_statistics import has_enough_precision, requantise_gradients, sum_gradients
+from ..cpu.histogram import Totals
 from ..cpu.records import Entries, HistogramPool, OpenNode
 from ..cpu.scan import FIRST_TARGET, NO_SCORE, WEIGHT, ColumnScan, Cuts, NodeStats, Split, make_stats, sides
 from ..cpu.splitter import CpuSplitRule, Pair, Splitter, split_rule
@@ -122,6 +123,13 @@ class Newton(CpuSplitRule):
             store_lanes(scan.scores, j, scores)
             best = masked_maximum(best, scores, cuts.last + 1 - j)
         return highest_lane(best)
+
+    def may_reach(self, stats: NodeStats, side: Totals, merit: float) -> bool:
+        newton = stats.of_rule
+        own, other = float(side.low), newton.gradient - float(side.low)  # without l1, which only lowers a score
+        own_weight, other_weight = float(side.weight) + newton.l2, float(stats.weight - side.weight) + newton.l2
+        both = own * own * other_weight + other * other * own_weight
+        return (merit <= 0.0) | (both >= (merit + newton.parent_score) * (1.0 - LEAST_GAIN) * own_weight * other_weight)
 
     def key_categories(
         self, targets: Targets, scan: ColumnScan, order: CategoryOrder, stats: NodeStats, count: int, which: int

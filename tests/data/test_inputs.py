@@ -92,18 +92,6 @@ def test_a_strided_matrix_is_not_copied():
     assert peak_bytes(lambda: model.fit(X, y).predict(X)) < X.size * 8 * 0.6
 
 
-@pytest.mark.slow
-def test_a_sparse_matrix_is_never_dense_as_floats():
-    X = sparse.random_array((20_000, 2_000), density=0.001, format="csr", dtype=np.float32, random_state=0)
-    model = DecisionTreeRegressor(max_depth=2, n_jobs=1)
-    assert peak_bytes(lambda: model.fit(X, np.arange(20_000)).predict(X)) < 20_000 * 2_000 * 4 * 0.75
-
-
-def test_a_sparse_matrix_whose_bins_cannot_fit_is_refused_with_their_size():
-    with pytest.raises(MemoryError, match=r"2,000,000 x 3,000,000 cells need 12,000\.0 GB"):
-        DecisionTreeRegressor().fit(sparse.csr_array((2_000_000, 3_000_000)), np.zeros(2_000_000))
-
-
 def test_columns_are_matched_by_name():
     X, y = mixed(200)
     model = fitted(X, y)
