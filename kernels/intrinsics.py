@@ -233,3 +233,14 @@ def bits_of(_typing: Any, _value: Any) -> Any:
 @intrinsic
 def float_of(_typing: Any, _bits: Any) -> Any:
     return types.float64(types.int64), lambda _c, builder, _s, args: builder.bitcast(args[0], ir.DoubleType())
+
+
+@intrinsic
+def saturated(_typing: Any, value: Any) -> Any:
+    """int(value) of a value that is not negative. For NaN, or from 2^62 up, it is 2^62."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        limit = ir.Constant(args[0].type, 2.0**62)
+        return builder.fptosi(builder.select(builder.fcmp_ordered("<", args[0], limit), args[0], limit), _WORD)
+
+    return types.int64(value), emit

@@ -16,6 +16,7 @@ from ..kernels.cpu.records import NONE_VARIED, OPEN_NODE, empty_entries
 from ..kernels.cpu.shard import pool_of
 from ..kernels.cpu.stages import CpuStages
 from ..kernels.host.merge import NodeStore
+from ..kernels.host.narrow import add_narrowed
 from ..kernels.plan import TOTAL_WORDS, Scale, gradient_units, histogram_shape, root_scale, with_every_column
 from ..kernels.threads import slices
 from .actor_group import ActorGroup
@@ -32,12 +33,6 @@ class ClusterFrontier:
 
     def __len__(self) -> int:
         return len(self.nodes)
-
-
-def _add_up(shard_histograms: list[Array], into: Array) -> None:
-    np.add(shard_histograms[0], shard_histograms[1] if shard_histograms[1:] else 0, out=into)
-    for histograms in shard_histograms[2:]:
-        into += histograms
 
 
 class ClusterGrower(Grower[ClusterFrontier]):
@@ -101,7 +96,9 @@ class ClusterGrower(Grower[ClusterFrontier]):
             self.spare = np.empty((len(which), self.size), np.int64)
         previous, cells = self.cells, self.spare
         self.cells, self.spare = cells, previous
-        _add_up(list(shard_histograms), cells[:summed])
+        cells[:summed] = 0
+        for histograms in shard_histograms:
+            add_narrowed(histograms, cells[:summed])
         np.take(previous, parents, axis=0, out=cells[summed : len(which)], mode="wrap")
         cells[summed : len(which)] -= cells[: len(parents)]
         nodes["stop"] = np.sum(sizes, axis=0)

@@ -8,6 +8,7 @@ from ..kernels.contract import MAX_ROWS, Array, Device, Job, Round, Sampling, Ta
 from ..kernels.cpu import sample, sharded_stats
 from ..kernels.cpu.records import Entries
 from ..kernels.cpu.sharded_stats import HEAVIEST, HIGHEST, LEAST_TARGET, LOWEST, MOST_TARGET, MOST_WEIGHT, Spans
+from ..kernels.host.narrow import NarrowWords, narrowed
 from ..kernels.plan import Scale, hessian_bits
 
 PROBE_SIZES = (32, 2_048)  # a few of a node's entries usually show that its integers span enough; else all are read
@@ -129,10 +130,10 @@ class ShardWorker:
             unresolved = unresolved[self.spans.shortfalls(extremes[unresolved]) > 0]
         return extremes
 
-    def level_stats(self, which: Array, nodes: Array, summed: int) -> tuple[Array, Array, Array]:
+    def level_stats(self, which: Array, nodes: Array, summed: int) -> tuple[Array, Array | NarrowWords, Array]:
         """All open nodes' row counts, the histograms of the first `summed` of `nodes`, and the extremes of `nodes`."""
         extremes = self._extremes(which, nodes["output"]) if any(self.spans) else np.empty((0, 6))
-        return self.sizes, self.build_histograms(which[:summed], nodes[:summed], False), extremes
+        return self.sizes, narrowed(self.build_histograms(which[:summed], nodes[:summed], False)), extremes
 
     def requantise(self, which: Array, nodes: Array, shortfalls: Array) -> None:
         indices, offsets = _range_indices(self.starts[which], self.sizes[which])

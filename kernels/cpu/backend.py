@@ -26,7 +26,7 @@ from ..contract import (
     sparse_matrix_of,
 )
 from ..host.sparse_bins import bin_sparse, take_sparse_rows
-from . import binning, predict, route, sample, shallow
+from . import binning, deep, predict, route, sample, shallow
 from .grower import CpuGrower
 from .prediction_cache import CpuPredictionCache
 from .records import Tuning
@@ -108,15 +108,21 @@ class CpuBackend:
             self._by_tiles(forest, table, lambda tile, rows: route.predict_tile(tile, forest, sums[rows]))
             return sums
         long = skip is None and len(sums) >= self.tuning.ranked_rows
-        if long and isinstance(forest, shallow.CpuForest) and (ranked := forest.ranked):
+        cached = forest if long and isinstance(forest, shallow.CpuForest) else None
+        if cached and (ranked := cached.ranked):
             self._by_tiles(
                 forest, table, lambda tile, rows: shallow.predict_tile(tile, ranked, forest.nodes, sums[rows])
             )
-            return sums
-        trees = forest.nodes, forest.roots, forest.categories, predict.NO_SKIPS if skip is None else skip
-        self._by_tiles(
-            forest, table, lambda tile, rows: predict.walk_tile(tile, *trees, rows.start, sums[rows], predict.NO_LEAVES)
-        )
+        elif cached and deep.suits(table, forest) and (small := cached.deep):
+            step = self.tuning.predict_rows * deep.TILE_COLUMNS // min(table.shape[1], deep.TILE_COLUMNS)
+            self._by_tiles(forest, table, lambda tile, rows: deep.predict_tile(tile, small, forest, sums[rows]), step)
+        else:
+            trees = forest.nodes, forest.roots, forest.categories, predict.NO_SKIPS if skip is None else skip
+            self._by_tiles(
+                forest,
+                table,
+                lambda tile, rows: predict.walk_tile(tile, *trees, rows.start, sums[rows], predict.NO_LEAVES),
+            )
         return sums
 
     def apply(self, forest: Layout, table: Table) -> Array:
@@ -135,5 +141,7 @@ class CpuBackend:
         found = self._by_tiles(router, table, lambda tile, rows: route.list_leaves(tile, router, rows.start))
         return [np.concatenate(arrays) for arrays in zip(*found, strict=True)]
 
-    def _by_tiles(self, forest: Layout, table: Table, call: Callable[[Tile, slice], Result]) -> list[Result]:
-        return predict.by_tiles(table, forest.trees, call, self.tuning.predict_rows, self.threads)
+    def _by_tiles(
+        self, forest: Layout, table: Table, call: Callable[[Tile, slice], Result], step: int = 0
+    ) -> list[Result]:
+        return predict.by_tiles(table, forest.trees, call, step or self.tuning.predict_rows, self.threads)

@@ -1,6 +1,7 @@
 """Prediction: many (tree, row) pairs walk down together, a level at a time, so their cache misses overlap."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from ..contract import (
     MAX_BINS,
     MISSING_RIGHT,
     Array,
+    PackedForest,
     Result,
     Table,
     sparse_matrix_of,
@@ -46,6 +48,49 @@ def is_listed(categories: Array, at: int, info: int, value: float) -> bool:
 
 
 @inline
+def last_listed(categories: Array, at: int, info: int) -> int:
+    if info & CATEGORY_LIST:
+        return categories[at + categories[at]] + 0
+    word = BITSET_WORDS - 1
+    while categories[at + word] == 0:
+        word -= 1
+    code = 16 * word + 15
+    while not is_listed(categories, at, info, float(code)):
+        code -= 1
+    return code
+
+
+@kernel
+def find_codes(nodes: Array, categories: Array, codes: Array) -> int:
+    """Raise `codes` as far as it reaches. Returns the highest column that is split."""
+    highest = 0
+    for i in range(len(nodes)):
+        info = nodes[i].info + 0
+        column = choose(info & IS_LEAF != 0, 0, info >> INFO_SHIFT)
+        highest = max(highest, column)
+        if column < len(codes) and info & (CATEGORY_BITS | CATEGORY_LIST):
+            codes[column] = max(codes[column], last_listed(categories, int(nodes[i].value), info) + 1)
+    return highest
+
+
+def count_codes(forest: PackedForest) -> Array:
+    """For each column up to the last that is split: one more than the highest code that a split lists, or 0."""
+    codes = np.zeros(find_codes(forest.nodes, forest.categories, np.empty(0, np.int64)) + 1, np.int64)
+    if len(forest.categories):
+        find_codes(forest.nodes, forest.categories, codes)
+    return codes
+
+
+@inline
+def goes_right(categories: Array, node: Any, value: float) -> bool:
+    """At a split that is a PACKED_NODE."""
+    info = node.info + 0
+    if info & (CATEGORY_BITS | CATEGORY_LIST):
+        return is_listed(categories, int(node.value), info, value) != (info & MISSING_RIGHT != 0)
+    return info & MISSING_RIGHT != 0 if value != value else value > node.value
+
+
+@inline
 def add_leaf(nodes: Array, root: int, leaf: int, sums: Array, row: int) -> None:
     """Add the values of the PACKED_NODE nodes[leaf] to their slots of sums[row]."""
     node = nodes[np.uint64(leaf)]
@@ -73,13 +118,7 @@ def step_down(
         if info & IS_LEAF:
             reached[np.uint64(first + row)] = at
             continue
-        value = read(tile, row, info >> INFO_SHIFT)
-        right = value > node.value
-        if info & (CATEGORY_BITS | CATEGORY_LIST):
-            right = is_listed(categories, int(node.value), info, value) != (info & MISSING_RIGHT != 0)
-        elif value != value:
-            right = info & MISSING_RIGHT != 0
-        child = node.link + right
+        child = node.link + goes_right(categories, node, read(tile, row, info >> INFO_SHIFT))
         prefetch(nodes, root + child)
         walkers[np.uint64(still)] = walker - at + child
         still += 1
@@ -142,6 +181,8 @@ def by_tiles(
     matrix = sparse_matrix_of(table)
     matrix = None if matrix is None else matrix.tocsr()
     step = max(1, min(step, per_thread, TILE_CELLS // (columns if matrix is None else 1 + matrix.nnz // rows)))
+    if (tasks := -(-rows // step)) > thread_count:  # equally many for each thread
+        step = -(-rows // (tasks + -tasks % thread_count))
 
     def on_chunk(chunk: slice) -> Result:
         if matrix is not None:

@@ -13,7 +13,6 @@ from ..arrays import aligned
 from ..byte_lanes import SWEPT_ROWS
 from ..contract import (
     BINNED_NODE,
-    BITSET_WORDS,
     BY_FLAGS,
     CATEGORY_BITS,
     CATEGORY_LIST,
@@ -32,7 +31,8 @@ from ..intrinsics import choose, from_index, keep_scalar, pointers
 from ..jit import inline, kernel
 from ..plan import bin_layout
 from .binning import BLOCK_ROWS, Ladders, climb, make_ladders, read_block
-from .predict import is_listed
+from .deep import DeepForest, make_deep_forest
+from .predict import count_codes, is_listed
 from .sweep import LABEL_BYTES, LABELS, sweep
 from .tile import Tile
 from .walk import WalkPlan, is_swept, make_plan, walk_tree
@@ -71,26 +71,6 @@ class RankBuffers(NamedTuple):
     sums: Array  # float64 [slots * SWEPT_ROWS]
 
 
-@inline
-def last_listed(categories: Array, at: int, info: int) -> int:
-    if info & CATEGORY_LIST:
-        return categories[at + categories[at]] + 0
-    code = 16 * BITSET_WORDS - 1
-    while not is_listed(categories, at, info, float(code)):
-        code -= 1
-    return code
-
-
-@kernel
-def count_codes(nodes: Array, categories: Array, codes: Array) -> None:
-    """Raise codes [columns] to one more than the highest that any split lists."""
-    for i in range(len(nodes)):
-        info = nodes[i].info + 0
-        if info & (CATEGORY_BITS | CATEGORY_LIST):
-            column = info >> INFO_SHIFT
-            codes[column] = max(codes[column], last_listed(categories, int(nodes[i].value), info) + 1)
-
-
 @kernel
 def rank_trees(packed: Array, categories: Array, edges: Edges, trees: BinnedTrees) -> None:
     """Fill in all of `trees` but its roots. Its nodes are at the places of the packed ones."""
@@ -121,6 +101,10 @@ class CpuForest(PackedForest):
     level_rules: int
 
     @cached_property
+    def deep(self) -> DeepForest | None:
+        return make_deep_forest(self)
+
+    @cached_property
     def ranked(self) -> Ranked | None:
         """None where it does not pay."""
         if self.slots > MOST_SLOTS:
@@ -129,8 +113,7 @@ class CpuForest(PackedForest):
             return None
         splits = self.nodes[self.nodes["info"] & IS_LEAF == 0]
         tested, listing = splits["info"] >> INFO_SHIFT, splits["info"] & (CATEGORY_BITS | CATEGORY_LIST) != 0
-        codes = np.zeros(int(tested.max(initial=0)) + 1, np.int64)
-        count_codes(self.nodes, self.categories, codes)
+        codes = count_codes(self)
         # Each listed code gets a rank, and all higher ones share the next.
         columns = np.concatenate([tested[~listing], np.repeat(np.arange(len(codes)), codes)])
         values = np.concatenate([splits["value"][~listing], *map(np.arange, codes[codes > 0])])

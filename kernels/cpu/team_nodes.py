@@ -143,13 +143,25 @@ def share_items(work: Workload, member: int, kind: int, node: OpenNode, count: i
 
 
 @inline
+def summed_rows(size: int, team_rows: int, members: int) -> int:
+    """The rows of an item, in summing a node of this size."""
+    return team_rows * max(1, size // (team_rows * ITEMS_PER_MEMBER * members))
+
+
+@inline
+def partitioned_rows(size: int, team_rows: int, chunk_rows: int, members: int) -> int:
+    """And in partitioning it."""
+    return min(max(PARTITION_FACTOR * team_rows, size // (ITEMS_PER_MEMBER * members) + 1), chunk_rows)
+
+
+@inline
 def sum_together(work: Workload, member: int, node: OpenNode, stop: Array) -> None:
     """Fill `node.histogram`."""
     size = node.stop - node.start
     if size < 2 * max(work.team_rows, work.pool.least_rows) or work.member_count == 1:
         sum_node(work.members[member * MEMBER_WORDS + BUILDER], work.entries, work.pool, node)
         return
-    rows = work.team_rows * max(1, size // (work.team_rows * ITEMS_PER_MEMBER * work.member_count))
+    rows = summed_rows(size, work.team_rows, work.member_count)
     clear_histogram(work.pool, node.histogram)
     share_items(work, member, SUM, node, -(-size // rows), rows, stop)
 
@@ -162,7 +174,7 @@ def partition_together(work: Workload, member: int, node: OpenNode, stop: Array)
     if size <= work.whole_rows and (idle == 0 or size < 2 * least):
         partitioner, split = work.members[member * MEMBER_WORDS + PARTITIONER], work.records[node.number]
         return apply_split(partitioner, work.entries, node, node.start, node.stop, split, work.categories)
-    rows = min(max(least, size // (ITEMS_PER_MEMBER * work.member_count) + 1), work.chunk_rows)
+    rows = partitioned_rows(size, work.team_rows, work.chunk_rows, work.member_count)
     count = -(-size // rows)
     share_items(work, member, PARTITION, node, count, rows, stop)
     if stop[0]:

@@ -16,7 +16,7 @@ from ..jit import inline, kernel
 from ..linking import Bound, bind, record_of, stage
 from ..plan import most_categories
 from .apply_splits import CHUNK_WORDS
-from .records import OPEN_NODE, Entries, HistogramPool
+from .records import OPEN_NODE, Entries, HistogramPool, Tuning
 from .stages import CpuStages
 from .team import LINE_WORDS, Team
 from .team_nodes import (
@@ -253,6 +253,11 @@ def suits_a_team(job: Job, trees: int, stages: CpuStages) -> bool:
     return job.boosted and fits and job.max_leaves <= BEST_FIRST_LEAVES
 
 
+def members_for(entries: int, team_size: int, tuning: Tuning) -> int:
+    """How many take part in trees of so many entries. More would only wait for the lock, and for each other's cache."""
+    return min(team_size, 2 + 2 * entries // tuning.team_rows)
+
+
 class TeamGrower:
     def __init__(
         self, team: Team, stages: CpuStages, entries: Entries, pool: HistogramPool, subtracts: bool, trees: int
@@ -308,7 +313,8 @@ class TeamGrower:
         work.nodes[:trees] = roots
         start_trees(work.counters, agenda.leaf_counts[:trees], self.members, self.free)
         long = self.stages.stop_for(trees * job.table.rows, min(job.params.max_depth, job.max_leaves or job.table.rows))
-        self.team.run_bound(self.task, self, self.team.size, long is not None)
+        members = members_for(trees * job.table.rows, self.team.size, self.stages.tuning)
+        self.team.run_bound(self.task, self, members, long is not None)
         records = work.records[: work.counters[NODE_COUNT]].copy()
         grown = Nodes(roots["number"].copy(), work.gains[:trees], records, work.categories, work.gains[:0])
         listed = finish_trees(agenda.leaves, agenda.leaf_counts[:trees], job.max_leaves, grown)
