@@ -114,7 +114,7 @@ class Entrant:
 
     def _first_rows(self, X, y, cells):
         X = X[: max(cells // X.shape[1], 1_000)]
-        y = np.array(y[: len(X)])
+        y = np.array(y[: X.shape[0]])
         # XGBoost refuses a gap among the classes.
         return self._readable(X), np.unique(y, return_inverse=True)[1] if self.classes else y
 

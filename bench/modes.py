@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from programs import CATBOOST, ONE_THREAD
 
-SUITES = ("throughput", "stages", "process", "textbook", "shap", "large", "gpu")  # each is a file test_<suite>.py
+# Each is a file test_<suite>.py.
+SUITES = ("throughput", "stages", "cores", "frames", "process", "textbook", "shap", "large", "gpu")
 
 
 class Mode(NamedTuple):

@@ -120,7 +120,7 @@ class Program(NamedTuple):
 
     def readable(self, X, model):
         """X in the form that the program reads best. A frame comes with its text as pandas' categories."""
-        if isinstance(X, np.ndarray):
+        if not hasattr(X, "select_dtypes"):
             return X
         codes = {name: X[name].cat.codes for name in X.select_dtypes("category")}
         if self.module == "catboost":  # it refuses a missing category

@@ -10,13 +10,17 @@ from unittest import mock
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
-from arraytree.kernels.objectives import OBJECTIVES
+from arraytree.kernels.cpu.team import Team
+
+WAITING = ("lead", "serve")  # the kernels in which a team's members do its tasks, or wait for one
 
 
 class Call(NamedTuple):
     name: str
     start: float
     stop: float
+    items: int = 0  # of a team's task, which is named after its record
+    threads: int = 1
 
 
 class Timeline(NamedTuple):
@@ -32,7 +36,7 @@ class Timeline(NamedTuple):
         """Added up over the threads."""
         totals = Counter()
         for call in self.calls:
-            totals[call.name] += call.stop - call.start
+            totals[call.name] += (call.stop - call.start) * call.threads
         return totals
 
     def share_with(self, count):
@@ -46,7 +50,7 @@ def _kernels():
     """Each module's names for kernels. numpy's sort, which runs on our threads without the GIL, counts as one."""
     modules = [module for name, module in list(sys.modules.items()) if name.startswith("arraytree.")]
     found = [(module, name) for module in modules for name, own in vars(module).items() if isinstance(own, Dispatcher)]
-    return [*found, (np, "sort")]
+    return [*((module, name) for module, name in found if name not in WAITING), (np, "sort")]
 
 
 def watch(work):
@@ -62,14 +66,17 @@ def watch(work):
 
         return call
 
+    run_bound = Team.run_bound
+
+    def timed_task(team, task, record, items, long):
+        start = time.perf_counter()
+        run_bound(team, task, record, items, long)
+        calls.append((type(record).__name__, start, time.perf_counter(), items, team.size))
+
     with contextlib.ExitStack() as stack:
         for module, name in _kernels():
             stack.enter_context(mock.patch.object(module, name, timed(name, getattr(module, name))))
-        objectives = {
-            name: own._replace(update_gradients=timed("update_gradients", own.update_gradients))
-            for name, own in OBJECTIVES.items()
-        }
-        stack.enter_context(mock.patch.dict(OBJECTIVES, objectives))
+        stack.enter_context(mock.patch.object(Team, "run_bound", timed_task))
         start = time.perf_counter()
         work()
         stop = time.perf_counter()

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 ROOT = Path(__file__).parent.parent
 MOST_WHOLE_CLASSES = 20  # a target of whole numbers with more values than this is taken for an amount
@@ -44,6 +45,23 @@ def synthetic(rows, classes, test_rows=200_000, seed=0, columns=28):
     y = sum(terms)
     if classes:
         y = np.digitize(y, [0] if classes == 2 else np.quantile(y, np.arange(1, classes) / classes))
+    return Split(X[:rows], y[:rows], X[rows:], y[rows:])
+
+
+def word_counts(rows, columns, words, test_rows=0, ones=True):
+    """A CSR matrix in which each row has so many columns, drawn as often as words are, and two classes.
+
+    A stored value is 1 or, without `ones`, a real weight. The target is the sign of a noisy linear score.
+    """
+    rng, size = np.random.default_rng(0), rows + test_rows
+    # Column c has a probability in proportion to 1 / (c + 10). A row's draws are then made distinct.
+    drawn = np.sort(10 * ((columns - words) / 10 + 1) ** rng.random((size, words), np.float32) - 10).astype(np.int32)
+    steps = np.arange(words, dtype=np.int32)
+    drawn = np.maximum.accumulate(drawn - steps, axis=1) + steps
+    values = np.ones(drawn.size, np.float32) if ones else rng.random(drawn.size, np.float32)
+    X = sparse.csr_matrix((values, drawn.ravel(), np.arange(size + 1) * words), (size, columns))
+    score = X @ (rng.standard_normal(columns) * (rng.random(columns) < 0.2)) + rng.standard_normal(size)
+    y = (score > np.median(score)).astype(int)
     return Split(X[:rows], y[:rows], X[rows:], y[rows:])
 
 

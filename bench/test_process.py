@@ -30,8 +30,7 @@ def first_fit(mode, threads, tmp_path):
     """The seconds of a new process's first fit after its warm-up, its MB beyond input and model, and the input's."""
     file = tmp_path / "table"
 
-    def first_fit(model, rows, classes):
-        split = tables.synthetic(rows, classes, 0)
+    def first_fit(model, split, classes):
         joblib.dump(split, file)
         model = model._replace(trees=mode.trees(model.trees))
         with Host(Entrant(OURS, model, classes, threads, file), mode.tiny) as host:
@@ -39,7 +38,8 @@ def first_fit(mode, threads, tmp_path):
             seconds, peak = host.call("fit")
             if peak is None:
                 pytest.skip("this system does not tell a process's peak memory")
-            return seconds, (peak - host.call("tree_bytes")) / 1e6, split.X.nbytes / 1e6
+            arrays = [split.X.data, split.X.indices, split.X.indptr] if hasattr(split.X, "indptr") else [split.X]
+            return seconds, (peak - host.call("tree_bytes")) / 1e6, sum(array.nbytes for array in arrays) / 1e6
 
     yield first_fit
     file.unlink(missing_ok=True)
@@ -48,7 +48,7 @@ def first_fit(mode, threads, tmp_path):
 @pytest.mark.parametrize(("classes", "depth"), [(2, 16), (2, None), (0, None)])
 def test_memory_beyond_input_and_model(record, first_fit, classes, depth, rows):
     model = Model("forest", 20, depth)
-    _, megabytes, given = first_fit(model, rows, classes)
+    _, megabytes, given = first_fit(model, tables.synthetic(rows, classes, 0), classes)
     work = f"memory beyond the model, {describe(model)}" + ("" if classes else ", regression")
     record(work, OURS, megabytes, "MB")
     record(work, "the float32 input", given, "MB")
@@ -57,9 +57,18 @@ def test_memory_beyond_input_and_model(record, first_fit, classes, depth, rows):
 @pytest.mark.parametrize("model", [Model("tree"), Model("forest", 20, 16), Model("booster", 30, 8)], ids=describe)
 def test_ten_times_the_rows(record, first_fit, model, rows):
     for program, count in ((OURS, rows), ("ten times the rows", 10 * rows)):
-        seconds, megabytes, _ = first_fit(model, count, 2)
+        seconds, megabytes, _ = first_fit(model, tables.synthetic(count, 2, 0), 2)
         record(f"scaling, {describe(model)}, time", program, seconds, "s")
         record(f"scaling, {describe(model)}, memory beyond the model", program, megabytes, "MB")
+
+
+@pytest.mark.parametrize(("model", "ones"), [(Model("booster", 10, 6), True), (Model("forest", 4, 16), False)])
+def test_a_square_sparse_table(record, first_fit, model, ones, rows):
+    seconds, megabytes, given = first_fit(model, tables.word_counts(rows, rows, 30, ones=ones), 2)
+    work = f"{rows:,} x {rows:,} with 30 {'ones' if ones else 'real values'} a row, {describe(model)}"
+    record(f"{work}, time", OURS, seconds, "s")
+    record(f"{work}, memory beyond the model", OURS, megabytes, "MB")
+    record(f"{work}, memory beyond the model", "the input", given, "MB")
 
 
 def test_first_process(timed, mode, tmp_path):

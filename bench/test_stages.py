@@ -1,6 +1,6 @@
 """Where a fit's time goes, how much of it is serial, and how near its histograms come to the machine's limit."""
 
-import time
+from functools import partial
 from unittest import mock
 
 import pytest
@@ -15,11 +15,12 @@ from arraytree.kernels.cpu.grower import CpuGrower
 STAGES = {  # -> its kernels
     "bin edges": "pick_rows sort sort_bits count_distinct merge_values find_rare_values place_cuts",
     "bins": "bin_tile",
-    "samples and gradients": "draw_blocks fill_blocks fill_gradients update_gradients",
+    "samples and gradients": "draw_blocks fill_blocks RootFilling GradientPass",
     "shared histograms": "build_histograms combine_histograms",
     "shared partitions": "partition_chunks join_chunks",
-    "subtrees and scans": "evaluate_splits leaf_values grow_depth_first grow_best_first",
-    "finding leaves": "find_leaves",
+    "subtrees and scans": "evaluate_splits leaf_values grow_depth_first",
+    "a team's trees": "TeamGrower",
+    "finding leaves": "LeafPass",
     "assembling trees": "place_records breadth_first fill_tree",
 }
 
@@ -29,29 +30,21 @@ def table(rows):
     return synthetic(rows, 2, 0)[:2]
 
 
-def fastest(work, tries):
-    """After a call that compiles: the Timeline of the fastest, and the processor's seconds in it."""
-    work()
-    runs = []
-    for _ in range(tries):
-        started = time.process_time()
-        runs.append((watch(work), time.process_time() - started))
-    return min(runs, key=lambda run: run[0].seconds)
-
-
 @pytest.mark.parametrize("model", [Model("tree", depth=10), FOREST, Model("forest", 20), BOOSTER], ids=describe)
 def test_stages(record, table, model, mode, threads):
     model = model._replace(trees=mode.trees(model.trees))
-    estimator = arraytree(model, 2, threads)
-    timeline, busy = fastest(lambda: estimator.fit(*table), mode.tries(2))
+    fits = [partial(arraytree(model, 2, count).fit, *table) for count in (threads, 1)]
+    fits[0]()
+    tries = [[watch(fit) for fit in fits] for _ in range(mode.tries(2))]
+    timeline, alone = (min(own, key=lambda timeline: timeline.seconds) for own in zip(*tries, strict=True))
     by_name, work = timeline.seconds_by_name(), describe(model)
     record(f"{work}: the fit", OURS, timeline.seconds, "s")
     for stage, kernels in STAGES.items():
         if seconds := sum(by_name[name] for name in kernels.split()):
             record(f"{work}: {stage}", OURS, seconds / threads, "s a thread")
     record(f"{work}: no kernel runs", OURS, 100 * timeline.share_with(0), "%")
-    if threads > 1:  # as if one thread worked for this share of the fit, and all for the rest
-        serial = (threads - busy / timeline.seconds) / (threads - 1)
+    if threads > 1:  # the Karp-Flatt metric: as if one thread worked for this share of the fit, and all for the rest
+        serial = (threads * timeline.seconds / alone.seconds - 1) / (threads - 1)
         record(f"{work}: on one thread", OURS, 100 * max(serial, 0), "%")
 
 
@@ -61,7 +54,7 @@ def test_histogram_rate(record, table, mode):
     record(work, "the machine, in L1", update_rate(2_000, mode.tries(50)) / 1e6, "million")
     for name, model in ((OURS, Model("booster", 1, 1)), ("arraytree, two classes", Model("tree", depth=1))):
         estimator = arraytree(model, 2, 1).fit(*table)
-        with mock.patch.object(CpuGrower, "_subtree_rows", return_value=0):
+        with mock.patch.object(CpuGrower, "grow", return_value=None):
             estimator.fit(*table)
             timelines = [watch(lambda own=estimator: own.fit(*table)) for _ in range(mode.tries(5))]
         record(work, name, cells / min(own.seconds_by_name()["build_histograms"] for own in timelines) / 1e6, "million")

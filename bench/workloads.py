@@ -21,6 +21,18 @@ class Synthetic(NamedTuple):
         return split, self.classes, f"{own:,} x {self.columns:,}{target}"
 
 
+class Words(NamedTuple):
+    """A sparse table of text."""
+
+    share: float = 0.06
+    columns: int = 10_000
+    words: int = 50
+
+    def load(self, rows, most_real_rows):
+        own = max(int(rows * self.share), 200)
+        return tables.word_counts(own, self.columns, self.words, own // 3), 2, f"{own:,} x {self.columns:,}, sparse"
+
+
 class File(NamedTuple):
     path: Path
     target: str = "target"
@@ -34,7 +46,7 @@ class File(NamedTuple):
 
 class Workload(NamedTuple):
     name: str
-    table: Synthetic | File
+    table: Synthetic | Words | File
     model: Model
     programs: tuple[str, ...]
     too_slow: tuple[str, ...] = ()  # those of its programs that only --slow-peers runs
@@ -77,6 +89,8 @@ WORKLOADS = [
     Workload("regression-boost", REGRESSION, Model("booster", 30, 8), BOOSTERS),
     Workload("small-forest", SMALL, DEFAULT_FOREST, FORESTS),
     Workload("small-boost", SMALL, BOOSTER, BOOSTERS),
+    Workload("sparse-forest", Words(), Model("forest", 10), (OURS, SKLEARN)),
+    Workload("sparse-boost", Words(), Model("booster", 30, 6), LEAF_WISE),
     Workload("flights-forest", FLIGHTS, DEFAULT_FOREST, FORESTS),
     Workload("flights-boost", FLIGHTS, BOOSTER, BOOSTERS, headline=True),
     Workload("flights-leaves", FLIGHTS, BEST_FIRST, LEAF_WISE),

@@ -11,6 +11,7 @@ from ..intrinsics import (
     ROW_COLUMNS,
     add_to_bins,
     add_words,
+    from_index,
     holds_bytes,
     holds_gradients,
     keep_scalar,
@@ -30,6 +31,9 @@ from .statistics import weight_of
 
 PASS_ROWS = NARROW_ROWS  # entries that stay in cache while each group of columns passes over them
 STAGED_ROWS = 8  # whose cells `add_rows` finds at a time
+L1_COLUMNS = 15  # whose narrow cells fit in 32 KB. More are summed in two halves
+BLOCK_ROWS = 1_024  # whose bins stay in L2 from one half to the other
+AHEAD = 64  # rows whose bins are on their way from memory
 GRADIENT_SHIFT = HESSIAN_BITS + 2 * COUNT_BITS  # a narrow cell has its rows, then its hessians, then its gradients
 
 
@@ -40,6 +44,8 @@ class RowBuffers(NamedTuple):
     staged: Array  # uint32: where some rows' cells are in that
     narrow: Array  # int64: a booster's cells of one word, for some columns. All 0 between calls
     narrow_rows: int
+    row_words: Array  # int64 [PASS_ROWS]: what each row adds to such a cell
+    row_places: Array  # int64 [PASS_ROWS + FAR]: where its bins are
 
 
 class HistogramBuilder(NamedTuple):
@@ -58,6 +64,8 @@ def make_builder(job: Job, drawn: DrawnColumns, bins: int, stop: Array, tuning: 
         staged=np.empty(STAGED_ROWS * ROW_COLUMNS, np.uint32),
         narrow=np.zeros(ROW_COLUMNS * COLUMN_CELLS * job.boosted, np.int64),
         narrow_rows=tuning.narrow_rows,
+        row_words=np.empty(PASS_ROWS * job.boosted, np.int64),
+        row_places=np.zeros((PASS_ROWS + FAR) * job.boosted, np.int64),
     )
     return HistogramBuilder(job.table, job.targets, job.params, drawn, buffers, group_stride(bins, tuning), stop)
 
@@ -130,11 +138,21 @@ def add_narrow_rows(
 ) -> None:
     """As `add_rows`, for a booster's bins of one byte. They first add up in cells of one word, which L1 holds."""
     start, stop, last, first, width = run
-    for i in range(start, stop):
-        fetch_ahead(table, entries, i, last, first)
-        statistic = entries.statistics[i]
-        word = ((statistic >> 32) << GRADIENT_SHIFT) + (weight_of(statistic) << COUNT_BITS) + 1
-        add_to_bins(table.by_row, entries.rows[i] * table.row_stride + first, width, buffers.narrow, word)
+    words, places, size = buffers.row_words, buffers.row_places, stop - start
+    for i in range(size):  # these two loops vectorise, and leave little to do for each row below
+        statistic = entries.statistics[start + i]
+        words[i] = ((statistic >> 32) << GRADIENT_SHIFT) + (weight_of(statistic) << COUNT_BITS) + 1
+    for i in range(min(size + FAR, last + 1 - start)):
+        places[i] = entries.rows[start + i] * np.uint32(table.row_stride) + np.uint32(first)
+    half = width >> 1 if width > L1_COLUMNS else width
+    for block in range(0, size, BLOCK_ROWS):
+        for i in range(block, min(block + BLOCK_ROWS, size)):
+            prefetch(table.by_row, places[i + AHEAD])
+            add_to_bins(table.by_row, places[i], half, buffers.narrow, words[i])
+        cells = from_index(buffers.narrow, half * COLUMN_CELLS)
+        for i in range(block, min(block + BLOCK_ROWS, size) if half < width else block):
+            prefetch(table.by_row, places[i + NEAR])
+            add_to_bins(table.by_row, places[i] + half, width - half, cells, words[i])
     for k in range(width):
         origin = base + 2 * table.offsets[first + k]
         for b in range(bin_count(table, first + k)):
