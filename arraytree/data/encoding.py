@@ -1,4 +1,4 @@
-"""Encoding a column as the floats that a model's trees compare, according to the model's schema."""
+"""Encoding a column as the numbers that a model's trees compare, according to the model's schema."""
 
 from typing import Any
 
@@ -56,7 +56,8 @@ def encode_column(column: Any, schema: Schema, index: int, checked: bool) -> Arr
     column = mask_missing_marks(_parsed(decoded(column), kind), schema.missing_marks)
     given = kind_of(column, label)
     if given in (NUMBER, BOOLEAN) and kind in (NUMBER, BOOLEAN):
-        return as_floats(column)
+        whole = pa.types.is_integer(column.type) and not column.null_count  # then it is converted a tile at a time
+        return column.to_numpy(zero_copy_only=False) if whole else as_floats(column)
     if given != kind:
         raise ValueError(f"{label} held {KIND_PLURALS[kind]} at fit, but now holds {KIND_PLURALS[given]}")
     _check_zone(column, schema, index)

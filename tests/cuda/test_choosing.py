@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from cuda_emulator import in_place_of_cupy, stand_in
 from samples import ROOT, model_bytes, numeric, small
+from scipy import sparse
 
 from arraytree import DecisionTreeRegressor, RandomForestRegressor, machine, selfcheck
 from arraytree.cli.main import main
@@ -109,6 +110,17 @@ def test_what_cannot_fit_is_an_error_with_the_sizes_and_under_auto_a_warning(car
     card.memory = 100
     with pytest.warns(UserWarning, match="the model's trees need.*using the CPU"):
         assert (model.device_, len(model.predict(X))) == ("cpu", 500)
+
+
+@pytest.mark.usefixtures("everything_is_large")
+def test_a_sparse_table_whose_dense_bins_cannot_fit_is_refused_and_under_auto_goes_to_the_cpu(card):
+    card.memory, X, y = 10**6, sparse.eye_array(2_000, format="csr"), np.arange(2_000)
+    with pytest.raises(MemoryError, match="2,000 x 2,000 cells need"):
+        DecisionTreeRegressor(device="cuda", max_depth=2).fit(X, y)
+    with pytest.warns(UserWarning, match="using the CPU"):
+        model = DecisionTreeRegressor(max_depth=2).fit(X, y)
+    card.events.clear()
+    assert (model.device_, len(model.predict(X)), card.amounts("launch")) == ("cpu", 2_000, [])
 
 
 def test_a_forest_that_cannot_fit_stops_after_its_first_trees(device, monkeypatch):
