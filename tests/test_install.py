@@ -73,7 +73,8 @@ def test_it_trains_compiles_once_and_never_runs_stale_code(site, tmp_path):
     )
     assert (first.stderr.count("compiling"), second.stderr) == (1, "")
 
-    pick = "from arraytree.kernels.host.cuts import np, pick_rows; print(pick_rows(0, 99, 99, 50, np.empty(99, int)))"
+    pick = "from arraytree.kernels.host.bin_edges import np, pick_rows\n"
+    pick += "print(pick_rows(0, 99, 99, 50, np.empty(99, int)))"
     before, callee = python(site, pick, tmp_path).stdout, site / "arraytree/kernels/arithmetic.py"
     callee.write_text(callee.read_text().replace("* limit >> 32", "* 0 + limit"))
     assert (int(before) > 0, int(python(site, pick, tmp_path).stdout)) == (True, 0)

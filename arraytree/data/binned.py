@@ -29,8 +29,11 @@ class Bins:
 
     @cached_property
     def compressed(self) -> Any:
-        """As `sparse_matrix_of` gives it. A cell that is not stored is 0, which lies in its bin."""
-        return values_of(self.table) if self.table.sparse else None
+        """As `sparse_matrix_of` gives it. None unless 0 is the lowest value of every bin that holds it."""
+        table = self.table
+        if table.sparse and (table.lowest[table.offsets[:-1] + table.sparse.zero_bins] >= 0).all():
+            return values_of(table)
+        return None
 
     def take(self, rows: slice | Array) -> "Bins":
         return Bins(take_sparse_rows(self.table, rows) if self.table.sparse else self.table.take_rows(rows))

@@ -5,7 +5,10 @@ import functools
 import os
 import shutil
 import tempfile
+from importlib import import_module
 from typing import NamedTuple
+
+from ..threads import interruptibly
 
 _EXTRA = "install arraytree's extra cuda12 or cuda13, whichever matches the CUDA version that nvidia-smi shows"
 
@@ -28,7 +31,7 @@ def count_cards() -> tuple[int, str | None]:
     """How many cards there are, and why if none."""
     try:
         _give_cupy_a_cache()
-        import cupy
+        cupy = interruptibly(lambda _: import_module("cupy"))  # Ctrl-C must not leave it half imported
     except (ImportError, OSError) as error:
         absent = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
         return 0, f"CuPy {'is not installed' if absent else f'cannot be imported ({str(error).strip()})'}; {_EXTRA}"

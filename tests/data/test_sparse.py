@@ -156,6 +156,13 @@ def test_validation_rows_shap_values_out_of_bag_scores_and_binned_tables_follow_
     np.testing.assert_array_equal(ours.predict(binned[0]), dense.predict(X))
 
 
+def test_a_binned_table_predicts_as_its_dense_copy_where_zero_shares_a_bin_with_negative_values():
+    X, y = table()
+    model = small(BOOSTERS[1], max_depth=9).fit(X, y)
+    binned = (arraytree.bin_table(BOOSTERS[1](max_bins=2), form(X)) for form in (sparse.csr_array, np.asarray))
+    np.testing.assert_array_equal(*map(model.predict, binned))
+
+
 @pytest.mark.parametrize("kind", [FORESTS[0], BOOSTERS[0]])
 def test_memory_follows_the_stored_values(kind):
     """As dense bins this table would take 80 GB. Its rows are sorted by class, so they are checked for time order."""

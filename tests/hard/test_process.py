@@ -95,6 +95,20 @@ def test_ctrl_c_ends_a_boosters_team(monkeypatch, tiny_blocks, long):
     assert model_bytes(model.fit(X, y)) == before
 
 
+def test_ctrl_c_does_not_cut_the_import_of_cupy_short(monkeypatch):
+    probe, finished = import_module("arraytree.kernels.cuda.probe"), threading.Event()
+
+    def import_slowly(_):
+        press_ctrl_c()
+        time.sleep(0.2)
+        finished.set()
+
+    monkeypatch.setattr(probe, "import_module", import_slowly)
+    with pytest.raises(KeyboardInterrupt):
+        probe.count_cards.__wrapped__()
+    assert finished.wait(30)
+
+
 def test_ctrl_c_does_not_wait_for_the_compiler():
     heard, waited = threading.Event(), []
 
