@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # pip leaves each module to be compiled at its first import, so the result must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint bench bench-quick bench-tiny gpu-check
+.PHONY: demo test test-slow lint bench bench-quick bench-tiny gpu-budget gpu-check
 
 demo: $(VENV)/.core
 	$(BIN)/arraytree fit examples/flights.parquet
@@ -27,7 +27,7 @@ lint: $(VENV)/.dev
 	MYPYPATH=build/mypy $(BIN)/mypy -p arraytree -p arraytree.kernels
 
 # ARGS=--help lists the options. Without -c, pytest would look for its settings beside a user's --table.
-BENCH_OPTIONS := -c pyproject.toml -o pythonpath=bench -rfEs
+BENCH_OPTIONS := -c pyproject.toml -o pythonpath="bench tests" -rfEs
 
 bench: $(VENV)/.bench
 	$(BIN)/pytest bench $(BENCH_OPTIONS) $(ARGS)
@@ -35,16 +35,13 @@ bench: $(VENV)/.bench
 bench-quick bench-tiny: bench-%: $(VENV)/.bench
 	$(BIN)/pytest bench $(BENCH_OPTIONS) --mode $* $(ARGS)
 
-# Runs on whatever $(PYTHON) has installed, since a GPU's machine may have no network. Every part runs and is
-# reported, even after one has failed.
+gpu-budget: $(VENV)/.dev
+	$(BIN)/python tests/gpu_budget.py
+
+# Runs on whatever $(PYTHON) has installed, since a GPU's machine may have no network.
 gpu-check:
 	$(PYTHON) -m pip install --quiet --no-deps --no-build-isolation -e .
-	mkdir -p build
-	bash -o pipefail -c '{ failed=0; \
-	  $(PYTHON) -m arraytree devices --check || failed=1; \
-	  $(PYTHON) -m pytest tests/cuda tests/hard -q -m card || failed=1; \
-	  $(PYTHON) -m pytest bench/test_gpu.py -q -o pythonpath=bench $(ARGS) || failed=1; \
-	  exit $$failed; } 2>&1 | tee build/gpu-report.txt'
+	$(PYTHON) bench/gpu_check.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -8,6 +8,7 @@ if _find_spec(f"{__name__}.kernels") is None:
         "Start Python in another folder, or run `pip install -e .` here."
     )
 
+from . import devices as _devices
 from .data.binned import BinnedData
 from .estimators.binning import bin_table
 from .estimators.forest import (
@@ -36,6 +37,7 @@ from .export.treelite_model import to_treelite
 from .model.model_file import ModelFileError
 from .model.tree import Tree
 from .pickling import unpickle
+from .selfcheck import first_difference as _first_difference
 
 __version__ = "0.2.0"
 
@@ -77,3 +79,5 @@ __all__ = [
 # Pickles name these by their public place, so that the modules behind it can move.
 for _name in __all__:
     globals()[_name].__module__ = __name__
+
+_devices.short_check = _first_difference

@@ -6,14 +6,27 @@ from collections.abc import Callable
 from typing import Any
 
 from .kernels.arrays import on_device
-from .kernels.contract import Backend, Device, DeviceMemoryError, Result
+from .kernels.contract import Backend, Device, DeviceError, DeviceMemoryError, Result
 from .kernels.cpu.backend import CpuBackend
 from .kernels.threads import dismiss
 from .machine import thread_count
 
-# Under these, device="auto" keeps a host table on the CPU. They are estimates, not measured on a card.
-GPU_FIT_CELLS = 50_000_000  # rows x columns x trees
-GPU_PREDICT_WALKS = 10_000_000  # rows x trees
+# Under any of these, device="auto" keeps a host table on the CPU. They are estimates, not measured on a card.
+GPU_STEP_CELLS = 10_000_000  # rows x columns x trees between two waits: what a CPU does while a card starts a step
+GPU_FIT_CELLS = 500_000_000  # the same for a whole fit, which must repay importing CuPy and starting the card
+GPU_PREDICT_ROWS = 100_000  # a card gives each row a thread
+GPU_PREDICT_WALKS = 200_000_000  # rows x trees
+
+# Says how a device's models differ from the CPU's. It fits estimators, which import this file, so the package sets it.
+short_check: Callable[[str], str | None] | None = None
+
+
+def fit_repays_a_gpu(step_cells: int, fit_cells: int) -> bool:
+    return step_cells >= GPU_STEP_CELLS and fit_cells >= GPU_FIT_CELLS
+
+
+def predict_repays_a_gpu(rows: int, trees: int) -> bool:
+    return rows >= GPU_PREDICT_ROWS and rows * trees >= GPU_PREDICT_WALKS
 
 
 def cpu_backend(n_jobs: int | None) -> Device:
@@ -26,13 +39,14 @@ def choose_backend(device: str, n_jobs: int | None, values: Any, large: bool) ->
         return cpu_backend(n_jobs)
     if not isinstance(device, str) or not re.fullmatch(r"auto|cuda(:\d+)?", device):
         raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}")
-    from .kernels.cuda import probe
+    from .kernels.cuda import probe, trust
 
     home = values.device.id if on_device(values) else None
     index = int(device[5:]) if ":" in device else probe.current_index() if home is None else home
+    assert short_check
+    if device == "auto" and not trust.is_trusted(index, short_check):
+        return cpu_backend(n_jobs)
     if problem := probe.examine(index).problem:
-        if device == "auto":
-            return cpu_backend(n_jobs)
         raise ValueError(f"device={device!r} cannot be used: {problem}")
     if home not in (None, index):
         raise ValueError(f"X lies on cuda:{home}, but device={device!r}; move X, or pass device='cuda'")
@@ -55,7 +69,7 @@ def may_fall_back(backend: Backend, device: str) -> bool:
 
 
 def run_on(backend: Backend, device: str, work: Callable[[Backend], Result], release_memory: bool) -> Result:
-    """Do the work on the back end or, under "auto", on the CPU if it turns out not to fit on the GPU."""
+    """Do the work on the back end or, under "auto", on the CPU if the GPU turns out to lack room or to fail."""
     try:
         try:
             with backend.session(release_memory):
@@ -64,6 +78,12 @@ def run_on(backend: Backend, device: str, work: Callable[[Backend], Result], rel
             if not may_fall_back(backend, device):
                 raise DeviceMemoryError(f"{error}; free some, use fewer rows, or pass device='cpu'") from None
             warnings.warn(f"{error}; using the CPU", stacklevel=3)
+        except DeviceError as error:
+            if not may_fall_back(backend, device):
+                raise DeviceError(f"{error}; pass device='cpu', and report this") from error.__cause__
+            from .kernels.cuda import trust
+
+            trust.distrust(int(backend.name[5:]), str(error))
         return work(CpuBackend(backend.threads))
     except MemoryError as error:
         if ";" in str(error):  # one of our own checks, which gives its advice

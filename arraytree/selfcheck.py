@@ -1,5 +1,6 @@
-"""Small models that must come out the same on a GPU as on the CPU, byte for byte."""
+"""Models that must come out the same on a GPU as on the CPU, byte for byte."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -12,7 +13,9 @@ from .estimators.gradient_boosting import GradientBoostingClassifier, GradientBo
 from .estimators.quinlan import C45Classifier, ID3Classifier
 from .estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-ROWS = 40_000  # two bootstrap blocks, and nodes of every tier
+ROWS = 40_000  # two bootstrap blocks, and several chunks in a node
+# The large table goes up in many tiles, needs two groups of columns, and has levels wide enough for both tiers.
+LARGE_ROWS, LARGE_COLUMNS = 600_000, 40
 
 
 class Case(NamedTuple):
@@ -20,9 +23,15 @@ class Case(NamedTuple):
     model: TreeModel
     classes: int  # 0 for regression
     weighted: bool = False
+    large: bool = False
 
 
+SHORT_CASES = [
+    Case("forest, weights", RandomForestClassifier(3), 3, weighted=True),
+    Case("boosting, early stopping", GradientBoostingClassifier(n_estimators=4, early_stopping=True), 2),
+]
 CASES = [
+    *SHORT_CASES,
     Case("tree, Gini", DecisionTreeClassifier(), 2),
     Case("tree, entropy, 7 classes", DecisionTreeClassifier(criterion="entropy", min_samples_leaf=3), 7),
     Case("tree, 40 classes, weights", DecisionTreeClassifier(max_depth=6), 40, weighted=True),
@@ -35,13 +44,11 @@ CASES = [
     ),
     Case("ID3, gain ratio", ID3Classifier("gain_ratio", max_bins=255, max_depth=10), 3),
     Case("C4.5", C45Classifier(max_bins=255, max_depth=10), 2),
-    Case("forest, weights", RandomForestClassifier(3), 3, weighted=True),
     Case("forest, balanced samples", RandomForestClassifier(3, class_weight="balanced_subsample"), 2),
     Case("regression forest", RandomForestRegressor(2), 0),
     Case("extra trees", ExtraTreesClassifier(2, max_depth=12), 2),
     Case("regression extra trees", ExtraTreesRegressor(2, max_depth=12), 0),
     Case("monotonic forest", RandomForestClassifier(2, max_depth=8, monotonic_cst=[0, 0, 1, -1, 0, 0]), 2),
-    Case("boosting, early stopping", GradientBoostingClassifier(n_estimators=4, early_stopping=True), 2),
     Case(
         "boosting, 3 classes, samples",
         GradientBoostingClassifier(n_estimators=2, subsample=0.6, colsample_bytree=0.7),
@@ -53,17 +60,31 @@ CASES = [
         0,
         weighted=True,
     ),
+    Case("tree, 200 classes", DecisionTreeClassifier(max_depth=3, max_bins=255), 200),
+    Case("large table: forest", RandomForestClassifier(2, max_features=2), 2, large=True),
+    Case("large table: regression tree", DecisionTreeRegressor(max_depth=5), 0, large=True),
+    Case(
+        "large table: boosting",
+        GradientBoostingRegressor(n_estimators=3, max_depth=13, min_samples_leaf=1),
+        0,
+        large=True,
+    ),
 ]
 
 
-def _fingerprint(case: Case, device: str, rows: int) -> list[bytes]:
-    """The trees and predictions for a table with missing values, categories, denormals and an outlier."""
+def _fingerprint(case: Case, device: str) -> list[bytes]:
+    """The trees and predictions for a table with missing values, categories, denormals and an outlier.
+
+    Half of the large table's columns are constant, so that large nodes draw on.
+    """
     rng = np.random.default_rng(0)
-    X = rng.standard_normal((rows, 6), dtype=np.float32)
+    rows, columns = (LARGE_ROWS, LARGE_COLUMNS) if case.large else (ROWS, 6)
+    X = rng.standard_normal((rows, columns), dtype=np.float32)
     X[:, 4] = rng.integers(0, 20, rows)
     y: Any = X[:, 0] * X[:, 1] + X[:, 2] + X[:, 4] % 3 + rng.standard_normal(rows)
     X[:, 2] *= 1e-41
     X[rng.random(X.shape) < 0.05] = np.nan
+    X[:, LARGE_COLUMNS // 2 :] = 0
     y[0] = 1e9
     if case.classes:
         y = np.digitize(y, np.quantile(y, np.arange(1, case.classes) / case.classes))
@@ -73,7 +94,18 @@ def _fingerprint(case: Case, device: str, rows: int) -> list[bytes]:
     return [array.tobytes() for tree in model._trees() for array in tree.arrays] + [predictions.tobytes()]
 
 
+def gives_the_cpus_bytes(case: Case, device: str) -> bool:
+    return _fingerprint(case, device) == _fingerprint(case, "cpu")
+
+
 def compare_with_cpu(device: str) -> Iterator[tuple[str, bool]]:
     """Each case's name, and whether the device gave the CPU's bytes."""
     for case in CASES:
-        yield case.name, _fingerprint(case, device, ROWS) == _fingerprint(case, "cpu", ROWS)
+        yield case.name, gives_the_cpus_bytes(case, device)
+
+
+def first_difference(device: str) -> str | None:
+    """The short check that `device="auto"` makes before it first uses a card."""
+    print(f"arraytree: checking {device} against the CPU; later runs remember a pass", file=sys.stderr, flush=True)
+    differing = next((case for case in SHORT_CASES if not gives_the_cpus_bytes(case, device)), None)
+    return differing and f"it did not give the CPU's model ({differing.name})"

@@ -23,6 +23,7 @@ MOST_GRADIENT, NARROW_ROWS = 2**GRADIENT_BITS - 1, 2**COUNT_BITS - 1
 MIX_STEP = 0x9E3779B97F4A7C15
 LOG_2 = 0.6931471805599453
 EXACT_LOGS = 4096  # weights under this take their logarithm from `entropy_terms`
+_ROOT_HALF = 0x3FE6A09E667F3BCD  # the bits of 1 / sqrt(2)
 _ROUNDER = 1.5 * 2.0**52  # a sum with this is whole, and has the other term in its lowest bits
 
 
@@ -64,15 +65,28 @@ def ldexp(x: float, exponent: int) -> float:
 
 
 @inline
-def log2(x: float) -> float:
-    """For x from 2^-1022, within 1e-15: the series of atanh on a mantissa in [1/sqrt(2), sqrt(2))."""
-    exponent = (bits_of(x) - 0x3FE6A09E667F3BCD) >> 52
-    mantissa = float_of(bits_of(x) - (exponent << 52))
+def log2_series(mantissa: Any) -> Any:
+    """The series of atanh, for a mantissa in [1/sqrt(2), sqrt(2)); a number, or an array on any device."""
     s = (mantissa - 1.0) / (mantissa + 1.0)
     z = s * s
     series = 1 / 11 + z * (1 / 13 + z * (1 / 15 + z * (1 / 17 + z * (1 / 19))))
     series = 1.0 + z * (1 / 3 + z * (1 / 5 + z * (1 / 7 + z * (1 / 9 + z * series))))
-    return float(exponent) + s * series * 2.8853900817779268  # 2 / ln 2
+    return s * series * 2.8853900817779268  # 2 / ln 2
+
+
+@inline
+def log2(x: float) -> float:
+    """For x from 2^-1022, within 1e-15."""
+    exponent = (bits_of(x) - _ROOT_HALF) >> 52
+    return float(exponent) + log2_series(float_of(bits_of(x) - (exponent << 52)))
+
+
+def log_of_array(x: Array) -> Array:
+    """The natural logarithm of probabilities, in operations that every device rounds alike."""
+    bits = (x * 2.0**64).view(np.int64)  # so that none is denormal
+    exponent = (bits - _ROOT_HALF) >> 52
+    logs = (exponent - 64).astype(np.float64) + log2_series((bits - (exponent << 52)).view(np.float64))
+    return np.where(x == 0, -np.inf, logs * LOG_2)
 
 
 @inline

@@ -3,6 +3,8 @@
 numpy's functions and operators hand a CuPy array's work to CuPy, so code that keeps to them serves both.
 """
 
+import functools
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from .contract import Array
 
 _DLPACK_CUDA = (2, 13)  # device memory, and managed memory
+FEW_COLUMNS = 64  # CuPy gives each row's reduction a block of its own, so for no more a pass a column is faster
 
 
 def on_device(array: Any) -> bool:
@@ -48,6 +51,30 @@ def to_device(array: Any, other: Any) -> Array:
 
     with other.device:
         return cupy.asarray(array)
+
+
+def device_of(array: Any) -> AbstractContextManager[Any]:
+    """CuPy computes on its current device, which this makes the array's."""
+    return array.device if on_device(array) else nullcontext()
+
+
+def row_max(matrix: Array) -> Array:
+    if not on_device(matrix) or matrix.shape[1] > FEW_COLUMNS:
+        return matrix.max(axis=1)
+    return functools.reduce(np.maximum, (matrix[:, column] for column in range(matrix.shape[1])))
+
+
+def row_argmax(matrix: Array) -> Array:
+    """The first column that has each row's maximum."""
+    if not on_device(matrix) or matrix.shape[1] > FEW_COLUMNS:
+        return matrix.argmax(axis=1)
+    highest = row_max(matrix)
+    behind = matrix[:, 0] < highest
+    first = behind.astype(np.intp)
+    for column in range(1, matrix.shape[1] - 1):
+        behind &= matrix[:, column] < highest
+        first += behind
+    return first
 
 
 def as_float64(array: Any) -> Array:

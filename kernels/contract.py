@@ -25,6 +25,10 @@ CHUNK_BINS = 1 << 22
 LEAST_FRACTION = 1e-6  # a branch that has no more of the known weight gets no part of a row with a missing value
 
 
+class DeviceError(RuntimeError):
+    """A GPU could not compile or run a kernel."""
+
+
 class DeviceMemoryError(MemoryError):
     """The work does not fit on the GPU, though it may on the host."""
 
@@ -159,6 +163,11 @@ class SplitRule:
     multiway = False  # a category split has a branch for each value in the node
     entropy = False  # it needs the table of `entropy_terms`
 
+    @property
+    def reads_deviation(self) -> bool:
+        """Whether it asks for the standard deviation of each regression node's targets."""
+        return False
+
 
 class Job(NamedTuple):
     """All that the trees of one fit share."""
@@ -246,6 +255,10 @@ class Grower(Protocol[Frontier]):
 
     def grow(self, roots: Frontier) -> Nodes | None:
         """The trees that the level loop would grow, until the next call; or None where there is no faster way."""
+        return None
+
+    def leaf_sums(self) -> Array | None:
+        """If `grow` went on to do the cache's `find_leaves` for a whole round, to spare a wait: the result of that."""
         return None
 
 
@@ -423,6 +436,7 @@ class Backend(Protocol):
     name: str
     threads: int  # on the host
     batch_multiple: int  # batches of a multiple of this many trees keep it evenly busy
+    frees_the_host: bool  # the host's threads are idle while it grows trees, so they can finish earlier ones
 
     @property
     def local(self) -> "Device":
@@ -442,7 +456,8 @@ class Backend(Protocol):
     def map_bins(self, table: BinnedTable, function: Callable[[Array], Result]) -> list[Result]:
         """What a host function makes of each chunk of rows, in order, given its dense [rows, columns] bins."""
 
-    def grower(self, job: Job) -> Grower: ...
+    def grower(self, job: Job, cache: PredictionCache | None = None) -> Grower:
+        """A booster passes the cache whose gradients are the job's targets."""
 
     def prediction_cache(self, rows: BoostingRows) -> PredictionCache: ...
 

@@ -14,9 +14,11 @@ from arraytree.kernels.cpu.backend import CpuBackend
 # So small that a table of a few hundred rows reaches every tier, and a block takes several nodes.
 SMALL_TIERS = {
     "warp_rows": 20,
-    "block_rows": 60,
+    "one_tier_nodes": 2,
+    "block_rows": 30,
     "chunk_rows": 70,
     "partition_rows": 40,
+    "row_threads": 64,
     "most_blocks": 5,
     "predict_cells": 700,
 }

@@ -119,3 +119,45 @@ def test_a_fresh_process_reports_figures_errors_and_its_own_death(bench, tmp_pat
         host.process.kill()
         with pytest.raises(processes.Broken, match="its process ended"):
             host.call("fit")
+
+
+def test_the_gpu_check_reports_as_it_goes_and_stops_a_step_at_its_deadline(bench, tmp_path):
+    gpu_check, report = bench("gpu_check"), tmp_path / "report.txt"
+    scripts = {
+        "hangs": "import time; print('started'); time.sleep(600)",
+        "reads": f"print('started' in open({str(report)!r}).read())",
+        "fails": "raise SystemExit(3)",
+    }
+    steps = [gpu_check.Step(name, name, 1 if name == "hangs" else 30) for name in scripts]
+
+    def status(steps):
+        return gpu_check.check(steps, lambda step: [sys.executable, "-uc", scripts[step.name]], 122, report)
+
+    assert status(steps) == 1
+    lines = [line for line in report.read_text().splitlines() if line and not line.startswith("#")]
+    assert lines[:4] == ["started", "stopped at its deadline", "True", "FAILED with status 3"]
+    assert lines[4].startswith("Failed or unfinished: fails.")
+
+
+@pytest.mark.slow
+def test_each_step_of_the_gpu_check_runs_on_the_emulator(bench, card, monkeypatch, capsys):
+    steps = bench("gpu_steps")
+    forest, booster = steps.FOREST._replace(trees=2, depth=2), steps.BOOSTER._replace(trees=2, depth=2)
+    few = {"TREE": steps.TREE._replace(depth=2), "FOREST": forest, "BOOSTER": booster, "SHORT_FITS": (forest, booster)}
+    for name, value in few.items():
+        monkeypatch.setattr(steps, name, value)
+    monkeypatch.setattr("arraytree.selfcheck.ROWS", 90)
+    assert all(hasattr(steps, step.name) for step in bench("gpu_check").STEPS)
+    assert not any([steps.check_case(0), *(step(300) for step in (steps.large_fits, steps.peers, steps.kernel_shares))])
+    assert not any([steps.sweep(100), steps.cpu_scaling(300)])
+    shown = capsys.readouterr().out
+    assert shown.count("same bytes") == 4
+    for part in (
+        "cuML, GPU: left out",
+        "1.00x ours",
+        "%  build_histograms",
+        "time for a round",
+        "chunk_rows",
+        "1 threads",
+    ):
+        assert part in shown

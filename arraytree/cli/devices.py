@@ -12,7 +12,8 @@ from .console import say
 
 def devices(
     check: Annotated[
-        bool, typer.Option("--check", help="Train small models on each GPU and on the CPU, and compare their bytes.")
+        bool,
+        typer.Option("--check", help="Train many models on each GPU and on the CPU, and compare their bytes."),
     ] = False,
 ) -> None:
     """List the back ends, and why any of them cannot be used."""

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from .. import __version__
+from ..kernels.contract import DeviceError
 from .devices import devices
 from .explain import explain
 from .export import export
@@ -47,7 +48,7 @@ def _run(arguments: list[str] | None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _report("warning", message)
             return typer.main.get_command(app).main(arguments, "arraytree", standalone_mode=False) or 0
-    except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
+    except (ValueError, TypeError, OSError, MemoryError, ImportError, DeviceError) as error:
         message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
         _report("error", message)
         return 1

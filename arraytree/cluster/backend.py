@@ -54,6 +54,8 @@ def _take_rows(batch: Opaque, rows: Array | None) -> Opaque:
 
 
 class ClusterBackend:
+    frees_the_host = False  # the client evaluates the splits
+
     def __init__(self, partitions: Any, device: str, n_jobs: int | None, large: bool) -> None:
         self.local = CpuBackend(thread_count(n_jobs))
         self.threads = self.local.threads
@@ -184,7 +186,7 @@ class ClusterBackend:
                 )
         return [remote.start_actor(worker, rows) for worker, rows in shards]
 
-    def grower(self, job: Job) -> Grower:
+    def grower(self, job: Job, cache: PredictionCache | None = None) -> Grower:
         actors = self._shard_actors(job.table, ROW_BYTES + ENTRY_BYTES)
         return ClusterGrower(actors, job, CpuStages(job, self.threads, self.local.tuning, sharded=True))
 

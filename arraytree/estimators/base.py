@@ -16,13 +16,13 @@ from ..data.dataset import DataConfig, Dataset, make_dataset
 from ..data.inputs import BatchedInput, InputData, as_input, warn_of_feature_names
 from ..data.schema import ReadConfig, Schema
 from ..data.targets import read_vector
-from ..devices import GPU_FIT_CELLS, choose_backend, cpu_backend, may_fall_back, run_on
-from ..kernels.arrays import as_cupy, on_device, to_device, to_host
+from ..devices import choose_backend, cpu_backend, fit_repays_a_gpu, may_fall_back, run_on
+from ..kernels.arrays import as_cupy, device_of, on_device, to_device, to_host
 from ..kernels.contract import Array, Backend
 from ..model.average import r_squared
 from ..model.ensemble import TREE, Ensemble
 from ..model.model_file import SavedModel, write_model
-from ..model.predict import DeviceOptions, Prediction, mean_of_trees, most_probable, predict
+from ..model.predict import DeviceOptions, Prediction, log_mean_of_trees, mean_of_trees, most_probable, predict
 from ..model.tree import Tree
 from ..train.config import ReportGroups
 from .allowed import AllowedValues, check_parameters, read_criterion
@@ -60,6 +60,10 @@ class TreeModel(BaseEstimator):
         """A forest's trees or a booster's rounds, by which the work of a fit is estimated before it starts."""
         return 1
 
+    def _cells_between_waits(self, cells: int) -> int:
+        """The work that a GPU gets at a time, for a table of so many cells: here, a level of all the trees."""
+        return cells * self._planned_trees()
+
     def _steps_of_many_classes(self, classes: int, rows: int, columns: int, config: DataConfig) -> int:
         """For one of the planned trees, where most classes have one row."""
         raise NotImplementedError
@@ -83,7 +87,8 @@ class TreeModel(BaseEstimator):
 
     def _backend_for(self, source: InputData) -> Backend:
         check_shape(*source.shape)
-        large = source.shape[0] * source.shape[1] * self._planned_trees() >= GPU_FIT_CELLS
+        cells = source.shape[0] * source.shape[1]
+        large = fit_repays_a_gpu(self._cells_between_waits(cells), cells * self._planned_trees())
         if isinstance(source.values, BatchedInput) and source.values.remote:
             from ..cluster.backend import ClusterBackend
 
@@ -258,8 +263,7 @@ class Classifier(ClassifierMixin, TreeModel):
 
     @batchwise
     def predict_log_proba(self, X: Any) -> Array:
-        with np.errstate(divide="ignore"):
-            return self._predict(X, lambda *arguments: np.log(mean_of_trees(*arguments)))
+        return self._predict(X, log_mean_of_trees)
 
     @batchwise
     def predict(self, X: Any, check_input: bool = True) -> Array:
@@ -269,7 +273,7 @@ class Classifier(ClassifierMixin, TreeModel):
     def _labels_of(self, numbers: Array) -> Array:
         if self.classes_.dtype.kind not in "biuf" or not on_device(numbers):  # a GPU holds no other labels
             return self.classes_[to_host(numbers)]
-        with numbers.device:  # type: ignore[attr-defined]
+        with device_of(numbers):
             return to_device(self.classes_, numbers)[numbers]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

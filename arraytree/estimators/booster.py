@@ -12,12 +12,13 @@ from sklearn.metrics import check_scoring
 
 from ..data.dataset import DataConfig, Dataset
 from ..data.inputs import as_input
-from ..kernels.arrays import to_host
+from ..kernels.arithmetic import log_of_array
+from ..kernels.arrays import row_argmax, to_host
 from ..kernels.contract import Array, Backend
 from ..kernels.objectives import CLASSIFICATION_LOSS, REGRESSION_LOSSES, choose_objective
 from ..kernels.objectives.objective import Objective
 from ..model.ensemble import BOOSTER, Ensemble
-from ..model.predict import apply_link, from_raw, leaf_indices, staged_raw
+from ..model.predict import apply_link, from_raw, leaf_indices, staged
 from ..train.booster import train_booster
 from ..train.config import BoostConfig, RoundSeeds, Scorer
 from ..train.split_params import LEAF_ROWS
@@ -30,6 +31,7 @@ from .sources import batchwise, opened
 from .tree import DecisionTreeRegressor, SingleTree
 
 USUAL_ROUNDS = 100  # a guess at what n_estimators="auto" will choose
+BEST_FIRST_WAITS = 10  # and at the levels of a best-first tree
 
 
 class ValidationArguments(NamedTuple):
@@ -62,6 +64,10 @@ class Boosting(HasMembers):
 
     def _planned_trees(self) -> int:
         return USUAL_ROUNDS if isinstance(self.n_estimators, str) else int(self.n_estimators)
+
+    def _cells_between_waits(self, cells: int) -> int:
+        """A round, or best first a level of it."""
+        return cells // BEST_FIRST_WAITS if self.max_leaf_nodes else cells
 
     def _steps_of_many_classes(self, classes: int, rows: int, columns: int, config: DataConfig) -> int:
         return classes * rows * columns  # a tree for each class
@@ -200,7 +206,7 @@ class Boosting(HasMembers):
         self._require_fitted()
         source = as_input(X)
         model, compute = self._checked_for(source)
-        yield from map(finish, staged_raw(model, source, compute))
+        yield from staged(finish, model, source, compute)
 
     def _linked(self, raw: Array) -> Array:
         return apply_link(self._model.link, raw)
@@ -219,7 +225,7 @@ class BoostingClassifier(Boosting, Classifier):
         return raw[:, 0] if raw.shape[1] == 1 else raw
 
     def _class_indices(self, raw: Array) -> Array:
-        return (raw[:, 0] > 0).astype(np.intp) if self.n_classes_ == 2 else raw.argmax(axis=1)
+        return (raw[:, 0] > 0).astype(np.intp) if self.n_classes_ == 2 else row_argmax(raw)
 
     @batchwise
     def decision_function(self, X: Any) -> Array:
@@ -233,7 +239,7 @@ class BoostingClassifier(Boosting, Classifier):
 
     @batchwise
     def predict_log_proba(self, X: Any) -> Array:
-        return self._from_raw(X, lambda raw: np.log(self._linked(raw)))
+        return self._from_raw(X, lambda raw: log_of_array(self._linked(raw)))
 
     @batchwise
     def predict(self, X: Any) -> Array:  # type: ignore[override]

@@ -10,9 +10,9 @@ from scipy.sparse import issparse
 
 from ..data.inputs import InputData, predict_table
 from ..data.tables import readable_by, take_rows
-from ..devices import GPU_PREDICT_WALKS, choose_backend, run_on
-from ..kernels.arithmetic import exp_of_array
-from ..kernels.arrays import to_device
+from ..devices import choose_backend, predict_repays_a_gpu, run_on
+from ..kernels.arithmetic import exp_of_array, log_of_array
+from ..kernels.arrays import device_of, row_argmax, row_max, to_device
 from ..kernels.chunks import map_rows
 from ..kernels.contract import Array, Backend, Device, Table
 from ..kernels.objectives.objective import Link
@@ -42,7 +42,7 @@ def predict(model: Ensemble, source: InputData, compute: DeviceOptions, predicti
         return prediction(model, backend.local, readable_by(backend.local, table))
 
     # A GPU would need a sparse table's every cell.
-    large = source.shape[0] * len(model.trees) >= GPU_PREDICT_WALKS and not issparse(source.values)
+    large = predict_repays_a_gpu(source.shape[0], len(model.trees)) and not issparse(source.values)
     backend = choose_backend(compute.device, compute.n_jobs, source.values, large)
     return to_device(run_on(backend, compute.device, work, release_memory=False), source.values)
 
@@ -69,6 +69,10 @@ def mean_of_trees(model: Ensemble, backend: Device, table: Table) -> Array:
     return sums
 
 
+def log_mean_of_trees(model: Ensemble, backend: Device, table: Table) -> Array:
+    return map_rows(log_of_array, backend.threads, mean_of_trees(model, backend, table))
+
+
 def most_probable(model: Ensemble, backend: Device, table: Table) -> Array:
     """The index of each row's class, by a tree or a forest; the first on a tie."""
     if table.shape[0] * model.outputs > CHUNK_CELLS:
@@ -77,8 +81,8 @@ def most_probable(model: Ensemble, backend: Device, table: Table) -> Array:
         return np.concatenate([most_probable(model, backend, subset) for subset in tables])
     probabilities = mean_of_trees(model, backend, table)
     if model.trees[0].fractional:
-        probabilities = probabilities >= probabilities.max(axis=1)[:, None] - FRACTION_TIE
-    return probabilities.argmax(axis=1)
+        probabilities = probabilities >= row_max(probabilities)[:, None] - FRACTION_TIE
+    return row_argmax(probabilities)
 
 
 def from_raw(finish: Callable[[Array], Array], model: Ensemble, backend: Device, table: Table) -> Array:
@@ -94,7 +98,7 @@ def apply_link(link: Link, raw: Array) -> Array:
         return exp_of_array(raw[:, 0]) if link == Link.EXP else raw[:, 0]
     if link == Link.LOGISTIC:
         raw = raw * to_device(np.array([0.0, 1.0]), raw)
-    odds = exp_of_array(raw - raw.max(axis=1)[:, None])
+    odds = exp_of_array(raw - row_max(raw)[:, None])
     total = odds[:, 0].copy()
     for column in range(1, odds.shape[1]):
         total += odds[:, column]
@@ -105,8 +109,10 @@ def _leaves_of(trees: slice, model: Ensemble, backend: Device, table: Table) -> 
     return leaf_indices(replace(model, trees=model.trees[trees]), backend, table)
 
 
-def staged_raw(model: Ensemble, source: InputData, compute: DeviceOptions) -> Iterator[Array]:
-    """A booster's raw predictions after each round."""
+def staged(
+    finish: Callable[[Array], Array], model: Ensemble, source: InputData, compute: DeviceOptions
+) -> Iterator[Array]:
+    """What `finish` makes of a booster's raw predictions after each round."""
     outputs = model.outputs
     sums = 0.0
     done, count = 0, 1  # rounds so far, and in the next chunk
@@ -116,8 +122,10 @@ def staged_raw(model: Ensemble, source: InputData, compute: DeviceOptions) -> It
         leaves = predict(model, source, compute, partial(_leaves_of, wanted))
         for one_round in slices(len(trees), outputs):
             values = [model.learning_rates[done] * tree.value[:, 0, 0] for tree in trees[one_round]]
-            starts = to_device(np.cumsum([0, *map(len, values[:-1])]), leaves)
-            sums = sums + to_device(np.concatenate(values), leaves)[leaves[:, one_round] + starts]
+            with device_of(leaves):  # but not while the caller has its turn
+                starts = to_device(np.cumsum([0, *map(len, values[:-1])]), leaves)
+                sums = sums + to_device(np.concatenate(values), leaves)[leaves[:, one_round] + starts]
+                result = finish(sums + to_device(model.baseline, leaves))
             done += 1
-            yield sums + to_device(model.baseline, leaves)
+            yield result
         count = max(1, STAGED_CELLS // (len(leaves) * outputs))

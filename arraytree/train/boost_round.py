@@ -40,6 +40,7 @@ class Splits(NamedTuple):
 
     trees: list[TreeArrays]
     layout: BinnedTrees
+    leaf_sums: Array | None  # those of `find_leaves`, if the grower has found them
 
 
 class Grown(NamedTuple):
@@ -75,7 +76,7 @@ class RoundGrower:
             max_leaves=max_leaves,
             outputs=outputs,
         )
-        self.grower = backend.grower(self.job)
+        self.grower = backend.grower(self.job, predictions.cache)
         self.batches = slices(outputs, max(1, backend.batch_bytes() // (ENTRY_BYTES * bins.rows)))
 
     def _start(self, seed: int) -> Round:
@@ -99,12 +100,13 @@ class RoundGrower:
                 arrays, order = assemble_tree(nodes, root, job)
                 shapes.append(arrays)
                 grown.append((nodes, order))
-        return Splits(shapes, lay_out_round(grown, table))
+        return Splits(shapes, lay_out_round(grown, table), self.grower.leaf_sums())
 
-    def _sum_leaves(self, layout: BinnedTrees) -> tuple[Array, Array, Array]:
+    def _sum_leaves(self, layout: BinnedTrees, sums: Array | None = None) -> tuple[Array, Array, Array]:
         """Each node's rows, gradients and hessians, where it is a leaf."""
         exponents = self.predictions.exponents
-        sums = self.predictions.cache.find_leaves(layout, exponents)
+        if sums is None:
+            sums = self.predictions.cache.find_leaves(layout, exponents)
         if len(exponents) > 1:
             exponents = np.repeat(exponents, np.diff(layout.roots, append=len(sums)), axis=0)
         gradients, hessians = joined(sums[:, 1:3]), np.maximum(joined(sums[:, 3:]), 2.0**-62)
@@ -143,7 +145,7 @@ class RoundGrower:
     def fit_leaves(self, splits: Splits, sample: Sample) -> Grown:
         """Every row walks the trees, and the rows of the round's sample give each leaf its value."""
         layout, units = splits.layout, self.predictions.units
-        rows, gradients, hessians = self._sum_leaves(layout)
+        rows, gradients, hessians = self._sum_leaves(layout, splits.leaf_sums)
         values = self._values(layout, sample, gradients, hessians)
         if math.isinf(scaled(float(np.abs(values).max()), units.target)):
             raise ValueError(

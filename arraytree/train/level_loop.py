@@ -1,4 +1,4 @@
-"""The level loop. It is the reference for how trees grow, and what a GPU and a cluster run."""
+"""The level loop. It is the reference for how trees grow, and what a cluster runs."""
 
 from typing import NamedTuple
 

@@ -38,6 +38,7 @@ from .tile import Tile
 class CpuBackend:
     name = "cpu"
     tuning = Tuning()
+    frees_the_host = False
 
     def __init__(self, thread_count: int) -> None:
         self.threads = self.batch_multiple = thread_count
@@ -86,7 +87,7 @@ class CpuBackend:
     def shard(self, job: Job) -> CpuShard:
         return CpuShard(job, self.threads, self.tuning, self._team)
 
-    def grower(self, job: Job) -> Grower:
+    def grower(self, job: Job, cache: PredictionCache | None = None) -> Grower:
         return CpuGrower(job, self.threads, self.tuning, self._team)
 
     def prediction_cache(self, rows: BoostingRows) -> PredictionCache:

@@ -62,6 +62,10 @@ INLINE f64 own_exp(f64 x) {
 INLINE f64 size_of(f64 x) { return float_of(bits_of(x) & MOST); }
 INLINE i64 sort_key(f64 x) { return bits_of(x) ^ ((bits_of(x) >> 63) & MOST); }
 
+// Unsigned integers that order as the numbers do, so that zeroed memory lies under them all.
+INLINE u64 unsigned_key(f64 x) { return (u64)sort_key(x) ^ (1ull << 63); }
+INLINE f64 number_of(u64 key) { return float_of(sort_key(float_of((i64)(key ^ (1ull << 63))))); }
+
 // A sum of terms in [-1, 1], each as two 31-bit integers.
 struct FixedSum {
     i64 high;
@@ -147,4 +151,14 @@ template <bool SHARED> INLINE void add_word(u64* word, u64 value) {
     } else {
         atomicAdd(word, value);
     }
+}
+
+// A stale value only costs an atomic that changes nothing.
+INLINE void raise_to(u64* most, u64 value) {
+    if (value > __ldca(most)) atomicMax(most, value);
+}
+
+// Take `size` items of a pool, of which `used` are taken. Returns the first.
+INLINE u32 reserve_for_warp(u64* used, int size) {
+    return __shfl_sync(ALL_LANES, lane_number() == 0 ? (u32)atomicAdd(used, (u64)size) : 0u, 0);
 }

@@ -1,8 +1,9 @@
 """The GPU's implementation of the Device protocol."""
 
+import re
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Self
 
 import cupy
@@ -13,11 +14,13 @@ from ..contract import (
     Array,
     BinnedTable,
     BoostingRows,
+    DeviceError,
     DeviceMemoryError,
     Edges,
     Item,
     Job,
     Layout,
+    PredictionCache,
     Result,
     Sampling,
     Table,
@@ -28,18 +31,27 @@ from . import binning, memory, predict, sample
 from .grower import CudaGrower
 from .launch import upload
 from .prediction_cache import CudaPredictionCache
-from .scratch import CudaTuning
 from .shard import CudaShard
+from .tuning import CudaTuning
 
 # The grower counts 16 bytes a row in flight. Here a row has two entries of 12, its bootstrap count, and up
 # to 20 bytes of room for a level's output; pooled histograms take another quarter of the free memory.
 BATCH_SHARE = 5
 MOST_BATCH_BYTES = 8 << 30  # a batch's node records gather on the host, and its level's places are 32 bits
+# How the runtime, the driver, and the allocators of PyTorch and RMM say it.
+OUT_OF_MEMORY = "cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|CUDA out of memory|bad_alloc.*(out_of_memory|CUDA)"
+CUDA_ERRORS = (
+    cupy.cuda.runtime.CUDARuntimeError,
+    cupy.cuda.driver.CUDADriverError,
+    cupy.cuda.nvrtc.NVRTCError,
+    cupy.cuda.compiler.CompileException,
+)
 
 
 class CudaBackend:
     tuning = CudaTuning()
     batch_multiple = 1
+    frees_the_host = True
 
     def __init__(self, index: int, thread_count: int) -> None:
         self.name, self.threads, self.device = f"cuda:{index}", thread_count, cupy.cuda.Device(index)
@@ -52,16 +64,19 @@ class CudaBackend:
 
     @contextmanager
     def session(self, release_memory: bool) -> Iterator[None]:
-        with self.device:
-            try:
+        try:
+            with self.device:
                 yield
-            except BaseException as error:
-                traceback.clear_frames(error.__traceback__)  # they hold the arrays
-                if not isinstance(error, cupy.cuda.memory.OutOfMemoryError):
-                    raise
+        except BaseException as error:
+            traceback.clear_frames(error.__traceback__)  # they hold the arrays
+            if isinstance(error, cupy.cuda.memory.OutOfMemoryError) or re.search(OUT_OF_MEMORY, str(error)):
                 raise DeviceMemoryError(f"the GPU ran out of memory: {error}") from None
-            finally:
-                if release_memory:
+            if isinstance(error, CUDA_ERRORS):
+                raise DeviceError(f"the GPU could not compile or run a kernel: {error}") from error
+            raise
+        finally:
+            if release_memory:
+                with suppress(*CUDA_ERRORS), self.device:  # after a kernel's fault, every call fails alike
                     memory.release_memory()
 
     def batch_bytes(self) -> int:
@@ -79,7 +94,7 @@ class CudaBackend:
         return (binning if on_device(tile) else host_binning).rare_values(tile, bounds, known)
 
     def bin(self, table: Table, edges: Edges) -> BinnedTable:
-        return binning.bin_table(table, edges)
+        return binning.bin_table(table, edges, self.threads)
 
     def hold(self, table: BinnedTable) -> BinnedTable:
         if table.sparse:
@@ -97,14 +112,15 @@ class CudaBackend:
     def shard(self, job: Job) -> CudaShard:
         return CudaShard(job, self.tuning)
 
-    def grower(self, job: Job) -> CudaGrower:
-        return CudaGrower(job, self.tuning)
+    def grower(self, job: Job, cache: PredictionCache | None = None) -> CudaGrower:
+        assert isinstance(cache, CudaPredictionCache | None)
+        return CudaGrower(job, self.tuning, cache)
 
     def prediction_cache(self, rows: BoostingRows) -> CudaPredictionCache:
         return CudaPredictionCache(rows, self.tuning)
 
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
-        return sample.draw_counts(sample.make_sampler(sampling), seeds)[0]
+        return sample.draw_counts(sample.make_sampler(sampling), seeds, self.tuning.row_threads)[0]
 
     def place(self, forest: Layout) -> Layout:
         return predict.place(forest)

@@ -1,18 +1,20 @@
 """Launch code for binning.cu. A host table goes up a tile at a time, so only its bins must fit."""
 
+from contextlib import nullcontext
 from itertools import product
 from typing import Any
 
 import cupy
 import numpy as np
 
-from ..arrays import to_host
+from ..arrays import on_device, to_host
 from ..contract import Array, BinnedTable, Edges, Table, batches_of
 from ..plan import bin_layout
 from ..threads import slices
 from . import memory
 from .launch import blocks_for, describe, module, upload
 from .source import Variant, type_name
+from .transfer import TileUploader
 
 ROW_BYTES = 40  # beside its bins, a row needs its target and weight, and two entries while one tree grows
 
@@ -40,17 +42,24 @@ def require_room(rows: int, columns: int, bin_bytes: int) -> None:
     memory.require(rows * (bin_bytes + ROW_BYTES), f"the bins and entries of {rows:,} x {columns:,} cells")
 
 
-def bin_table(source: Table, edges: Edges) -> BinnedTable:
+def bin_table(source: Table, edges: Edges, thread_count: int) -> BinnedTable:
     rows, columns = source.shape
     offsets, dtype, row_stride = bin_layout(edges.offsets)
     require_room(rows, columns, row_stride * np.dtype(dtype).itemsize)
     by_row, cuts = cupy.empty(rows * row_stride, dtype), _edges(edges)
     ranges = upload(_flip(np.repeat([[np.inf], [-np.inf]], offsets[-1], axis=1).view(np.int64)))
     kernels = module("binning", Variant(bin=type_name(by_row.dtype)))
-    for first_row, batch in batches_of(source):
-        for group, chunk in product(slices(columns, batch.tile_shape[1]), slices(batch.shape[0], batch.tile_shape[0])):
-            tile = describe(batch.tile(chunk, group))
-            place, blocks = (first_row + chunk.start, group.start), blocks_for(tile["rows"] * tile["columns"])
-            kernels.launch("bin_tile", blocks, tile, *place, cuts, by_row, row_stride, ranges[0], ranges[1])
+    uploader = TileUploader(thread_count)
+    try:
+        for first_row, batch in batches_of(source):
+            groups, chunks = slices(columns, batch.tile_shape[1]), slices(batch.shape[0], batch.tile_shape[0])
+            for group, chunk in product(groups, chunks):
+                values = batch.tile(chunk, group)
+                place = first_row + chunk.start, group.start
+                with nullcontext(values) if on_device(values) else uploader.uploaded(values) as tile:
+                    into = by_row, row_stride, ranges[0], ranges[1]
+                    kernels.launch("bin_tile", blocks_for(tile.size), describe(tile), *place, cuts, *into)
+    finally:
+        uploader.finish()  # before any of its arrays is freed
     lowest, highest = _flip(to_host(ranges)).view(np.float64)
     return BinnedTable(by_row, by_row[:0], rows, columns, row_stride, offsets, edges.categorical, lowest, highest)

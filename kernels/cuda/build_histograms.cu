@@ -1,81 +1,161 @@
-// Histograms of large nodes: many blocks a node, and the larger child by subtraction.
+// Histograms of large nodes. The blocks share the entries of all such nodes evenly, whatever the nodes' sizes.
 #include "records.cuh"
 #include "arithmetic.cuh"
 #include "statistics.cuh"
+#include "gradient_statistics.cuh"
 #include "columns.cuh"
 #include "histogram.cuh"
-#include "gradient_statistics.cuh"
+#include "level.cuh"
+#include "extremes.cuh"
+#include "planes.cuh"
 
-// A block adds one chunk to the histograms of `group` columns: in shared memory, and from there to pooled
-// histogram n for the n-th node. Where a column is too wide for shared memory, it adds to that directly.
-template <bool SHARED>
-INLINE void build(const BinnedTable& table, int slots, const SplitParams& params, const Entries& entries,
-                  const OpenNode* nodes, const Chunks& chunks, int group, const HistogramPool& pool) {
-    int groups = (params.max_features + group - 1) / group;
-    int chunk = blockIdx.x / groups, first = blockIdx.x % groups * group;
-    int count = lesser(group, params.max_features - first);
-    int number = count_under(chunks.firsts, chunks.count, chunk + 1) - 1;
-    OpenNode run = nodes[chunks.nodes[number]];
-    run.start += (i64)(chunk - chunks.firsts[number]) * chunks.rows;
-    run.stop = lesser(run.start + chunks.rows, run.stop);
+// How the work is cut, by histograms.py.
+struct HistogramGrid {
+    i32 columns;  // that a block sums
+    i32 lanes;    // the places in a bin of its planes: a power of two, from `columns` to WARP
+    i32 rows;     // the most that a block sums
+    i32 wave;     // so many blocks for each group of columns keep the card busy
+};
 
-    u64* columns = shared_words;
-    for (int c = warp_number(); c < count; c += warp_count()) {
-        int k = first + c, column = params.max_features == table.columns ? k : drawn_column(table, params, run.path, k);
-        if (lane_number() == 0) columns[c] = is_masked(table, params, run, column) ? -1 : column;
-    }
-    u64* cells = shared_words + group;
-    int column_words = SHARED ? slots * table.widest * CELL_WORDS : 0;
-    for (int word = threadIdx.x; word < count * column_words; word += blockDim.x) cells[word] = 0;
-    __syncthreads();
+// A warp adds `together` entries in a step, each to all the block's columns. This lane has one of those pairs.
+struct LaneWork {
+    int place;  // in a bin
+    int c;      // among the block's columns
+    int entry;  // among those of a step; WARP for a lane that is left over
+    int together;
+};
 
-    EACH_ENTRY(i, run) {
-        u32 row = entries.rows[i];
-        u64 statistic = entries.statistics[i];
-        for (int c = 0; c < count; c++) {
-            int column = (int)columns[c];
-            if (BOOSTED && column < 0) continue;
-            Histogram into = SHARED ? Histogram{cells + c * column_words, table.widest, count_shift(params)}
-                                    : pooled_column(table, params, pool, number, first + c, column);
-            add_entry<SHARED>(into, bin_of(table, row, column), statistic);
-        }
-    }
-    if (BOOSTED && first == 0) {
-        GradientSums sums = own_gradients(entries, run);
-        u64* totals = pool.cells + (number + 1) * pool.size - TOTAL_WORDS;
-        i64 words[] = {sums.hessians, sums.gradients, sums.squares};
+INLINE LaneWork lane_work(const HistogramGrid& grid) {
+    int place = lane_number() % grid.lanes, copies = grid.lanes / grid.columns;
+    int entry = place < copies * grid.columns ? lane_number() / grid.lanes * copies + place / grid.columns : WARP;
+    return {place, place % grid.columns, entry, WARP / grid.lanes * copies};
+}
+
+// The lanes hold `size` entries. Call add(bin, statistic) for this lane's share. Several loads are in flight at once.
+template <class AddEntry>
+INLINE void spread_entries(const BinnedTable& table, const LaneWork& work, int column, int size, u32 row, u64 statistic,
+                           AddEntry add) {
+    constexpr int AT_ONCE = 8;
+    ROLLED for (int first = 0; first < size; first += AT_ONCE * work.together) {
+        int bins[AT_ONCE];
 #pragma unroll
-        for (int word = 0; word < 3; word++) {
-            i64 sum = across_warp(words[word], Add());
-            if (lane_number() == 0) atomicAdd(totals + word, (u64)sum);
+        for (int step = 0; step < AT_ONCE; step++) {
+            int j = first + step * work.together;
+            if (j >= size) break;
+            u32 own = __shfl_sync(ALL_LANES, row, j + work.entry);
+            bins[step] = column >= 0 && j + work.entry < size ? bin_of(table, own, column) : -1;
+        }
+#pragma unroll
+        for (int step = 0; step < AT_ONCE; step++) {
+            int j = first + step * work.together;
+            if (j >= size) break;
+            u64 own = __shfl_sync(ALL_LANES, statistic, j + work.entry);
+            if (bins[step] >= 0) add(bins[step], own);
         }
     }
-    if (!SHARED) return;
-    __syncthreads();  // before the sums are read
+}
 
-    for (int word = threadIdx.x; word < count * column_words; word += blockDim.x) {
-        if (cells[word] == 0) continue;
-        int c = word / column_words, cell = word % column_words / CELL_WORDS;
-        Histogram into = pooled_column(table, params, pool, number, first + c, (int)columns[c]);
-        atomicAdd(cell_at(into, cell / table.widest, cell % table.widest) + word % CELL_WORDS, cells[word]);
+// Write the numbers of the `count` columns that the node draws from place `first` on; -1 for any that it cannot split.
+INLINE void list_columns(const BinnedTable& table, const SplitParams& params, const OpenNode& node, int first,
+                         int count, i32* columns) {
+    ROLLED for (int c = warp_number(); c < WARP; c += warp_count()) {
+        int k = first + c, column = -1;
+        if (c < count && k < table.columns) {
+            column = params.max_features == table.columns ? k : drawn_column(table, params, node.path, k);
+            if (is_masked(table, params, node, column)) column = -1;
+        }
+        if (lane_number() == 0) columns[c] = column;
     }
 }
 
-extern "C" __global__ void build_histograms(BinnedTable table, i32 slots, SplitParams params, Entries entries,
-                                            const OpenNode* nodes, Chunks chunks, i32 group, HistogramPool pool) {
-    build<true>(table, slots, params, entries, nodes, chunks, group, pool);
+INLINE void add_to_totals(const HistogramPool& pool, int histogram, const GradientSums& sums) {
+    u64* totals = pool.cells + (histogram + 1) * pool.size - TOTAL_WORDS;
+    i64 words[] = {sums.hessians, sums.gradients, sums.squares};
+#pragma unroll
+    for (int word = 0; word < 3; word++) {
+        i64 sum = across_warp(words[word], Add());
+        if (lane_number() == 0 && sum) atomicAdd(totals + word, (u64)sum);
+    }
 }
 
-extern "C" __global__ void build_wide_histograms(BinnedTable table, i32 slots, SplitParams params, Entries entries,
-                                                 const OpenNode* nodes, Chunks chunks, i32 group, HistogramPool pool) {
-    build<false>(table, slots, params, entries, nodes, chunks, group, pool);
+// A block adds its share of the entries to a group of columns: in shared memory, and from there to the pool, a node at
+// a time. Where one column is too wide for shared memory, it adds to the pool directly.
+template <bool SHARED>
+INLINE void build(const BinnedTable& table, const Targets& targets, const SplitParams& params, const Entries& entries,
+                  const OpenNode* nodes, const NodePlan* plans, const Chunks& summed, const HistogramGrid& grid,
+                  const HistogramPool& pool) {
+    int groups = (params.max_features + grid.columns - 1) / grid.columns, first = blockIdx.x % groups * grid.columns;
+    i64 total = listed_chunks(summed), wave_rows = (i64)grid.rows * grid.wave;
+    i64 blocks = (total + wave_rows - 1) / wave_rows * grid.wave, block = blockIdx.x / groups;
+    if (block >= blocks) return;
+    u32 done = (u32)(block * total / blocks), end = (u32)((block + 1) * total / blocks);
+    if (done == end) return;
+
+    i32* columns = (i32*)shared_words;
+    u32* planes = (u32*)shared_words + WARP;
+    int plane_words = SHARED ? targets.slots * table.widest * grid.lanes : 0;
+    for (int word = threadIdx.x; word < PLANES * plane_words; word += blockDim.x) planes[word] = 0;
+    LaneWork work = lane_work(grid);
+
+    ROLLED for (int number = count_under(summed.firsts, listed_nodes(summed), done + 1) - 1; done < end; number++) {
+        const OpenNode& node = nodes[summed.nodes[number]];
+        const NodePlan& plan = plans[summed.nodes[number]];
+        i64 start = node.start + (done - summed.firsts[number]);
+        int size = (int)lesser<i64>(node.stop - start, end - done), halves = plan.first_drawn ? 0 : plan.requantise;
+        done += size;
+        list_columns(table, params, node, plan.first_drawn + first, lesser(grid.columns, params.max_features - first),
+                     columns);
+        __syncthreads();
+
+        int column = columns[work.c];
+        auto add = [&](int bin, u64 statistic) {
+            if (SHARED) {
+                int word = (slot_of(statistic) * table.widest + bin) * grid.lanes + work.place;
+                add_to_planes(planes + word, plane_words, statistic);
+            } else {
+                Histogram into = pooled_column(table, params, pool, node.histogram, first + work.c, column);
+                add_entry<false>(into, bin, statistic);
+            }
+        };
+        GradientSums sums = {0, 0, 0};
+        ROLLED for (int base = warp_number() * WARP; base < size; base += blockDim.x) {
+            u32 row = 0;
+            u64 statistic = 0;
+            if (base + lane_number() < size) {
+                i64 i = start + base + lane_number();
+                row = entries.rows[i];
+                statistic = halves ? requantised(targets, entries, node, halves, i, row, first == 0)
+                                   : entries.statistics[i];
+                if (BOOSTED) add_gradient(sums, statistic);
+            }
+            spread_entries(table, work, column, lesser(WARP, size - base), row, statistic, add);
+        }
+        if (BOOSTED && first == 0) add_to_totals(pool, node.histogram, sums);
+        __syncthreads();  // before the sums are read
+
+        int cells = SHARED ? targets.slots * table.widest * grid.columns : 0;
+        ROLLED for (int at = threadIdx.x; at < cells; at += blockDim.x) {
+            int c = at % grid.columns, cell = at / grid.columns;
+            Totals sum = {0, 0, 0, 0};
+            ROLLED for (int place = c; place < grid.lanes; place += grid.columns) {
+                take_from_planes(planes + cell * grid.lanes + place, plane_words, sum);
+            }
+            if (sum.rows == 0) continue;
+            Histogram into = pooled_column(table, params, pool, node.histogram, first + c, columns[c]);
+            add_to_cell<false>(into, cell / table.widest, cell % table.widest, sum);
+        }
+        __syncthreads();
+    }
 }
 
-// A thread a word. families: [count, 3] of a larger child's histogram, its sibling's, and their parent's.
-extern "C" __global__ void subtract_histograms(HistogramPool pool, const u64* parents, const i32* families, i64 count) {
-    i64 at = (i64)blockIdx.x * blockDim.x + threadIdx.x;
-    if (at >= count * pool.size) return;
-    const i32* family = families + at / pool.size * 3;
-    u64* cells = pool.cells + at % pool.size;
-    cells[family[0] * pool.size] = parents[family[2] * pool.size + at % pool.size] - cells[family[1] * pool.size];
+extern "C" __global__ void __launch_bounds__(MOST_THREADS, 1)
+build_histograms(BinnedTable table, Targets targets, SplitParams params, Entries entries, const OpenNode* nodes,
+                 const NodePlan* plans, Chunks summed, HistogramGrid grid, HistogramPool pool) {
+    build<true>(table, targets, params, entries, nodes, plans, summed, grid, pool);
+}
+
+extern "C" __global__ void __launch_bounds__(MOST_THREADS, 1)
+build_wide_histograms(BinnedTable table, Targets targets, SplitParams params, Entries entries, const OpenNode* nodes,
+                      const NodePlan* plans, Chunks summed, HistogramGrid grid, HistogramPool pool) {
+    build<false>(table, targets, params, entries, nodes, plans, summed, grid, pool);
 }

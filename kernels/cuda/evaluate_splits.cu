@@ -1,17 +1,19 @@
-// The kernel that evaluates a level's nodes. It also gives the leaves their values, which spares a launch and a wait.
-// A block takes a node at a time. The host launches it once for each tier: one warp a block for small nodes, several
-// for the others.
+// The kernel that evaluates a level's nodes. It also subtracts histograms and gives the small leaves their values,
+// which spares two launches. A block takes a node at a time. The host launches it once for each tier: one warp a block
+// for the smallest nodes, several for the others.
 #include "records.cuh"
 #include "arithmetic.cuh"
 #include "statistics.cuh"
 #include "gradient_statistics.cuh"
 #include "columns.cuh"
 #include "histogram.cuh"
+#include "level.cuh"
 #include "monotone.cuh"
 #include "scratch.cuh"
 #include "scan.cuh"
 #include "categories.cuh"
 #include "cuts.cuh"
+#include "moments.cuh"
 #include "leaf_values.cuh"
 #include "splitter.cuh"
 #include "../rules/RULE.cuh"
@@ -25,23 +27,20 @@ typedef RULE_TYPE Rule;
 #define RESIDENT_BLOCKS 2
 #endif
 
-// One level. All but `tier` and the last four are by node.
-struct Level {
-    OpenNode* nodes;
-    const i32* tier;  // the nodes of this launch
-    i32 tier_size;
-    i32 depth;
-    i32 every_leaf;         // write leaf values for splits too: the grower may yet refuse them
-    const i32* histograms;  // in the pool, or -1
-    const u32* value_starts;
-    const u32* category_starts;
+// The first four are by node.
+struct LevelSplits {
     Node* records;
     Outcome* outcomes;
     f64* gains;
-    f64* values;
+    f64* middles;  // with monotonic constraints: the bound between a split's children
     u16* categories;
-    f64* middles;       // with monotonic constraints: the bound between a split's children
-    Branches branches;  // in a multiway tree, at the places of `categories`
+    u64* category_count;
+    Branches branches;  // in a multiway tree, at the places of `categories`; else null
+    // Unless this is 0, every split is taken: it is listed for the partition, and its children are numbered from here.
+    i32 first_child;
+    Chunks taken;
+    u64* cursors;      // the partition's, by place in that list
+    u32* tree_splits;  // [outputs], or null
 };
 
 // Whether this warp has the block's best split.
@@ -54,75 +53,132 @@ INLINE bool has_best_split(const Split& split) {
     return best;
 }
 
+// Returns the number of its first child.
+INLINE int take_split(const LevelSplits& found, int n, const OpenNode& node) {
+    int number = append(found.taken, n, node);
+    found.cursors[number] = 0;
+    if (BOOSTED && found.tree_splits) atomicAdd(found.tree_splits + node.output, 1u);
+    return found.first_child + 2 * number;
+}
+
 // The stage. If node n of the level has a split, write it and return true.
 template <bool SHARED>
-INLINE bool evaluate_split(const Rule& rule, const Splitter& splitter, const Level& level, int n, NodeState& state) {
+INLINE bool evaluate_split(const Rule& rule, const Splitter& splitter, const LevelSplits& found, int n,
+                           NodeState& state) {
+    const BinnedTable& table = splitter.table;
     const SplitParams& params = splitter.params;
     const OpenNode& node = state.node;
-    if (level.depth >= params.max_depth || node.stop - node.start < params.min_samples_split) return false;
     bool worth_splitting;
     auto stats = node_stats<SHARED>(rule, splitter, state, worth_splitting);
     if (!worth_splitting) return false;
     stats.min_weight = least_weight(params, node);
     if (MONOTONE) stats.bounds = bounds_of(node, value_exponent(rule, node));
 
-    Split split = best_split<SHARED>(rule, splitter, state.histogram, node, stats);
+    Split split = best_split<SHARED>(rule, splitter, state, stats);
     f64 gain = split_gain(rule, params, stats, node, split);
     bool wins = has_best_split(split) && gain >= params.min_gain;
     if (wins) {
-        u32 start = level.category_starts[n];
-        Branches branches = {level.branches.rows + start, level.branches.fractions + start};
+        u32 start = 0;
+        if (found.branches.rows) {  // they are written before their number is known
+            int bins = table.categorical[split.feature] ? bin_count(table, split.feature) : 2;
+            start = reserve_for_warp(found.category_count, (int)lesser<i64>(stats.totals.rows, bins));
+        }
+        Branches branches = {found.branches.rows + start, found.branches.fractions + start};
         finish_split(rule, splitter, stats, split, branches, [&](auto use) {
-            int k = state.histogram < 0 ? -1 : drawn_place(splitter.table, params, node.path, split.feature);
-            with_column<SHARED>(splitter, k < 0 ? -1 : state.histogram, node, stats.present, k, split.feature, use);
+            int k = pooled_place(table, params, state, split.feature);
+            with_column<SHARED>(splitter, k < 0 ? -1 : node.histogram, node, stats.present, k, split.feature, use);
         });
-        for (int j = lane_number(); j < split.size; j += WARP) level.categories[start + j] = splitter.scratch.chosen[j];
+        if (!found.branches.rows && split.size) start = reserve_for_warp(found.category_count, split.size);
+        for (int j = lane_number(); j < split.size; j += WARP) found.categories[start + j] = splitter.scratch.chosen[j];
         if (lane_number() == 0) {
-            level.records[n] = {0, split.feature, (i32)stats.totals.rows, start, (u16)split.size,
+            found.records[n] = {found.first_child ? take_split(found, n, node) : 0,
+                                split.feature, (i32)stats.totals.rows, start, (u16)split.size,
                                 (u16)split.lower_bin, (u16)split.upper_bin, split.missing_left};
-            level.gains[n] = gain, level.outcomes[n].left_rows = split.left_rows;
-            if (MONOTONE) level.middles[n] = real_value(node, value_exponent(rule, node), split.middle);
+            found.gains[n] = gain, found.outcomes[n].left_rows = split.left_rows;
+            if (MONOTONE) found.middles[n] = real_value(node, value_exponent(rule, node), split.middle);
         }
     }
     return across_block((int)wins, Max());
 }
 
-template <bool SHARED> INLINE void evaluate_tier(const Rule& rule, const Splitter& splitter, const Level& level) {
-    for (int place = blockIdx.x; place < level.tier_size; place += gridDim.x) {
-        int n = level.tier[place], leaf_size = 1;
-        NodeState state = {level.nodes[n], level.histograms[n], false, 0};
-        const OpenNode& node = state.node;
-        bool splits = evaluate_split<SHARED>(rule, splitter, level, n, state);
-        if (!BOOSTED && (!splits || level.every_leaf)) {
-            leaf_size = leaf_value<SHARED>(splitter.targets, splitter.entries, splitter.scratch, node, state.present,
-                                           level.values + level.value_starts[n]);
+// The larger of two children is their parent less its sibling.
+INLINE void subtract_histogram(const HistogramPool& pool, const u64* parents, const NodePlan& plan, int histogram) {
+    const u64 *parent = parents + plan.parent * pool.size, *sibling = pool.cells + plan.sibling * pool.size;
+    u64* own = pool.cells + histogram * pool.size;
+    constexpr int AT_ONCE = 8;  // the compiler would not move a load above a store
+    ROLLED for (i64 first = threadIdx.x; first < pool.size; first += AT_ONCE * blockDim.x) {
+        u64 words[AT_ONCE];
+#pragma unroll
+        for (int step = 0; step < AT_ONCE; step++) {
+            i64 at = first + step * blockDim.x;
+            words[step] = at < pool.size ? parent[at] - sibling[at] : 0;
         }
+#pragma unroll
+        for (int step = 0; step < AT_ONCE; step++) {
+            if (i64 at = first + step * blockDim.x; at < pool.size) own[at] = words[step];
+        }
+    }
+    __syncthreads();
+}
 
-        __syncthreads();  // the scratch is free for the next node, and every thread has read this one
-        if (threadIdx.x == 0) {
-            i32 rows = (i32)(node.stop - node.start);
-            if (!splits) level.records[n] = {0, LEAF, rows, level.value_starts[n], (u16)leaf_size, 0, 0, 0};
-            level.outcomes[n].leaf_size = (u16)leaf_size, level.outcomes[n].requantised = state.requantised;
-            if (state.requantised) {
-                OpenNode& own = level.nodes[n];
-                own.target_low = node.target_low;
-                own.target_exponent = node.target_exponent, own.weight_exponent = node.weight_exponent;
-            }
-        }
+template <bool SHARED>
+INLINE void evaluate_node(const Rule& rule, const Splitter& splitter, const Frontier& frontier, const LevelPlan& plan,
+                          const LevelSplits& found, const LevelLeaves& leaves, int n) {
+    const NodePlan& own = plan.nodes[n];
+    NodeState state = {frontier.nodes[n], own.status != SMALL, own.requantise != 0, false, own.first_drawn, 0, nullptr};
+    const OpenNode& node = state.node;
+    if (state.large && leaves.summed_first) state.sums = leaves.sums + large_place(frontier, node);
+    if (own.parent >= 0) subtract_histogram(splitter.pool, plan.parent_cells, own, node.histogram);
+
+    bool may_split = own.status != UNSPLITTABLE && frontier.depth < splitter.params.max_depth &&
+                     node.stop - node.start >= splitter.params.min_samples_split;
+    bool splits = may_split && evaluate_split<SHARED>(rule, splitter, found, n, state);
+    bool needs_values = !BOOSTED && !state.deferred && (!splits || leaves.every_node);
+    u32 leaf_start = 0;
+    int leaf_size = 1;
+    if (needs_values && !state.large) {
+        leaf_value<SHARED>(splitter.targets, splitter.entries, splitter.scratch, node, state.present, leaves,
+                           leaf_start, leaf_size);
+    }
+
+    __syncthreads();  // the scratch is free for the next node, and every thread has read this one
+    if (threadIdx.x) return;
+    if (!splits) found.records[n] = {0, LEAF, (i32)(node.stop - node.start), leaf_start, (u16)leaf_size, 0, 0, 0};
+    found.outcomes[n].leaf_start = leaf_start, found.outcomes[n].leaf_size = leaf_size;
+    if (needs_values && state.large && !leaves.summed_first) append(leaves.large, n, node);
+    if (state.deferred) plan.nodes[n].status = DEFERRED, atomicAdd(plan.deferred_count, 1ull);
+    if (state.requantised) {
+        OpenNode& stored = frontier.nodes[n];
+        stored.target_low = node.target_low;
+        stored.target_exponent = node.target_exponent, stored.weight_exponent = node.weight_exponent;
+    }
+}
+
+// `by_warp` says which tier this is.
+template <bool SHARED>
+INLINE void evaluate_tier(const BinnedTable& table, const Targets& targets, const SplitParams& params, const Rule& rule,
+                          const Entries& entries, const ScratchLayout& layout, const HistogramPool& pool,
+                          const Frontier& frontier, const LevelPlan& plan, const LevelSplits& found,
+                          const LevelLeaves& leaves, int by_warp) {
+    if (blockIdx.x >= plan.tier_sizes[by_warp]) return;
+    Splitter splitter = {table, targets, params, entries, pool, make_scratch<SHARED>(layout, targets.slots)};
+    for (int place = blockIdx.x; place < (int)plan.tier_sizes[by_warp]; place += gridDim.x) {
+        int n = plan.tiers[by_warp ? frontier.size - 1 - place : place];
+        evaluate_node<SHARED>(rule, splitter, frontier, plan, found, leaves, n);
     }
 }
 
 extern "C" __global__ void __launch_bounds__(EVALUATE_THREADS, RESIDENT_BLOCKS)
 evaluate_splits(BinnedTable table, Targets targets, SplitParams params, Rule rule, Entries entries,
-                ScratchLayout layout, HistogramPool pool, Level level) {
-    Scratch scratch = make_scratch<true>(layout, targets.slots);
-    evaluate_tier<true>(rule, {table, targets, params, entries, pool, scratch}, level);
+                ScratchLayout layout, HistogramPool pool, Frontier frontier, LevelPlan plan, LevelSplits found,
+                LevelLeaves leaves, i32 by_warp) {
+    evaluate_tier<true>(table, targets, params, rule, entries, layout, pool, frontier, plan, found, leaves, by_warp);
 }
 
 // For histograms too wide for shared memory: many classes, or two-byte bins.
 extern "C" __global__ void __launch_bounds__(EVALUATE_THREADS, RESIDENT_BLOCKS)
 evaluate_wide_splits(BinnedTable table, Targets targets, SplitParams params, Rule rule, Entries entries,
-                     ScratchLayout layout, HistogramPool pool, Level level) {
-    Scratch scratch = make_scratch<false>(layout, targets.slots);
-    evaluate_tier<false>(rule, {table, targets, params, entries, pool, scratch}, level);
+                     ScratchLayout layout, HistogramPool pool, Frontier frontier, LevelPlan plan, LevelSplits found,
+                     LevelLeaves leaves, i32 by_warp) {
+    evaluate_tier<false>(table, targets, params, rule, entries, layout, pool, frontier, plan, found, leaves, by_warp);
 }

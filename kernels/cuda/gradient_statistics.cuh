@@ -7,14 +7,16 @@ struct GradientSums {
     i64 squares;
 };
 
+INLINE void add_gradient(GradientSums& sums, u64 statistic) {
+    i64 gradient = (i64)statistic >> 32;
+    sums.hessians += weight_of(statistic);
+    sums.gradients += gradient, sums.squares += gradient * gradient;
+}
+
 // This thread's share of the node's sums.
 INLINE GradientSums own_gradients(const Entries& entries, const OpenNode& node) {
     GradientSums sums = {0, 0, 0};
-    EACH_ENTRY(i, node) {
-        i64 gradient = (i64)entries.statistics[i] >> 32;
-        sums.hessians += weight_of(entries.statistics[i]);
-        sums.gradients += gradient, sums.squares += gradient * gradient;
-    }
+    EACH_ENTRY(i, node) add_gradient(sums, entries.statistics[i]);
     return sums;
 }
 
@@ -24,6 +26,16 @@ INLINE u64 rounded(const OpenNode& node, f64 gradient, f64 hessian, u32 row) {
     i64 low = (i64)(hessian * own_ldexp(1.0, 32 - node.weight_exponent)) + (i64)(word & LOW_HALF);
     high = greater<i64>(-MOST_GRADIENT, lesser<i64>(high >> 32, MOST_GRADIENT));
     return ((u64)high << 32) | (u64)greater(low >> 32, 1ll);
+}
+
+// From the largest of each.
+INLINE bool gradients_are_precise(const SplitParams& params, i64 gradient, i64 hessian) {
+    return gradient >= 1 << (GRADIENT_BITS >> 1) && hessian >= 1 << (params.hessian_bits >> 1);
+}
+
+INLINE void scale_gradients(const SplitParams& params, f64 gradient, f64 hessian, OpenNode& node) {
+    node.target_exponent = exponent_above(gradient) - GRADIENT_BITS;
+    node.weight_exponent = exponent_above(hessian) - params.hessian_bits;
 }
 
 // Most nodes show it at once, so it looks at ever longer chunks.
@@ -38,7 +50,7 @@ INLINE bool gradients_have_enough_precision(const SplitParams& params, const Ent
             hessian = greater(hessian, (int)weight_of(entries.statistics[i]));
         }
         gradient = across_block(gradient, Max()), hessian = across_block(hessian, Max());
-        if (gradient >= 1 << (GRADIENT_BITS >> 1) && hessian >= 1 << (params.hessian_bits >> 1)) return true;
+        if (gradients_are_precise(params, gradient, hessian)) return true;
     }
     return false;
 }
@@ -55,8 +67,7 @@ INLINE bool requantise_gradients(const Targets& targets, const SplitParams& para
     }
     gradient = across_block(gradient, Max()), hessian = across_block(hessian, Max());
     if (gradient < LEAST_HESSIAN) return false;
-    node.target_exponent = exponent_above(gradient) - GRADIENT_BITS;
-    node.weight_exponent = exponent_above(hessian) - params.hessian_bits;
+    scale_gradients(params, gradient, hessian, node);
     EACH_ENTRY(i, node) {
         u32 row = entries.rows[i];
         entries.statistics[i] = rounded(node, (f64)gradients[row], (f64)hessians[row], row);

@@ -15,17 +15,22 @@ INLINE u64* cell_at(const Histogram& histogram, int slot, int bin) {
     return histogram.cells + (slot * histogram.stride + bin) * CELL_WORDS;
 }
 
-template <bool SHARED> INLINE void add_entry(const Histogram& histogram, int bin, u64 statistic) {
-    u64* cell = cell_at(histogram, CLASSES ? target_of(statistic) : 0, bin);
-    Totals entry = totals_of(statistic);
+template <bool SHARED> INLINE void add_to_cell(const Histogram& histogram, int slot, int bin, const Totals& part) {
+    u64* cell = cell_at(histogram, slot, bin);
     if (REAL_WEIGHTS) {
-        add_word<SHARED>(cell, 1);
-        add_word<SHARED>(cell + 1, entry.weight);
-        if (!CLASSES) add_word<SHARED>(cell + 2, entry.high);
+        add_word<SHARED>(cell, part.rows);
+        add_word<SHARED>(cell + 1, part.weight);
+        if (!CLASSES) add_word<SHARED>(cell + 2, part.high);
     } else {
-        add_word<SHARED>(cell, (1ull << histogram.shift) | entry.weight);
+        add_word<SHARED>(cell, ((u64)part.rows << histogram.shift) | part.weight);
     }
-    if (!CLASSES) add_word<SHARED>(cell + CELL_WORDS - 1, entry.low);
+    if (!CLASSES) add_word<SHARED>(cell + CELL_WORDS - 1, part.low);
+}
+
+INLINE int slot_of(u64 statistic) { return CLASSES ? target_of(statistic) : 0; }
+
+template <bool SHARED> INLINE void add_entry(const Histogram& histogram, int bin, u64 statistic) {
+    add_to_cell<SHARED>(histogram, slot_of(statistic), bin, totals_of(statistic));
 }
 
 INLINE Totals read_cell(const Histogram& histogram, int slot, int bin) {
@@ -35,7 +40,7 @@ INLINE Totals read_cell(const Histogram& histogram, int slot, int bin) {
     return {(i64)(cell[0] >> histogram.shift), (i64)(cell[0] & ((1ull << histogram.shift) - 1)), 0, low};
 }
 
-// The k-th drawn column of pooled histogram `number`. With all columns, parent and child agree on its place.
+// The k-th column of pooled histogram `number`. With all columns, parent and child agree on its place.
 INLINE Histogram pooled_column(const BinnedTable& table, const SplitParams& params, const HistogramPool& pool,
                                int number, int k, int column) {
     i64 place = params.max_features == table.columns ? table.offsets[column] : (i64)k * table.widest;

@@ -2,6 +2,7 @@
 #include "records.cuh"
 #include "arithmetic.cuh"
 #include "columns.cuh"
+#include "level.cuh"
 
 constexpr int EVERY_BRANCH = -1, NO_ENTRY = -2;
 
@@ -18,14 +19,14 @@ struct Children {
 // A warp takes a chunk, 32 entries at a time, and reserves room in each child that they reach with one atomic.
 extern "C" __global__ void branch_chunks(BinnedTable table, Entries entries, const OpenNode* nodes, Chunks chunks,
                                          const Node* records, const u16* categories, Children children, Entries moved) {
-    int chunk = blockIdx.x * warp_count() + warp_number();
-    if (chunk >= chunks.firsts[chunks.count]) return;
-    int number = count_under(chunks.firsts, chunks.count, chunk + 1) - 1, n = chunks.nodes[number];
+    i64 own_chunk = (i64)blockIdx.x * warp_count() + warp_number();
+    if (own_chunk >= listed_chunks(chunks)) return;
+    Chunk chunk = find_chunk(chunks, nodes, own_chunk);
+    int number = chunk.number, n = chunk.n;
     OpenNode node = nodes[n];
     Node split = records[n];
     int first = children.firsts[number], branches = children.firsts[number + 1] - first;
-    i64 start = node.start + (i64)(chunk - chunks.firsts[number]) * chunks.rows;
-    i64 stop = lesser(start + chunks.rows, node.stop);
+    i64 start = chunk.start, stop = chunk.stop;
 
     for (i64 i = start + lane_number(); i - lane_number() < stop; i += WARP) {
         u32 row = i < stop ? entries.rows[i] : 0;

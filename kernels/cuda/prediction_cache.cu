@@ -3,6 +3,7 @@
 #include "arithmetic.cuh"
 #include "statistics.cuh"
 #include "columns.cuh"
+#include "gather.cuh"
 #include "gradients.cuh"
 #include "../objectives/OBJECTIVE.cuh"
 
@@ -15,8 +16,6 @@ INLINE f64 update_row(const RowArrays& rows, const GradientUpdate& update, i64 r
     return terms.loss;
 }
 #endif
-
-#define EACH_ROW(row, start, stop) ROLLED for (i64 row = (start) + threadIdx.x; row < (stop); row += blockDim.x)
 
 // The parts of GradientStats, all zeros at the start. The largest values are held as their bits.
 struct PartialStats {
@@ -37,8 +36,9 @@ INLINE void raise_from_block(i64* largest, i64 value) {
 }
 
 // A thread block takes up to `chunk` rows of one block of the sample.
-extern "C" __global__ void update_gradients(RowArrays rows, GradientUpdate update, i64 block, i64 chunk,
+extern "C" __global__ void update_gradients(RowArrays rows, const GradientUpdate* given, i64 block, i64 chunk,
                                             PartialStats found) {
+    const GradientUpdate update = *given;
     i64 chunks = (block + chunk - 1) / chunk, number = blockIdx.x / chunks;
     i64 start = number * block + blockIdx.x % chunks * chunk;
     i64 stop = lesser(start + chunk, lesser((number + 1) * block, rows.count));
@@ -69,45 +69,6 @@ extern "C" __global__ void update_gradients(RowArrays rows, GradientUpdate updat
         raise_from_block(found.largest + 2 * output + 1, hessian);
     }
 }
-
-// Sums in device memory, of which a block gathers those from `first` to `stop` in its shared memory.
-struct Gathered {
-    u64* sums;
-    i64 first;
-    i64 stop;
-};
-
-INLINE Gathered start_gathering(u64* sums, i64 first, i64 stop) {
-    EACH_ROW(word, 0, stop - first) shared_words[word] = 0;
-    __syncthreads();
-    return {sums, first, stop};
-}
-
-INLINE void gather(const Gathered& into, i64 word, i64 value) {
-    if (word >= into.first) add_word<true>(shared_words + (word - into.first), (u64)value);
-    else add_word<false>(into.sums + word, (u64)value);
-}
-
-INLINE void finish_gathering(const Gathered& from) {
-    __syncthreads();
-    EACH_ROW(word, 0, from.stop - from.first) {
-        if (shared_words[word]) atomicAdd(from.sums + from.first + word, shared_words[word]);
-    }
-}
-
-// BINNED_NODE of boosting.py, as one load.
-struct alignas(16) BinnedNode {
-    u32 column;
-    u32 lowest;
-    u32 span;
-    u32 child;
-};
-
-struct BinnedTrees {
-    const BinnedNode* nodes;
-    const i64* roots;  // [outputs + 1]
-    const u8* flags;
-};
 
 // A block takes `chunk` rows through one tree. Its last nodes, where most leaves are, get the `gathered` words of
 // shared memory. sums: [nodes * LEAF_WORDS], zeros. Without `summing`, there are no exponents and no sums.
@@ -153,7 +114,7 @@ extern "C" __global__ void count_digits(RowArrays rows, RadixStep digits, i64 ch
     Gathered into = start_gathering(counts, size - gathered, size);
     EACH_ROW(row, blockIdx.x * chunk, lesser((blockIdx.x + 1) * chunk, rows.count)) {
         f64 residual = (rows.targets[row] - digits.baseline) - rows.margins[row];
-        u64 key = (u64)sort_key(digits.absolute ? size_of(residual) : residual) ^ (1ull << 63);
+        u64 key = unsigned_key(digits.absolute ? size_of(residual) : residual);
         i64 group = digits.by_leaf ? rows.leaves[row] : 0;
         if ((key ^ (u64)digits.prefixes[group]) >> digits.shift >> digits.bits || rows.hessians[row] == 0.0) continue;
         i64 digit = (i64)(key >> digits.shift) & ((1 << digits.bits) - 1);

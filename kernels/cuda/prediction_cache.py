@@ -1,17 +1,31 @@
 """Launch code for prediction_cache.cu. All that has a number for each row stays on the device."""
 
+from typing import Any
+
 import cupy
 import numpy as np
 
 from ..arrays import to_host
-from ..contract import Array, BinnedTrees, BoostingRows, Gradients, GradientStats, GradientUpdate, RadixStep
+from ..contract import (
+    BINNED_NODE,
+    Array,
+    BinnedTrees,
+    BoostingRows,
+    Gradients,
+    GradientStats,
+    GradientUpdate,
+    RadixStep,
+)
 from ..plan import LEAF_WORDS, MARGIN_BYTES, count_shift
 from . import memory
-from .launch import module, upload
-from .scratch import CudaTuning
+from .launch import Launch, card_limits, module, upload
 from .source import REDUCE_WORDS, Variant, type_name
+from .transfer import Bundle
+from .tuning import CudaTuning
 
 UPDATE_DIVISOR = 4  # a GradientUpdate gathers no sums in shared memory, so its chunks are this many times smaller
+BLOCKS_TO_A_MULTIPROCESSOR = 4  # that a pass over few rows is cut into, so that their loads overlap
+USUAL_NODES = 4_096  # a round's trees get room for so many at first, and for twice their size once they outgrow it
 
 
 class CudaPredictionCache:
@@ -36,50 +50,93 @@ class CudaPredictionCache:
             "gradients": self.gradients.values,
             "hessians": self.gradients.weights,
         }
-        self.chunks = -(-self.count // tuning.chunk_rows)
+        blocks = BLOCKS_TO_A_MULTIPROCESSOR * card_limits().multiprocessors
+        self.chunk = min(tuning.chunk_rows, max(tuning.partition_rows, -(-self.count // blocks)))
+        self.chunks = -(-self.count // self.chunk)
+        sampled = -(-self.count // self.block)
+        self.stats = Bundle(
+            {"largest": (np.int64, 2 * self.outputs + 1), "sums": (np.uint64, 8), "sampled": (np.uint64, sampled)}
+        )
+        self._bind_update(USUAL_NODES)
+        self._walks: dict[bool, tuple[Bundle, Bundle, Launch]] = {}  # by whether they sum the leaves
+
+    def _bind_update(self, nodes: int) -> None:
+        update = self.kernels.source.dtype("GradientUpdate")
+        self.given = Bundle(
+            {"update": (update, 1), "baseline": (np.float64, self.outputs), "leaf_values": (np.float64, nodes)}
+        )
+        whole, rest = divmod(self.count, self.block)
+        chunk = min(self.chunk, self.tuning.chunk_rows // UPDATE_DIVISOR)
+        self._update = self.kernels.bind(
+            "update_gradients",
+            whole * -(-self.block // chunk) + -(-rest // chunk),
+            *(self.rows, self.given.device["update"], self.block, chunk, self.stats.device),
+            shared_words=REDUCE_WORDS,
+        )
 
     def update_gradients(self, update: GradientUpdate) -> GradientStats:
-        blocks, chunk, first = (
-            -(-self.count // self.block),
-            self.tuning.chunk_rows // UPDATE_DIVISOR,
-            2 * self.outputs + 1,
-        )
-        words = cupy.zeros(first + 8 + blocks, np.uint64)
-        found = {"largest": words[:first].view(np.int64), "sums": words[first:], "sampled": words[first + 8 :]}
-        described = update._asdict() | {
-            "baseline": upload(update.baseline),
-            "leaf_values": upload(update.leaf_values),
-            "adding": len(update.leaf_values) > 0,
-            "sample": update.sample._asdict(),
-            "scored": update.scored._asdict(),
-        }
-        chunks = (blocks - 1) * -(-self.block // chunk) + -(-(self.count - (blocks - 1) * self.block) // chunk)
-        self.kernels.launch(
-            "update_gradients", chunks, self.rows, described, self.block, chunk, found, shared_words=REDUCE_WORDS
-        )
-        results = words.get().view(np.int64)
-        largest, sums = results[:first].view(np.float64), results[first : first + 8].reshape(2, 2, 2)
-        return GradientStats(largest[:-1].reshape(-1, 2), float(largest[-1]), sums, results[first + 8 :])
+        if len(update.leaf_values) > len(self.given.device["leaf_values"]):
+            self._bind_update(2 * len(update.leaf_values))
+        # A GradientUpdate of gradients.cuh.
+        addresses = (self.given.device[name].data.ptr for name in ("baseline", "leaf_values"))
+        samples, adding = (tuple(update.sample), tuple(update.scored)), len(update.leaf_values) > 0
+        record = update.parameter, *addresses, adding, update.keep, *samples, update.loss_exponent
+        self.given.upload(update=[record], baseline=update.baseline, leaf_values=update.leaf_values)
+        self.stats.clear()
+        self._update()
+        found = self.stats.fetch()
+        largest, sums = found["largest"].view(np.float64), found["sums"].view(np.int64).reshape(2, 2, 2)
+        return GradientStats(largest[:-1].reshape(-1, 2), float(largest[-1]), sums, found["sampled"].view(np.int64))
 
-    def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
-        summing, roots = len(exponents) > 0, np.r_[trees.roots, len(trees.nodes)]
-        sums = cupy.zeros(len(trees.nodes) * LEAF_WORDS * summing, np.uint64)
-        gathered = min(self.tuning.shared_bytes // 8, int(np.diff(roots).max()) * LEAF_WORDS) * summing
-        layout = {"nodes": upload(trees.nodes.view(np.uint8)), "roots": upload(roots), "flags": upload(trees.flags)}
-        self.kernels.launch(
+    def bind_find_leaves(
+        self, layout: dict[str, Any], tree_nodes: int, exponents: Array | None, sums: Array | None
+    ) -> Launch:
+        """For trees of up to so many nodes. All the arrays are on the device, and `sums` must be cleared each time."""
+        gathered = 0 if sums is None else min(self.tuning.shared_bytes // 8, tree_nodes * LEAF_WORDS)
+        return self.kernels.bind(
             "find_leaves",
             self.chunks * self.outputs,
-            *(self.table.by_row, self.table.row_stride, self.rows, layout, upload(exponents), summing),
-            *(self.tuning.chunk_rows, gathered, sums),
+            *(self.table.by_row, self.table.row_stride, self.rows, layout, exponents, sums is not None),
+            *(self.chunk, gathered, sums),
             shared_words=gathered,
         )
-        return (sums.get().view(np.int64) if summing else np.empty(0, np.int64)).reshape(-1, LEAF_WORDS)
+
+    def _walk_for(self, trees: BinnedTrees, summing: bool) -> tuple[Bundle, Bundle, Launch]:
+        """The last walk's arrays and launch, if these trees fit in them."""
+        if walk := self._walks.get(summing):
+            room = walk[0].device
+            if trees.nodes.nbytes <= len(room["nodes"]) and len(trees.flags) <= len(room["flags"]):
+                return walk
+        nodes, outputs = 2 * len(trees.nodes), self.outputs
+        given = Bundle(
+            {
+                "roots": (np.int64, outputs + 1),
+                "exponents": (np.int32, 2 * outputs),
+                "flags": (np.uint8, 2 * len(trees.flags)),
+                "nodes": (BINNED_NODE, nodes),
+            }
+        )
+        found = Bundle({"sums": (np.uint64, nodes * LEAF_WORDS * summing)})
+        sums = found.device["sums"] if summing else None
+        self._walks[summing] = given, found, self.bind_find_leaves(given.device, nodes, given.device["exponents"], sums)
+        return self._walks[summing]
+
+    def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
+        summing = len(exponents) > 0
+        given, found, launch = self._walk_for(trees, summing)
+        roots = np.append(trees.roots, len(trees.nodes))
+        given.upload(roots=roots, exponents=exponents, flags=trees.flags, nodes=trees.nodes)
+        if summing:
+            found.clear()
+        launch()
+        sums = found.fetch_start("sums", len(trees.nodes) * LEAF_WORDS * summing)
+        return sums.view(np.int64).reshape(-1, LEAF_WORDS)
 
     def count_digits(self, digits: RadixStep) -> Array:
         size = len(digits.prefixes) << digits.bits
         counts, gathered = cupy.zeros(size, np.uint64), min(size, self.tuning.shared_bytes // 8)
         described = digits._asdict() | {"prefixes": upload(digits.prefixes)}
-        sizes = self.tuning.chunk_rows, gathered, size
+        sizes = self.chunk, gathered, size
         self.kernels.launch("count_digits", self.chunks, self.rows, described, *sizes, counts, shared_words=gathered)
         return counts.get().view(np.int64).reshape(len(digits.prefixes), -1)
 

@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import glob
 import os
 import shutil
 import tempfile
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 from ..threads import interruptibly
 
+DEVICE_FILES = "/dev/nvidia[0-9]*"
 _EXTRA = "install arraytree's extra cuda12 or cuda13, whichever matches the CUDA version that nvidia-smi shows"
 
 
@@ -70,6 +72,12 @@ def examine(index: int) -> Card:
 if hasattr(os, "register_at_fork"):  # a child cannot use the card that its parent started
     os.register_at_fork(after_in_child=count_cards.cache_clear)
     os.register_at_fork(after_in_child=examine.cache_clear)
+
+
+def has_a_card() -> bool:
+    """Whether one is there, usable or not, and the user has not hidden it."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return count_cards()[0] > 0 or (bool(glob.glob(DEVICE_FILES)) and not hidden)
 
 
 def current_index() -> int:

@@ -82,14 +82,15 @@ struct OpenNode {
     i32 weight_exponent;
     f64 low;  // monotonic constraints keep its value from `low` to `high`
     f64 high;
-    i64 output;  // which of a round's trees it is in
+    i32 output;     // which of a round's trees it is in
+    i32 histogram;  // in the level's pool, or -1. Until its level is planned, this is its parent's
 };
 
-// Some nodes of a frontier, each cut into chunks of up to `rows` entries.
+// Some nodes of a frontier, each cut into chunks of up to `rows` entries. Kernels append to it: see level.cuh.
 struct Chunks {
-    const i32* nodes;
-    const i32* firsts;  // [count + 1]: each node's first chunk
-    i32 count;
+    i32* nodes;
+    u32* firsts;  // each node's first chunk
+    u64* totals;  // one word: the nodes in its high half, and their chunks in its low half
     i32 rows;
 };
 
@@ -105,11 +106,11 @@ struct Node {
     u16 missing_left;
 };
 
-// What the host must know of an evaluated node, beside its record, to plan the next level.
+// What is known of an evaluated node, beside its record.
 struct Outcome {
     i32 left_rows;
-    u16 leaf_size;
-    u16 requantised;  // it was quantised anew, and no longer matches its histogram
+    u32 leaf_start;  // of its values, which a split has too if the level loop may yet refuse it
+    i32 leaf_size;
 };
 
 // Histograms in device memory, each `size` words long, with `stride` bins a slot.
@@ -117,4 +118,18 @@ struct HistogramPool {
     u64* cells;
     i64 size;
     i64 stride;
+};
+
+// BINNED_NODE of contract.py, as one load.
+struct alignas(16) BinnedNode {
+    u32 column;
+    u32 lowest;
+    u32 span;
+    u32 child;
+};
+
+struct BinnedTrees {
+    BinnedNode* nodes;
+    i64* roots;  // [outputs + 1]
+    u8* flags;
 };

@@ -4,6 +4,7 @@
 #include "arithmetic.cuh"
 #include "statistics.cuh"
 #include "gradient_statistics.cuh"
+#include "gather.cuh"
 
 struct BootstrapSampler {
     i64 rows;
@@ -27,7 +28,8 @@ extern "C" __global__ void sum_weights(const f64* weights, i32 exponent, i64 row
 }
 
 // counts: [trees, rows], zeros, for how often each row is drawn. drawn: [pairs], the rows drawn at all.
-extern "C" __global__ void draw_blocks(BootstrapSampler sampler, const i64* seeds, u32* counts, i64* drawn) {
+extern "C" __global__ void __launch_bounds__(MOST_THREADS)
+draw_blocks(BootstrapSampler sampler, const i64* seeds, u32* counts, i64* drawn) {
     i64 tree = blockIdx.x / sampler.blocks, block = blockIdx.x % sampler.blocks, start = block * sampler.block;
     int size = (int)lesser(sampler.block, sampler.rows - start);
     f64 rounding = fraction(mix(seeds[tree], BLOCK_SHARES));
@@ -57,8 +59,9 @@ INLINE i64 take_place(u32* filled, bool wanted) {
 }
 
 // Write each pair's entries from starts[pair] on, and each tree's root with the scales of `scale`.
-extern "C" __global__ void fill_blocks(Targets targets, BootstrapSampler sampler, OpenNode scale, const i64* seeds,
-                                       const u32* counts, const i64* starts, Entries entries, OpenNode* roots) {
+extern "C" __global__ void __launch_bounds__(MOST_THREADS)
+fill_blocks(Targets targets, BootstrapSampler sampler, OpenNode scale, const i64* seeds, const u32* counts,
+            const i64* starts, Entries entries, OpenNode* roots) {
     i64 tree = blockIdx.x / sampler.blocks, start = blockIdx.x % sampler.blocks * sampler.block;
     i64 stop = lesser(start + sampler.block, sampler.rows);
     u32* filled = (u32*)shared_words;
@@ -86,14 +89,25 @@ extern "C" __global__ void fill_blocks(Targets targets, BootstrapSampler sampler
     }
 }
 
-// The same for a round's trees from `output` on. exponents: [trees, 2], of their units.
-extern "C" __global__ void fill_gradients(Targets targets, BootstrapSampler sampler, i64 output, i64 first_row,
-                                          const i64* seeds, const i32* exponents, const i64* starts, Entries entries,
-                                          OpenNode* roots) {
+// What changes from round to round lies in device memory.
+struct RoundStart {
+    const i64* output;     // of the first tree
+    const i64* first_row;  // as in Round of contract.py
+    const i64* seeds;
+    const i32* units;   // [trees, 2]: the exponents of the roots' scales
+    const i64* starts;  // [pairs + 1]
+};
+
+// The same for some of a round's trees.
+extern "C" __global__ void __launch_bounds__(MOST_THREADS)
+fill_gradients(Targets targets, BootstrapSampler sampler, RoundStart round, Entries entries, OpenNode* roots) {
+    const i64* starts = round.starts;
     i64 tree = blockIdx.x / sampler.blocks, start = blockIdx.x % sampler.blocks * sampler.block;
-    i64 stop = lesser(start + sampler.block, sampler.rows), first = (output + tree) * sampler.rows;
-    OpenNode root = {starts[tree * sampler.blocks], starts[(tree + 1) * sampler.blocks], mix(seeds[tree], ROOT_PATH),
-                     0.0, exponents[2 * tree], exponents[2 * tree + 1], -infinity(), infinity(), output + tree};
+    i64 output = *round.output + tree, first_row = *round.first_row;
+    i64 stop = lesser(start + sampler.block, sampler.rows), first = output * sampler.rows;
+    OpenNode root = {starts[tree * sampler.blocks], starts[(tree + 1) * sampler.blocks],
+                     mix(round.seeds[tree], ROOT_PATH), 0.0, round.units[2 * tree], round.units[2 * tree + 1],
+                     -infinity(), infinity(), (i32)output, -1};
     u32* filled = (u32*)shared_words;
     if (threadIdx.x == 0) *filled = 0;
     __syncthreads();
@@ -108,25 +122,50 @@ extern "C" __global__ void fill_gradients(Targets targets, BootstrapSampler samp
     if (start == 0 && threadIdx.x == 0) roots[tree] = root;
 }
 
-// A thread block a tree: reweight its entries so that its classes weigh the same. drawn: [trees, slots], zeros.
-extern "C" __global__ void balance_classes(Entries entries, OpenNode* roots, i64 draws, i32 slots, u32* drawn) {
-    OpenNode root = roots[blockIdx.x];
-    drawn += (i64)blockIdx.x * slots;
-    i64 present = 0;
-    EACH_ENTRY(i, root) {
-        present += atomicAdd(drawn + target_of(entries.statistics[i]), weight_of(entries.statistics[i])) == 0;
+// The two kernels that make a tree's classes weigh the same. A thread block takes `chunk` entries of a tree, which has
+// `chunks` such blocks. drawn, most: [trees, slots], zeros, for each class's draws and the most of any one row.
+struct ClassDraws {
+    i32 slots;
+    i32 chunk;
+    i32 chunks;
+    u64* drawn;
+    u64* most;
+};
+
+INLINE OpenNode own_run(const OpenNode* roots, const ClassDraws& classes) {
+    const OpenNode& root = roots[blockIdx.x / classes.chunks];
+    i64 start = root.start + (i64)(blockIdx.x % classes.chunks) * classes.chunk;
+    return {start, lesser(start + classes.chunk, root.stop)};
+}
+
+extern "C" __global__ void count_classes(Entries entries, const OpenNode* roots, ClassDraws classes, i64 gathered) {
+    i64 first = (i64)(blockIdx.x / classes.chunks) * classes.slots;
+    OpenNode run = own_run(roots, classes);
+    Gathered into = start_gathering(classes.drawn + first, classes.slots - gathered, classes.slots);
+    EACH_ENTRY(i, run) {
+        u64 statistic = entries.statistics[i];
+        gather(into, target_of(statistic), weight_of(statistic));
+        raise_to(classes.most + first + target_of(statistic), weight_of(statistic));
     }
-    __syncthreads();
+    finish_gathering(into);
+}
+
+extern "C" __global__ void balance_classes(Entries entries, OpenNode* roots, ClassDraws classes, i64 draws) {
+    i64 tree = blockIdx.x / classes.chunks, present = 0;
+    const u64 *drawn = classes.drawn + tree * classes.slots, *most = classes.most + tree * classes.slots;
+    EACH_ROW(slot, 0, classes.slots) present += drawn[slot] > 0;
     present = across_block(present, Add());
-    auto factor = [&](u64 statistic) { return (f64)draws / ((f64)present * (f64)drawn[target_of(statistic)]); };
+    auto factor = [&](i64 slot) { return (f64)draws / ((f64)present * (f64)drawn[slot]); };
     f64 heaviest = 0.0;
-    EACH_ENTRY(i, root) {
-        heaviest = greater(heaviest, factor(entries.statistics[i]) * (f64)weight_of(entries.statistics[i]));
+    EACH_ROW(slot, 0, classes.slots) {
+        if (drawn[slot]) heaviest = greater(heaviest, factor(slot) * (f64)most[slot]);
     }
     int exponent = exponent_above(across_block(heaviest, Max())) - PRECISION;
-    EACH_ENTRY(i, root) {
-        u64 statistic = entries.statistics[i], units = (u64)greater(own_ldexp(factor(statistic), -exponent), 1.0);
+    OpenNode run = own_run(roots, classes);
+    EACH_ENTRY(i, run) {
+        u64 statistic = entries.statistics[i];
+        u64 units = (u64)greater(own_ldexp(factor(target_of(statistic)), -exponent), 1.0);
         entries.statistics[i] = (statistic & ~LOW_HALF) | lesser(units * weight_of(statistic), LOW_HALF);
     }
-    if (threadIdx.x == 0) roots[blockIdx.x].weight_exponent = exponent;
+    if (threadIdx.x == 0 && blockIdx.x % classes.chunks == 0) roots[tree].weight_exponent = exponent;
 }

@@ -1,4 +1,4 @@
-"""The sizes that steer the CUDA kernels, and laying out the working memory of scratch.cuh."""
+"""Laying out the working memory of scratch.cuh."""
 
 from typing import Any, NamedTuple
 
@@ -11,18 +11,7 @@ from ..plan import histogram_shape, most_categories, words_in_cell
 from . import memory
 from .launch import upload
 from .source import EVALUATE_THREADS, REDUCE_WORDS, WARP
-
-
-class CudaTuning(NamedTuple):
-    """None of these changes a model. They are reasoned from the hardware's limits, not yet tuned on a card."""
-
-    warp_rows: int = 64  # up to here one warp evaluates a node: a block's barriers would cost more than they share
-    block_rows: int = 4_096  # past this, many blocks sum a node's histogram, which is kept in device memory
-    chunk_rows: int = 16_384  # what each of those sums: enough to repay adding its bins to the node's
-    partition_rows: int = WARP * WARP  # a warp's chunk; each lane keeps the votes of one step, so no more
-    shared_bytes: int = 48 << 10  # every card gives a block this much without an opt-in
-    most_blocks: int = 16_384  # several times what a card runs at once; each block then takes many nodes
-    predict_cells: int = 1 << 24
+from .tuning import CudaTuning
 
 
 class Tier(NamedTuple):

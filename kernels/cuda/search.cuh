@@ -44,7 +44,7 @@ INLINE int first_varying(const BinnedTable& table, const SplitParams& params, co
     return found;
 }
 
-// Call `use` with the k-th drawn column's histogram and the number of its occupied bins.
+// Call `use` with the k-th pooled column's histogram and the number of its occupied bins.
 // `number` is the node's histogram in the pool, or -1.
 template <bool SHARED, class Use>
 INLINE void with_column(const Splitter& splitter, int number, const OpenNode& node, int present, int k, int column,
@@ -59,14 +59,32 @@ INLINE void with_column(const Splitter& splitter, int number, const OpenNode& no
     if (number < 0) clear_occupied(own, splitter.scratch, present, count);
 }
 
+// The same as `first_varying`, among the columns of a large node's histogram. They end before place `end`.
+INLINE int first_varying_in_pool(const Splitter& splitter, const NodeState& state, int present, int end) {
+    const BinnedTable& table = splitter.table;
+    int found = end;
+    ROLLED for (int k = state.first_drawn + warp_number(); k < found; k += warp_count()) {
+        int column = drawn_column(table, splitter.params, state.node.path, k);
+        Histogram histogram =
+            pooled_column(table, splitter.params, splitter.pool, state.node.histogram, k - state.first_drawn, column);
+        if (list_occupied(histogram, splitter.scratch, present, bin_count(table, column)) > 1) found = k;
+    }
+    return across_block(found, Min());
+}
+
 // The best split among this warp's columns.
 template <bool SHARED, class Stats>
-INLINE Split best_split(const Rule& rule, const Splitter& splitter, int number, const OpenNode& node,
-                        const Stats& stats) {
+INLINE Split best_split(const Rule& rule, const Splitter& splitter, NodeState& state, const Stats& stats) {
     const BinnedTable& table = splitter.table;
     const SplitParams& params = splitter.params;
+    const OpenNode& node = state.node;
     Split best = no_split();
-    int first = 0, tried = columns_to_try(rule, splitter, stats.totals.rows);
+    int first = 0, tried = columns_to_try(rule, splitter, stats.totals.rows), number = node.histogram;
+    int end = lesser(state.first_drawn + params.max_features, table.columns);
+    if (state.first_drawn) {
+        first = first_varying_in_pool(splitter, state, stats.present, end);
+        tried = lesser(first + 1, end);
+    }
     while (first < table.columns) {
         int varied = 0;
         ROLLED for (int k = first + warp_number(); k < tried; k += warp_count()) {
@@ -78,9 +96,13 @@ INLINE Split best_split(const Rule& rule, const Splitter& splitter, int number, 
                 Column own = {node.path, column, precedence, count};
                 search_column(rule, splitter, histogram, stats, node, own, best);
             };
-            with_column<SHARED>(splitter, number, node, stats.present, k, column, search);
+            with_column<SHARED>(splitter, number, node, stats.present, k - state.first_drawn, column, search);
         }
         if (across_block(varied, Max())) break;
+        if (state.large) {
+            state.deferred = end < table.columns;
+            break;
+        }
         first = first_varying(table, params, splitter.entries, node, tried);  // as in scikit-learn, draw on
         tried = first + 1, number = -1;
     }
@@ -88,11 +110,12 @@ INLINE Split best_split(const Rule& rule, const Splitter& splitter, int number, 
     return best;
 }
 
-// The place at which a column was drawn, or -1 if it is not among the first `max_features`.
-INLINE int drawn_place(const BinnedTable& table, const SplitParams& params, u64 path, int column) {
+// A column's place in the node's pooled histogram, or -1 if it is not there.
+INLINE int pooled_place(const BinnedTable& table, const SplitParams& params, const NodeState& state, int column) {
+    if (state.node.histogram < 0) return -1;
     if (params.max_features == table.columns) return column;
-    ROLLED for (int k = 0; k < params.max_features; k++) {
-        if (drawn_column(table, params, path, k) == column) return k;
+    ROLLED for (int k = 0; k < lesser(params.max_features, table.columns - state.first_drawn); k++) {
+        if (drawn_column(table, params, state.node.path, state.first_drawn + k) == column) return k;
     }
     return -1;
 }

@@ -15,8 +15,10 @@ FOLDER = Path(__file__).parent
 OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would round once where the CPU rounds twice
 WARP = 32
 BLOCK_THREADS = 256
+MOST_THREADS = 1_024  # of a block, on every card
 EVALUATE_THREADS = 192  # two blocks of 256 would leave a thread 128 registers, with which evaluate_splits spills
-REDUCE_WORDS = BLOCK_THREADS // WARP
+REDUCE_WORDS = MOST_THREADS // WARP
+USUAL_SHARED_BYTES = 48 << 10  # every card gives a block this much without an opt-in
 
 _NUMBERS = {f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)}
 _NUMBERS["f64"] = np.dtype(np.float64)
@@ -81,6 +83,7 @@ class CudaSource:
         constants = _constants(contract) | _constants(plan) | _constants(arithmetic)
         constants |= {
             "EVALUATE_THREADS": EVALUATE_THREADS,
+            "MOST_THREADS": MOST_THREADS,
             "REDUCE_WORDS": REDUCE_WORDS,
             "CLASSES": int(variant.target == "i32"),
             "REAL_WEIGHTS": int(variant.weight == "f64" and not variant.boosted),

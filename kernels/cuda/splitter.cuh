@@ -13,9 +13,12 @@ struct Splitter {
 // Each thread has its own copy.
 struct NodeState {
     OpenNode node;
-    int histogram;  // its own in the pool, or -1
+    bool large;  // `plan_level` has seen to its precision, and it has a histogram in the pool
     bool requantised;
-    int present;  // its classes, once they are tallied
+    bool deferred;    // it is large, and must draw further columns
+    int first_drawn;  // as in its NodePlan
+    int present;      // its classes, once they are tallied
+    const MomentSums* sums;  // if it was summed beforehand
 };
 
 // Where a multiway tree's node writes its branches.
@@ -23,11 +26,6 @@ struct Branches {
     i32* rows;
     f64* fractions;  // of the known weight, or 0 if that is next to nothing
 };
-
-INLINE i64 least_weight(const SplitParams& params, const OpenNode& node) {
-    f64 weight = own_ldexp(params.min_weight_leaf, -node.weight_exponent) * WEIGHT_SLACK;
-    return (i64)ceil(lesser(weight, power_of_two(62)));
-}
 
 template <class AnyRule> INLINE int columns_to_try(const AnyRule&, const Splitter& splitter, i64 rows) {
     const SplitParams& params = splitter.params;

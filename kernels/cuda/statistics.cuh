@@ -1,4 +1,4 @@
-// Targets and weights as integers: making an entry's statistic, and quantising a node anew.
+// Targets and weights as integers: making an entry's statistic, and quantising a small node anew.
 // A whole block calls each function that takes a node, and every thread holds its own copy of the node.
 
 #define EACH_ENTRY(i, node) ROLLED for (i64 i = (node).start + threadIdx.x; i < (node).stop; i += blockDim.x)
@@ -68,9 +68,15 @@ template <bool TARGETS> INLINE bool has_enough_precision(const Entries& entries,
     return false;
 }
 
+INLINE void scale_weights(f64 heaviest, OpenNode& node) { node.weight_exponent = exponent_above(heaviest) - PRECISION; }
+
+INLINE void scale_targets(f64 low, f64 high, OpenNode& node) {
+    node.target_low = low, node.target_exponent = exponent_above(high - low) - PRECISION;
+}
+
 INLINE bool requantise_weights(const Targets& targets, const Entries& entries, OpenNode& node) {
     if (has_enough_precision<false>(entries, node)) return false;
-    node.weight_exponent = exponent_above(heaviest_row(targets, entries, node)) - PRECISION;
+    scale_weights(heaviest_row(targets, entries, node), node);
     EACH_ENTRY(i, node) {
         u64 weight = fixed_weight((f64)targets.weights[entries.rows[i]], node.weight_exponent);
         entries.statistics[i] = (entries.statistics[i] & ~LOW_HALF) | weight;
@@ -85,7 +91,7 @@ INLINE bool requantise_targets(const Targets& targets, const Entries& entries, O
     f64 low, high;
     target_range(targets, entries, node, low, high);
     if (low == high) return false;
-    node.target_low = low, node.target_exponent = exponent_above(high - low) - PRECISION;
+    scale_targets(low, high, node);
     EACH_ENTRY(i, node) {
         u64 target = fixed_target((f64)targets.values[entries.rows[i]], low, node.target_exponent);
         entries.statistics[i] = (target << 32) | weight_of(entries.statistics[i]);

@@ -19,14 +19,17 @@ INLINE f64 node_entropy(const Scratch& scratch, const NodeStats& stats) {
 // The node's stats, and whether its targets differ.
 template <bool SHARED> INLINE NodeStats target_stats(const Splitter& splitter, NodeState& state, bool& varied) {
     const auto& [table, targets, params, entries, pool, scratch] = splitter;
-    state.requantised = has_real_weights(targets) && requantise_weights(targets, entries, state.node);
-    varied = CLASSES || requantise_targets(targets, entries, state.node, state.requantised);
-    if (state.requantised) state.histogram = -1;
-    if (!varied) return {};
-    int column = state.histogram < 0 ? 0 : drawn_column(table, params, state.node.path, 0);
-    Histogram first = pooled_column(table, params, pool, greater(state.histogram, 0), 0, column);
-    int bins = state.histogram < 0 ? 0 : bin_count(table, column);
-    NodeStats stats = tally<SHARED>(targets, entries, scratch, state.node, first, bins);
+    OpenNode& node = state.node;
+    if (!state.large) {
+        state.requantised = has_real_weights(targets) && requantise_weights(targets, entries, node);
+        varied = CLASSES || requantise_targets(targets, entries, node, state.requantised);
+        if (state.requantised) node.histogram = -1;
+        if (!varied) return {};
+    }
+    int column = node.histogram < 0 ? 0 : drawn_column(table, params, node.path, state.first_drawn);
+    Histogram first = pooled_column(table, params, pool, greater(node.histogram, 0), 0, column);
+    int bins = node.histogram < 0 ? 0 : bin_count(table, column);
+    NodeStats stats = tally<SHARED>(targets, entries, scratch, node, first, bins);
     state.present = stats.present, varied = stats.present > 1 || !CLASSES;
     return stats;
 }

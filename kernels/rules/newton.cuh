@@ -19,8 +19,8 @@ INLINE f64 soft_threshold(f64 gradient, f64 l1) { return greater(gradient - l1, 
 INLINE NewtonStats gradient_stats(const Newton& rule, const Splitter& splitter, const NodeState& state) {
     const OpenNode& node = state.node;
     GradientSums sums;
-    if (state.histogram >= 0) {
-        const u64* totals = splitter.pool.cells + (state.histogram + 1) * splitter.pool.size - TOTAL_WORDS;
+    if (node.histogram >= 0) {
+        const u64* totals = splitter.pool.cells + (node.histogram + 1) * splitter.pool.size - TOTAL_WORDS;
         sums = {(i64)totals[0], (i64)totals[1], (i64)totals[2]};
     } else {
         sums = own_gradients(splitter.entries, node);
@@ -40,10 +40,11 @@ INLINE NewtonStats gradient_stats(const Newton& rule, const Splitter& splitter, 
 template <bool SHARED>
 INLINE NewtonStats node_stats(const Newton& rule, const Splitter& splitter, NodeState& state, bool& worth_splitting) {
     NewtonStats stats = gradient_stats(rule, splitter, state);
-    worth_splitting = stats.totals.weight >> 1 >= least_weight(splitter.params, state.node);
-    if (!worth_splitting) return stats;
+    // A node that `plan_level` has quantised anew passed this test on its old scales.
+    worth_splitting = state.requantised || stats.totals.weight >> 1 >= least_weight(splitter.params, state.node);
+    if (!worth_splitting || state.large) return stats;
     if (gradients_have_enough_precision(splitter.params, splitter.entries, state.node)) return stats;
-    state.requantised = true, state.histogram = -1;
+    state.requantised = true, state.node.histogram = -1;
     worth_splitting = requantise_gradients(splitter.targets, splitter.params, splitter.entries, state.node);
     return gradient_stats(rule, splitter, state);
 }

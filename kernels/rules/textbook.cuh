@@ -18,8 +18,12 @@ INLINE f64 add_in_order(f64 total, f64 value, int count) {
 }
 
 // A whole block calls this one, and a whole warp the others.
-INLINE f64 node_impurity(const Textbook& rule, const Splitter& splitter, const OpenNode& node, const NodeStats& stats) {
-    if (!CLASSES) return leaf_moments(splitter.targets, splitter.entries, node).deviation;
+INLINE f64 node_impurity(const Textbook& rule, const Splitter& splitter, const NodeState& state,
+                         const NodeStats& stats) {
+    if (!CLASSES) {
+        if (state.sums) return summed_moments(splitter.targets, splitter.entries, state.node, *state.sums).deviation;
+        return leaf_moments(splitter.targets, splitter.entries, state.node).deviation;
+    }
     const i64 weight = stats.totals.weight, *weights = splitter.scratch.class_weights;
     if (rule.entropy) return node_entropy(splitter.scratch, stats) / (f64)weight;
     f64 mixed = 0.0;
@@ -134,7 +138,7 @@ template <bool SHARED>
 INLINE NodeStats node_stats(const Textbook& rule, const Splitter& splitter, NodeState& state, bool& worth_splitting) {
     NodeStats stats = target_stats<SHARED>(splitter, state, worth_splitting);
     if (worth_splitting && rule.min_impurity > 0.0) {
-        worth_splitting = !(node_impurity(rule, splitter, state.node, stats) < rule.min_impurity);
+        worth_splitting = !(node_impurity(rule, splitter, state, stats) < rule.min_impurity);
     }
     return stats;
 }

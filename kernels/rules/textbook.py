@@ -131,6 +131,10 @@ class Textbook(Impurity):
     name = "textbook"
     shardable = False
 
+    @property
+    def reads_deviation(self) -> bool:
+        return self.min_impurity > 0.0
+
     def node_stats(
         self, splitter: Splitter, entries: Entries, pool: HistogramPool, node: OpenNode
     ) -> tuple[NodeStats, bool]:

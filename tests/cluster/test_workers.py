@@ -46,7 +46,7 @@ def with_cards(client, count):
     ids=range(4),
 )
 def test_cpu_and_gpu_workers_share_the_rows(client, same, by_rows, monkeypatch, model):
-    monkeypatch.setattr(base, "GPU_FIT_CELLS", 0)
+    monkeypatch.setattr(base, "fit_repays_a_gpu", lambda *_: True)
     X, y = sorted_problem(type(model), 150)
     if y.dtype.kind == "f":
         y[-1] = 1e15  # so that nodes are requantised

@@ -1,7 +1,5 @@
 """Boosters and monotonic constraints give the CPU's bytes."""
 
-import re
-
 import numpy as np
 import pytest
 from samples import (
@@ -17,7 +15,6 @@ from samples import (
     small,
     target_for,
 )
-from sklearn.base import clone
 
 
 def assert_same_booster(model, device, X, y, weights=None):
@@ -96,15 +93,3 @@ def test_arrays_on_the_device_with_a_warm_start_and_validation(gpu, loss):
         found.append((model_bytes(model), model.validation_score_.tolist(), [result.tobytes() for result in results]))
     assert model.device_.startswith("cuda")
     assert found[0] == found[1]
-
-
-@pytest.mark.parametrize("classes", [2, 5])
-def test_a_round_stays_on_the_device(card, classes):
-    """More rounds take a wait a level and two more, and move nothing that has a number for each row."""
-    X, score = numeric(4_000, 3)
-    model, y = small(BOOSTERS[0], 2, device="cuda", max_depth=2, max_bins=8), target_for(BOOSTERS[0], score, classes)
-    clone(model).fit(X, y)
-    starts = [at for at, event in enumerate(card.events) if event == ("launch", "fill_gradients")]
-    events = card.events[starts[0] : starts[1]]
-    assert max(size for kind, size in events if kind != "launch") < len(X)
-    assert re.fullmatch("(l{1,5}w){2}lwlw", "".join(kind[0] for kind, _ in events if kind != "upload"))

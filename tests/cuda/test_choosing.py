@@ -2,29 +2,53 @@
 
 import subprocess
 import sys
+import warnings
+from importlib import import_module
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from cuda_emulator import in_place_of_cupy, stand_in
-from samples import ROOT, model_bytes, numeric, small
+from samples import BOOSTERS, ROOT, model_bytes, numeric, small
 from scipy import sparse
 
-from arraytree import DecisionTreeRegressor, RandomForestRegressor, machine, selfcheck
+from arraytree import DecisionTreeRegressor, RandomForestRegressor, devices, machine, selfcheck
 from arraytree.cli.main import main
 from arraytree.data import tables
-from arraytree.estimators import base
-from arraytree.model import predict
+from arraytree.kernels.contract import DeviceError
+from arraytree.kernels.cuda.source import FOLDER, Variant, source_of
 
 
 @pytest.fixture
 def everything_is_large(monkeypatch):
-    monkeypatch.setattr(base, "GPU_FIT_CELLS", 0)
-    monkeypatch.setattr(predict, "GPU_PREDICT_WALKS", 0)
+    for limit in ("GPU_STEP_CELLS", "GPU_FIT_CELLS", "GPU_PREDICT_ROWS", "GPU_PREDICT_WALKS"):
+        monkeypatch.setattr(devices, limit, 0)
 
 
-def assert_unusable(reason, capsys):
+def fit_twice_under_auto():
+    """The devices that were used, and the warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        used = {DecisionTreeRegressor(max_depth=2).fit(*numeric(20)).device_ for _ in range(2)}
+    return used, [str(warning.message) for warning in caught]
+
+
+@pytest.fixture
+def device_files(monkeypatch, tmp_path):
+    """A folder in the place of /dev."""
+
+    def look_in_it():
+        monkeypatch.setattr("arraytree.kernels.cuda.probe.DEVICE_FILES", str(tmp_path / "nvidia[0-9]*"))
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+        return tmp_path
+
+    return look_in_it
+
+
+def assert_unusable(reason, capsys, reported=False):
     X, y = numeric(20)
-    assert DecisionTreeRegressor().fit(X, y).device_ == "cpu"
+    used, said = fit_twice_under_auto()
+    assert (used, [reason in line for line in said]) == ({"cpu"}, [True] * reported)
     with pytest.raises(ValueError, match=reason):
         DecisionTreeRegressor(device="cuda").fit(X, y)
     assert (main(["devices"]), main(["devices", "--check"])) == (0, 1)
@@ -32,15 +56,18 @@ def assert_unusable(reason, capsys):
 
 
 @pytest.mark.usefixtures("everything_is_large")
-def test_no_cupy(capsys):
+@pytest.mark.parametrize("present", [False, True])
+def test_no_cupy(capsys, device_files, present):
     with in_place_of_cupy(None):
-        assert_unusable("CuPy is not installed; install arraytree's extra cuda12 or cuda13", capsys)
+        (device_files() / ("nvidia0" if present else "null")).touch()
+        assert_unusable("CuPy is not installed; install arraytree's extra cuda12 or cuda13", capsys, present)
 
 
 @pytest.mark.usefixtures("everything_is_large")
 @pytest.mark.parametrize(("part", "reason"), [("driver", "no NVIDIA driver"), ("count", "finds no card")])
-def test_no_driver_or_card(card, part, reason, capsys):
+def test_no_driver_or_card(card, device_files, part, reason, capsys):
     setattr(card, part, 0)
+    device_files()
     assert_unusable(reason, capsys)
 
 
@@ -50,7 +77,7 @@ def test_no_compiler(monkeypatch, capsys):
         raise RuntimeError("libnvrtc.so is absent")
 
     monkeypatch.setattr(stand_in.RawModule, "get_function", lacking)
-    assert_unusable("cannot compile", capsys)
+    assert_unusable("cannot compile", capsys, reported=True)
 
 
 def test_importing_and_a_small_fit_import_no_cupy():
@@ -58,10 +85,100 @@ def test_importing_and_a_small_fit_import_no_cupy():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_auto_takes_the_gpu_only_for_large_work(card, monkeypatch):
-    X, y = numeric(40)
-    monkeypatch.setattr(base, "GPU_FIT_CELLS", 40 * 5 * 2)
-    assert [small(RandomForestRegressor, trees).fit(X, y).device_ for trees in (1, 2)] == ["cpu", "cuda:0"]
+@pytest.mark.parametrize(
+    ("model", "shape", "expected"),
+    [
+        (BOOSTERS[0](n_estimators=5_000), (48_842, 14), "cpu"),  # adult
+        (BOOSTERS[0](n_estimators=5), (10**6, 28), "cpu"),
+        (BOOSTERS[0](), (10**6, 28), "cuda:0"),
+        (BOOSTERS[2](), (10**6, 28), "cpu"),  # best first, it waits at every level
+        (BOOSTERS[2](), (10**7, 28), "cuda:0"),
+        (RandomForestRegressor(), (48_842, 14), "cpu"),
+        (RandomForestRegressor(), (10**6, 28), "cuda:0"),
+        (DecisionTreeRegressor(), (10**6, 28), "cpu"),
+    ],
+    ids=range(8),
+)
+def test_auto_takes_the_gpu_only_for_long_steps_of_a_long_fit(card, model, shape, expected):
+    assert model._backend_for(SimpleNamespace(shape=shape, values=None)).name == expected
+
+
+@pytest.fixture
+def unchecked(card, everything_is_large, monkeypatch, tmp_path):
+    """Calling it starts a new process, as far as trust in cards goes."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(selfcheck, "ROWS", 90)
+    forget = import_module("arraytree.kernels.cuda.trust").verdicts.clear
+    forget()
+    return forget
+
+
+def test_auto_checks_a_card_once_and_again_after_a_new_driver(card, unchecked, capsys):
+    checked = []
+    for card.driver_version in (13_000, 13_000, 13_010):
+        unchecked()
+        card.events.clear()
+        assert fit_twice_under_auto() == ({"cuda:0"}, [])
+        checked.append((capsys.readouterr().err.count("checking cuda:0"), "fill_gradients" in card.amounts("launch")))
+    assert checked == [(1, True), (0, False), (1, True)]
+
+
+def test_a_pass_that_cannot_be_written_down_holds_for_the_process(unchecked, monkeypatch, tmp_path, capsys):
+    (tmp_path / "arraytree").touch()
+    assert (fit_twice_under_auto(), capsys.readouterr().err.count("checking")) == (({"cuda:0"}, []), 1)
+
+
+def test_auto_leaves_a_card_that_gives_other_bytes(unchecked, monkeypatch, tmp_path):
+    source = import_module("arraytree.kernels.cuda.source")
+    read = source._with_includes
+    monkeypatch.setattr(source, "_with_includes", lambda *names: read(*names).replace("power_of_two(-149)", "0.0"))
+    used, [said] = fit_twice_under_auto()
+    assert (used, "did not give the CPU's model (forest" in said, list(tmp_path.iterdir())) == ({"cpu"}, True, [])
+
+
+def test_a_card_that_is_too_full_for_its_check_is_tried_again(card, unchecked):
+    card.memory = 1_000
+    used, said = fit_twice_under_auto()
+    assert (used, "too little free memory" in said[0]) == ({"cpu"}, True)
+    card.memory = 1 << 30
+    assert fit_twice_under_auto() == ({"cuda:0"}, [])
+
+
+def fail_at(monkeypatch, kernel, error):
+    get_function = stand_in.RawModule.get_function
+
+    def failing(module, name):
+        if name == kernel:
+            raise error
+        return get_function(module, name)
+
+    monkeypatch.setattr(stand_in.RawModule, "get_function", failing)
+
+
+@pytest.mark.parametrize("in_the_check", [False, True])
+@pytest.mark.parametrize("kind", ["CompileException", "NVRTCError", "CUDADriverError", "CUDARuntimeError"])
+def test_an_error_in_compiling_or_launching_is_reported_once(card, request, monkeypatch, kind, in_the_check):
+    request.getfixturevalue("unchecked" if in_the_check else "everything_is_large")
+    fail_at(monkeypatch, "plan_level", getattr(stand_in, kind)("too many resources"))
+    used, [said] = fit_twice_under_auto()
+    assert (used, "too many resources" in said, "using the CPU" in said) == ({"cpu"}, True, True)
+    with pytest.raises(DeviceError, match=r"too many resources.*device='cpu'"):
+        DecisionTreeRegressor(device="cuda").fit(*numeric(20))
+
+
+@pytest.mark.usefixtures("everything_is_large", "card")
+@pytest.mark.parametrize(
+    "error",
+    [
+        stand_in.CUDARuntimeError("cudaErrorMemoryAllocation: out of memory"),
+        stand_in.CUDADriverError("CUDA_ERROR_OUT_OF_MEMORY: out of memory"),
+        MemoryError("std::bad_alloc: out_of_memory: CUDA error at: cuda_memory_resource.hpp"),
+    ],
+)
+def test_any_allocators_lack_of_memory_falls_back_each_time(monkeypatch, error):
+    fail_at(monkeypatch, "plan_level", error)
+    used, said = fit_twice_under_auto()
+    assert (used, ["ran out of memory" in line for line in said]) == ({"cpu"}, [True, True])
 
 
 def test_a_card_by_its_number(card):
@@ -142,7 +259,10 @@ def test_the_command_line_trains_and_predicts_on_a_gpu(gpu, tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_devices_check_vouches_for_a_card(gpu, monkeypatch, capsys):
-    monkeypatch.setattr(selfcheck, "ROWS", 90)
+def test_devices_check_vouches_for_a_card_by_every_kernel_of_a_fit(card, monkeypatch, capsys):
+    monkeypatch.setattr(selfcheck, "ROWS", 300)
+    monkeypatch.setattr(selfcheck, "LARGE_ROWS", 400)
     assert main(["devices", "--check"]) == 0
-    assert capsys.readouterr().out.count("same bytes") >= len(selfcheck.CASES)
+    assert capsys.readouterr().out.count("same bytes") == len(selfcheck.CASES)
+    kernels = {kernel for path in FOLDER.glob("*.cu") for kernel in source_of(path.stem, Variant()).kernels}
+    assert kernels - set(card.amounts("launch")) == set()

@@ -1,11 +1,19 @@
 """X, y and weights that already lie on the GPU."""
 
+import re
+
 import numpy as np
 import pytest
-from samples import FORESTS, TREES, model_bytes, numeric, small, target_for
+from samples import BOOSTERS, FORESTS, TREES, model_bytes, numeric, small, target_for
 from sklearn.model_selection import GridSearchCV, KFold
 
-from arraytree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, RandomForestRegressor
+from arraytree import (
+    C45Classifier,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from arraytree.data import edges
 
 
@@ -48,7 +56,7 @@ def test_the_model_is_that_of_host_arrays_and_predictions_stay_on_the_device(gpu
     for method in {"predict", "predict_proba", "predict_log_proba", "apply"} & set(dir(ours)):
         found = getattr(ours, method)(on_gpu[0])
         assert isinstance(found, gpu.cupy.ndarray)
-        np.testing.assert_allclose(found.get(), getattr(reference, method)(X), rtol=1e-14 * ("log" in method))
+        assert found.get().tobytes() == getattr(reference, method)(X).tobytes()
     assert ours.score(*on_gpu) == reference.score(X, y, weights)
     assert getattr(ours, "oob_score_", None) == getattr(reference, "oob_score_", None)
 
@@ -121,3 +129,19 @@ def test_marks_and_float32_categories_hold_on_the_gpu(gpu):
     model._schema.missing_marks.append("-999")
     written = cupy.asarray(np.nan_to_num(X, nan=-999).astype(np.float32))
     assert model.predict(written).get().tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("kind", [RandomForestClassifier, C45Classifier, BOOSTERS[0]])
+@pytest.mark.parametrize("classes", [2, 4])
+def test_predictions_are_made_on_the_tables_card_with_no_library_logarithm_or_reduction_of_rows(card, kind, classes):
+    import cupy
+
+    card.count, (X, score) = 2, numeric(80)
+    model = small(kind, 2, max_depth=2).fit(X, target_for(kind, score, classes))
+    with cupy.cuda.Device(1):
+        second = cupy.asarray(X)
+    for name in filter(re.compile("(staged_)?(predict|decision_function)|apply").match, dir(model)):
+        found, expected = (getattr(model, name)(table) for table in (second, X))
+        for own, other in zip(found, expected, strict=True) if "staged" in name else [(found, expected)]:
+            assert (own.device.id, cupy.cuda.Device().id, own.get().tobytes()) == (1, 0, other.tobytes())
+    assert not {"log", "max", "argmax"} & set(card.amounts("operation"))

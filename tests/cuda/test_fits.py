@@ -94,7 +94,7 @@ def test_two_byte_bins_and_hundreds_of_categories(device, kind, weights):
 
 @pytest.mark.parametrize("kind", TREES + QUINLAN + FORESTS[:2])
 def test_histograms_in_device_memory_alone(gpu, kind):
-    gpu.tune(warp_rows=20, block_rows=60, shared_bytes=100)
+    gpu.tune(warp_rows=20, block_rows=60, shared_bytes=100, histogram_bytes=100, row_threads=64)
     X, score = mixed(200)
     assert_same_as_cpu(small(kind, 2, max_bins=30), "cuda", X, target_for(kind, score))
 

@@ -1,9 +1,8 @@
-"""What stands in for a card: schedules, planted faults, counts of launches and waits, NVRTC, and CuPy's names."""
+"""What stands in for a card: schedules, planted faults, and CuPy's names."""
 
 import importlib
 import importlib.util
 import inspect
-import itertools
 import re
 import sys
 from types import SimpleNamespace
@@ -11,15 +10,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from cuda_emulator import card as emulated
-from cuda_emulator import emulated_card, require, stand_in
+from cuda_emulator import emulated_card, real_cupy, stand_in
 from cuda_emulator.compiler import KernelFault
 from samples import BOOSTERS, assert_same_as_cpu, mixed, numeric, small
 
-from arraytree import C45Classifier, DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier, selfcheck
+from arraytree import DecisionTreeClassifier, DecisionTreeRegressor, selfcheck
 from arraytree.cli.main import main
+from arraytree.data import tables
 from arraytree.kernels import contract
-from arraytree.kernels.cuda.source import FOLDER, OPTIONS, Variant, source_of
-from arraytree.kernels.objectives import OBJECTIVES
+from arraytree.kernels.cuda.source import FOLDER, Variant, source_of
 
 
 def fit_through_every_tier():
@@ -35,7 +34,7 @@ def test_any_order_of_blocks_warps_and_lanes(card, seed):
         "bin_tile",
         "fill_blocks",
         "build_histograms",
-        "subtract_histograms",
+        "plan_level",
         "evaluate_splits",
         "partition_chunks",
     }
@@ -62,7 +61,7 @@ def plant(monkeypatch, right, wrong):
         ),
         ("atomicAdd(cursors + number, ((u64)(size - lefts) << 32) | lefts)", "cursors[number]++", KernelFault, "race"),
         ("taken = __shfl_sync(", "if (lane_number()) taken = __shfl_sync(", KernelFault, "part ways"),
-        ("word += blockDim.x) cells[word] = 0;", "word += blockDim.x) {}", (AssertionError, KernelFault), None),
+        ("word += blockDim.x) planes[word] = 0;", "word += blockDim.x) {}", (AssertionError, KernelFault), None),
         ("return value > node.value ||", "return value < node.value ||", AssertionError, None),
     ],
     ids=[
@@ -89,26 +88,14 @@ def test_devices_check_catches_a_card_that_flushes_denormals(card, monkeypatch, 
     assert "DIFFERENT" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("settings", [{}, {"max_features": None}, {"max_leaf_nodes": 20}])
-@pytest.mark.parametrize("trees", [1, 12])
-def test_a_level_takes_five_launches_and_one_wait_at_most(card, trees, settings):
-    X, score = numeric(200)
-    forest = small(RandomForestClassifier, trees, device="cuda", max_depth=6, max_bins=30, **settings).fit(X, score > 0)
-    events = [event for event in card.events if event[0] != "upload"]
-    events = events[events.index(("launch", "fill_blocks")) + 1 :]
-    levels = "".join(kind[0] if name != "partition_chunks" else "p" for kind, name in events)
-    assert re.fullmatch("(l{1,4}wp?)+", levels)
-    assert max(tree.get_depth() for tree in forest) < levels.count("w") <= 7
-
-
-def test_so_does_a_level_of_c45(card):
-    X, score = mixed(300)
-    C45Classifier(device="cuda", max_depth=4, max_bins=30).fit(X, score > 1)
-    events = [event for event in card.events if event[0] != "upload"]
-    events = events[events.index(("launch", "fill_blocks")) + 1 :]
-    levels = "".join(kind[0] if name != "branch_chunks" else "p" for kind, name in events)
-    # Then the bins come to the host for pruning, and the rows are counted in the finished tree.
-    assert re.fullmatch("(l{1,4}wp){4}l{1,2}w" + "w(lw)+", levels)
+def test_a_pinned_buffer_that_is_refilled_too_early_is_caught(card, monkeypatch):
+    monkeypatch.setattr(tables, "TILE_CELLS", 400)
+    (X, score), model = numeric(300), DecisionTreeRegressor(max_depth=2, max_bins=9)
+    assert_same_as_cpu(model, "cuda", X, score)
+    synchronize = stand_in.Stream.synchronize
+    monkeypatch.setattr(stand_in.Stream, "synchronize", lambda own: len(own._waiting) > 2 and synchronize(own))
+    with pytest.raises((AssertionError, KernelFault)):
+        assert_same_as_cpu(model, "cuda", np.tile(X, (4, 1))[:640], np.tile(score, 4)[:640])
 
 
 @pytest.mark.parametrize(
@@ -134,46 +121,6 @@ def test_the_kernels_records_are_the_contracts():
     assert source_of("predict", Variant()).dtype("PackedNode").descr == contract.PACKED_NODE.descr
 
 
-def real_cupy():
-    require(importlib.util.find_spec("cupy"), "CuPy is not installed")
-    return importlib.import_module("cupy")
-
-
-LAYOUTS = [Variant(*kinds) for kinds in itertools.product(["u8", "u16"], ["i32", "f64"], ["u32", "f64"])]
-BOOSTED = Variant("u8", "f64", "f64", boosted=True, rule="newton")
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("architecture", [75, 80, 90, 120])
-@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.cu")))
-def test_nvrtc_compiles_every_kernel_without_spills(name, architecture):
-    nvrtc = real_cupy().cuda.nvrtc
-    # Every layout for one architecture; for the others, one with each type.
-    variants = LAYOUTS if architecture == 90 else [LAYOUTS[0], LAYOUTS[-1]]
-    if name == "evaluate_splits":
-        rules = [v._replace(rule="textbook") for v in (LAYOUTS[0], LAYOUTS[-1])] + [
-            Variant("u16", "i32", "f64", rule="c45")
-        ]
-        variants = variants + rules + [v._replace(monotone=True) for v in (LAYOUTS[0], LAYOUTS[-1])]
-        variants += [BOOSTED._replace(monotone=True)]
-    if name == "prediction_cache":
-        variants = variants + [Variant(objective=objective) for objective in OBJECTIVES]
-    if name in ("evaluate_splits", "build_histograms", "sample"):
-        variants = [*variants, BOOSTED]
-    for variant in variants:
-        source = source_of(name, variant)
-        assert not re.search(r"\bfloat\b", re.sub("//.*", "", source.text)), "-ftz=true would flush its denormals"
-        program = nvrtc.createProgram(source.text, f"{name}.cu", [], [])
-        try:
-            nvrtc.compileProgram(program, [*OPTIONS, "-ftz=true", f"-arch=sm_{architecture}", "--ptxas-options=-v"])
-        except nvrtc.NVRTCError:
-            pytest.fail(nvrtc.getProgramLog(program))
-        log = nvrtc.getProgramLog(program)
-        nvrtc.destroyProgram(program)
-        spills = dict(re.findall(r"Function properties for (\w+)\n.*?(\d+) bytes spill stores", log))
-        assert {kernel: spills[kernel] for kernel in source.kernels} == dict.fromkeys(source.kernels, "0"), log
-
-
 def parameter_names(function):
     """From a signature or, as Cython leaves it, from the first line of a docstring. None where there is neither."""
     try:
@@ -193,7 +140,7 @@ def test_the_stand_in_has_only_cupys_names_and_parameters():
             other = getattr(theirs, name)
             if isinstance(value, SimpleNamespace) or (inspect.isclass(value) and name == value.__name__):
                 compare(value, other)
-            if callable(value) and name not in ("ndarray", "CUDARuntimeError", "OutOfMemoryError"):
+            if callable(value) and name != "ndarray" and not name.endswith(("Error", "Exception")):
                 mine = [
                     p.name
                     for p in inspect.signature(value).parameters.values()
@@ -203,15 +150,17 @@ def test_the_stand_in_has_only_cupys_names_and_parameters():
                     assert mine == [p for p in parameter_names(other) if p in mine], name
             checked.append(name)
 
-    for name in ("Device", "Stream", "MemoryPool", "CUDARuntimeError"):
-        compare(getattr(stand_in, name), getattr(cupy.cuda.runtime if "Error" in name else cupy.cuda, name))
-    top_level = {
-        name: value
-        for name, value in vars(stand_in).items()
-        if name not in ("Device", "Stream", "MemoryPool", "CUDARuntimeError")
+    compare(stand_in.MemoryPool, cupy.cuda.MemoryPool)
+    elsewhere = {
+        "MemoryPool",
+        *(name for space in (stand_in.cuda, *vars(stand_in.cuda).values()) for name in dir(space)),
     }
+    top_level = {name: value for name, value in vars(stand_in).items() if name not in elsewhere}
     compare(SimpleNamespace(**top_level), cupy)
-    assert {"asarray", "get_function", "getDeviceCount", "free_all_blocks", "cumsum"} <= set(checked)
+    assert {"asarray", "get_function", "getDeviceCount", "free_all_blocks", "cumsum", "synchronize", "set"} <= set(
+        checked
+    )
+    assert hasattr(cupy.RawKernel, "max_dynamic_shared_size_bytes")
 
 
 def test_cupy_has_every_numpy_function_that_gets_a_device_array():

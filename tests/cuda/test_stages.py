@@ -10,6 +10,7 @@ from arraytree.data.tables import Matrix
 from arraytree.devices import choose_backend, cpu_backend
 from arraytree.kernels.arrays import to_host
 from arraytree.kernels.contract import LEAF, Edges, Job, Sampling, SplitParams, Targets
+from arraytree.kernels.cuda.source import Variant, source_of
 from arraytree.kernels.rules.impurity import Impurity
 
 PARAMS = SplitParams(False, False, 4, 9, 2, 1, 0.0, 0.0, 0)
@@ -74,8 +75,9 @@ def growers(backends, classes, real_weights, rows):
 
 
 def histograms_of(grower, frontier):
-    if hasattr(frontier, "histograms"):
-        cells, places = frontier.histograms
+    if hasattr(grower, "level"):
+        nodes = to_host(frontier.nodes).view(source_of("plan_level", Variant()).dtype("OpenNode"))
+        cells, places = grower.level.cells.reshape(-1, grower.own.shape.size), nodes["histogram"]
     else:
         cells, places = grower.pool.cells.reshape(-1, grower.pool.size), frontier.nodes["histogram"]
     return [to_host(cells)[place].tobytes() for place in places if place >= 0]
@@ -105,8 +107,8 @@ def test_histograms_with_and_without_subtraction(backends, classes, real_weights
         frontier, levels = grower.roots(SEEDS[:1]), []
         for level in range(2):
             grower.build_histograms(frontier)
-            levels.append(histograms_of(grower, frontier))
             splits = grower.evaluate_splits(frontier)
+            levels.append(histograms_of(grower, frontier))
             splits.records["child"] = level + 1
             frontier = grower.apply_splits(frontier, splits)
         found.append(levels)

@@ -4,6 +4,8 @@ import os
 import shutil
 import sys
 from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
 
 import pytest
 
@@ -14,6 +16,11 @@ def require(present, reason):
     """Skip without a tool, except in CI."""
     if not present:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def real_cupy():
+    require(find_spec("cupy"), "CuPy is not installed")
+    return import_module("cupy")
 
 
 def _take_modules():
@@ -38,4 +45,6 @@ def emulated_card():
     require(shutil.which("g++"), "the CUDA emulator needs g++")
     card.current = card.Card()
     with in_place_of_cupy(stand_in):
+        # As if they had passed their first check. A test of that clears these.
+        import_module("arraytree.kernels.cuda.trust").verdicts.update({0: True, 1: True})
         yield card.current

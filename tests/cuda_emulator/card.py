@@ -19,12 +19,16 @@ class OutOfMemoryError(MemoryError):
 class Card:
     count: int = 1
     driver: bool = True
+    driver_version: int = 13_000
+    multiprocessors: int = 3
+    shared_bytes: int = 227 << 10  # for a block that opts in
     memory: int = 1 << 30
     seed: int = 0  # of the order of blocks, warps and lanes
     used: int = 0
     reserved: int = 0  # by the pool: what is used, and what was freed but not given back
     peak: int = 0
-    events: list = field(default_factory=list)  # ("launch", kernel), ("wait", bytes) and ("upload", bytes)
+    # ("launch", kernel), ("operation", name) for CuPy's own kernels, and bytes with "wait", "upload" and "memset"
+    events: list = field(default_factory=list)
 
     def allocate(self, size):
         """Bytes that kernels may touch, filled with garbage."""

@@ -44,6 +44,8 @@ def runtime():
     library = ctypes.PyDLL(_build((FOLDER / "runtime.cpp").read_text(), ["-O2"]))  # keeps the GIL: it has one state
     library.launch.restype = ctypes.c_char_p
     library.add_region.argtypes = library.drop_region.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+    library.count_array.argtypes = [ctypes.c_void_p, ctypes.c_void_p]
+    library.count_banks.argtypes = [ctypes.c_int, ctypes.c_void_p]
     return library
 
 
@@ -54,9 +56,9 @@ def compile_module(code):
     return ctypes.PyDLL(_build(text, ["-O1", *WATCH], [runtime()._name]))
 
 
-def run(library, kernel, blocks, threads, arguments, shared_bytes, seed):
+def run(library, kernel, blocks, threads, arguments, shared_bytes, most_shared, seed):
     """`arguments` are host arrays of one element, as CuPy passes by value."""
-    if not (0 < blocks < 2**31 and 0 < threads <= 1024 and threads % 32 == 0 and shared_bytes <= 48 << 10):
+    if not (0 < blocks < 2**31 and 0 < threads <= 1024 and threads % 32 == 0 and shared_bytes <= most_shared):
         raise KernelFault(f"{kernel}: cannot launch {blocks} blocks of {threads} with {shared_bytes} shared bytes")
     sizes = (ctypes.c_long * 64)()
     if sizes[: library[f"measure_{kernel}"](sizes)] != [argument.nbytes for argument in arguments]:

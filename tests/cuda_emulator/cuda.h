@@ -65,9 +65,10 @@ ATOMIC(atomicAdd, unsigned, old + value)
 ATOMIC(atomicAdd, unsigned long long, old + value)
 ATOMIC(atomicMin, long long, value < old ? value : old)
 ATOMIC(atomicMax, long long, value > old ? value : old)
+ATOMIC(atomicMax, unsigned long long, value > old ? value : old)
 
 // A load that is meant to race with atomics.
-UNWATCHED long long __ldca(const long long* address) {
+template <class T> UNWATCHED T __ldca(const T* address) {
     emulator::check_access(address, sizeof *address, emulator::Access::atomic, __builtin_return_address(0));
     return *address;
 }

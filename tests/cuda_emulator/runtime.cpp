@@ -2,13 +2,14 @@
 //
 // Kernels are compiled with -fsanitize=thread but not linked to its library, so the hooks below see each
 // load and store. They stop the launch at an access that is out of bounds or misaligned, or that races:
-// it conflicts with another thread's, and no barrier lies between the two.
+// it conflicts with another thread's, and no barrier lies between the two. On request they also count.
 #include "runtime.h"
 
 #include <dlfcn.h>
 #include <ucontext.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -16,7 +17,7 @@
 #include <random>
 #include <vector>
 
-constexpr std::size_t SHARED_BYTES = 48 << 10, STACK_BYTES = (32 << 10) + 64;
+constexpr std::size_t SHARED_BYTES = 227 << 10, STACK_BYTES = (32 << 10) + 64;
 constexpr int WARP = 32, MOST_THREADS = 1024;
 
 unsigned long long shared_words[SHARED_BYTES / 8];
@@ -117,6 +118,35 @@ bool together(unsigned first, unsigned count, const char* problem) {
     return true;
 }
 
+// ---- Counting ----
+
+// Of atomics on shared memory: those of lanes, those of whole warps, and the passes that the banks would need for them.
+struct BankCounts {
+    std::uint64_t lane_atomics, warp_atomics, passes;
+} bank_counts;
+bool counts_banks;
+// Since the warp last met. A lane's n-th turn at an instruction goes with the other lanes' n-th.
+std::map<std::pair<const void*, unsigned>, unsigned> turns;
+std::map<std::pair<const void*, unsigned>, std::array<unsigned, WARP>> bank_loads;
+
+void note_shared_atomic(const char* address, const void* instruction) {
+    bank_loads[{instruction, turns[{instruction, current}]++}][(address - (char*)shared_words) / 4 % WARP]++;
+    bank_counts.lane_atomics++;
+}
+
+void count_passes() {
+    for (const auto& [_, loads] : bank_loads) bank_counts.passes += *std::max_element(loads.begin(), loads.end());
+    bank_counts.warp_atomics += bank_loads.size();
+    turns.clear(), bank_loads.clear();
+}
+
+// Of one array, in one launch.
+struct ArrayCounts {
+    std::uint64_t reads, writes, items;  // `items` are those that were read at all
+    std::uint64_t blocks, most_items;    // the blocks that read any, and the most items of one block
+    std::uint64_t last_block, block_items;
+};
+
 // Run a warp until it ends or reaches a block barrier, as far ahead of the others as a card could let it.
 bool run_warp(unsigned number) {
     Warp& warp = warps[number];
@@ -127,6 +157,7 @@ bool run_warp(unsigned number) {
             switch_fiber(&scheduler, &threads[current].fiber);
             if (*failure) return false;
         }
+        if (counts_banks) count_passes();
         if (!together(number * WARP, WARP, "the lanes of a warp part ways")) return false;
         std::copy_n(warp.brought, WARP, warp.handed);
         if (threads[number * WARP].wait == Wait::warp && warp.orders_memory) warp.barriers = ++ticks;
@@ -165,11 +196,20 @@ struct History {
 struct Region {
     const char *start, *stop;
     History* histories;
+    ArrayCounts* counts;  // or null
 };
 
 std::map<const char*, Region> regions;  // by where they stop
 History shared_histories[SHARED_BYTES];
 Region shared_region = {(char*)shared_words, (char*)shared_words, shared_histories};
+
+void count_access(ArrayCounts& counts, const History& history, Access kind) {
+    (kind == Access::read ? counts.reads : counts.writes)++;
+    if (kind != Access::read || history.reads[0].time >= block_start) return;
+    counts.items += history.reads[0].time < launch_start;
+    if (counts.last_block != block_start) counts.blocks++, counts.last_block = block_start, counts.block_items = 0;
+    counts.most_items = std::max(counts.most_items, ++counts.block_items);
+}
 
 bool races_with(const Touch& touch, bool shared) {
     if (touch.time < (shared ? block_start : launch_start)) return false;
@@ -207,6 +247,8 @@ void check_access(const void* address, std::size_t size, Access kind, const void
     }
 
     History& history = region.histories[at - region.start];
+    if (region.counts) count_access(*region.counts, history, kind);
+    if (counts_banks && shared && kind == Access::atomic) note_shared_atomic(at, instruction);
     bool race = races_with(history.write, shared) || (kind != Access::atomic && races_with(history.atomic, shared));
     for (const Touch& read : history.reads) race |= kind != Access::read && races_with(read, shared);
     if (race) return fail("race with another thread", instruction);
@@ -244,6 +286,16 @@ extern "C" void add_region(const char* start, std::size_t size) {
 extern "C" void drop_region(const char* start, std::size_t size) {
     std::free(regions.at(start + size).histories);
     regions.erase(start + size);
+}
+
+// From now on, add the accesses to the array at `address` to `counts`; with null, no longer.
+extern "C" void count_array(const char* address, ArrayCounts* counts) {
+    regions.upper_bound(address)->second.counts = counts;
+}
+
+// Give the counts so far, and start or stop counting.
+extern "C" void count_banks(int counting, BankCounts* counts) {
+    *counts = bank_counts, bank_counts = {}, counts_banks = counting;
 }
 
 // Returns "" or what went wrong. `offset` is then the instruction's place in the kernel's library, if known.

@@ -8,6 +8,7 @@ import numpy as _np
 from . import card as _card
 from . import compiler as _compiler
 
+__version__ = "emulated"
 _thread = threading.local()
 
 
@@ -37,6 +38,15 @@ def _copied(values):
     return ndarray(copy, _current_device())
 
 
+def _computed(name, values, *operands):
+    """The result of one of CuPy's own kernels, which run on the current device."""
+    for operand in operands:
+        if isinstance(operand, ndarray) and operand.device.id != _current_device():
+            raise ValueError(f"The device where the array resides ({operand.device.id}) is not the current device")
+    _card.current.events.append(("operation", name))
+    return _copied(values)
+
+
 def _unwrapped(value, host_allowed=False):
     if isinstance(value, tuple | list):
         return type(value)(_unwrapped(item, host_allowed) for item in value)
@@ -47,7 +57,7 @@ def _unwrapped(value, host_allowed=False):
 
 def _method(name):
     def method(self, *args, **kwargs):
-        return self._result(getattr(self._values, name)(*args, **kwargs))
+        return self._result(getattr(self._values, name)(*args, **kwargs), name)
 
     return method
 
@@ -62,10 +72,10 @@ class ndarray(_np.lib.mixins.NDArrayOperatorsMixin):
         for name in ("shape", "strides", "dtype", "size", "ndim", "flags"):
             setattr(self, name, getattr(values, name))
 
-    def _result(self, values):
+    def _result(self, values, name="copy"):
         if isinstance(values, _np.ndarray) and values.base is self._values.base:
             return ndarray(values, self.device.id)
-        return _copied(values)
+        return _computed(name, values, self)
 
     all, any, argmax, astype, copy, cumsum = map(_method, ("all", "any", "argmax", "astype", "copy", "cumsum"))
     argmin, max, min, reshape, sum, view = map(_method, ("argmin", "max", "min", "reshape", "sum", "view"))
@@ -74,6 +84,17 @@ class ndarray(_np.lib.mixins.NDArrayOperatorsMixin):
     def get(self):
         _card.current.events.append(("wait", self._values.nbytes))
         return self._values.copy()
+
+    def set(self, arr, stream=None):
+        if (arr.dtype, arr.shape) != (self.dtype, self.shape):
+            raise ValueError("Shape mismatch")
+        _card.current.events.append(("upload", arr.nbytes))
+        source = arr if _is_pinned(arr) else arr.copy()  # only pinned memory is read after the call
+        (stream or get_current_stream())._queue(lambda: _np.copyto(self._values, source))
+
+    def fill(self, value):
+        _card.current.events.append(("memset", self._values.nbytes))
+        self._values.fill(value)
 
     @property
     def T(self):
@@ -93,12 +114,13 @@ class ndarray(_np.lib.mixins.NDArrayOperatorsMixin):
 
     def __array_function__(self, function, _types, args, kwargs):
         _card.functions_used.add(function.__name__)
-        return _copied(function(*_unwrapped(args), **kwargs))
+        return _computed(function.__name__, function(*_unwrapped(args), **kwargs), self, *args)
 
     def __array_ufunc__(self, function, method, *args, out=None):
         _card.functions_used.add(function.__name__)
         result = getattr(function, method)(*_unwrapped(args), out=_unwrapped(out))
-        return out[0] if out else _copied(result)
+        computed = _computed(function.__name__, () if out else result, *args)
+        return out[0] if out else computed
 
     @property
     def __cuda_array_interface__(self):
@@ -117,7 +139,9 @@ def empty(shape, dtype=float):
 
 
 def zeros(shape, dtype=float):
-    return _copied(_np.zeros(shape, dtype))
+    array = empty(shape, dtype)
+    array.fill(0)
+    return array
 
 
 def asarray(a):
@@ -143,14 +167,23 @@ class RawModule:
         self._code = code
 
     def get_function(self, name):
-        library = _compiler.compile_module(self._code)
+        return _Kernel(_compiler.compile_module(self._code), name)
 
-        def launch(grid, block, args, *, shared_mem=0):
-            card = _card.current
-            card.events.append(("launch", name))
-            _compiler.run(library, name, *grid, *block, args, shared_mem, (card.seed << 32) + len(card.events))
 
-        return launch
+class _Kernel:
+    max_dynamic_shared_size_bytes = 48 << 10
+
+    def __init__(self, library, name):
+        self._library, self._name = library, name
+
+    def __call__(self, grid, block, args, *, shared_mem=0):
+        card = _card.current
+        card.events.append(("launch", self._name))
+        shared = shared_mem, min(self.max_dynamic_shared_size_bytes, card.shared_bytes)
+        seed = (card.seed << 32) + len(card.events)
+        get_current_stream()._queue(
+            lambda: _compiler.run(self._library, self._name, *grid, *block, args, *shared, seed)
+        )
 
 
 class MemoryPool:
@@ -179,6 +212,29 @@ class CUDARuntimeError(RuntimeError):
     pass
 
 
+class CUDADriverError(RuntimeError):
+    pass
+
+
+class NVRTCError(RuntimeError):
+    pass
+
+
+class CompileException(Exception):
+    pass
+
+
+def _properties(device):
+    card = _card.current
+    return {
+        "name": b"emulated card",
+        "uuid": bytes([device] * 16),
+        "totalGlobalMem": card.memory,
+        "multiProcessorCount": card.multiprocessors,
+        "sharedMemPerBlockOptin": card.shared_bytes,
+    }
+
+
 def _device_count():
     if not _card.current.driver:
         raise CUDARuntimeError("cudaErrorInsufficientDriver: CUDA driver version is insufficient")
@@ -188,23 +244,58 @@ def _device_count():
 
 
 class Stream:
+    """Its work is put off until it is synchronised, as a card might. The default stream's is done at once."""
+
+    def __init__(self, null=False, non_blocking=False):
+        self._null, self._waiting = null, []
+
     def __enter__(self):
-        """Every launch ends before the next call, so streams change nothing."""
+        _thread.streams = [*getattr(_thread, "streams", [_NULL_STREAM]), self]
 
     def __exit__(self, *_):
-        return False
+        _thread.streams.pop()
+
+    def _queue(self, work):
+        work() if self._null else self._waiting.append(work)
+
+    def synchronize(self):
+        _card.current.events.append(("wait", 0))
+        while self._waiting:
+            self._waiting.pop(0)()
+
+
+_NULL_STREAM = Stream(null=True)
+
+
+def get_current_stream():
+    return getattr(_thread, "streams", [_NULL_STREAM])[-1]
+
+
+class _Pinned(bytearray):
+    pass
+
+
+def _is_pinned(array):
+    while isinstance(array, _np.ndarray):
+        array = array.base
+    return isinstance(getattr(array, "obj", array), _Pinned)
 
 
 cuda = SimpleNamespace(
     Device=Device,
     Stream=Stream,
-    get_current_stream=Stream,
+    alloc_pinned_memory=lambda size: _Pinned(size),
+    get_current_stream=get_current_stream,
+    compiler=SimpleNamespace(CompileException=CompileException),
+    driver=SimpleNamespace(CUDADriverError=CUDADriverError),
     memory=SimpleNamespace(OutOfMemoryError=_card.OutOfMemoryError),
+    nvrtc=SimpleNamespace(NVRTCError=NVRTCError, getVersion=lambda: (13, 0)),
     runtime=SimpleNamespace(
         CUDARuntimeError=CUDARuntimeError,
+        driverGetVersion=lambda: _card.current.driver_version,
         getDevice=_current_device,
         getDeviceCount=_device_count,
-        getDeviceProperties=lambda device: {"name": b"emulated card", "totalGlobalMem": _card.current.memory},
+        getDeviceProperties=_properties,
         memGetInfo=lambda: (_card.current.memory - _card.current.reserved, _card.current.memory),
     ),
 )

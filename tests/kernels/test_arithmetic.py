@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numba import njit
 
 from arraytree.kernels import arithmetic
-from arraytree.kernels.arithmetic import exponent_above, ldexp, log2, mix
+from arraytree.kernels.arithmetic import exponent_above, ldexp, log2, log_of_array, mix
 
 compiled_mix = njit(lambda key, counter: mix(key, counter))
 compiled_log2 = njit(lambda x: log2(x))
@@ -33,3 +33,9 @@ def test_entropy_terms_are_close_and_exactly_additive():
     terms, n = arithmetic.entropy_terms(), np.arange(1, arithmetic.EXACT_LOGS)
     np.testing.assert_allclose(terms[1:], n * np.log2(n), rtol=1e-10)
     assert terms[3 * 35] == 35 * terms[3] + 3 * terms[35]
+
+
+def test_the_logarithm_of_probabilities():
+    x = np.r_[0, 5e-324, 1e-310, 0.5, 1 - 2.0**-53, 1, 10 ** np.random.default_rng(0).uniform(-300, 0, 500)]
+    x = np.r_[x, np.random.default_rng(0).random(500)]
+    np.testing.assert_allclose(log_of_array(x), [-math.inf, *map(math.log, x[1:])], rtol=1e-15)
