@@ -14,9 +14,9 @@ from samples import BOOSTERS, assert_same_as_cpu, mixed, model_bytes, numeric, s
 from sklearn.base import clone
 
 from arraytree import (
-    C45Classifier,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
+    ID3Classifier,
     RandomForestClassifier,
     RandomForestRegressor,
 )
@@ -75,7 +75,7 @@ def outlying(values):
     return np.r_[1e13, values[1:]]
 
 
-@pytest.mark.filterwarnings("ignore:.*together weigh less", "ignore:C4.5 counts weights")
+@pytest.mark.filterwarnings("ignore:.*together weigh less")
 @pytest.mark.parametrize("columns", [4, 40])
 @pytest.mark.parametrize(
     ("model", "target", "weighted"),
@@ -84,7 +84,7 @@ def outlying(values):
         (DecisionTreeRegressor(min_impurity_split=0.9), outlying, True),
         (DecisionTreeRegressor(max_leaf_nodes=6), np.asarray, True),
         (DecisionTreeClassifier(), np.sign, True),
-        (C45Classifier(), np.sign, True),
+        (ID3Classifier("gain_ratio"), np.sign, True),
         (small(RandomForestRegressor, 4, max_features=0.9), outlying, False),
         (small(BOOSTERS[1], 2, min_samples_leaf=1), outlying, False),
         (small(BOOSTERS[0], 2, min_samples_leaf=1, min_child_weight=1e-3), np.sign, True),
@@ -116,7 +116,7 @@ def test_any_number_of_lanes_in_shared_memory(gpu, lanes, columns):
 def test_with_little_memory_only_the_largest_nodes_have_histograms(card):
     X, score = numeric(2_000, 6)
     model, sizes = DecisionTreeRegressor(max_depth=7, max_bins=255), []
-    for card.memory in (1 << 30, 1_500_000):
+    for card.memory in (1 << 30, 1_000_000):
         card.peak = 0
         assert_same_as_cpu(model, "cuda", X, score)
         sizes.append(card.peak)
