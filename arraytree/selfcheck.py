@@ -12,6 +12,7 @@ from .estimators.forest import ExtraTreesClassifier, ExtraTreesRegressor, Random
 from .estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from .estimators.quinlan import C45Classifier, ID3Classifier
 from .estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from .kernels.arrays import to_card, to_host
 
 ROWS = 40_000  # two bootstrap blocks, and several chunks in a node
 # The large table goes up in many tiles, needs two groups of columns, and has levels wide enough for both tiers.
@@ -24,6 +25,7 @@ class Case(NamedTuple):
     classes: int  # 0 for regression
     weighted: bool = False
     large: bool = False
+    on_card: bool = False  # whether X lies there already
 
 
 SHORT_CASES = [
@@ -62,7 +64,7 @@ CASES = [
     ),
     Case("tree, 200 classes", DecisionTreeClassifier(max_depth=3, max_bins=255), 200),
     Case("large table: forest", RandomForestClassifier(2, max_features=2), 2, large=True),
-    Case("large table: regression tree", DecisionTreeRegressor(max_depth=5), 0, large=True),
+    Case("large table on the GPU: regression tree", DecisionTreeRegressor(max_depth=5), 0, large=True, on_card=True),
     Case(
         "large table: boosting",
         GradientBoostingRegressor(n_estimators=3, max_depth=13, min_samples_leaf=1),
@@ -88,10 +90,12 @@ def _fingerprint(case: Case, device: str) -> list[bytes]:
     y[0] = 1e9
     if case.classes:
         y = np.digitize(y, np.quantile(y, np.arange(1, case.classes) / case.classes))
+    if case.on_card and device != "cpu":
+        X = to_card(X, device)
     model = clone(case.model).set_params(device=device, random_state=0, categorical_features=[4])
     model.fit(X, y, rng.lognormal(0, 3, rows) if case.weighted else None)
     predictions = model.predict_proba(X) if case.classes else model.predict(X)
-    return [array.tobytes() for tree in model._trees() for array in tree.arrays] + [predictions.tobytes()]
+    return [array.tobytes() for tree in model._trees() for array in tree.arrays] + [to_host(predictions).tobytes()]
 
 
 def gives_the_cpus_bytes(case: Case, device: str) -> bool:

@@ -148,7 +148,7 @@ def kernel_shares(rows):
         print(f"{title(model)}: {seconds.total():.3f} s")
         for kernel, own in seconds.most_common():
             print(f"  {own:8.4f} s {own / seconds.total():6.1%}  {kernel}")
-    round_seconds = host_seconds(lambda: timed_fit(OURS_GPU, SHORT_FITS[1], split), emulated=False)
+    round_seconds = host_seconds(lambda: timed_fit(OURS_GPU, SHORT_FITS[1], split))
     print(f"the host's time for a round: {1e3 * round_seconds:.2f} ms")
     return False
 

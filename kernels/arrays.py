@@ -53,6 +53,14 @@ def to_device(array: Any, other: Any) -> Array:
         return cupy.asarray(array)
 
 
+def to_card(array: Array, device: str) -> Array:
+    """`device` is "cuda:N", or "cuda" for the current card."""
+    import cupy
+
+    with cupy.cuda.Device(int(device[5:]) if ":" in device else None):
+        return cupy.asarray(array)
+
+
 def device_of(array: Any) -> AbstractContextManager[Any]:
     """CuPy computes on its current device, which this makes the array's."""
     return array.device if on_device(array) else nullcontext()

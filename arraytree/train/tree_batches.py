@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from operator import call
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from ..kernels.contract import Array, Backend, Grower, Job
@@ -67,7 +66,9 @@ def grow_trees(backend: Backend, job: Job, seeds: Array, finish: Finish) -> Iter
     while len(seeds):
         size = _batch_size(backend, job, nodes)
         batch, seeds = seeds[:size], seeds[size:]
-        grown, *finished = backend.local.map(call, [partial(_grow_batch, grower, job, batch), *unfinished])
+        steps: list[Callable[[], Any]] = [partial(_grow_batch, grower, job, batch), *unfinished]
+        grown, *finished = backend.local.map(lambda step: step(), steps)
+        del steps
         yield from finished
         nodes = len(grown.nodes.records) // len(batch)
         unfinished = [partial(_finish_trees, backend, job, finish, grown, len(batch))]

@@ -128,7 +128,7 @@ class Level:
             "tier_sizes": counters[BY_BLOCK:],
             "deferred_count": counters[DEFERRED:],
         }
-        branches = {"rows": None, "fractions": None}
+        branches: dict[str, Any] = {"rows": None, "fractions": None}
         if job.rule.multiway:
             branches = {"rows": results["branch_rows"], "fractions": cupy.empty(len(results["branch_rows"]))}
         self.found = {
@@ -158,8 +158,8 @@ class Level:
             frontier.extremes = cupy.zeros(frontier.large_places * struct("Extremes").itemsize, np.uint8)
             chunk = own.tuning.partition_rows
             blocks = blocks_for(-(-frontier.entry_count // chunk) * WARP) * own.may_requantise * (self.most_large > 0)
-            arguments = own.targets, own.params, frontier.entries, vars(frontier), chunk
-            launches.append(kernels.bind("find_extremes", blocks, *arguments))
+            searched = own.targets, own.params, frontier.entries, vars(frontier), chunk
+            launches.append(kernels.bind("find_extremes", blocks, *searched))
         pairs, pool = -(-frontier.size // 2), own.histograms.pool(self.cells)
         warps = max(min(pairs, PLANNING_WARPS, self.most_large), -(-pairs // WARP))
         arguments = own.targets, own.params, vars(frontier), self.plan, self.leaves, pool, again

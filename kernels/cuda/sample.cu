@@ -59,7 +59,7 @@ INLINE i64 take_place(u32* filled, bool wanted) {
 }
 
 // Write each pair's entries from starts[pair] on, and each tree's root with the scales of `scale`.
-extern "C" __global__ void __launch_bounds__(MOST_THREADS)
+extern "C" __global__ void __launch_bounds__(MOST_THREADS, 1)
 fill_blocks(Targets targets, BootstrapSampler sampler, OpenNode scale, const i64* seeds, const u32* counts,
             const i64* starts, Entries entries, OpenNode* roots) {
     i64 tree = blockIdx.x / sampler.blocks, start = blockIdx.x % sampler.blocks * sampler.block;

@@ -76,7 +76,7 @@ class TileUploader:
         self._threads, self._turn = thread_count, 0
         self._streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
         self._pinned: list[Array] = [np.empty(0, np.uint8)] * 2
-        self._buffers: list[Array] = [cupy.empty(0, np.uint8)] * 2
+        self._buffers: list[cupy.ndarray] = [cupy.empty(0, np.uint8)] * 2
 
     @contextmanager
     def uploaded(self, tile: Array) -> Iterator[Array]:

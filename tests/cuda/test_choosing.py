@@ -38,7 +38,9 @@ def device_files(monkeypatch, tmp_path):
     """A folder in the place of /dev."""
 
     def look_in_it():
-        monkeypatch.setattr(import_module("arraytree.kernels.cuda.probe"), "DEVICE_FILES", str(tmp_path / "nvidia[0-9]*"))
+        monkeypatch.setattr(
+            import_module("arraytree.kernels.cuda.probe"), "DEVICE_FILES", str(tmp_path / "nvidia[0-9]*")
+        )
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
         return tmp_path
 
