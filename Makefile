@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # pip leaves each module to be compiled at its first import, so the result must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint bench bench-quick bench-tiny gpu-budget gpu-check
+.PHONY: demo test test-slow lint bench bench-quick bench-tiny gpu-budget gpu-check wheel
 
 demo: $(VENV)/.core
 	$(BIN)/arraytree fit examples/flights.parquet
@@ -42,6 +42,17 @@ gpu-budget: $(VENV)/.dev
 gpu-check:
 	$(PYTHON) -m pip install --quiet --no-deps --no-build-isolation -e .
 	$(PYTHON) bench/gpu_check.py $(ARGS)
+
+# A fresh environment has the newest numba, as a user's will.
+WHEEL_BIN := build/wheel/venv/bin
+
+wheel:
+	rm -rf build/wheel
+	$(PYTHON) -m venv build/wheel/venv
+	$(WHEEL_BIN)/pip install --quiet build wheel
+	$(WHEEL_BIN)/pyproject-build --outdir build/wheel . > build/wheel/build.log
+	$(WHEEL_BIN)/pip install --quiet build/wheel/*.whl
+	$(WHEEL_BIN)/python tools/add_kernels.py build/wheel/*.whl dist $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,6 +1,8 @@
 """Fast, reproducible decision trees, forests and boosting for large tables."""
 
+from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
+from typing import TYPE_CHECKING
 
 if _find_spec(f"{__name__}.kernels") is None:
     raise ImportError(
@@ -8,76 +10,20 @@ if _find_spec(f"{__name__}.kernels") is None:
         "Start Python in another folder, or run `pip install -e .` here."
     )
 
-from . import devices as _devices
-from .data.binned import BinnedData
-from .estimators.binning import bin_table
-from .estimators.forest import (
-    ExtraTreesClassifier,
-    ExtraTreesRegressor,
-    RandomForestClassifier,
-    RandomForestRegressor,
-)
-from .estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
-from .estimators.hist_boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from .estimators.loading import load
-from .estimators.permutation_importance import oob_permutation_importance
-from .estimators.quinlan import C45Classifier, ID3Classifier
-from .estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from .explain.graphviz import export_graphviz
-from .explain.plot import plot_importances, plot_tree
-from .explain.scores import split_scores
-from .explain.shapley import shap_values
-from .explain.text import export_rules, export_text
-from .export.encoding import encode
-from .export.json_text import to_json
-from .export.onnx_columns import onnx_inputs
-from .export.onnx_model import to_onnx
-from .export.sql_query import to_sql
-from .export.treelite_model import to_treelite
-from .model.model_file import ModelFileError
-from .model.tree import Tree
-from .pickling import unpickle
-from .selfcheck import first_difference as _first_difference
-
 __version__ = "0.2.0"
 
-__all__ = [
-    "BinnedData",
-    "C45Classifier",
-    "DecisionTreeClassifier",
-    "DecisionTreeRegressor",
-    "ExtraTreesClassifier",
-    "ExtraTreesRegressor",
-    "GradientBoostingClassifier",
-    "GradientBoostingRegressor",
-    "HistGradientBoostingClassifier",
-    "HistGradientBoostingRegressor",
-    "ID3Classifier",
-    "ModelFileError",
-    "RandomForestClassifier",
-    "RandomForestRegressor",
-    "Tree",
-    "bin_table",
-    "encode",
-    "export_graphviz",
-    "export_rules",
-    "export_text",
-    "load",
-    "onnx_inputs",
-    "oob_permutation_importance",
-    "plot_importances",
-    "plot_tree",
-    "shap_values",
-    "split_scores",
-    "to_json",
-    "to_onnx",
-    "to_sql",
-    "to_treelite",
-    "unpickle",
-]
+if TYPE_CHECKING:
+    from .public import *  # noqa: F403
+else:
 
-# Pickles name these by their public place, so that the modules behind it can move.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
+    def __getattr__(name: str) -> object:
+        """scikit-learn and numba take seconds to import, so they wait for the first use of a public name."""
+        if name == "__all__" or (name.isidentifier() and name[0] != "_" and not _find_spec(f"{__name__}.{name}")):
+            public = _import_module(".public", __name__)
+            globals().update({own: getattr(public, own) for own in ["__all__", *public.__all__]})
+        if name not in globals():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]
 
-_devices.short_check = _first_difference
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "__version__"]

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable
+from pkgutil import resolve_name
 from typing import Any
 
 from .kernels.arrays import on_device
@@ -17,8 +18,8 @@ GPU_FIT_CELLS = 500_000_000  # the same for a whole fit, which must repay import
 GPU_PREDICT_ROWS = 100_000  # a card gives each row a thread
 GPU_PREDICT_WALKS = 200_000_000  # rows x trees
 
-# Says how a device's models differ from the CPU's. It fits estimators, which import this file, so the package sets it.
-short_check: Callable[[str], str | None] | None = None
+# Says how a device's models differ from the CPU's. It fits estimators, which import this file, so it goes by name.
+SHORT_CHECK = "arraytree.selfcheck:first_difference"
 
 
 def fit_repays_a_gpu(step_cells: int, fit_cells: int) -> bool:
@@ -43,8 +44,7 @@ def choose_backend(device: str, n_jobs: int | None, values: Any, large: bool) ->
 
     home = values.device.id if on_device(values) else None
     index = int(device[5:]) if ":" in device else probe.current_index() if home is None else home
-    assert short_check
-    if device == "auto" and not trust.is_trusted(index, short_check):
+    if device == "auto" and not trust.is_trusted(index, resolve_name(SHORT_CHECK)):
         return cpu_backend(n_jobs)
     if problem := probe.examine(index).problem:
         raise ValueError(f"device={device!r} cannot be used: {problem}")

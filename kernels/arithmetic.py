@@ -140,6 +140,27 @@ def vector_halves(term: float) -> tuple[int, int]:
 
 
 @inline
+def count_under(values: Array, start: int, stop: int, limit: Any) -> int:
+    """How many of values[start:stop], which ascend, are under the limit. np.searchsorted is slow to compile."""
+    low, high = start, stop
+    while low < high:
+        middle = (low + high) >> 1
+        if values[middle] < limit:
+            low = middle + 1
+        else:
+            high = middle
+    return low - start
+
+
+@inline
+def just_under(x: float) -> float:
+    """The next float64 toward minus infinity, for an x above it. np.nextafter is slow to compile."""
+    if x == 0.0:
+        return -5e-324
+    return float_of(bits_of(x) + (1 if x < 0.0 else -1))
+
+
+@inline
 def sort_key(x: float) -> int:
     """Signed integers that order as the numbers do. The same flips turn a key back into bits."""
     return bits_of(x) ^ ((bits_of(x) >> 63) & (2**63 - 1))

@@ -53,7 +53,8 @@ def pointers(_typing: Any, record: Any) -> Any:
             return context.make_tuple(builder, _pointer_type(kind), fields)
 
         made = converted(record, args[0])
-        context.nrt.incref(builder, result, made)
+        if context.enable_nrt:
+            context.nrt.incref(builder, result, made)
         return made
 
     return result(record), emit

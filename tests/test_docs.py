@@ -13,18 +13,18 @@ from contextlib import ExitStack
 import dask
 import matplotlib.pyplot as plt
 import pytest
-import typer
 from clusters import connected
 from samples import ROOT
 
 import arraytree
 from arraytree import selfcheck
-from arraytree.cli.main import app, main
+from arraytree.cli.main import COMMANDS as SUMMARIES
+from arraytree.cli.main import main, make_command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "examples/README.md"]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 LOOSELY = doctest.NORMALIZE_WHITESPACE | doctest.ELLIPSIS
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = make_command(SUMMARIES).commands
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-# Each may import only those before it. "__init__" is the package's own list of public names.
+# Each may import only those before it. "__init__" is the package's own file.
 LAYERS = [
     "kernels",
     "pickling",
@@ -23,6 +23,8 @@ LAYERS = [
     "explain",
     "estimators",
     "selfcheck",
+    "public",
+    "warmup",
     "__init__",
     "cli",
     "__main__",

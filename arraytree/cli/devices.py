@@ -16,7 +16,6 @@ def devices(
         typer.Option("--check", help="Train many models on each GPU and on the CPU, and compare their bytes."),
     ] = False,
 ) -> None:
-    """List the back ends, and why any of them cannot be used."""
     say(f"cpu     usable: {thread_count(None)} threads")
     cards, problem = list_cards()
     if problem:

@@ -118,7 +118,6 @@ def explain(
     date_format: options.DateFormat = None,
     skip_rows: options.SkipRows = 0,
 ) -> None:
-    """Show how well each column of FILE would split the target."""
     if not re.fullmatch(r"e|\d+\.?\d*", base):
         raise ValueError(f"--base must be e or a number above 1, not {base!r}")
     files = Files(file, options.dialect(encoding, delimiter, decimal, missing, date_format, skip_rows))

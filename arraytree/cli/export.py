@@ -31,7 +31,6 @@ def export(
         bool, typer.Option("--assume-known", help="Export C4.5 for rows without unknown values.")
     ] = False,
 ) -> None:
-    """Write a saved model as ONNX, Treelite, SQL or JSON, by the extension of the output."""
     suffix = output.suffix.lower()
     if suffix not in SUFFIXES:
         raise ValueError(f"cannot tell a format from the name {output}; end it in one of {', '.join(SUFFIXES)}")

@@ -112,7 +112,6 @@ def fit(
     date_format: options.DateFormat = None,
     skip_rows: options.SkipRows = 0,
 ) -> None:
-    """Train a model on every row of FILE, and report scores on rows held out."""
     flags = locals().copy()
     model = model or (ModelKind.TREE if prune or prune_on else ModelKind.BOOSTING if validation else ModelKind.FOREST)
     if model == ModelKind.BOOSTING and (prune or prune_on):

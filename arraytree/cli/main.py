@@ -4,32 +4,28 @@ import io
 import os
 import sys
 import warnings
+from collections.abc import Container
 from contextlib import suppress
-from typing import Annotated
+from pkgutil import resolve_name
+from typing import Annotated, Any
 
 import typer
 
 from .. import __version__
-from ..kernels.contract import DeviceError
-from .devices import devices
-from .explain import explain
-from .export import export
-from .fit import fit
-from .predict import predict
-from .show import show
 
 INTERRUPTED = 130  # typer's status after Ctrl-C
+# Each is a function in the file of its name.
+COMMANDS = {
+    "fit": "Train a model on every row of FILE, and report scores on rows held out.",
+    "predict": "Predict each row of FILE. Columns are matched by name, and others are ignored.",
+    "show": "Print or draw a saved tree, or the model's importances.",
+    "explain": "Show how well each column of FILE would split the target.",
+    "export": "Write a saved model as ONNX, Treelite, SQL or JSON, by the extension of the output.",
+    "devices": "List the back ends, and why any of them cannot be used.",
+    "warmup": "Compile kernels now, so that later fits do not wait for them.",
+}
 
-app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-app.command()(fit)
-app.command()(predict)
-app.command()(show)
-app.command()(explain)
-app.command()(export)
-app.command()(devices)
 
-
-@app.callback(invoke_without_command=True)
 def _start(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
@@ -39,24 +35,37 @@ def _start(
         print(f"arraytree {__version__}" if version else context.get_help())
 
 
+def make_command(wanted: Container[str]) -> Any:
+    """A command takes seconds to import, so one that is not wanted has only its line in the help."""
+    app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+    app.callback(invoke_without_command=True)(_start)
+    for name, summary in COMMANDS.items():
+        function = resolve_name(f"{__package__}.{name}:{name}") if name in wanted else lambda: None
+        app.command(name, help=summary)(function)
+    return typer.main.get_command(app)
+
+
 def _report(label: str, message: object) -> None:
     print(f"arraytree: {label}: {' '.join(str(message).split())}", file=sys.stderr)
 
 
 def _run(arguments: list[str] | None) -> int:
+    command = make_command(sys.argv if arguments is None else arguments)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _report("warning", message)
-            return typer.main.get_command(app).main(arguments, "arraytree", standalone_mode=False) or 0
-    except (ValueError, TypeError, OSError, MemoryError, ImportError, DeviceError) as error:
+            return command.main(arguments, "arraytree", standalone_mode=False) or 0
+    except Exception as error:
+        if hasattr(error, "format_message"):  # typer exports no base class for errors of usage
+            _report("error", f"{error.format_message()} See --help.")
+            return 2
+        from ..kernels.contract import DeviceError
+
+        if not isinstance(error, ValueError | TypeError | OSError | MemoryError | ImportError | DeviceError):
+            raise
         message = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
         _report("error", message)
         return 1
-    except Exception as error:
-        if not hasattr(error, "format_message"):  # typer exports no base class for errors of usage
-            raise
-        _report("error", f"{error.format_message()} See --help.")
-        return 2
 
 
 def main(arguments: list[str] | None = None) -> int:

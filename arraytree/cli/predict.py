@@ -74,7 +74,6 @@ def predict(
     date_format: options.DateFormat = None,
     skip_rows: options.SkipRows = 0,
 ) -> None:
-    """Predict each row of FILE. Columns are matched by name, and others are ignored."""
     if output:
         check_writable(output, model, *files_under(file))
     estimator = load(model).set_params(device=device, n_jobs=n_jobs)

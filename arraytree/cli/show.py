@@ -76,7 +76,6 @@ def show(
         bool, typer.Option("--importances", help="Each column's share of the drop in impurity, instead of a tree.")
     ] = False,
 ) -> None:
-    """Print or draw a saved tree, or the model's importances."""
     suffix = output.suffix[1:].lower() if output else "txt"
     if output:
         check_writable(output, model)

@@ -7,6 +7,7 @@ import numpy as np
 import psutil
 
 from ..devices import choose_backend
+from ..kernels.builds import FINGERPRINT
 from ..kernels.contract import (
     Array,
     BinnedTable,
@@ -18,7 +19,6 @@ from ..kernels.contract import (
     PredictionCache,
     Round,
 )
-from ..kernels.jit import FINGERPRINT
 from ..kernels.plan import from_row
 from ..model.tree import Tree
 from ..train.tree_batches import Finish, grow_trees

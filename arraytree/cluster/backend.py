@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from ..data.batched import BatchedTable, select_batch_rows
+from ..kernels.builds import FINGERPRINT
 from ..kernels.contract import Array, BinnedTable, BoostingRows, Edges, Grower, Job, PredictionCache, Result, Table
 from ..kernels.cpu.backend import CpuBackend
 from ..kernels.cpu.stages import CpuStages
 from ..kernels.host.sparse_bins import as_dense
-from ..kernels.jit import FINGERPRINT
 from ..kernels.plan import MARGIN_BYTES
 from ..kernels.threads import slices
 from ..machine import thread_count

@@ -9,7 +9,7 @@ from .. import threads
 from ..arrays import aligned
 from ..contract import MISSING_BIN, Array, BinnedTable, Edges, Table, batches_of
 from ..intrinsics import choose, count_ones, pointers
-from ..jit import inline, kernel
+from ..jit import allocating_kernel, inline, kernel
 from ..lanes import LANES, lanes_under
 from ..plan import bin_layout
 from .tile import Tile, describe, read
@@ -90,7 +90,7 @@ def read_block(tile: Tile, start: int, column: int, values: Array) -> int:
     return size
 
 
-@kernel
+@allocating_kernel
 def find_rare_values(tile: Tile, bounds: Array, whole_known: Ladders, found: Array, counts: Array) -> None:
     """Append to found[column] the values outside bounds[column] or, if it has known values, not among them."""
     known, values, ranks = pointers(whole_known), np.empty(BLOCK_ROWS), np.empty(BLOCK_ROWS, np.int64)
@@ -109,7 +109,7 @@ def find_rare_values(tile: Tile, bounds: Array, whole_known: Ladders, found: Arr
             counts[column] = count
 
 
-@kernel
+@allocating_kernel
 def bin_tile(tile: Tile, first_row: int, first_column: int, whole_ladders: Ladders, whole_table: BinnedTable) -> None:
     """Write the tile's bins in both layouts, and widen each bin's `lowest` and `highest` to hold it."""
     ladders, table = pointers(whole_ladders), pointers(whole_table)

@@ -138,7 +138,7 @@ def gradient_kernel(terms: Callable[..., Any], by_chunk: bool = False) -> Callab
         stats = PartialStats(own, largest, sampled, from_index(work, member * WORK_WORDS))
         first, stop = item * item_rows, min((item + 1) * item_rows, rows.size)
         while first < stop:
-            size = min(CHUNK_ROWS, stop - first, block - first % block)
+            size = min(min(CHUNK_ROWS, stop - first), block - first % block)
             add_leaf_values(rows, update, adding, first, size)
             if by_chunk:
                 terms(rows, update, first, size, stats.work)

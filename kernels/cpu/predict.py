@@ -21,7 +21,7 @@ from ..contract import (
     sparse_matrix_of,
 )
 from ..intrinsics import choose, prefetch
-from ..jit import inline, kernel
+from ..jit import allocating_kernel, inline, kernel
 from .tile import Tile, describe, describe_sparse, read
 
 LEAST_WALKERS = 256  # with fewer rows than this, several trees walk at once
@@ -125,7 +125,7 @@ def step_down(
     return still
 
 
-@kernel
+@allocating_kernel
 def walk_tile(
     tile: Tile,
     nodes: Array,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..contract import Array
-from ..jit import inline, kernel
+from ..jit import allocating_kernel, inline, kernel
 from .records import OPEN_NODE
 
 TASKS_PER_THREAD = 4  # the last task to end keeps the other threads waiting for less than its own length
@@ -62,7 +62,7 @@ def set_step(steps: Array, at: int, histogram: int, other: int, sign: int) -> No
     steps[at, 0], steps[at, 1], steps[at, 2] = histogram, other, sign
 
 
-@kernel
+@allocating_kernel
 def place_histograms(
     nodes: Array, larger_children: Array, held: Array, limits: LevelLimits, aside: Array, plan: HistogramPlan
 ) -> tuple[int, int, int]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arithmetic import count_under
 from ..arrays import aligned
 from ..byte_lanes import SWEPT_ROWS
 from ..contract import (
@@ -28,7 +29,7 @@ from ..contract import (
 )
 from ..host.binned import depth_of, set_cut, set_leaf
 from ..intrinsics import choose, from_index, keep_scalar, pointers
-from ..jit import inline, kernel
+from ..jit import allocating_kernel, inline, kernel
 from ..plan import bin_layout
 from .binning import BLOCK_ROWS, Ladders, climb, make_ladders, read_block
 from .deep import DeepForest, make_deep_forest
@@ -91,7 +92,7 @@ def rank_trees(packed: Array, categories: Array, edges: Edges, trees: BinnedTree
                     trees.flags[at] = is_listed(categories, int(packed[i].value), info, float(code)) != missing_right
                     at += 1
             else:
-                set_cut(node, np.searchsorted(cuts, packed[i].value) + 1, 1 - missing_right)
+                set_cut(node, count_under(cuts, 0, len(cuts), packed[i].value) + 1, 1 - missing_right)
         trees.depths[tree] = depth_of(trees.nodes, root)
 
 
@@ -153,7 +154,7 @@ def rank_rows(
                 bins[k * SWEPT_ROWS + first + i] = choose(values[i] == values[i], ranks[i] + 1, MISSING_BIN)
 
 
-@kernel
+@allocating_kernel
 def predict_ranked(
     tile: Tile, whole: tuple[RankedColumns, WalkPlan, SweptLeaves], packed: Array, buffers: RankBuffers, out: Array
 ) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from ..byte_lanes import SET_BYTES, SWEPT_ROWS, choose_leaf_or_subtree, choose_leaves, choose_subtrees, find_members
 from ..contract import BY_FLAGS, Array, BinnedTrees
 from ..intrinsics import keep_scalar
-from ..jit import inline, kernel
+from ..jit import allocating_kernel, inline
 
 LABELS = 256
 # A rule is one split. FLAGS is where a category split's set starts, or its flags if it has too many bins for a set.
@@ -60,7 +60,7 @@ def write_test(trees: BinnedTrees, offsets: Array, here: int, right_inside: bool
         sweeps.rules[at + word] = value
 
 
-@kernel
+@allocating_kernel
 def write_rules(trees: BinnedTrees, offsets: Array, level_rules: int, sweeps: Sweeps) -> None:
     """Column c has offsets[c + 1] - offsets[c] bins."""
     splits, firsts, places = np.empty((3, 2 * LABELS), np.int64)  # of each subtree: its rules, and its labels' place

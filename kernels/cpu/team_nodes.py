@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..atomics import atomic_add, atomic_load, atomic_swap, claim_item, wait_turn
 from ..contract import LEAF, Array, SplitParams
 from ..intrinsics import from_index
-from ..jit import inline
+from ..jit import inline, subroutine
 from .apply_splits import CHUNK_WORDS, MIDDLE, START, STOP, apply_split, join_node, open_child
 from .build_histograms import add_histogram, build_histogram, clear_histogram, subtract_histogram, sum_node
 from .evaluate_splits import evaluate_split, record_leaf
@@ -69,7 +69,7 @@ def free_histogram(work: Workload, member: int, histogram: int) -> None:
         own[FREE_COUNT] += 1
 
 
-@inline
+@subroutine
 def do_items(work: Workload, member: int, owner: int, histogram: int) -> int:
     """Work through the items on the owner's board. Rows are summed into `histogram`. Returns how many items it had."""
     own, board = from_index(work.members, member * MEMBER_WORDS), from_index(work.members, owner * MEMBER_WORDS)
@@ -96,7 +96,7 @@ def do_items(work: Workload, member: int, owner: int, histogram: int) -> int:
     return done
 
 
-@inline
+@subroutine
 def help_others(work: Workload, member: int) -> bool:
     """Work on another member's board, if one has items. Returns whether there were any."""
     if atomic_load(work.counters, OPEN_BOARDS) == 0:
@@ -124,14 +124,14 @@ def help_others(work: Workload, member: int) -> bool:
     return helped
 
 
-@inline
+@subroutine
 def share_items(work: Workload, member: int, kind: int, node: OpenNode, count: int, rows: int, stop: Array) -> None:
     """Do `count` items of so many of the node's `rows` each, with whoever is idle."""
     board = from_index(work.members, member * MEMBER_WORDS)
     board[KIND], board[NODE_NUMBER], board[ITEM_COUNT], board[ITEM_ROWS] = kind, node.number, count, rows
     atomic_swap(board, ITEMS, count)
     atomic_add(work.counters, OPEN_BOARDS, 1)
-    do_items(work, member, member, node.histogram)
+    do_items(work, member, member, node.histogram + 0)
     atomic_add(work.counters, OPEN_BOARDS, -1)
     turns = 0
     while atomic_load(board, HELPERS) and not stop[0]:

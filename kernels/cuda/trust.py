@@ -8,8 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from ..builds import FINGERPRINT
 from ..contract import DeviceMemoryError
-from ..jit import FINGERPRINT
+from ..kernel_cache import user_cache
 from . import probe
 
 DRIVER_FILE = Path("/proc/driver/nvidia/version")  # CUDA's own number is the same for many builds of the driver
@@ -36,8 +37,7 @@ def _pass_file(index: int) -> Path:
     driver = cupy.cuda.runtime.driverGetVersion(), DRIVER_FILE.exists() and DRIVER_FILE.read_bytes()
     kernels = FINGERPRINT, [path.read_bytes() for path in sorted(Path(__file__).parent.parent.rglob("*.cu*"))]
     facts = properties["name"], properties["uuid"], driver, cupy.cuda.nvrtc.getVersion(), cupy.__version__, kernels
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    return folder / "arraytree" / f"passed-{hashlib.sha256(repr(facts).encode()).hexdigest()[:24]}"
+    return user_cache() / f"passed-{hashlib.sha256(repr(facts).encode()).hexdigest()[:24]}"
 
 
 def distrust(index: int, problem: str) -> None:

@@ -3,10 +3,10 @@
 import heapq
 
 from ..contract import Array
-from ..jit import kernel
+from ..jit import allocating_kernel
 
 
-@kernel
+@allocating_kernel
 def choose_best_first(
     trees: int, gains: Array, children: Array, branches: Array, max_leaves: int, chosen: Array
 ) -> None:

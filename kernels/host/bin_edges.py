@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..arithmetic import below, mix
+from ..arithmetic import below, just_under, mix
 from ..contract import Array
-from ..jit import inline, kernel
+from ..jit import allocating_kernel, inline, kernel
 
 TAIL = 1024  # values kept from each end of a column
 TAIL_RANKS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
@@ -82,7 +82,7 @@ def exact_cuts(ascending: Array, starts: Array, rows: int, max_bins: int, cuts: 
     return end
 
 
-@kernel
+@allocating_kernel
 def sort_within(values: Array, starts: Array) -> None:
     """Sort each run of the values, with NaN last."""
     for run in range(len(starts) - 1):
@@ -174,5 +174,5 @@ def place_cuts(known: Array, sampled: Array, seen: Array, tails: Array, marks: A
             if owed < free:
                 continue
             owed -= free
-        cuts[count] = np.nextafter(known[i + 1], -np.inf) if marks[i] == _CUT_HIGH else known[i]
+        cuts[count] = just_under(known[i + 1]) if marks[i] == _CUT_HIGH else known[i]
         count += 1

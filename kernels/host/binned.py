@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arithmetic import count_under
 from ..contract import BINNED_NODE, BY_FLAGS, LEAF, MAX_BINS, MISSING_BIN, Array, BinnedTable, BinnedTrees, Edges, Nodes
 from ..jit import inline, kernel
 from .assemble import threshold_between
@@ -22,7 +23,8 @@ def tidy_records(records: Array, offsets: Array, lowest: Array, highest: Array) 
         elif record.size == 0 and record.upper_bin != MISSING_BIN:
             first, edge = offsets[record.feature], record.lower_bin + 0
             middle = threshold_between(highest[first + edge], lowest[first + record.upper_bin])
-            edge += np.searchsorted(lowest[first + edge + 1 : first + record.upper_bin], middle, side="right")
+            edge += count_under(lowest, first + edge + 1, first + record.upper_bin, middle)
+            edge += edge + 1 < record.upper_bin and lowest[first + edge + 1] == middle
             record.lower_bin, record.upper_bin = edge, edge + 1
 
 

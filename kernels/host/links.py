@@ -5,7 +5,7 @@ import heapq
 import numpy as np
 
 from ..contract import Array
-from ..jit import inline, kernel
+from ..jit import allocating_kernel, inline, kernel
 
 
 @kernel
@@ -26,7 +26,7 @@ def _head(heads: Array, node: int) -> int:
     return node
 
 
-@kernel
+@allocating_kernel
 def group_links(parents: Array, savings: Array, leaves: Array, heads: Array) -> None:
     """Find the splits that weakest-link pruning takes together, in O(n log n) whatever the depth.
 

@@ -6,6 +6,7 @@ from itertools import chain
 
 import numpy as np
 
+from ..arithmetic import count_under
 from ..contract import LEAF, NODE, Array, Nodes
 from ..jit import kernel
 from ..plan import branch_counts
@@ -18,7 +19,7 @@ def place_records(chunk: Nodes, starts: tuple[int, int, int], merged: Nodes) -> 
     for i in range(len(chunk.records)):
         at = chunk.numbers[i] + 0 if i < given else rest + i - given
         if i < given and at <= merged.numbers[frontier - 1]:
-            at = np.searchsorted(merged.numbers, at)
+            at = count_under(merged.numbers, 0, frontier, at)
             merged.gains[at] = chunk.gains[i]
         merged.records[np.uint64(at)] = chunk.records[i]
         record = merged.records[np.uint64(at)]

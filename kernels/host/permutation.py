@@ -12,7 +12,7 @@ from ..contract import CATEGORY_BITS, CATEGORY_LIST, INFO_SHIFT, IS_LEAF, MISSIN
 from ..cpu.predict import is_listed
 from ..cpu.tile import Tile, read
 from ..intrinsics import prefetch
-from ..jit import inline, kernel
+from ..jit import allocating_kernel, inline
 
 WALKER = np.dtype([("node", np.uint32), ("row", np.uint32), ("column", np.uint32)])
 
@@ -40,7 +40,7 @@ def error_of(predicted: float, truth: float, has_classes: bool) -> float:
     return 1.0 * (predicted != truth) if has_classes else (predicted - truth) * (predicted - truth)
 
 
-@kernel
+@allocating_kernel
 def add_error_increases(tile: Tile, tree: PermutedTree, truth: Array, weights: Array, rises: Array) -> None:
     """Add to rises [columns] the weighted rise in error when each row takes that column's value from the next row.
 

@@ -4,11 +4,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from ..arithmetic import exp2, log2
 from ..contract import MISSING_BIN, Array, BinnedTable
 from ..intrinsics import pointers
-from ..jit import inline, kernel
+from ..jit import allocating_kernel, inline, kernel
 from ..rules.c45 import TOLERANCE
 from .sparse_bins import bin_at
 
@@ -118,7 +119,7 @@ def _scatter(keys: Array, weights: Array, start: int, taken: Array, fractions: A
                 cursors[b] += 1
 
 
-@inline
+@register_jitable  # unlike `inline`, it may make an array
 def _resized(array: Array, size: int) -> Array:
     resized = np.empty(size, array.dtype)
     for i in range(len(array)):
@@ -126,7 +127,7 @@ def _resized(array: Array, size: int) -> Array:
     return resized
 
 
-@kernel
+@allocating_kernel
 def send_rows(
     tree: PrunedNodes,
     rule: PruningParams,

@@ -7,13 +7,13 @@ microcode, as AMD's Zen 4 does. There it was the longest step of a fit on a wide
 import numpy as np
 
 from ..contract import Array
-from ..jit import kernel
+from ..jit import allocating_kernel
 
 DIGIT_BITS = 11  # the counts of a digit's values, and a cache line for each that is common, fit in L1
 MIN_VALUES = 4_096  # fewer do not repay passing over the counts
 
 
-@kernel
+@allocating_kernel
 def sort_bits(values: Array, infinity: int, keys: Array, spare: Array) -> Array:
     """Sort floats, which all three arrays view as signed integers. Returns `keys` or `spare`, with NaN last."""
     bits, digits = 8 * values.itemsize, 1 << DIGIT_BITS

@@ -28,7 +28,7 @@ import numpy as np
 from ..contract import Array
 from ..cpu.tile import Tile, read
 from ..intrinsics import pointers
-from ..jit import inline, kernel
+from ..jit import allocating_kernel, inline, kernel
 from ..lanes import LANES, broadcast, lanes_under, load_lanes, store_lanes, where
 
 BLOCK = 64  # rows: the bits of a word
@@ -92,7 +92,7 @@ class ShapScratch(NamedTuple):
     sums: Array  # float64 [LEVEL a level]: of v P
 
 
-@kernel
+@allocating_kernel
 def trace_branches(whole_branches: ShapBranches, weights: Array, columns: int, whole_paths: ShapPaths) -> None:
     """Fill the paths. `weights` come in as the leaves', and leave as the nodes'."""
     branches, paths, count = pointers(whole_branches), pointers(whole_paths), len(weights)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..contract import Array
 from ..intrinsics import bits_of
-from ..jit import kernel
+from ..jit import allocating_kernel
 
 _FACTOR = np.uint64(0x9E3779B97F4A7C15)
 SEEN_BITS = 12  # recent values are remembered in a table of 2^SEEN_BITS entries
@@ -26,7 +26,7 @@ def hashes_of(values: Array) -> Array:
     return (bits ^ (bits >> np.uint64(32))) * _FACTOR
 
 
-@kernel
+@allocating_kernel
 def sketch_values(
     values: Array, low: float, high: float, limit: np.uint64, outside: Array, hashed: Array
 ) -> SketchCounts:

@@ -1,0 +1,69 @@
+"""The names that `arraytree` offers."""
+
+from .data.binned import BinnedData
+from .estimators.binning import bin_table
+from .estimators.forest import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from .estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from .estimators.hist_boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from .estimators.loading import load
+from .estimators.permutation_importance import oob_permutation_importance
+from .estimators.quinlan import C45Classifier, ID3Classifier
+from .estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from .explain.graphviz import export_graphviz
+from .explain.plot import plot_importances, plot_tree
+from .explain.scores import split_scores
+from .explain.shapley import shap_values
+from .explain.text import export_rules, export_text
+from .export.encoding import encode
+from .export.json_text import to_json
+from .export.onnx_columns import onnx_inputs
+from .export.onnx_model import to_onnx
+from .export.sql_query import to_sql
+from .export.treelite_model import to_treelite
+from .model.model_file import ModelFileError
+from .model.tree import Tree
+from .pickling import unpickle
+
+__all__ = [
+    "BinnedData",
+    "C45Classifier",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
+    "ID3Classifier",
+    "ModelFileError",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "Tree",
+    "bin_table",
+    "encode",
+    "export_graphviz",
+    "export_rules",
+    "export_text",
+    "load",
+    "onnx_inputs",
+    "oob_permutation_importance",
+    "plot_importances",
+    "plot_tree",
+    "shap_values",
+    "split_scores",
+    "to_json",
+    "to_onnx",
+    "to_sql",
+    "to_treelite",
+    "unpickle",
+]
+
+# Pickles name these by their public place, so that the modules behind it can move.
+for _name in __all__:
+    globals()[_name].__module__ = __package__

@@ -1,0 +1,127 @@
+"""Compiling kernels ahead of their use, by doing the common jobs on small tables."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, as_completed
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.dataset as ds
+from joblib.externals.loky import ProcessPoolExecutor
+from scipy import sparse
+
+from . import public
+from .kernels import kernel_cache
+from .kernels.builds import FAMILIES, usable_builds
+from .kernels.jit import compile_kernel, kernels_in_use
+from .kernels.objectives import REGRESSION_LOSSES
+
+SHORT_ROWS = 600  # single trees get a bin for each value
+LONG_ROWS = 120_000  # threads share a node, rare values are sought, and each kind of model predicts in its fastest way
+EXPLAINED_ROWS = 20
+MANY_CATEGORIES = 300  # they need two-byte bins
+
+# Each kind's classifiers and regressors. Sparse tables are a kind of their own, since few programs have both.
+KINDS: dict[str, list[Any]] = {
+    "forest": [
+        public.RandomForestClassifier(2, max_depth=12, oob_score=True),
+        public.RandomForestRegressor(2, max_depth=12, oob_score=True),
+    ],
+    "boosting": [
+        public.GradientBoostingClassifier(n_estimators=12, early_stopping=True),
+        public.HistGradientBoostingClassifier(max_iter=2),
+        *(public.GradientBoostingRegressor(n_estimators=12, loss=loss) for loss in REGRESSION_LOSSES),
+    ],
+    "tree": [
+        public.DecisionTreeClassifier(max_depth=12),
+        public.DecisionTreeRegressor(max_depth=12),
+        public.DecisionTreeClassifier(max_leaf_nodes=8, ccp_alpha="cv", cv=2),
+    ],
+    "extra-trees": [public.ExtraTreesClassifier(2, max_depth=12), public.ExtraTreesRegressor(2, max_depth=12)],
+    "id3": [public.ID3Classifier(max_bins=1_000, max_depth=3)],
+    "c45": [public.C45Classifier(max_bins=1_000, max_depth=6)],
+    "sparse": [
+        public.RandomForestClassifier(2, max_depth=12),
+        public.RandomForestRegressor(2, max_depth=12),
+        public.GradientBoostingClassifier(n_estimators=12),
+        public.GradientBoostingRegressor(n_estimators=12),
+    ],
+}
+
+
+class Job(NamedTuple):
+    kind: str
+    number: int  # of the kind's model
+
+
+def _tables(rng: np.random.Generator, is_sparse: bool) -> Iterator[tuple[Any, np.ndarray]]:
+    """Each with a target. Between them they have each type of value, of bin and of row."""
+    for rows, copies, columns in ((SHORT_ROWS, 2, 12), (SHORT_ROWS, 2, 4), (LONG_ROWS, 1, 4)):
+        X = rng.standard_normal((rows, columns)).repeat(copies, axis=0)
+        y = np.exp(X[:, 0] + X[:, 1] * X[:, 2] / 4)
+        if is_sparse:
+            stored = sparse.csr_array(np.where(X > 1, X, 0))
+            yield from ((stored.astype(np.float32).ceil(), y), (stored, y))
+            continue
+        X[::9, 1] = np.nan
+        frame = pa.table({"category": (np.arange(len(y)) // copies % MANY_CATEGORIES).astype(str)})
+        for column, values in enumerate(X.T):
+            frame = frame.append_column(str(column), [values])
+        yield from ((X.round(1), y), (X.astype(np.float32), y), (frame, y))
+        yield ds.dataset(frame.drop_columns("category")), y  # as the command line reads a file
+
+
+def do_job(job: Job) -> set[tuple[str, Any]]:
+    """Returns the kernels that this process has needed."""
+    model, rng = KINDS[job.kind][job.number], np.random.default_rng(0)
+    model.set_params(device="cpu", n_jobs=2, random_state=0)
+    for X, y in _tables(rng, job.kind == "sparse"):
+        targets = [y > 1, np.digitize(y, [0.5, 2])] if hasattr(model, "predict_proba") else [y, y]
+        few = X.head(EXPLAINED_ROWS) if isinstance(X, ds.Dataset) else X[:EXPLAINED_ROWS]
+        for target, weights in zip(targets, (None, rng.random(len(y)) + 0.5), strict=True):
+            model.fit(X, target, weights).predict(X)
+            model.predict(few)
+            public.shap_values(model, few)
+            getattr(model, "feature_importances_", None)
+            if job.kind == "tree":
+                model.decision_path(few)
+                model.get_depth()
+    return kernels_in_use()
+
+
+def _keep_quiet() -> None:
+    kernel_cache.said = True
+    warnings.simplefilter("ignore")
+
+
+@contextmanager
+def _compilers(processes: int, family: str | None) -> Iterator[Executor]:
+    """Processes that compile for a family of processors, or for this one. numba takes that from their environment."""
+    settings = {"NUMBA_CPU_NAME": family, "NUMBA_CPU_FEATURES": ""} if family else {}
+    pool = ProcessPoolExecutor(processes, initializer=_keep_quiet, env=settings)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def warm_up(kinds: Sequence[str], portable: bool, processes: int) -> Iterator[str]:
+    """Yields a line as each part is done. `portable` kernels are for every family of processors."""
+    *newer, oldest = FAMILIES if portable else [None]
+    if portable and oldest not in [build.processor for build in usable_builds()]:
+        raise ValueError(f"portable kernels need a processor with the instructions of {oldest}; leave out --portable")
+    # Neighbours are of different kinds, or one would only wait for the kernels that the other is compiling.
+    jobs = sorted((Job(kind, n) for kind in kinds for n in range(len(KINDS[kind]))), key=lambda job: job.number)
+    needed: set[tuple[str, Any]] = set()
+    with _compilers(min(processes, len(jobs)), oldest) as pool:
+        left = {pool.submit(do_job, job): job.kind for job in jobs}
+        for done in as_completed(left):
+            needed |= done.result()
+            if (kind := left.pop(done)) not in left.values():
+                yield kind
+    for family in newer:
+        with _compilers(min(processes, len(needed)), family) as pool:
+            list(pool.map(compile_kernel, *zip(*needed, strict=True)))
+        yield f"the same for {family}"
