@@ -10,7 +10,7 @@ import hashlib
 import operator
 import pickle
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from llvmlite.binding import parse_assembly
 from numba import types
@@ -150,7 +150,7 @@ _BUILTINS = {id(min): _chooser(operator.lt), id(max): _chooser(operator.gt)}
 class _Typing:
     """numba's typing context, which would try every overload of `+` anew for each `+` of a kernel."""
 
-    calls: dict[Any, Any]  # of the kernel that is being compiled. Another program's code may come between kernels.
+    calls: ClassVar[dict[Any, Any]] = {}  # of one kernel, since other code, with other flags, is compiled between them
 
     def __init__(self, context: Any) -> None:
         self._context = context
@@ -172,7 +172,7 @@ class KernelCompiler(compiler.CompilerBase):
         state = self.state
         state.typingctx = _Typing(state.typingctx)
         if state.library is None:
-            _Typing.calls = {}
+            _Typing.calls.clear()
             # numba's symbol tells types apart by numbers that differ from process to process.
             state.func_id.func_qualname += "_" + hashlib.sha256(str(state.args).encode()).hexdigest()[:16]
             state.library = _KernelLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
@@ -183,7 +183,6 @@ class KernelCompiler(compiler.CompilerBase):
             for step, text in pipeline.passes
             if step.name() not in UNUSED_PASSES or state.flags.nrt
         ]
-        pipeline._ENFORCING = False  # or each pass ends by finding every variable's lifetime again
         pipeline.finalize()
         return [pipeline]
 

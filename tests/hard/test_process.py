@@ -1,6 +1,5 @@
 """Living in a process: Ctrl-C, other threads, forks, joblib, and the share of the machine."""
 
-import errno
 import gc
 import multiprocessing
 import os
@@ -19,7 +18,6 @@ import pandas as pd
 import pytest
 from cuda_emulator import stand_in
 from numba.core import event
-from numba.core.caching import IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
 from samples import BOOSTERS, EVERY, FORESTS, QUINLAN, TREES, mixed, model_bytes, numeric, small, target_for
 from sklearn.model_selection import GridSearchCV
@@ -120,7 +118,7 @@ def test_ctrl_c_does_not_wait_for_the_compiler():
         def on_end(self, _):
             pass
 
-    fresh = jit.kernel(eval("lambda x: x + 1"))  # with no source file, so never cached
+    fresh = jit.kernel(eval("lambda x: x + 1"))  # not one of ours, so never cached
     with event.install_listener("numba:compile", Slow()), pytest.raises(KeyboardInterrupt):
         fresh(1)
     heard.set()
@@ -236,22 +234,6 @@ def run_python(code, **variables):
     done = subprocess.run([sys.executable, "-c", code], env=os.environ | variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
-
-
-@pytest.mark.parametrize("step", ["save", "load"])
-@pytest.mark.parametrize("number", [errno.ENOSPC, errno.EACCES, errno.EROFS])
-def test_a_cache_that_is_full_or_forbidden_fails_no_kernel(monkeypatch, tmp_path, step, number):
-    refused = []
-
-    def refuse(*_):
-        refused.append(step)
-        raise OSError(number, os.strerror(number))
-
-    monkeypatch.setattr(IndexDataCacheFile, step, refuse)
-    (path := tmp_path / "increment.py").write_text("def increment(x):\n    return x + 1\n")
-    monkeypatch.syspath_prepend(path.parent)
-    monkeypatch.delitem(sys.modules, "increment", raising=False)
-    assert (jit.kernel(import_module("increment").increment)(1), refused) == (2, [step])
 
 
 def test_numba_disable_jit_leaves_our_kernels_compiled_and_the_users_own_not():

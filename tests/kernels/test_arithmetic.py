@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numba import njit
 
 from arraytree.kernels import arithmetic
-from arraytree.kernels.arithmetic import exponent_above, ldexp, log2, log_of_array, mix
+from arraytree.kernels.arithmetic import count_under, exponent_above, just_under, ldexp, log2, log_of_array, mix
+from arraytree.kernels.jit import kernel
 
-compiled_mix = njit(lambda key, counter: mix(key, counter))
-compiled_log2 = njit(lambda x: log2(x))
-compiled_frexp = njit(lambda x: (ldexp(x, -exponent_above(x)), exponent_above(x)))
+compiled_mix = kernel(lambda key, counter: mix(key, counter))
+compiled_log2 = kernel(lambda x: log2(x))
+compiled_frexp = kernel(lambda x: (ldexp(x, -exponent_above(x)), exponent_above(x)))
 
 
 def test_the_hash_is_splitmix64():
@@ -39,3 +39,16 @@ def test_the_logarithm_of_probabilities():
     x = np.r_[0, 5e-324, 1e-310, 0.5, 1 - 2.0**-53, 1, 10 ** np.random.default_rng(0).uniform(-300, 0, 500)]
     x = np.r_[x, np.random.default_rng(0).random(500)]
     np.testing.assert_allclose(log_of_array(x), [-math.inf, *map(math.log, x[1:])], rtol=1e-15)
+
+
+def test_just_under_is_nextafter():
+    values = [0.0, -0.0, 5e-324, -5e-324, 1.0, -1.0, 0.1, -3.7e200, 2.2250738585072014e-308, np.inf]
+    compiled = kernel(lambda x: just_under(x))
+    assert np.array([*map(compiled, values)]).tobytes() == np.nextafter(values, -np.inf).tobytes()
+
+
+def test_count_under_is_searchsorted():
+    values = np.array([9, -np.inf, 0, 1, 1, 4, np.inf, 0])
+    for stop in range(1, 8):
+        for limit in (-np.inf, -1, 0, 1, 2, 4, np.inf):
+            assert count_under(values, 1, stop, limit) == np.searchsorted(values[1:stop], limit)

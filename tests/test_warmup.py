@@ -1,0 +1,52 @@
+"""What `arraytree warmup` compiles, and so what the wheel carries, serves other programs' common jobs."""
+
+import subprocess
+import sys
+
+import pytest
+from samples import ROOT
+
+from arraytree.cli.main import main
+from arraytree.kernels import kernel_cache
+
+COMMON_JOBS = """
+import warnings, numpy as np, pandas as pd, arraytree
+from arraytree import warmup
+from arraytree.kernels.jit import kernels_in_use
+
+warnings.simplefilter("ignore")
+for kind in ("forest", "boosting", "tree"):
+    for number in range(len(warmup.KINDS[kind])):
+        ready = warmup.do_job(warmup.Job(kind, number))
+
+rng = np.random.default_rng(1)
+numbers, flights = rng.standard_normal((5_000, 9)), pd.read_parquet("examples/flights.parquet")[:20_000]
+for X in (numbers[:150], numbers.astype(np.float32), np.asfortranarray(numbers), flights):
+    y = rng.random(len(X))
+    for family in ("DecisionTree", "RandomForest", "ExtraTrees", "GradientBoosting", "HistGradientBoosting"):
+        for task, target in (("Classifier", y < 0.3), ("Classifier", (y * 5).astype(int)), ("Regressor", y)):
+            model = getattr(arraytree, family + task)()
+            model.set_params(**{size: 12 for size in ("n_estimators", "max_iter") if size in model.get_params()})
+            for weights in (None, rng.random(len(X)), rng.integers(0, 4, len(X))):
+                model.fit(X, target, weights).predict(X)
+            arraytree.shap_values(model, X[:2])
+print(sorted(name for name, _ in kernels_in_use() - ready))
+"""
+
+
+@pytest.mark.slow
+def test_common_jobs_need_no_other_kernel():
+    done = subprocess.run([sys.executable, "-c", COMMON_JOBS], cwd=ROOT, capture_output=True, text=True)
+    assert done.stdout.strip() == "[]", done.stderr
+
+
+def test_an_unknown_kind_is_refused(capsys):
+    assert main(["warmup", "forest", "froest"]) == 1
+    assert "no kind 'froest'; choose from forest, boosting" in capsys.readouterr().err
+
+
+def test_it_says_when_it_could_keep_nothing(monkeypatch, tmp_path, capsys):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(kernel_cache, "cache_folders", lambda: [tmp_path / "file" / "cache"])
+    assert main(["warmup"]) == 1
+    assert "set NUMBA_CACHE_DIR" in capsys.readouterr().err
