@@ -1,5 +1,8 @@
 """Fast, reproducible decision trees, forests and boosting for large tables."""
 
+# These two cannot be imported once the main thread has ended, and another may first use a public name after that.
+from concurrent.futures import process as _process  # noqa: F401
+from concurrent.futures import thread as _thread  # noqa: F401
 from importlib import import_module as _import_module
 from importlib.util import find_spec as _find_spec
 from typing import TYPE_CHECKING

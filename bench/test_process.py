@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import joblib
 import pytest
@@ -18,11 +19,16 @@ from {} import RandomForestClassifier
 X, y = load_iris(return_X_y=True)
 RandomForestClassifier().fit(X, y).predict(X)
 """
+FIT_AND_PREDICT = """
+import numpy as np, sklearn.base, arraytree
+X = np.random.default_rng(0).standard_normal(({rows}, 10), np.float32)
+model, y = arraytree.{model}(), X[:, 0] * X[:, 1] + X[:, 2]
+model.fit(X, y > 0 if sklearn.base.is_classifier(model) else y).predict(X)
+"""
 
 
-def fit_iris(module, folder, **environment):
-    command = [sys.executable, "-c", IRIS.format(module)]
-    subprocess.run(command, cwd=folder, env=os.environ | environment, check=True)
+def fit_iris(module, folder):
+    subprocess.run([sys.executable, "-c", IRIS.format(module)], cwd=folder, check=True)
 
 
 @pytest.fixture
@@ -71,10 +77,41 @@ def test_a_square_sparse_table(record, first_fit, model, ones, rows):
     record(f"{work}, memory beyond the model", "the input", given, "MB")
 
 
-def test_first_process(timed, mode, tmp_path):
-    no_kernels = {} if mode.tiny else {"NUMBA_CACHE_DIR": str(tmp_path)}  # compiling cannot be scaled down
-    work = "first process: import, compile, fit iris, predict"
-    timed(work, OURS, lambda: fit_iris("arraytree", tmp_path, **no_kernels), rounds=1)
+def seconds_of(*arguments, **environment):
+    started = time.perf_counter()
+    subprocess.run([sys.executable, *arguments], env=os.environ | environment, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - started
+
+
+@pytest.mark.parametrize(
+    "models",
+    [
+        ("RandomForestClassifier", "RandomForestRegressor", "GradientBoostingClassifier"),
+        ("GradientBoostingClassifier", "GradientBoostingRegressor", "RandomForestClassifier"),
+    ],
+)
+def test_the_wait_for_the_compiler(record, mode, models, tmp_path):
+    """A process's time, less that of the same one run again. The first model finds an empty cache."""
+    cache = {} if mode.tiny else {"NUMBA_CACHE_DIR": str(tmp_path)}  # compiling cannot be scaled down
+    for number, model in enumerate(models[: 1 if mode.tiny else None]):
+        code = FIT_AND_PREDICT.format(model=model, rows=100 if mode.tiny else 30_000)
+        first, again = (seconds_of("-c", code, **cache) for _ in range(2))
+        after = f"after a {models[number - 1]}" if number else "with an empty cache"
+        record(f"wait for the compiler: {model}, {after}", OURS, max(first - again, 1e-3), "s")
+
+
+@pytest.mark.parametrize(
+    ("work", "program", "arguments"),
+    [
+        ("a process that imports the package", OURS, ["-c", "import arraytree"]),
+        ("a process that imports the package", SKLEARN, ["-c", "import sklearn"]),
+        ("a process that imports a forest", OURS, ["-c", "from arraytree import RandomForestClassifier"]),
+        ("a process that imports a forest", SKLEARN, ["-c", "from sklearn.ensemble import RandomForestClassifier"]),
+        ("arraytree --help", OURS, ["-m", "arraytree", "--help"]),
+    ],
+)
+def test_starting(timed, work, program, arguments):
+    timed(work, program, lambda: seconds_of(*arguments), rounds=5)
 
 
 @pytest.mark.parametrize(("program", "module"), [(OURS, "arraytree"), (SKLEARN, "sklearn.ensemble")])

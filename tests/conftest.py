@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -38,3 +39,8 @@ def ctrl_c():
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     monkeypatch.setattr(CpuBackend, "tuning", TINY)
+
+
+def pytest_collection_finish():
+    """The garbage collector would walk every imported package, and every test, again and again."""
+    gc.freeze()

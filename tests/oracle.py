@@ -40,8 +40,15 @@ class Cart:
     gain_ratio: bool = False
     min_gain: float = 0.0
 
+    @cached_property
+    def whole_weights(self):
+        """The weights over one denominator, and that: integers add up far faster than fractions."""
+        denominator = math.lcm(*(Fraction(weight).denominator for weight in self.weights))
+        return [int(Fraction(weight) * denominator) for weight in self.weights], denominator
+
     def weight(self, rows, label=None):
-        return sum(Fraction(self.weights[r]) for r in rows if label is None or self.y[r] == label)
+        weights, denominator = self.whole_weights
+        return Fraction(sum(weights[r] for r in rows if label is None or self.y[r] == label), denominator)
 
     def mean(self, rows):
         return sum(Fraction(self.weights[r]) * Fraction(self.y[r]) for r in rows) / self.weight(rows)

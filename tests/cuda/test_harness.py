@@ -1,5 +1,6 @@
 """What stands in for a card: schedules, planted faults, and CuPy's names."""
 
+import functools
 import importlib
 import importlib.util
 import inspect
@@ -44,6 +45,7 @@ def test_any_order_of_blocks_warps_and_lanes(card, seed):
 def plant(monkeypatch, right, wrong):
     source = sys.modules["arraytree.kernels.cuda.source"]
     read = source._with_includes
+    monkeypatch.setattr(source, "source_of", functools.cache(source.CudaSource))
     assert sum(path.read_text().count(right) for path in FOLDER.glob("*.cu*")) == 1
     monkeypatch.setattr(source, "_with_includes", lambda *names: read(*names).replace(right, wrong))
 

@@ -26,7 +26,7 @@ def real_cupy():
 def _take_modules():
     """Unload CuPy and the code that has bound it."""
     names = [name for name in sys.modules if name == "cupy" or name.startswith("arraytree.kernels.cuda")]
-    return {name: sys.modules.pop(name) for name in names}
+    return {name: sys.modules.pop(name) for name in names if name != "arraytree.kernels.cuda.source"}
 
 
 @contextmanager

@@ -249,11 +249,12 @@ print(arraytree.DecisionTreeClassifier().fit([[0], [1]], [3, 4]).predict([[1]])[
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
 def test_the_memory_checks_know_the_limit_on_address_space():
     code = """
-import resource, numpy, psutil, arraytree
+import resource, numpy, psutil
+from arraytree import RandomForestClassifier
 X, y = numpy.broadcast_to(numpy.float32(0), (1_000_000, 500)), numpy.arange(1_000_000) % 2
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 600_000_000, resource.RLIM_INFINITY))
 try:
-    arraytree.RandomForestClassifier(n_jobs=1).fit(X, y)
+    RandomForestClassifier(n_jobs=1).fit(X, y)
 except MemoryError as error:
     print(error)
 """

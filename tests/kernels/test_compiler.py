@@ -90,5 +90,5 @@ def test_a_view_from_an_inlined_function_keeps_its_array_alive():
 
 
 def test_a_plain_kernel_cannot_make_an_array():
-    with pytest.raises(NumbaError, match="NRT|array passed"):
+    with pytest.raises(NumbaError, match=r"NRT|array passed"):
         kernel(lambda size: np.empty(size))(3)
