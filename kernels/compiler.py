@@ -67,6 +67,13 @@ class _CalleeLibrary(JITCodeLibrary):
 
 
 class _KernelLibrary(_CalleeLibrary):
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if function.name.startswith("_ZN7cpython"):  # it only unpacks Python's arguments
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
+
     def finalize(self) -> None:
         self.entry_points = {function.name for function in self.get_defined_functions()}
         linked = self._linking_libraries
@@ -80,9 +87,6 @@ class _KernelLibrary(_CalleeLibrary):
         for function in self.get_defined_functions():
             if function.name not in self.entry_points and not function.name.startswith("NRT_"):
                 function.linkage = "internal"  # nor can it meet a namesake that another process compiled
-            elif function.name.startswith("_ZN7cpython"):  # it only unpacks Python's arguments
-                function.add_function_attribute("noinline")
-                function.add_function_attribute("optnone")
         chosen = config.OPT
         config.OPT = min(chosen, type(chosen)(OPT_LEVEL))
         try:
