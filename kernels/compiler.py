@@ -46,6 +46,7 @@ def host_processor() -> tuple[str, str]:
 
 def dump_kernel(compiled: Any) -> bytes:
     """numba would keep the IR too, for callers to link. Only Python calls a kernel, and needs only its symbols."""
+    assert not compiled.library.has_dynamic_globals, "it holds an address in this process, as of a large global array"
     (name, kind, (code, _)), *rest = compiled._reduce()
     symbols = "".join(f'define void @"{symbol}"() {{ ret void }}\n' for symbol in compiled.library.entry_points)
     return serialize.dumps(((name, kind, (code, parse_assembly(symbols).as_bitcode())), *rest))
