@@ -45,7 +45,9 @@ KINDS: dict[str, list[Any]] = {
     "sparse": [
         public.RandomForestClassifier(2, max_depth=12),
         public.RandomForestRegressor(2, max_depth=12),
-        public.GradientBoostingClassifier(n_estimators=12),
+        public.DecisionTreeClassifier(max_depth=6, max_bins=255),
+        public.DecisionTreeRegressor(max_depth=6, max_bins=255),
+        public.GradientBoostingClassifier(n_estimators=12, early_stopping=True),
         public.GradientBoostingRegressor(n_estimators=12),
     ],
 }
