@@ -9,6 +9,7 @@ from typing import Any
 from .kernels.arrays import on_device
 from .kernels.contract import Backend, Device, DeviceError, DeviceMemoryError, Result
 from .kernels.cpu.backend import CpuBackend
+from .kernels.jit import use_native_stages
 from .kernels.threads import dismiss
 from .machine import thread_count
 
@@ -17,6 +18,8 @@ GPU_STEP_CELLS = 10_000_000  # rows x columns x trees between two waits: what a 
 GPU_FIT_CELLS = 500_000_000  # the same for a whole fit, which must repay importing CuPy and starting the card
 GPU_PREDICT_ROWS = 100_000  # a card gives each row a thread
 GPU_PREDICT_WALKS = 200_000_000  # rows x trees
+# Of a fit, for each thread: a minute or so. Shipped kernels are up to 7% slower than those for the very processor.
+NATIVE_FIT_CELLS = 10_000_000_000
 
 # Says how a device's models differ from the CPU's. It fits estimators, which import this file, so it goes by name.
 SHORT_CHECK = "arraytree.selfcheck:first_difference"
@@ -24,6 +27,11 @@ SHORT_CHECK = "arraytree.selfcheck:first_difference"
 
 def fit_repays_a_gpu(step_cells: int, fit_cells: int) -> bool:
     return step_cells >= GPU_STEP_CELLS and fit_cells >= GPU_FIT_CELLS
+
+
+def prepare_for_fit(backend: Backend, fit_cells: int) -> None:
+    if isinstance(backend, CpuBackend) and fit_cells >= NATIVE_FIT_CELLS * backend.threads:
+        use_native_stages()
 
 
 def predict_repays_a_gpu(rows: int, trees: int) -> bool:

@@ -175,8 +175,9 @@ class KernelCompiler(compiler.CompilerBase):
         state.typingctx = _Typing(state.typingctx)
         if state.library is None:
             _Typing.calls.clear()
-            # numba's symbol tells types apart by numbers that differ from process to process.
-            state.func_id.func_qualname += "_" + hashlib.sha256(str(state.args).encode()).hexdigest()[:16]
+            # numba tells a function's symbols apart by numbers, which another process may have used otherwise.
+            identity = str((state.args, host_processor()))
+            state.func_id.func_qualname += "_" + hashlib.sha256(identity.encode()).hexdigest()[:16]
             state.library = _KernelLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
             state.library.enable_object_caching()
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(state)

@@ -18,6 +18,9 @@ Record = TypeVar("Record")
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _KERNELS: dict[str, Any] = {}  # our own, by name
+_PORTABLE_STAGES: list[tuple[Any, Any]] = []  # each with its dispatcher. Other threads may run them, so they are kept
+
+native_stages = False  # whether stages must be compiled for this very processor
 
 if hasattr(os, "register_at_fork"):  # a child would wait for ever on the lock of a thread that it does not have
     os.register_at_fork(
@@ -49,7 +52,7 @@ def kernel(function: Function, **options: bool) -> Function:
         dispatcher = njit(function, pipeline_class=KernelCompiler, **(_OPTIONS | options))
     name = f"{function.__module__}.{function.__qualname__}"
     cached = name.startswith(f"{__package__}.")  # the cache would not notice a change in other sources
-    compile_anew = dispatcher.compile
+    compile_anew, is_stage = dispatcher.compile, "no_cpython_wrapper" in options
 
     def obtain(signature: Any) -> Any:
         arguments = tuple(getattr(signature, "args", signature))
@@ -61,7 +64,11 @@ def kernel(function: Function, **options: bool) -> Function:
         with _compiling():
             if arguments in dispatcher.overloads or not cached:
                 return compile_it().entry_point
-            compiled = load_or_compile(name.removeprefix(f"{__package__}."), arguments, compile_it)
+            compiled, portable = load_or_compile(
+                name.removeprefix(f"{__package__}."), arguments, compile_it, not (is_stage and native_stages)
+            )
+            if is_stage and portable:
+                _PORTABLE_STAGES.append((dispatcher, compiled))
             if arguments not in dispatcher.overloads:
                 dispatcher.add_overload(compiled)
             return compiled.entry_point
@@ -77,6 +84,15 @@ def kernel(function: Function, **options: bool) -> Function:
         assert name not in _KERNELS
         _KERNELS[name] = dispatcher
     return dispatcher
+
+
+def use_native_stages() -> None:
+    """For a fit so long that it repays compiling. Stages hold its inner loops."""
+    global native_stages
+    with COMPILER_LOCK:
+        for dispatcher, compiled in () if native_stages else _PORTABLE_STAGES:
+            del dispatcher.overloads[compiled.signature.args]
+        native_stages = True
 
 
 def kernels_in_use() -> set[tuple[str, Any]]:

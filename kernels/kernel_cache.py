@@ -51,12 +51,12 @@ def _hash(path: Path, code: bytes) -> bytes:
     return hashlib.sha256(f"{path.parent.name}/{path.name}".encode() + code).digest()
 
 
-def _paths(folders: list[Path], name: str) -> list[Path]:
-    return [folder / build.name / name for build in usable_builds() for folder in folders]
+def _paths(folders: list[Path], builds: list[Build], name: str) -> list[Path]:
+    return [folder / build.name / name for build in builds for folder in folders]
 
 
-def _load(name: str) -> Any:
-    for path in _paths([*cache_folders(), SHIPPED], name):
+def _load(name: str, builds: list[Build]) -> Any:
+    for path in _paths([*cache_folders(), SHIPPED], builds, name):
         with suppress(OSError):
             content = path.read_bytes()
             if content[:HASH_BYTES] == _hash(path, content[HASH_BYTES:]):
@@ -64,22 +64,23 @@ def _load(name: str) -> Any:
     return None
 
 
-def _why_not_shipped(name: str) -> str:
+def _why_not_shipped(name: str, builds: list[Build]) -> str:
     try:
         reason = why_unusable([Build(*fields) for fields in json.loads((SHIPPED / MANIFEST).read_bytes())])
     except (OSError, ValueError, TypeError):
-        reason = "damaged"
-    if reason is None and any(map(os.path.exists, _paths([SHIPPED], name))):
-        reason = "damaged"
-    return f"Those that came with arraytree are {reason or 'for more common work'}"
+        return "damaged"
+    if reason is None and any(map(os.path.exists, _paths([SHIPPED], builds, name))):
+        return "damaged"
+    return reason or ("for more common work" if builds == usable_builds() else "a little slower, and this fit is long")
 
 
-def _say_why(name: str) -> None:
+def _say_why(name: str, builds: list[Build]) -> None:
     global said
     if not said:
         said = True
-        reason = f". {_why_not_shipped(name)}" if os.path.isdir(SHIPPED) else ""
-        notice = f"arraytree: compiling kernels for this machine (up to 20 s); later runs reuse them{reason}"
+        notice = "arraytree: compiling kernels for this machine (up to 20 s); later runs reuse them"
+        if os.path.isdir(SHIPPED):
+            notice += f". Those that came with arraytree are {_why_not_shipped(name, builds)}"
         print(notice, file=sys.stderr, flush=True)
 
 
@@ -96,19 +97,24 @@ def _claim(name: str, claimed: ExitStack) -> Path | None:
     return path
 
 
-def load_or_compile(kernel: str, arguments: tuple[Any, ...], compile_it: Callable[[], Any]) -> Any:
-    """A folder that is full or forbidden costs a compilation, and never the fit."""
+def load_or_compile(
+    kernel: str, arguments: tuple[Any, ...], compile_it: Callable[[], Any], may_be_portable: bool
+) -> tuple[Any, bool]:
+    """And whether it is for a family of processors. A full or forbidden folder costs a compilation, never the fit."""
     name = f"{kernel}-{hashlib.sha256(str(arguments).encode()).hexdigest()[:24]}.kernel"
-    if compiled := _load(name):
-        return compiled
-    _say_why(name)
+    own, *portable = builds = usable_builds()[: None if may_be_portable else 1]
+    if compiled := _load(name, [own]):
+        return compiled, False
+    if compiled := _load(name, portable):
+        return compiled, True
+    _say_why(name, builds)
     with ExitStack() as claimed:
         path = _claim(name, claimed)
-        if compiled := _load(name):
-            return compiled
+        if compiled := _load(name, [own]):
+            return compiled, False
         compiled = compile_it()
         if path:
             code = dump_kernel(compiled)
             with suppress(OSError):  # a reader that meets half a file finds its hash wrong, and waits for the lock
                 path.write_bytes(_hash(path, code) + code)
-        return compiled
+        return compiled, False

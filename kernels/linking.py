@@ -16,6 +16,7 @@ from numba import config, from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from . import jit
 from .contract import Array
 from .intrinsics import data_pointer
 from .jit import Function, kernel
@@ -25,7 +26,7 @@ Bound: TypeAlias = Array
 UNBOUND = np.empty(0, np.int64)  # in the place of a stage that is never called
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, None: types.none}
-_COMPILERS: dict[Callable[..., Any], Callable[[Hashable], int]] = {}
+_COMPILERS: dict[Callable[..., Any], Callable[[Hashable, bool], int]] = {}
 
 
 @functools.cache
@@ -117,10 +118,10 @@ def stage(function: Function) -> Function:
     dispatcher: Any = kernel(function, no_cpython_wrapper=True)
 
     @functools.cache
-    def address_for(form: Hashable) -> int:
+    def address_for(form: Hashable, _native: bool) -> int:
         arguments = types.CPointer(_numba_type(form)), *declared
-        dispatcher.compile(result(*arguments))
-        compiled = dispatcher.overloads[arguments]
+        while not (compiled := dispatcher.overloads.get(arguments)):  # `use_native_stages` may remove it meanwhile
+            dispatcher.compile(result(*arguments))
         return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
 
     def emit(context: Any, builder: Any, call: Any, args: Any) -> Any:
@@ -145,5 +146,5 @@ def stage(function: Function) -> Function:
 def bind(function: Callable[..., Any], record: tuple[Any, ...]) -> Bound:
     """The first argument of a stage. It is compiled for the types in this record, unless it has been."""
     words = [0]
-    words[0] = _COMPILERS[function](_flatten(record, words))
+    words[0] = _COMPILERS[function](_flatten(record, words), jit.native_stages)
     return np.array(words, np.int64)

@@ -117,6 +117,9 @@ def test_a_wheel_with_kernels_compiles_nothing_and_gives_the_same_bytes(plain_wh
     native = subprocess.run([sys.executable, "-c", IRIS], capture_output=True, text=True, check=True)
     assert (shipped.stderr, shipped.stdout) == ("", native.stdout)
 
+    then_long = python(locked, f"{IRIS}arraytree.devices.NATIVE_FIT_CELLS = 1{IRIS}", tmp_path, **homeless)
+    assert ("this fit is long" in then_long.stderr, then_long.stdout) == (True, native.stdout * 2)
+
     pick = "from arraytree.kernels.host.bin_edges import np, pick_rows; pick_rows(0, 99, 99, 50, np.empty(99, int))"
     assert python(locked, pick, tmp_path, **homeless).stderr == ""
     if len(portable_builds()) > 1:

@@ -1,5 +1,6 @@
 """What every estimator shares. It translates its parameters for `train`, and holds the Ensemble that comes back."""
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,7 +17,7 @@ from ..data.dataset import DataConfig, Dataset, make_dataset
 from ..data.inputs import BatchedInput, InputData, as_input, warn_of_feature_names
 from ..data.schema import ReadConfig, Schema
 from ..data.targets import read_vector
-from ..devices import choose_backend, cpu_backend, fit_repays_a_gpu, may_fall_back, run_on
+from ..devices import choose_backend, cpu_backend, fit_repays_a_gpu, may_fall_back, prepare_for_fit, run_on
 from ..kernels.arrays import as_cupy, device_of, on_device, to_device, to_host
 from ..kernels.contract import Array, Backend
 from ..model.average import r_squared
@@ -111,6 +112,8 @@ class TreeModel(BaseEstimator):
                 dataset = make_dataset(source, y, sample_weight, config, backend, check)
                 if not may_fall_back(backend, self.device):
                     y = None  # nothing reads it again, and a y that came from files or workers has no other owner
+                cells = getattr(source.values, "nnz", math.prod(source.shape))
+                prepare_for_fit(backend, cells * self._planned_trees())
                 train(dataset, backend)
 
             run_on(self._backend_for(source), self.device, read_and_train, release_memory=True)
