@@ -9,8 +9,11 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/.core
 	$(BIN)/arraytree fit examples/flights.parquet
 
-# More workers would each compile the same kernels. ARGS=-n0 runs in one process.
+# ARGS=-n0 runs in one process.
 TEST_OPTIONS := -n 2 --dist worksteal
+# Idle threads of BLAS and OpenMP would spin on the other worker's core.
+test test-slow: export OPENBLAS_NUM_THREADS = 1
+test test-slow: export OMP_WAIT_POLICY = passive
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(TEST_OPTIONS) -m "not slow" $(ARGS)

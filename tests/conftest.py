@@ -44,3 +44,4 @@ def tiny_blocks(monkeypatch):
 def pytest_collection_finish():
     """The garbage collector would walk every imported package, and every test, again and again."""
     gc.freeze()
+    gc.set_threshold(20_000)

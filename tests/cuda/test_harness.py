@@ -1,6 +1,5 @@
 """What stands in for a card: schedules, planted faults, and CuPy's names."""
 
-import functools
 import importlib
 import importlib.util
 import inspect
@@ -42,12 +41,18 @@ def test_any_order_of_blocks_warps_and_lanes(card, seed):
     assert kernels <= set(card.amounts("launch"))
 
 
-def plant(monkeypatch, right, wrong):
+@pytest.fixture
+def plant(monkeypatch):
     source = sys.modules["arraytree.kernels.cuda.source"]
     read = source._with_includes
-    monkeypatch.setattr(source, "source_of", functools.cache(source.CudaSource))
-    assert sum(path.read_text().count(right) for path in FOLDER.glob("*.cu*")) == 1
-    monkeypatch.setattr(source, "_with_includes", lambda *names: read(*names).replace(right, wrong))
+
+    def plant(right, wrong):
+        assert sum(path.read_text().count(right) for path in FOLDER.glob("*.cu*")) == 1
+        monkeypatch.setattr(source, "_with_includes", lambda *names: read(*names).replace(right, wrong))
+        source.source_of.cache_clear()
+
+    yield plant
+    source.source_of.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -76,14 +81,14 @@ def plant(monkeypatch, right, wrong):
         "wrong side",
     ],
 )
-def test_a_planted_fault_is_caught(card, monkeypatch, right, wrong, error, message):
-    plant(monkeypatch, right, wrong)
+def test_a_planted_fault_is_caught(card, plant, right, wrong, error, message):
+    plant(right, wrong)
     with pytest.raises(error, match=message):
         fit_through_every_tier()
 
 
-def test_devices_check_catches_a_card_that_flushes_denormals(card, monkeypatch, capsys):
-    plant(monkeypatch, "(f64)mantissa * power_of_two(-149)", "0.0")
+def test_devices_check_catches_a_card_that_flushes_denormals(card, plant, monkeypatch, capsys):
+    plant("(f64)mantissa * power_of_two(-149)", "0.0")
     monkeypatch.setattr(selfcheck, "ROWS", 60)
     monkeypatch.setattr(selfcheck, "CASES", selfcheck.CASES[:1])
     assert main(["devices", "--check"]) == 1
