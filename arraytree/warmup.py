@@ -1,10 +1,13 @@
 """Compiling kernels ahead of their use, by doing the common jobs on small tables."""
 
+import signal
 import warnings
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, as_completed
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, as_completed
+from itertools import islice
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -53,11 +56,6 @@ KINDS: dict[str, list[Any]] = {
 }
 
 
-class Job(NamedTuple):
-    kind: str
-    number: int  # of the kind's model
-
-
 def _tables(rng: np.random.Generator, is_sparse: bool) -> Iterator[tuple[Any, np.ndarray]]:
     """Each with a target. Between them they have each type of value, of bin and of row."""
     for rows, copies, columns in ((SHORT_ROWS, 2, 12), (SHORT_ROWS, 2, 4), (LONG_ROWS, 1, 4)):
@@ -75,11 +73,11 @@ def _tables(rng: np.random.Generator, is_sparse: bool) -> Iterator[tuple[Any, np
         yield ds.dataset(frame.drop_columns("category")), y  # as the command line reads a file
 
 
-def do_job(job: Job) -> set[tuple[str, Any]]:
-    """Returns the kernels that this process has needed."""
-    model, rng = KINDS[job.kind][job.number], np.random.default_rng(0)
+def do_job(kind: str, number: int) -> set[tuple[str, Any]]:
+    """Use one of the kind's models. Returns the kernels that this process has needed."""
+    model, rng = KINDS[kind][number], np.random.default_rng(0)
     model.set_params(device="cpu", n_jobs=2, random_state=0)
-    for X, y in _tables(rng, job.kind == "sparse"):
+    for X, y in _tables(rng, kind == "sparse"):
         targets = [y > 1, np.digitize(y, [0.5, 2])] if hasattr(model, "predict_proba") else [y, y]
         few = X.head(EXPLAINED_ROWS) if isinstance(X, ds.Dataset) else X[:EXPLAINED_ROWS]
         for target, weights in zip(targets, (None, rng.random(len(y)) + 0.5), strict=True):
@@ -87,24 +85,32 @@ def do_job(job: Job) -> set[tuple[str, Any]]:
             model.predict(few)
             public.shap_values(model, few)
             getattr(model, "feature_importances_", None)
-            if job.kind == "tree":
+            if kind == "tree":
                 model.decision_path(few)
                 model.get_depth()
     return kernels_in_use()
 
 
 def _keep_quiet() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C, and ends this process
     kernel_cache.said = True
     warnings.simplefilter("ignore")
 
 
-@contextmanager
-def _compilers(processes: int, family: str | None) -> Iterator[Executor]:
-    """Processes that compile for a family of processors, or for this one. numba takes that from their environment."""
+def _in_processes(
+    function: Callable[..., Any], calls: Sequence[tuple[Any, ...]], processes: int, family: str | None
+) -> Iterator[tuple[Any, Any]]:
+    """Each call and its result, as it ends. The processes compile for a family of processors, or for this one."""
     settings = {"NUMBA_CPU_NAME": family, "NUMBA_CPU_FEATURES": ""} if family else {}
-    pool = ProcessPoolExecutor(processes, initializer=_keep_quiet, env=settings)
+    pool = ProcessPoolExecutor(min(processes, len(calls)), initializer=_keep_quiet, env=settings)
+    waiting, running = iter(calls), dict[Future[Any], Any]()
     try:
-        yield pool
+        while True:  # no call waits in the pool, which could not then be shut down cleanly at Ctrl-C
+            running |= {pool.submit(function, *call): call for call in islice(waiting, processes - len(running))}
+            if not running:
+                return
+            done = next(as_completed(running))
+            yield running.pop(done), done.result()
     finally:
         pool.shutdown(kill_workers=True)
 
@@ -115,15 +121,14 @@ def warm_up(kinds: Sequence[str], portable: bool, processes: int) -> Iterator[st
     if portable and oldest not in [build.processor for build in usable_builds()]:
         raise ValueError(f"portable kernels need a processor with the instructions of {oldest}; leave out --portable")
     # Neighbours are of different kinds, or one would only wait for the kernels that the other is compiling.
-    jobs = sorted((Job(kind, n) for kind in kinds for n in range(len(KINDS[kind]))), key=lambda job: job.number)
+    jobs = sorted(((kind, number) for kind in kinds for number in range(len(KINDS[kind]))), key=itemgetter(1))
     needed: set[tuple[str, Any]] = set()
-    with _compilers(min(processes, len(jobs)), oldest) as pool:
-        left = {pool.submit(do_job, job): job.kind for job in jobs}
-        for done in as_completed(left):
-            needed |= done.result()
-            if (kind := left.pop(done)) not in left.values():
-                yield kind
+    left = Counter(kind for kind, _ in jobs)
+    for (kind, _), kernels in _in_processes(do_job, jobs, processes, oldest):
+        needed |= kernels
+        left[kind] -= 1
+        if not left[kind]:
+            yield kind
     for family in newer:
-        with _compilers(min(processes, len(needed)), family) as pool:
-            list(pool.map(compile_kernel, *zip(*needed, strict=True)))
+        list(_in_processes(compile_kernel, list(needed), processes, family))
         yield f"the same for {family}"

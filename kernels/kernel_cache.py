@@ -91,7 +91,7 @@ def _claim(name: str, claimed: ExitStack) -> Path | None:
     if (folder := writable_folder()) is None:
         return None
     path = folder / usable_builds()[0].name / name
-    with suppress(OSError):  # as when the wait is too long, or the file system has no locks
+    with suppress(OSError, NotImplementedError):  # as when the wait is too long, or the file system has no locks
         path.parent.mkdir(exist_ok=True)
         claimed.enter_context(FileLock(path.with_suffix(".lock"), MOST_WAIT))
     return path

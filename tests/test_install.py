@@ -22,7 +22,7 @@ IRIS = """
 import arraytree, sklearn.datasets
 X, y = sklearn.datasets.load_iris(return_X_y=True)
 model = arraytree.ID3Classifier().fit(X, y)
-print(arraytree.to_json(model), model.predict_proba(X).tobytes(), arraytree.shap_values(model, X).tobytes())
+print(arraytree.to_json(model), model.predict_proba(X).tobytes(), arraytree.shap_values(model, X)[0].tobytes())
 """
 
 

@@ -17,7 +17,7 @@ from arraytree.kernels.jit import kernels_in_use
 warnings.simplefilter("ignore")
 for kind in ("forest", "boosting", "tree"):
     for number in range(len(warmup.KINDS[kind])):
-        ready = warmup.do_job(warmup.Job(kind, number))
+        ready = warmup.do_job(kind, number)
 
 rng = np.random.default_rng(1)
 numbers, flights = rng.standard_normal((5_000, 9)), pd.read_parquet("examples/flights.parquet")[:20_000]

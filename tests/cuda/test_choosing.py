@@ -14,7 +14,7 @@ from scipy import sparse
 
 from arraytree import DecisionTreeRegressor, RandomForestRegressor, devices, machine, selfcheck
 from arraytree.cli.main import main
-from arraytree.data import tables
+from arraytree.data import edges, tables
 from arraytree.kernels.contract import DeviceError
 from arraytree.kernels.cuda.source import FOLDER, Variant, source_of
 
@@ -264,6 +264,7 @@ def test_the_command_line_trains_and_predicts_on_a_gpu(gpu, tmp_path, capsys):
 def test_devices_check_vouches_for_a_card_by_every_kernel_of_a_fit(card, monkeypatch, capsys):
     monkeypatch.setattr(selfcheck, "ROWS", 300)
     monkeypatch.setattr(selfcheck, "LARGE_ROWS", 400)
+    monkeypatch.setattr(edges, "SAMPLE_ROWS", 300)
     assert main(["devices", "--check"]) == 0
     assert capsys.readouterr().out.count("same bytes") == len(selfcheck.CASES)
     kernels = {kernel for path in FOLDER.glob("*.cu") for kernel in source_of(path.stem, Variant()).kernels}
