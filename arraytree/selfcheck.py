@@ -30,7 +30,11 @@ class Case(NamedTuple):
 
 SHORT_CASES = [
     Case("forest, weights", RandomForestClassifier(3), 3, weighted=True),
-    Case("boosting, early stopping", GradientBoostingClassifier(n_estimators=4, early_stopping=True), 2),
+    Case(
+        "boosting, mixed trees, early stopping",
+        GradientBoostingClassifier(n_estimators=4, early_stopping=True, grow_policy="mixed", random_strength=2),
+        2,
+    ),
 ]
 CASES = [
     *SHORT_CASES,

@@ -33,7 +33,7 @@ KINDS: dict[str, list[Any]] = {
         public.RandomForestRegressor(2, max_depth=12, oob_score=True),
     ],
     "boosting": [
-        public.GradientBoostingClassifier(n_estimators=12, early_stopping=True),
+        public.GradientBoostingClassifier(n_estimators=12, early_stopping=True, grow_policy="mixed"),
         public.HistGradientBoostingClassifier(max_iter=2),
         *(public.GradientBoostingRegressor(n_estimators=12, loss=loss) for loss in REGRESSION_LOSSES),
     ],
@@ -50,7 +50,7 @@ KINDS: dict[str, list[Any]] = {
         public.RandomForestRegressor(2, max_depth=12),
         public.DecisionTreeClassifier(max_depth=6, max_bins=255),
         public.DecisionTreeRegressor(max_depth=6, max_bins=255),
-        public.GradientBoostingClassifier(n_estimators=12, early_stopping=True),
+        public.GradientBoostingClassifier(n_estimators=12, early_stopping=True, grow_policy="mixed"),
         public.GradientBoostingRegressor(n_estimators=12),
     ],
 }

@@ -16,7 +16,7 @@ PRECISION = 32  # bits of a target, and of a weight that is not a whole number
 LEAST_SPAN = 2**16  # a node whose integers span less is quantised anew, so an outlier hides nothing
 WEIGHT_SLACK = 1 - 2.0**-30  # rounding to integers must not fail a side that has exactly the least weight
 TREE_COLUMNS, ROOT_PATH, BLOCK_SHARES, FIRST_BLOCK = -2, 0, 1, 2  # counters that a tree's seed is mixed with
-COLUMN_DRAWS, RANDOM_CUTS = -2, -3  # counters that a node's path is mixed with; its children take 0 and up
+COLUMN_DRAWS, RANDOM_CUTS, SCORE_NOISE = -2, -3, -4  # and a node's path, whose children take 0 and up
 # A booster's splits are chosen on integers so short that NARROW_ROWS of them, and their count, add up in one word.
 GRADIENT_BITS, HESSIAN_BITS, COUNT_BITS = 16, 11, 12
 MOST_GRADIENT, NARROW_ROWS = 2**GRADIENT_BITS - 1, 2**COUNT_BITS - 1

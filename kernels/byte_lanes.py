@@ -19,11 +19,12 @@ def _vector_at(builder: Any, start: Any, offset: Any, lanes: int, element: Any) 
     return builder.bitcast(builder.gep(start, [offset]), ir.VectorType(element, lanes).as_pointer())
 
 
-def _chooser(leaf_inside: bool, leaf_outside: bool) -> Any:
+def _chooser(leaf_inside: bool, leaf_outside: bool, appends: bool = False) -> Any:
     """An intrinsic (bins, start, lowest, span, labels, into, inside, outside) for the rows from bins[start] on.
 
     It fills labels[into:] from `inside` where a bin lies from `lowest` to `lowest + span`, which may wrap around, and
     elsewhere from `outside`. Each of those is a leaf's label, or else a place in `labels`.
+    If it `appends`, the choice becomes the lowest bit of the label that is there.
     """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -48,6 +49,9 @@ def _chooser(leaf_inside: bool, leaf_outside: bool) -> Any:
             values = builder.load(_vector_at(builder, bins, _WORD(offset), _STEP, element), align=1)
             beyond = builder.icmp_signed(">", builder.add(values, shift), limit)
             chosen = builder.select(beyond, side(args[7], leaf_outside, offset), side(args[6], leaf_inside, offset))
+            if appends:
+                earlier = side(args[5], False, offset)
+                chosen = builder.add(builder.add(earlier, earlier), chosen)
             builder.store(chosen, labels_at(args[5], offset), align=1)
         return context.get_dummy_value()
 
@@ -61,7 +65,7 @@ def _chooser(leaf_inside: bool, leaf_outside: bool) -> Any:
 
 
 choose_leaves, choose_leaf_or_subtree = _chooser(True, True), _chooser(True, False)
-choose_subtrees = _chooser(False, False)
+choose_subtrees, append_bit = _chooser(False, False), _chooser(True, True, appends=True)
 
 
 def _look_up(builder: Any, table: Any, indices: Any) -> Any:

@@ -180,6 +180,7 @@ class Job(NamedTuple):
     monotonic_cst: Array | None = None  # int8 [columns]: 1 where predictions may only rise with it, -1 only fall
     max_leaves: int = 0  # with a limit, trees grow best first
     outputs: int = 1  # a booster's trees in a round
+    symmetric_depth: int = 0  # the most levels of its symmetric trees, if it grows any
 
     @property
     def boosted(self) -> bool:
@@ -256,6 +257,9 @@ class Grower(Protocol[Frontier]):
     def grow(self, roots: Frontier) -> Nodes | None:
         """The trees that the level loop would grow, until the next call; or None where there is no faster way."""
         return None
+
+    def grow_symmetric(self, start: Round, outputs: slice) -> Nodes:
+        """A booster's symmetric trees for these outputs. The back end sums each level, and the host splits it."""
 
     def leaf_sums(self) -> Array | None:
         """If `grow` went on to do the cache's `find_leaves` for a whole round, to spare a wait: the result of that."""

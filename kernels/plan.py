@@ -92,6 +92,11 @@ def with_every_column(job: Job) -> Job:
     return job._replace(params=job.params._replace(max_features=job.table.columns))
 
 
+def symmetric_histograms(job: Job) -> int:
+    """That a symmetric tree holds at once: one for each node of the last level that is split."""
+    return min(2 ** (job.symmetric_depth - 1), job.table.rows)
+
+
 def most_categories(table: BinnedTable) -> int:
     """The bins of the widest categorical column, or 0."""
     return int(np.diff(table.offsets)[table.categorical > 0].max(initial=0))

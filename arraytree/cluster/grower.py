@@ -6,7 +6,8 @@ requantised, or whose sampled columns are all constant, takes another.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,11 @@ from ..kernels.cpu import sample, sharded_stats
 from ..kernels.cpu.records import NONE_VARIED, OPEN_NODE, empty_entries
 from ..kernels.cpu.shard import pool_of
 from ..kernels.cpu.stages import CpuStages
+from ..kernels.cpu.team import Team
 from ..kernels.host.merge import NodeStore
 from ..kernels.host.narrow import add_narrowed
 from ..kernels.plan import TOTAL_WORDS, Scale, gradient_units, histogram_shape, root_scale, with_every_column
+from ..kernels.symmetric_trees import SymmetricTrees
 from ..kernels.threads import slices
 from .actor_group import ActorGroup
 from .leaves import leaf_records, leaf_values_of
@@ -35,6 +38,18 @@ class ClusterFrontier:
         return len(self.nodes)
 
 
+class ClusterRows(NamedTuple):
+    """The ShardedRows of symmetric trees."""
+
+    actors: ActorGroup
+
+    def apply_splits(self, which: Array, nodes: Array, records: Array, categories: Array) -> None:
+        self.actors.enqueue("shard.apply_splits", which, nodes, records, categories)
+
+    def build_histograms(self, which: Array, nodes: Array) -> Array:
+        return np.sum(self.actors.call("shard.build_histograms", which, nodes, True), axis=0)
+
+
 class ClusterGrower(Grower[ClusterFrontier]):
     def __init__(self, actors: ActorGroup, job: Job, stages: CpuStages) -> None:
         """The client's `stages` evaluate the splits."""
@@ -42,6 +57,7 @@ class ClusterGrower(Grower[ClusterFrontier]):
         self.size = histogram_shape(job).size
         self.nodes_per_reply = max(2, REPLY_BYTES // (8 * self.size))
         self.cells = self.spare = np.empty((0, self.size), np.int64)  # this level's and the previous one's
+        self.symmetric: SymmetricTrees | None = None
         self.scale = None if job.boosted else root_scale(job.targets, stages.threads)
         sampler = sample.make_sampler(job.sampling, stages.threads)
         sampling = job.sampling._replace(weights=np.empty(0))
@@ -81,6 +97,12 @@ class ClusterGrower(Grower[ClusterFrontier]):
         roots["target_exponent"], roots["weight_exponent"] = units.T
         self.actors.enqueue("start_round", start, outputs)
         return frontier
+
+    def grow_symmetric(self, start: Round, outputs: slice) -> Nodes:
+        if not self.symmetric or self.symmetric.trees < outputs.stop - outputs.start:
+            self.symmetric = SymmetricTrees(self.job, outputs.stop - outputs.start, Team(1))
+        self.actors.enqueue("start_round", start, outputs)
+        return self.symmetric.grow(start, outputs, partial(self.symmetric.sum_from_shards, ClusterRows(self.actors)))
 
     def _fetch_level_stats(self, nodes: Array, which: Array, parents: Array) -> None:
         """Get every node's row count and the histograms of `nodes[which]`, and assign those to nodes that may split.

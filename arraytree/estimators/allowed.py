@@ -1,13 +1,14 @@
 """The values that each parameter may take, and refusing any other by name."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from ..kernels.contract import MAX_BINS
+from ..train.recipe import GROW_POLICIES
 from ..train.split_params import UNLIMITED
 
 AllowedValues = dict[str, tuple[Callable[[Any], Any], str]]  # each parameter's test, and what to say if it fails
@@ -81,6 +82,9 @@ _RULES: AllowedValues = {
     "verbose": (lambda v: is_flag(v) or is_whole(v, 0), "a boolean or an int of 0 or more"),
     "max_iter": (lambda v: is_whole(v, 1), "an int of 1 or more"),
     "learning_rate": (lambda v: is_amount(v, 1e6), "a float from 0 to 1e6"),
+    "grow_policy": (lambda v: is_among(v, *GROW_POLICIES), "'depthwise', 'symmetric' or 'mixed'"),
+    "path_smooth": (lambda v: is_amount(v, 1e300), "a float of 0 or more"),
+    "random_strength": (lambda v: is_amount(v, 1e6), "a float from 0 to 1e6"),
     "subsample": (lambda v: is_amount(v, 1) and v > 0, "a float in (0, 1]"),
     "colsample_bytree": (lambda v: is_amount(v, 1) and v > 0, "a float in (0, 1]"),
     "alpha": (lambda v: is_share(v) and v < 1, "a float in (0, 1)"),
@@ -99,6 +103,15 @@ _RULES: AllowedValues = {
     "init": (lambda v: is_among(v, None, "zero"), "None or 'zero': an estimator to start from is not supported"),
     "interaction_cst": (lambda v: v is None, "None: interaction constraints are not supported"),
 }
+
+
+def or_auto(names: Iterable[str]) -> AllowedValues:
+    """The usual rules for these parameters, which may also be "auto"."""
+
+    def widened(test: Callable[[Any], Any], text: str) -> tuple[Callable[[Any], Any], str]:
+        return lambda v: is_among(v, "auto") or test(v), f"'auto', {text}"
+
+    return {name: widened(*_RULES[name]) for name in names}
 
 
 def check_parameters(parameters: dict[str, Any], owner: str, own_rules: AllowedValues | None = None) -> None:

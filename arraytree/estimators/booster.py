@@ -21,16 +21,16 @@ from ..model.ensemble import BOOSTER, Ensemble
 from ..model.predict import apply_link, from_raw, leaf_indices, staged
 from ..train.booster import train_booster
 from ..train.config import BoostConfig, RoundSeeds, Scorer
-from ..train.split_params import LEAF_ROWS
+from ..train.recipe import Recipe, plain_recipe
 from ..train.validation import read_validation
-from .allowed import check_choice
+from .allowed import check_choice, is_among
 from .base import Classifier, Regressor
 from .limits import check_tree_count
 from .members import HasMembers
 from .sources import batchwise, opened
 from .tree import DecisionTreeRegressor, SingleTree
 
-USUAL_ROUNDS = 100  # a guess at what n_estimators="auto" will choose
+USUAL_ROUNDS = 300  # a guess at what n_estimators="auto" will choose
 BEST_FIRST_WAITS = 10  # and at the levels of a best-first tree
 
 
@@ -48,6 +48,7 @@ class Boosting(HasMembers):
     _scores_training_rows: ClassVar[bool]  # whether `train_score_` is by `scoring`, or always the loss
     _relative_tol: ClassVar[float | None] = None  # a default `tol`, which must not swallow the losses of a tiny target
     _known: tuple[Any, Array] | None = None  # a table whose raw predictions a fit has at hand, for a scorer
+    grow_policy = path_smooth = random_strength = "auto"  # for estimators without these parameters
 
     def _stops_early(self, rows: int, has_validation: bool) -> bool:
         raise NotImplementedError
@@ -98,6 +99,11 @@ class Boosting(HasMembers):
 
         return self._fit_on(X, y, sample_weight, self._data_config(self.class_weight, previous), train)
 
+    def _given_recipe(self) -> dict[str, Any]:
+        """Those of a Recipe's parameters that are not "auto"."""
+        given = {name: getattr(self, name) for name in Recipe._fields if not is_among(getattr(self, name), "auto")}
+        return given | {name: float(given[name]) for name in given.keys() & {"learning_rate"}}
+
     def _boost_config(
         self, X: Any, dataset: Dataset, device: str, seeds: RoundSeeds, has_validation: bool, monitor: Any
     ) -> BoostConfig:
@@ -107,6 +113,7 @@ class Boosting(HasMembers):
         if self.scoring != "loss":
             name = getattr(self.scoring, "__qualname__", str(self.scoring))
             scorer = Scorer(name, X, partial(self._score_preview, device), self._scores_training_rows)
+        given = self._given_recipe()
         return BoostConfig(
             objective=objective,
             n_estimators=self.n_estimators,
@@ -121,14 +128,13 @@ class Boosting(HasMembers):
             monitor=monitor and (lambda model: monitor(model.rounds - 1, self._preview(model, device), {})),
             seeds=seeds,
             init=self.init,
-            learning_rate=float(self.learning_rate),
+            given=given,
+            recipe=plain_recipe(given, dataset.rows, self.max_leaf_nodes),
             subsample=float(self.subsample),
             colsample_bytree=float(self.colsample_bytree),
             columns_per_node=self._columns_per_node(len(dataset.schema.kinds)),
-            max_depth=self.max_depth,
             max_leaf_nodes=self.max_leaf_nodes,
             min_samples_split=self.min_samples_split,
-            min_samples_leaf=self.min_samples_leaf,
             min_child_weight=self.min_child_weight,
             min_weight_fraction_leaf=getattr(self, "min_weight_fraction_leaf", 0.0),
             min_impurity_decrease=self.min_impurity_decrease,
@@ -173,9 +179,10 @@ class Boosting(HasMembers):
         return model
 
     def _make_template(self) -> SingleTree:
-        shared = {name: getattr(self, name) for name in ("max_depth", "max_leaf_nodes", "device", "n_jobs")}
-        least = LEAF_ROWS if isinstance(self.min_samples_leaf, str) else self.min_samples_leaf
-        return DecisionTreeRegressor(min_samples_leaf=least, **shared)
+        shared = {name: getattr(self, name) for name in ("max_leaf_nodes", "device", "n_jobs")}
+        used = self._given_recipe() | self._model.recipe
+        shared |= {name: used[name] for name in used.keys() & {"max_depth", "min_samples_leaf"}}
+        return DecisionTreeRegressor(**shared)
 
     def _arranged(self, members: list[SingleTree]) -> Array:
         return np.array(members, object).reshape(self._model.rounds, self._model.outputs)

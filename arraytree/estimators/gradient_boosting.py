@@ -6,9 +6,10 @@ import numpy as np
 
 from ..kernels.objectives.objective import Objective
 from ..model.ensemble import Ensemble
+from ..train.recipe import Recipe
 from ..train.split_params import feature_count
 from ..train.validation import OUT_OF_BAG, TRAIN, VALIDATION
-from .allowed import AllowedValues, is_among, is_amount, is_share, is_whole
+from .allowed import AllowedValues, is_amount, or_auto
 from .booster import Boosting, BoostingClassifier, BoostingRegressor, ValidationArguments
 
 
@@ -19,10 +20,7 @@ class GradientBoosting(Boosting):
             lambda v: is_amount(v, 0),
             "0: ccp_alpha is not supported in a booster, where min_impurity_decrease stops weak splits",
         ),
-        "min_samples_leaf": (
-            lambda v: is_among(v, "auto") or is_whole(v, 1) or (is_share(v) and v < 1),
-            "'auto', an int of 1 or more, or a float in (0, 1)",
-        ),
+        **or_auto(Recipe._fields),
     }
 
     def fit(
@@ -57,6 +55,8 @@ class GradientBoosting(Boosting):
     def _set_model(self, model: Ensemble, device: str) -> Self:
         super()._set_model(model, device)
         self.n_estimators_, self.max_features_ = model.rounds, self._columns_per_node(self.n_features_in_)
+        self.learning_rate_ = model.learning_rates[-1] if model.learning_rates else model.recipe["learning_rate"]
+        self.chosen_params_ = {"n_estimators": model.rounds} | model.recipe
         self.train_score_, self.validation_score_ = (
             model.history.get(name, np.empty(0))[1:] for name in (TRAIN, VALIDATION)
         )
@@ -80,14 +80,14 @@ class GradientBoostingClassifier(BoostingClassifier, GradientBoosting):
         self,
         *,
         loss: str = "log_loss",
-        learning_rate: float = 0.1,
+        learning_rate: float | str = "auto",
         n_estimators: int | str = "auto",
         subsample: float = 1.0,
         criterion: str = "deprecated",
         min_samples_split: float = 2,
         min_samples_leaf: float | str = "auto",
         min_weight_fraction_leaf: float = 0.0,
-        max_depth: int | None = 6,
+        max_depth: int | str | None = "auto",
         min_impurity_decrease: float = 0.0,
         init: Any = None,
         random_state: Any = None,
@@ -99,6 +99,9 @@ class GradientBoostingClassifier(BoostingClassifier, GradientBoosting):
         n_iter_no_change: int | None = None,
         tol: float = 0.0,
         ccp_alpha: float = 0.0,
+        grow_policy: str = "auto",
+        path_smooth: float | str = "auto",
+        random_strength: float | str = "auto",
         min_child_weight: float = 1e-3,
         l2_regularization: float = 1.0,
         l1_regularization: float = 0.0,
@@ -122,14 +125,14 @@ class GradientBoostingRegressor(BoostingRegressor, GradientBoosting):
         self,
         *,
         loss: str = "squared_error",
-        learning_rate: float = 0.1,
+        learning_rate: float | str = "auto",
         n_estimators: int | str = "auto",
         subsample: float = 1.0,
         criterion: str = "deprecated",
         min_samples_split: float = 2,
         min_samples_leaf: float | str = "auto",
         min_weight_fraction_leaf: float = 0.0,
-        max_depth: int | None = 6,
+        max_depth: int | str | None = "auto",
         min_impurity_decrease: float = 0.0,
         init: Any = None,
         random_state: Any = None,
@@ -142,6 +145,9 @@ class GradientBoostingRegressor(BoostingRegressor, GradientBoosting):
         n_iter_no_change: int | None = None,
         tol: float = 0.0,
         ccp_alpha: float = 0.0,
+        grow_policy: str = "auto",
+        path_smooth: float | str = "auto",
+        random_strength: float | str = "auto",
         min_child_weight: float = 1e-3,
         l2_regularization: float = 1.0,
         l1_regularization: float = 0.0,

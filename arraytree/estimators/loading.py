@@ -29,6 +29,7 @@ ESTIMATORS: dict[str, type[TreeModel]] = {
 def _restore(saved: SavedModel) -> TreeModel:
     kind, model = ESTIMATORS[saved.estimator], saved.model
     check_parameters(saved.parameters, saved.estimator, kind._allowed)
+    check_parameters(model.recipe, saved.estimator)
     if (kind._kind, kind._classification) != (model.kind, model.classes is not None):
         raise ValueError(f"it does not hold the model of a {saved.estimator}")
     estimator = kind(**saved.parameters)._set_model(model, "cpu")

@@ -27,8 +27,9 @@ class HasMembers(TreeModel):
 
     def _set_model(self, model: Ensemble, device: str) -> Self:
         self.__dict__.pop("estimators_", None)
+        super()._set_model(model, device)
         self._member_template = self._make_template()
-        return super()._set_model(model, device)
+        return self
 
     @cached_property
     def estimators_(self) -> Any:

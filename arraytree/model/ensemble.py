@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -51,6 +51,7 @@ class Ensemble:
     history: dict[str, Array] = field(default_factory=dict)  # by set of rows: scores of the baseline and of each round
     metric: str | None = None  # that those scores are in, if it is known
     early_stopping: bool = False
+    recipe: dict[str, Any] = field(default_factory=dict)  # the parameters that may be "auto", as they were last used
 
     @property
     def outputs(self) -> int:

@@ -22,7 +22,7 @@ from .tree import Tree
 
 FORMAT_VERSION = 2
 # The keys that version 2 added to the header, with the values that a file of version 1 means.
-_ADDED_IN_VERSION_2: dict[str, Any] = {"formats": [], "scoring": None, "labels": None, "zoned": []}
+_ADDED_IN_VERSION_2: dict[str, Any] = {"formats": [], "scoring": None, "labels": None, "zoned": [], "recipe": {}}
 _ADDED_IN_VERSION_2 |= {key: [] for key in ("blank", "capped", "ordinal")}
 MAX_SAFE_RAW = 1e307  # the difference of two raw predictions of this size is still finite
 MAX_HEADER_BYTES = 99_990_000  # safetensors takes 100 MB, with its list of arrays
@@ -75,6 +75,7 @@ def write_model(path: str | os.PathLike[str], saved: SavedModel) -> None:
     tensors = to_tensors([tree.arrays for tree in trees]) | saved.arrays
     if model.kind == BOOSTER:
         header |= {"loss": model.loss, "early_stopping": model.early_stopping, "scoring": model.metric}
+        header["recipe"] = {name: tagged(value) for name, value in model.recipe.items()}
         tensors |= {"baseline": model.baseline, "rates": np.array(model.learning_rates)}
         tensors |= {_SCORES + name: scores for name, scores in model.history.items()}
     header["checksum"] = _checksum(header, tensors)
@@ -157,6 +158,7 @@ def _read_boosting(model: Ensemble, header: dict[str, Any], tensors: dict[str, A
     model.loss, model.baseline, model.learning_rates = header["loss"], tensors["baseline"], tensors["rates"].tolist()
     model.history = {name.removeprefix(_SCORES): tensors[name] for name in histories}
     model.early_stopping = bool(header["early_stopping"])
+    model.recipe = {name: untagged(value) for name, value in header["recipe"].items()}
     [model.metric] = _list_of([header["scoring"]], (str, type(None)), "scoring")
     rated = zip(model.tree_rates, model.trees, strict=True)
     largest_sum = sum(abs(rate) * float(np.abs(tree.arrays.leaf_means).max()) for rate, tree in rated)

@@ -117,7 +117,7 @@ def _read_tree(reader: _TensorReader, nodes: int, category_counts: Array, classe
         expected[by_category] = set_sizes + missing_left[by_category]
     _require((branches == expected).all(), "'branches' does not match the splits")
 
-    minimum = int(branching != FRACTIONAL)  # the fewest rows and classes in a leaf
+    minimum = int(branching != FRACTIONAL)  # the fewest rows and classes in a leaf; a symmetric tree's may be empty
     leaf_sizes = reader.take("leaf_sizes", leaves if classes else 0, np.uint16, minimum, classes)
     if branching == FRACTIONAL:
         filled = splits.astype(np.int64)
@@ -134,7 +134,7 @@ def _read_tree(reader: _TensorReader, nodes: int, category_counts: Array, classe
         missing_go_to_left=missing_left,
         category_offsets=np.r_[0, np.cumsum(set_sizes)],
         categories=codes,
-        leaf_rows=reader.take("leaf_rows", leaves, np.int32, minimum, MAX_ROWS),
+        leaf_rows=reader.take("leaf_rows", leaves, np.int32, minimum if classes else 0, MAX_ROWS),
         leaf_sizes=leaf_sizes,
         leaf_classes=leaf_classes,
         leaf_weights=reader.take("leaf_weights", len(leaf_classes) or leaves, np.float64, 5e-324, largest),

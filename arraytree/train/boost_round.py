@@ -11,14 +11,17 @@ from ..kernels.contract import EVERY_ROW, LEAF, Array, Backend, BinnedTable, Bin
 from ..kernels.host.assemble import TreeArrays, assemble_tree
 from ..kernels.host.binned import lay_out_round, tidy_records
 from ..kernels.host.feature_mask import draw_feature_mask
+from ..kernels.host.smoothing import smooth_values, sum_subtrees
 from ..kernels.host.walk import sum_up
 from ..kernels.objectives.objective import LeafRule
+from ..kernels.plan import histogram_shape, symmetric_histograms, with_every_column
 from ..kernels.threads import slices
+from ..machine import require_memory
 from ..model.monotone import clip_leaf_values
 from ..model.tree import Tree
 from .config import BoostConfig
 from .forest import every_row
-from .level_loop import grow_nodes
+from .level_loop import GrownNodes, grow_nodes
 from .ordinal import with_ordinal_subsets
 from .raw_predictions import RawPredictions, joined
 from .split_params import UNLIMITED, boosting_rule, feature_count, read_monotonic_cst
@@ -75,9 +78,15 @@ class RoundGrower:
             monotonic_cst=read_monotonic_cst(config.monotonic_cst, dataset.schema, dataset.classes),
             max_leaves=max_leaves,
             outputs=outputs,
+            symmetric_depth=config.recipe.symmetric_depth(config.max_leaf_nodes),
         )
         self.grower = backend.grower(self.job, predictions.cache)
-        self.batches = slices(outputs, max(1, backend.batch_bytes() // (ENTRY_BYTES * bins.rows)))
+        tree_bytes = ENTRY_BYTES * bins.rows
+        if self.job.symmetric_depth:
+            level_bytes = 8 * symmetric_histograms(self.job) * histogram_shape(with_every_column(self.job)).size
+            require_memory(level_bytes, "the histograms of a symmetric tree's level", "lower max_depth or max_bins")
+            tree_bytes += level_bytes
+        self.batches = slices(outputs, max(1, backend.batch_bytes() // tree_bytes))
 
     def _start(self, seed: int) -> Round:
         outputs, columns = self.job.outputs, self.job.table.columns
@@ -86,12 +95,17 @@ class RoundGrower:
             draw_feature_mask(seeds, drawn, masked)
         return Round(seeds, self.predictions.exponents, self.predictions.stats.sampled, masked)
 
-    def grow_splits(self, seed: int) -> Splits:
+    def _grow(self, start: Round, outputs: slice, symmetric: bool) -> GrownNodes:
+        if symmetric:
+            return GrownNodes(self.grower.grow_symmetric(start, outputs))
+        return grow_nodes(self.grower, self.job, self.grower.gradient_roots(start, outputs))
+
+    def grow_splits(self, seed: int, symmetric: bool) -> Splits:
         job, table, start = self.job, self.job.table, self._start(seed)
         shapes: list[TreeArrays] = []
         grown: list[tuple[Nodes, Array]] = []
         for outputs in self.batches:
-            nodes, kept_splits = grow_nodes(self.grower, job, self.grower.gradient_roots(start, outputs))
+            nodes, kept_splits = self._grow(start, outputs, symmetric)
             nodes = nodes._replace(values=_NO_VALUES)
             if kept_splits is not None:
                 nodes.records["child"][: len(kept_splits)] *= kept_splits
@@ -113,7 +127,7 @@ class RoundGrower:
         return sums[:, 0], np.ldexp(gradients, exponents[:, 0]), np.ldexp(hessians, exponents[:, 1])
 
     def _newton_values(self, gradients: Array, hessians: Array) -> Array:
-        rule, objective, rate = self.rule, self.config.objective, self.config.learning_rate
+        rule, objective, rate = self.rule, self.config.objective, self.config.recipe.learning_rate
         values = (np.clip(gradients, -rule.l1, rule.l1) - gradients) / (hessians + rule.l2)
         if objective.line_search and self.config.n_estimators == "auto":
             values = objective.line_search(values)
@@ -132,6 +146,18 @@ class RoundGrower:
         _, gradients, hessians = self._sum_leaves(layout)
         return medians - gradients / hessians
 
+    def _smoothed(self, layout: BinnedTrees, values: Array, rows: Array, gradients: Array, hessians: Array) -> Array:
+        """All arguments are by node, and count at the leaves."""
+        newton = self.config.objective.leaf_rule == LeafRule.NEWTON
+        totals = np.array([rows, gradients if newton else values * hessians, hessians])
+        sum_subtrees(layout.nodes, totals)
+        if newton:
+            values = self._newton_values(totals[1], totals[2])
+        else:
+            values = np.where(layout.nodes["child"] == np.arange(len(values)), values, totals[1] / totals[2])
+        smooth_values(layout.nodes, totals[0], float(self.config.recipe.path_smooth), values)
+        return values
+
     def _monotonic(self, shape: TreeArrays, values: Array, gradients: Array, hessians: Array) -> Array:
         """The leaves' values within the monotonic constraints. All arguments are by node."""
         assert self.job.monotonic_cst is not None
@@ -147,6 +173,8 @@ class RoundGrower:
         layout, units = splits.layout, self.predictions.units
         rows, gradients, hessians = self._sum_leaves(layout, splits.leaf_sums)
         values = self._values(layout, sample, gradients, hessians)
+        if self.config.recipe.path_smooth or self.job.symmetric_depth:
+            values = self._smoothed(layout, values, rows, gradients, hessians)
         if math.isinf(scaled(float(np.abs(values).max()), units.target)):
             raise ValueError(
                 "y has values further apart than a float64 can hold, which no step can span; scale it down"
@@ -161,4 +189,4 @@ class RoundGrower:
             shape.leaf_means[:] = np.ldexp(values[leaves], units.target)
             shape.leaf_weights[:] = np.maximum(np.ldexp(hessians[leaves], units.weight), 5e-324)
             trees.append(with_ordinal_subsets(Tree(shape, self.job.table.columns, 1, "squared_error"), self.schema))
-        return Grown(trees, layout, values * self.config.learning_rate)
+        return Grown(trees, layout, values * self.config.recipe.learning_rate)

@@ -70,6 +70,7 @@ def start_boosting(
         loss=config.objective.loss,
         baseline=scaled(predictions.baseline, predictions.units.target),
         early_stopping=config.early_stopping,
+        recipe=config.recipe._asdict(),
     )
     if previous:
         model.trees, model.seeds, model.learning_rates = (

@@ -9,8 +9,9 @@ from .boost_round import row_sample
 from .boost_setup import check_fit, start_boosting
 from .config import BoostConfig
 from .holdout import bin_and_group_rows
-from .progress import progress
-from .schedule import Schedule, first_seed, plan_rounds, warn_if_unfinished
+from .progress import progress, report_choices
+from .recipe import Recipe
+from .schedule import Schedule, first_seed, plan_fit, warn_if_unfinished
 from .validation import EarlyStopping, ValidationSet
 
 
@@ -21,19 +22,21 @@ def train_booster(
     validation: ValidationSet | None = None,
     previous: Ensemble | None = None,
 ) -> Ensemble:
-    """Bin the rows, decide on the number of rounds, and boost. A warm start goes on from the `previous` model."""
+    """Bin the rows, choose the recipe and the rounds, and boost. A warm start goes on from the `previous` model."""
     check_fit(dataset, config, backend, validation)
     # Copies of a row, and neighbours in time, form groups that are held out together.
     bins, groups = bin_and_group_rows(dataset, backend, config.report_groups)
 
-    def run_trial(schedule: Schedule) -> EarlyStopping:
-        _, stopper = boost(dataset, bins, replace(config, monitor=None), backend, schedule, previous=None)
+    def run_trial(recipe: Recipe, schedule: Schedule) -> EarlyStopping:
+        _, stopper = boost(dataset, bins, replace(config, recipe=recipe, monitor=None), backend, schedule, None)
         return stopper
 
-    schedule = plan_rounds(dataset.rows, groups, config, validation, first_seed(config, previous), run_trial)
-    model, stopper = boost(dataset, bins, config, backend, schedule, previous)
+    recipe, schedule = plan_fit(bins, groups, config, validation, first_seed(config, previous), run_trial)
+    model, stopper = boost(dataset, bins, replace(config, recipe=recipe), backend, schedule, previous)
     if config.n_estimators == "auto" and config.early_stopping:
         warn_if_unfinished(stopper, config.objective)
+    if config.verbose:
+        report_choices({"n_estimators": model.rounds} | model.recipe)
     return model
 
 
@@ -54,14 +57,14 @@ def boost(
         while model.rounds < schedule.max_rounds and not stopper.stopped:
             seed = config.seeds[model.rounds]
             sample = predictions.finalise_sample(row_sample(seed, config))
-            splits = grower.grow_splits(seed)
+            splits = grower.grow_splits(seed, config.recipe.is_symmetric(model.rounds))
             grown = grower.fit_leaves(splits, sample)
-            model.add_round(grown.trees, seed, config.learning_rate)
+            model.add_round(grown.trees, seed, config.recipe.learning_rate)
 
             # One pass over the rows adds the leaf values to their predictions, and finds the next round's gradients.
             next_seed = config.seeds[model.rounds] if model.rounds < schedule.max_rounds else 0  # 0: none follows
             predictions.update(grown.scaled_leaf_values, row_sample(next_seed, config), scored=sample)
-            predictions.raise_if_diverged(config.learning_rate)
+            predictions.raise_if_diverged(config.recipe.learning_rate)
 
             evaluator.add(grown)
             stopper.add(model.rounds, evaluator.evaluate(model))

@@ -11,6 +11,7 @@ from ..kernels.contract import Array
 from ..kernels.objectives.objective import Objective
 from ..model.ensemble import Ensemble
 from .holdout import RowGroups
+from .recipe import Recipe
 
 ReportGroups = Callable[[RowGroups], None]  # it is told, once the rows are binned, which are copies or in time order
 
@@ -87,14 +88,13 @@ class BoostConfig:
     monitor: Callable[[Ensemble], bool] | None  # it is given the model after each round, and ends the fit by True
     seeds: RoundSeeds
     init: str | None
-    learning_rate: float
+    given: dict[str, Any]  # those fields of the recipe that the user has set
+    recipe: Recipe  # at first the plain one
     subsample: float
     colsample_bytree: float
     columns_per_node: int
-    max_depth: int | None
     max_leaf_nodes: int | None
     min_samples_split: float
-    min_samples_leaf: float | str
     min_child_weight: float
     min_weight_fraction_leaf: float
     min_impurity_decrease: float

@@ -1,5 +1,6 @@
-"""The progress bar of `verbose=1`."""
+"""What `verbose=1` shows."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -16,3 +17,7 @@ def progress(shown: bool, title: str, total: int) -> Iterator[Callable[..., None
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)) as bar:
         task = bar.add_task(title, total=total)
         yield lambda steps, title=None: bar.update(task, advance=steps, description=title)
+
+
+def report_choices(parameters: dict[str, object]) -> None:
+    print("Boosted with " + ", ".join(f"{name}={value!r}" for name, value in parameters.items()), file=sys.stderr)

@@ -1,24 +1,29 @@
-"""How long a booster runs: a given number of rounds, early stopping, or the trials of `n_estimators="auto"`."""
+"""Which recipe a booster takes, and how long it runs: a given number of rounds, early stopping, or trials."""
 
 import math
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..kernels.contract import Array
-from ..kernels.objectives.objective import Link, Objective
+from ..kernels.contract import Array, BinnedTable
+from ..kernels.objectives.objective import LeafRule, Link, Objective
 from ..model.ensemble import Ensemble
 from .config import BoostConfig
 from .holdout import RowGroups
+from .recipe import USUAL_RATE, Recipe, accurate_recipe, rounds_and_rate
 from .validation import EarlyStopping, ValidationSet
 
-USUAL_RATE = 0.1
 MOST_FACTOR = 20  # a lower rate than USUAL_RATE raises the limits in proportion, up to this many times
 LEAST_ROWS, HELD_SHARE, MOST_HELD_ROWS = 100, 0.2, 50_000
 STEADY_ROWS = 500  # fewer held-out rows choose by luck, so more trials then hold out others
+MOST_MIXED_BINS = 1 << 16  # of all columns
+DEFAULT_CHILD_WEIGHT = 1e-3
+# A trial that only has to find the total shrinkage takes large steps. Smaller ones overfit later, by SHRINKAGE_FACTOR.
+QUICK_RATE, QUICK_ROUNDS, QUICK_PATIENCE, SHRINKAGE_FACTOR = 0.25, 200, 12, 1.15
 
 
 class RoundLimits(NamedTuple):
@@ -67,44 +72,59 @@ def warn_if_unfinished(trial: EarlyStopping, objective: Objective) -> None:
         )
 
 
-def _choose_rounds(
-    groups: RowGroups, seed: int, run_trial: Callable[[Array], EarlyStopping], objective: Objective
-) -> int:
+def _best_rounds(
+    groups: RowGroups, seed: int, run_trial: Callable[[Schedule], EarlyStopping], trial: Schedule, objective: Objective
+) -> float:
     """For a fit on every row, which takes more than the trials in proportion. 0 if nothing beats the baseline."""
     held = min(int(HELD_SHARE * groups.rows), MOST_HELD_ROWS)
     turns = min(math.ceil(STEADY_ROWS / (HELD_SHARE * groups.originals)), round(1 / HELD_SHARE))
-    trials = [run_trial(groups.hold_out(held, seed, turn)) for turn in range(turns)]
+    trials = [run_trial(trial._replace(held_out=groups.hold_out(held, seed, turn))) for turn in range(turns)]
     longest = max(trials, key=lambda trial: len(trial.scores))
     # A trial that ended sooner keeps its last score. Only the baseline's can be NaN.
     scores = sum(np.pad(trial.scores, (0, len(longest.scores) - len(trial.scores)), "edge") for trial in trials)
     best = int(np.argmax(np.where(np.isnan(scores), -np.inf, scores)))
     if not any(trial.stopped for trial in trials):
         warn_if_unfinished(longest, objective)
-    return best * groups.rows // (groups.rows - held)
+    return best * groups.rows / (groups.rows - held)
 
 
-def plan_rounds(
-    rows: int,
+def _may_mix(bins: BinnedTable, config: BoostConfig) -> bool:
+    """Limits on leaves would stunt symmetric trees, and a wide table's levels would take too long and too much room."""
+    limits = config.max_leaf_nodes, config.min_weight_fraction_leaf, config.min_impurity_decrease
+    limited = (
+        any(limits) or config.given.get("min_samples_leaf", 1) != 1 or config.min_child_weight > DEFAULT_CHILD_WEIGHT
+    )
+    return not limited and bins.offsets[-1] <= MOST_MIXED_BINS
+
+
+def plan_fit(
+    bins: BinnedTable,
     groups: Callable[[], RowGroups],
     config: BoostConfig,
     validation: ValidationSet | None,
     seed: int,
-    run_trial: Callable[[Schedule], EarlyStopping],
-) -> Schedule:
+    run_trial: Callable[[Recipe, Schedule], EarlyStopping],
+) -> tuple[Recipe, Schedule]:
     """For the fit that gives the model. The `seed` draws any rows that are held out."""
-    limits, auto = RoundLimits.at_rate(config.learning_rate), config.n_estimators == "auto"
+    recipe, auto, objective = config.recipe, config.n_estimators == "auto", config.objective
+    limits = RoundLimits.at_rate(recipe.learning_rate)
     patience = config.n_iter_no_change or limits.patience
     schedule = Schedule(limits.most if auto else int(config.n_estimators), validation=validation)
+    by_trials = auto and config.choose_by_trials and not config.early_stopping
+    by_trials = by_trials and _has_rows_for_trials(bins.rows, groups, objective)
+    accurate = (by_trials or (auto and config.early_stopping)) and objective.leaf_rule == LeafRule.NEWTON
+    if accurate:
+        recipe = accurate_recipe(config.given, config.max_leaf_nodes, _may_mix(bins, config))
     if config.early_stopping:
-        if validation or config.validation_fraction is None:
-            return schedule._replace(patience=patience)
-        return schedule._replace(patience=patience, held_out=groups().hold_out(config.validation_fraction, seed))
-    if not auto:
-        return schedule
-    if not (config.choose_by_trials and _has_rows_for_trials(rows, groups, config.objective)):
-        return schedule._replace(rounds=limits.plain)
-
-    def trial(held_out: Array) -> EarlyStopping:
-        return run_trial(Schedule(limits.most, patience, held_out))
-
-    return schedule._replace(rounds=_choose_rounds(groups(), seed, trial, config.objective))
+        if not validation and config.validation_fraction is not None:
+            schedule = schedule._replace(held_out=groups().hold_out(config.validation_fraction, seed))
+        return recipe, schedule._replace(patience=patience)
+    if not by_trials:
+        return recipe, schedule._replace(rounds=limits.plain) if auto else schedule
+    if "learning_rate" in config.given or not accurate:
+        best = _best_rounds(groups(), seed, partial(run_trial, recipe), Schedule(limits.most, patience), objective)
+        return recipe, schedule._replace(rounds=int(best))
+    quick = partial(run_trial, recipe._replace(learning_rate=QUICK_RATE))
+    best = _best_rounds(groups(), seed, quick, Schedule(QUICK_ROUNDS, QUICK_PATIENCE), objective)
+    rounds, rate = rounds_and_rate(best * QUICK_RATE * SHRINKAGE_FACTOR, bins.rows, limits.most)
+    return recipe._replace(learning_rate=rate), schedule._replace(rounds=rounds)

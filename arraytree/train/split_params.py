@@ -16,7 +16,6 @@ from .loss_units import LossUnits
 
 GAIN_SLACK = 1 - 1e-12  # a drop of exactly min_impurity_decrease must pass, however it was rounded
 MERIT_SLACK = 1 - 1e-9  # the same for min_gain and min_impurity_split, which meet logarithms and snapped scores
-LEAF_ROWS, LEAST_LEAVES = 5, 16  # min_samples_leaf="auto" is so many rows, or fewer to allow so many leaves
 UNLIMITED = 2**31 - 1
 
 
@@ -73,13 +72,6 @@ def row_count(minimum: Any, rows: int) -> int:
     return min(int(minimum) if isinstance(minimum, Integral) else math.ceil(minimum * rows), UNLIMITED)
 
 
-def least_leaf_rows(min_samples_leaf: Any, rows: int) -> int:
-    """A booster's "auto" asks less of a tiny table, which could otherwise hardly be split."""
-    if isinstance(min_samples_leaf, str):
-        return min(LEAF_ROWS, max(1, rows // LEAST_LEAVES))
-    return row_count(min_samples_leaf, rows)
-
-
 def tree_rule(config: TreeConfig, has_categories: bool) -> Impurity:
     """A Textbook only if the parameters ask something of this table that scikit-learn's CART would not do."""
     entropy, discount_subsets = config.impurity == "entropy", config.in_forest and not config.random_cuts
@@ -125,7 +117,7 @@ def boosting_rule(config: BoostConfig, units: LossUnits, rows: int, total_weight
     """In the kernels' units."""
     # Where a hessian is not the row's weight, no histogram has that, so its fraction is one of the rows.
     fraction, sampled = float(config.min_weight_fraction_leaf), float(config.subsample)
-    min_samples_leaf = least_leaf_rows(config.min_samples_leaf, rows)
+    min_samples_leaf = row_count(config.recipe.min_samples_leaf, rows)
     min_samples_leaf = max(min_samples_leaf, row_count(fraction * sampled * config.objective.logarithmic, rows))
     least_weight = max(
         config.min_child_weight, 0 if config.objective.logarithmic else fraction * sampled * total_weight
@@ -144,11 +136,11 @@ def boosting_rule(config: BoostConfig, units: LossUnits, rows: int, total_weight
         random_cuts=False,
         seeded_ties=True,
         max_features=config.columns_per_node,
-        max_depth=min(int(config.max_depth or UNLIMITED), UNLIMITED),
+        max_depth=min(int(config.recipe.max_depth or UNLIMITED), UNLIMITED),
         min_samples_split=max(row_count(config.min_samples_split, rows), 2 * min_samples_leaf),
         min_samples_leaf=min_samples_leaf,
         min_weight_leaf=min_weight,
         min_gain=min_gain,
         gain_exponent=0,
     )
-    return params, Newton(l1, l2)
+    return params, Newton(l1, l2, float(config.recipe.random_strength))

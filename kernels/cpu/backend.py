@@ -108,8 +108,9 @@ class CpuBackend:
         if isinstance(forest, Router):
             self._by_tiles(forest, table, lambda tile, rows: route.predict_tile(tile, forest, sums[rows]))
             return sums
-        long = skip is None and len(sums) >= self.tuning.ranked_rows
-        cached = forest if long and isinstance(forest, shallow.CpuForest) else None
+        cached = forest if skip is None and isinstance(forest, shallow.CpuForest) else None
+        if cached and not cached.repays_ranking(len(sums), self.tuning.ranked_rows):
+            cached = None
         if cached and (ranked := cached.ranked):
             self._by_tiles(
                 forest, table, lambda tile, rows: shallow.predict_tile(tile, ranked, forest.nodes, sums[rows])

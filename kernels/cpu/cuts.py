@@ -8,7 +8,7 @@ from .categories import choose_categories, key_by_hash, rank_bins, sum_ranked
 from .columns import bin_count
 from .monotone import enforce_bounds, set_middle
 from .records import OpenNode
-from .scan import NO_SCORE, ROWS, WEIGHT, Cuts, NodeStats, Split, allowed_cuts, first_cut_scoring, left_sum
+from .scan import NO_SCORE, ROWS, WEIGHT, Candidate, Cuts, NodeStats, Split, allowed_cuts, first_cut_scoring, left_sum
 from .splitter import CpuSplitRule, Splitter
 
 
@@ -74,10 +74,12 @@ def best_cut(
         if splitter.constrained:
             score = enforce_bounds(splitter, stats, node, column, cuts)
         merit = rule.subset_merit(stats, count, score) if categorical else score
+        merit, score, _, at = rule.add_noise(scan, stats, node, cuts, Candidate(merit, score, column, -1), best.merit)
         if merit < best.merit or score == NO_SCORE:
             continue
 
-        at = first_cut_scoring(scan, cuts, score)
+        if at < 0:
+            at = first_cut_scoring(scan, cuts, score)
         if merit == best.merit:
             lower_column = column < best.feature and not params.seeded_ties
             lower_cut = column == best.feature and not categorical and bins[at] < best.lower_bin

@@ -18,6 +18,7 @@ from ..contract import LEAF, Array, Grower, Job, Nodes, Round
 from ..host.larger_children import find_larger_children
 from ..host.merge import Levels, NodeStore
 from ..plan import Scale, branch_counts, histogram_shape, root_scale
+from ..symmetric_trees import SymmetricTrees
 from .multiway import gather
 from .records import Entries, HistogramPool, Tuning, empty_entries
 from .sample import BootstrapSampler, balance_classes, gradient_roots, make_sampler, sample_roots
@@ -25,6 +26,7 @@ from .schedule import TASKS_PER_THREAD, LevelLimits, plan_level
 from .stages import CpuStages, sizes_of
 from .subtrees import SubtreeGrower, Subtrees
 from .team import Team
+from .team_levels import TeamLevels
 from .team_trees import TeamGrower, suits_a_team
 
 SUBTREE_SHARE = 1.5  # of an even share of the rows. Handing over subtrees evens that out for less than a level costs
@@ -56,6 +58,7 @@ class CpuGrower(Grower[CpuFrontier]):
         self.stages = CpuStages(job, thread_count, tuning, team.stop)
         self.team = team
         self.team_grower: TeamGrower | None = None
+        self.team_levels: TeamLevels | None = None
         self.entries = empty_entries(0)  # a booster's, for every round
         self.store = NodeStore()  # a forest's, for every batch
         self.leaves: list[Subtrees] = []  # which wait for their values
@@ -152,6 +155,13 @@ class CpuGrower(Grower[CpuFrontier]):
                 self.team, self.stages, roots.entries, pool, self.subtracts, len(roots)
             )
         return grower.grow(roots.nodes)
+
+    def grow_symmetric(self, start: Round, outputs: slice) -> Nodes:
+        trees, levels = len(self.gradient_roots(start, outputs)), self.team_levels
+        if not levels or levels.entries is not self.entries or levels.trees.trees < trees:
+            symmetric = SymmetricTrees(self.job, trees, self.team)
+            levels = self.team_levels = TeamLevels(symmetric, self.stages, self.entries)
+        return levels.trees.grow(start, outputs, levels.sum_level)
 
     def grow(self, roots: CpuFrontier) -> Nodes | None:
         if suits_a_team(self.job, len(roots), self.stages):

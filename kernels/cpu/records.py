@@ -31,7 +31,7 @@ class Tuning(NamedTuple):
     predict_rows: int = 4_096  # rows that walk a tree together: the tree is reused, the rows stay in L2
     level_rules: int = 96  # sweeping rows by this many rules takes about as long as walking them down a level
     sparse_ratio: int = 5  # cells to a stored one, from which sparse bins are smaller than dense ones
-    ranked_rows: int = 2_048  # a shorter table does not repay ranking a model's thresholds
+    ranked_rows: int = 1_024  # predicting fewer does not repay ranking a model's thresholds
 
 
 NONE_VARIED = -1  # of the columns in a histogram from shards
@@ -54,6 +54,7 @@ OPEN_NODE = np.dtype(
         ("low", np.float64),  # monotonic constraints keep its value from `low` to `high`
         ("high", np.float64),
         ("middle", np.float64),  # once it is split: the bound between its children
+        ("noise", np.float64),  # in a booster: what a cut that tells nothing gains at its tree's root
         ("direction", np.int32),  # 1 if the right child lies above that, -1 if below, 0 if there is no bound
         ("outcome", np.int32),  # of evaluating it: whether its left child is the larger, or NONE_VARIED
     ]

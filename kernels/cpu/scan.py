@@ -62,6 +62,15 @@ class Cuts(NamedTuple):
     last: int
 
 
+class Candidate(NamedTuple):
+    """The best of some Cuts."""
+
+    merit: float
+    score: float
+    column: int
+    at: int  # -1 for the first that has this score
+
+
 class Split(NamedTuple):
     """A candidate, with the fields of NODE. Its `size` categories are in CategoryOrder.chosen."""
 

@@ -40,6 +40,7 @@ from .walk import WalkPlan, is_swept, make_plan, walk_tree
 
 MOST_NODES = 4_096  # of the average tree; a larger one is mostly out of cache when a block's rows come to it
 LEAST_TREES = 8  # and half a tree a column, or ranking costs more than it saves
+LEAST_ROWS = SWEPT_ROWS // 8
 MOST_FLAGS = 1 << 24
 MOST_SLOTS = 1_024  # each has a sum for SWEPT_ROWS
 
@@ -100,6 +101,14 @@ class CpuForest(PackedForest):
     """A PackedForest that keeps its ranked form, once a table has been long enough to want it."""
 
     level_rules: int
+    rows_seen = 0
+
+    def repays_ranking(self, rows: int, ranked_rows: int) -> bool:
+        """For a table of so many rows. Short tables repay it between them, if each fills enough of a sweep."""
+        if rows >= min(LEAST_ROWS, ranked_rows):
+            self.rows_seen += rows
+            return self.rows_seen >= ranked_rows
+        return False
 
     @cached_property
     def deep(self) -> DeepForest | None:
@@ -137,7 +146,7 @@ class CpuForest(PackedForest):
 
     def _swept_leaves(self, plan: WalkPlan) -> SweptLeaves:
         leaves, splits = self.nodes[plan.sweeps.leaves].reshape(self.trees, LABELS), np.diff(plan.sweeps.starts)
-        slots, unused = leaves["info"].astype(np.int64) >> INFO_SHIFT, np.arange(LABELS) > splits[:, None]
+        slots, unused = leaves["info"].astype(np.int64) >> INFO_SHIFT, leaves["info"] & IS_LEAF == 0
         alike = (unused | ((leaves["link"] == 0) & (slots == slots[:, :1]))).all(axis=1)
         return SweptLeaves(np.where(alike & (splits > 0), slots[:, 0], -1), leaves["value"].flatten())
 

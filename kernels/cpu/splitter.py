@@ -12,7 +12,7 @@ from .categories import CategoryOrder, make_category_order
 from .columns import DrawnColumns
 from .histogram import LocalHistogram, Totals, make_local_histogram
 from .records import Entries, HistogramPool, OpenNode, Tuning
-from .scan import ColumnScan, Cuts, NodeStats, Split, make_column_scan
+from .scan import Candidate, ColumnScan, Cuts, NodeStats, Split, make_column_scan
 from .sparse_histograms import StoredCells, make_stored_cells
 
 Pair = tuple[float, float]
@@ -103,6 +103,12 @@ class CpuSplitRule(SplitRule):
     def score_cuts(self, targets: Targets, scan: ColumnScan, stats: NodeStats, cuts: Cuts) -> float:
         """Write the cuts' scores to `scan.scores`. Returns the best, or NO_SCORE."""
         raise NotImplementedError
+
+    def add_noise(
+        self, scan: ColumnScan, stats: NodeStats, node: OpenNode, cuts: Cuts, found: Candidate, rival: float
+    ) -> Candidate:
+        """The best cut once the rule has added any noise to their merits. One under `rival` may be left out."""
+        return found
 
     def may_reach(self, stats: NodeStats, side: Totals, merit: float) -> bool:
         """False only if a cut with this side is sure to fall short. It spares most columns of a sparse table a scan."""

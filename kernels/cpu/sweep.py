@@ -2,14 +2,22 @@
 
 Each leaf has a label of one byte. From the bottom up, each split gives every row the label that it would get if it
 came to that split: a choice between its children's. That beats following each row's own path, unless the tree has
-many splits for its depth.
+many splits for its depth. A symmetric tree needs only one rule for each level, which gives a bit of the label.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..byte_lanes import SET_BYTES, SWEPT_ROWS, choose_leaf_or_subtree, choose_leaves, choose_subtrees, find_members
+from ..byte_lanes import (
+    SET_BYTES,
+    SWEPT_ROWS,
+    append_bit,
+    choose_leaf_or_subtree,
+    choose_leaves,
+    choose_subtrees,
+    find_members,
+)
 from ..contract import BY_FLAGS, Array, BinnedTrees
 from ..intrinsics import keep_scalar
 from ..jit import allocating_kernel, inline
@@ -18,6 +26,7 @@ LABELS = 256
 # A rule is one split. FLAGS is where a category split's set starts, or its flags if it has too many bins for a set.
 TEST, COLUMN, FLAGS, LOWEST, SPAN, LEAVES, INTO, INSIDE, OUTSIDE, RULE_WORDS = range(10)
 BY_RANGE, BY_SET, BY_LOOKUP = range(3)
+A_LEVEL = 3  # in the place of the number of a split's LEAVES
 SET_COST, LOOKUP_COST = 3, 24  # in rules that go by a range
 SUBTREES = 8  # whose labels wait at once: the larger child goes first, so each holds twice the leaves of the next
 LABEL_BYTES = (SUBTREES + 1) * SWEPT_ROWS  # the last place is for a category split's answers
@@ -28,7 +37,7 @@ class Sweeps(NamedTuple):
     rules: Array  # int64 [rules * RULE_WORDS]
     sets: Array  # uint8 [rules * SET_BYTES]
     starts: Array  # int64 [trees + 1]: a tree's rules; none if it is walked
-    leaves: Array  # uint32 [trees * LABELS]: the node of each label
+    leaves: Array  # uint32 [trees * LABELS]: the node of each label, and the root for those that are not used
 
 
 @inline
@@ -60,6 +69,56 @@ def write_test(trees: BinnedTrees, offsets: Array, here: int, right_inside: bool
         sweeps.rules[at + word] = value
 
 
+@inline
+def same_split(trees: BinnedTrees, offsets: Array, one: int, other: int) -> bool:
+    ours, theirs = trees.nodes[one], trees.nodes[other]
+    if ours.column != theirs.column or ours.span != theirs.span:
+        return False
+    if ours.span != BY_FLAGS:
+        return ours.lowest == theirs.lowest
+    differ = 0
+    for b in range(offsets[ours.column + 1] - offsets[ours.column]):
+        differ |= trees.flags[ours.lowest + b] ^ trees.flags[theirs.lowest + b]
+    return differ == 0
+
+
+@inline
+def find_level_splits(trees: BinnedTrees, offsets: Array, tree: int, splits: Array) -> bool:
+    """Note one split of each level. Returns whether the tree is symmetric."""
+    start, stop = trees.roots[tree], trees.roots[tree] + 1
+    for level in range(trees.depths[tree]):
+        end = stop
+        for here in range(start, stop):
+            if trees.nodes[here].child == here:
+                continue
+            if end == stop:
+                splits[level] = here
+            elif not same_split(trees, offsets, splits[level], here):
+                return False
+            end += 2
+        start, stop = stop, end
+    return True
+
+
+@inline
+def write_levels(trees: BinnedTrees, offsets: Array, tree: int, splits: Array, sweeps: Sweeps) -> None:
+    """The rules of a symmetric tree, whose labels have a bit for each level: 1 for the right side."""
+    depth = trees.depths[tree]
+    for level in range(depth):
+        rule = sweeps.starts[tree] + level
+        write_test(trees, offsets, splits[level], False, sweeps, rule)
+        at = rule * RULE_WORDS
+        sweeps.rules[at + LEAVES], sweeps.rules[at + INTO] = A_LEVEL if level else 2, 0
+        sweeps.rules[at + INSIDE], sweeps.rules[at + OUTSIDE] = 0, 1
+    sweeps.starts[tree + 1] += depth
+    for label in range(1 << depth):
+        here = trees.roots[tree]
+        for level in range(depth - 1, -1, -1):
+            child = trees.nodes[here].child + 0
+            here = here if child == here else child + (label >> level & 1)
+        sweeps.leaves[tree * LABELS + label] = here
+
+
 @allocating_kernel
 def write_rules(trees: BinnedTrees, offsets: Array, level_rules: int, sweeps: Sweeps) -> None:
     """Column c has offsets[c + 1] - offsets[c] bins."""
@@ -67,6 +126,11 @@ def write_rules(trees: BinnedTrees, offsets: Array, level_rules: int, sweeps: Sw
     for tree in range(len(trees.roots)):
         root = stop = trees.roots[tree]
         here, sweeps.starts[tree + 1] = root, sweeps.starts[tree]
+        for label in range(LABELS):
+            sweeps.leaves[tree * LABELS + label] = root
+        if 1 << min(trees.depths[tree], 32) <= LABELS and find_level_splits(trees, offsets, tree, splits):
+            write_levels(trees, offsets, tree, splits, sweeps)
+            continue
         while here <= stop < root + 2 * LABELS:
             here, stop = here + 1, stop + 2 * (trees.nodes[here].child != here)
         if here <= stop or sweep_cost(trees, offsets, root, here) > level_rules * trees.depths[tree]:
@@ -110,7 +174,9 @@ def make_sweeps(trees: BinnedTrees, offsets: Array, level_rules: int) -> Sweeps:
 @inline
 def apply_rule(bins: Array, start: int, rules: Array, at: int, labels: Array) -> None:
     lowest, span, into = rules[at + LOWEST], rules[at + SPAN], rules[at + INTO]
-    if rules[at + LEAVES] == 2:
+    if rules[at + LEAVES] == A_LEVEL:
+        append_bit(bins, start, lowest, span, labels, into, rules[at + INSIDE], rules[at + OUTSIDE])
+    elif rules[at + LEAVES] == 2:
         choose_leaves(bins, start, lowest, span, labels, into, rules[at + INSIDE], rules[at + OUTSIDE])
     elif rules[at + LEAVES] == 1:
         choose_leaf_or_subtree(bins, start, lowest, span, labels, into, rules[at + INSIDE], rules[at + OUTSIDE])

@@ -68,6 +68,12 @@ def serve(state: Array, stop: Array, member: int) -> None:
     atomic_swap(state, PRESENT + member, 0)
 
 
+@kernel
+def in_order(task: int, items: int) -> None:
+    for item in range(items):
+        team_task(task, item, 0)
+
+
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -94,6 +100,10 @@ class Team:
             threads.run(partial(self._lead, task, items), [record], 1, self.stop)
         else:
             self._lead(task, items, record)
+
+    def run_alone(self, task: Bound, items: int) -> None:
+        """On this thread, and in order."""
+        in_order(task.ctypes.data, items)
 
     def _call_helper(self, member: int) -> None:
         self._state[PRESENT + member] = 1

@@ -5,16 +5,20 @@ A member that has a large node puts its chunks on its board, where the others ca
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ..atomics import atomic_add, atomic_load, atomic_swap, claim_item, wait_turn
 from ..contract import LEAF, Array, SplitParams
 from ..intrinsics import from_index
 from ..jit import inline, subroutine
+from ..plan import most_categories
 from .apply_splits import CHUNK_WORDS, MIDDLE, START, STOP, apply_split, join_node, open_child
 from .build_histograms import add_histogram, build_histogram, clear_histogram, subtract_histogram, sum_node
 from .evaluate_splits import evaluate_split, record_leaf
 from .records import Entries, HistogramPool, OpenNode, Span
 from .splitter import may_split
 from .team import LINE_WORDS
+from .thread_state import ThreadState
 
 # The words of a member. First its board: the range of unclaimed items, what they are, and how many members are at them.
 ITEMS, KIND, NODE_NUMBER, ITEM_COUNT, ITEM_ROWS, HELPERS, HELPERS_SUM = range(7)
@@ -23,6 +27,7 @@ BUILDER, SPLITTER, PARTITIONER, FREE_COUNT = range(2 * LINE_WORDS, 2 * LINE_WORD
 MEMBER_WORDS = 4 * LINE_WORDS
 SUM, PARTITION, JOIN = range(3)  # the kinds of item
 IDLE, OPEN_BOARDS, NODE_COUNT = 0, LINE_WORDS, 2 * LINE_WORDS  # the counters that all members share
+COUNTERS = 5 * LINE_WORDS  # with room for those of a task
 ITEMS_PER_MEMBER = 8  # of a large node
 PARTITION_FACTOR = 4  # a row is partitioned so much faster than it is summed that an item needs this many times more
 
@@ -49,6 +54,39 @@ class Workload(NamedTuple):
     team_rows: int
     chunk_rows: int  # the most of a chunk that is partitioned
     whole_rows: int  # the most of a node that is partitioned whole
+
+
+def make_workload(
+    states: list[ThreadState], entries: Entries, pool: HistogramPool, nodes: Array, records: Array, categories: Array
+) -> Workload:
+    """For a member to each of `states`. They can sum and partition nodes, but have no SPLITTER yet."""
+    job, tuning, size, histograms = states[0].job, states[0].tuning, len(states), len(pool.cells) // pool.size
+    members = np.zeros((size, MEMBER_WORDS), np.int64)
+    members[:, HELPERS_SUM] = -1
+    members[:, [BUILDER, PARTITIONER]] = [(own.builder.ctypes.data, own.partitioner.ctypes.data) for own in states]
+    least_rows = min(PARTITION_FACTOR * tuning.team_rows, tuning.chunk_rows)
+    chunk_words = CHUNK_WORDS * (job.table.rows // least_rows + ITEMS_PER_MEMBER)
+    return Workload(
+        params=job.params,
+        entries=entries,
+        pool=pool,
+        subtracts=True,
+        nodes=nodes,
+        records=records,
+        gains=np.empty(len(nodes)),
+        categories=categories,
+        most_categories=most_categories(job.table),
+        counters=np.zeros(COUNTERS, np.int64),
+        members=members.reshape(-1),
+        member_count=size,
+        free=np.empty(size * histograms, np.int64),
+        histograms=histograms,
+        chunks=np.empty(size * chunk_words, np.int64),
+        chunk_words=chunk_words,
+        team_rows=tuning.team_rows,
+        chunk_rows=tuning.chunk_rows,
+        whole_rows=tuning.subtree_rows,
+    )
 
 
 @inline

@@ -14,24 +14,19 @@ from ..contract import LEAF, NODE, Array, Job, Nodes
 from ..intrinsics import from_index
 from ..jit import inline, kernel
 from ..linking import Bound, bind, record_of, stage
-from ..plan import most_categories
-from .apply_splits import CHUNK_WORDS
 from .records import OPEN_NODE, Entries, HistogramPool, Tuning
 from .stages import CpuStages
 from .team import LINE_WORDS, Team
 from .team_nodes import (
-    BUILDER,
     FREE_COUNT,
-    HELPERS_SUM,
     IDLE,
-    ITEMS_PER_MEMBER,
-    MEMBER_WORDS,
     NODE_COUNT,
-    PARTITION_FACTOR,
+    SPLITTER,
     Workload,
     expand_node,
     free_histogram,
     help_others,
+    make_workload,
     open_children,
 )
 
@@ -39,7 +34,6 @@ from .team_nodes import (
 # UNFINISHED counts the best-first trees, or else the subtrees that members have or that wait.
 CHANGES = 3 * LINE_WORDS
 LOCK, TREES, STARTED, QUEUED, UNFINISHED = range(4 * LINE_WORDS, 4 * LINE_WORDS + 5)
-COUNTERS = 5 * LINE_WORDS
 WAITING, TAKEN, EXPANDED = range(3)  # a node of a best-first tree
 NOTHING, FINISHED = -1, -2  # in the place of a node to expand
 BEST_FIRST_LEAVES = 1_024  # a tree's leaves are looked through for each split
@@ -263,37 +257,14 @@ class TeamGrower:
         self, team: Team, stages: CpuStages, entries: Entries, pool: HistogramPool, subtracts: bool, trees: int
     ) -> None:
         """For up to so many trees at a time, in these entries."""
-        job, tuning, nodes = stages.job, stages.tuning, trees * nodes_of_a_tree(stages.job)
+        job, nodes = stages.job, trees * nodes_of_a_tree(stages.job)
         self.team, self.stages, self.entries, self.trees = team, stages, entries, trees
         self.states = [stages.new_state() for _ in range(team.size)]
-        members = np.zeros((team.size, MEMBER_WORDS), np.int64)
-        members[:, HELPERS_SUM] = -1
-        for words, state in zip(members, self.states, strict=True):
-            words[BUILDER:FREE_COUNT] = [own.ctypes.data for own in (state.builder, state.splitter, state.partitioner)]
-        histograms, categories = len(pool.cells) // pool.size, most_categories(job.table)
-        least_rows = min(PARTITION_FACTOR * tuning.team_rows, tuning.chunk_rows)
-        chunk_words = CHUNK_WORDS * (job.table.rows // least_rows + ITEMS_PER_MEMBER)
-        work = Workload(
-            params=job.params,
-            entries=entries,
-            pool=pool,
-            subtracts=subtracts,
-            nodes=np.empty(nodes, OPEN_NODE),
-            records=np.empty(nodes, NODE),
-            gains=np.empty(nodes),
-            categories=np.empty(nodes * categories, np.uint16),
-            most_categories=categories,
-            counters=np.zeros(COUNTERS, np.int64),
-            members=members.reshape(-1),
-            member_count=team.size,
-            free=np.empty(team.size * histograms, np.int64),
-            histograms=histograms,
-            chunks=np.empty(team.size * chunk_words, np.int64),
-            chunk_words=chunk_words,
-            team_rows=tuning.team_rows,
-            chunk_rows=tuning.chunk_rows,
-            whole_rows=tuning.subtree_rows,
-        )
+        categories = np.empty(nodes * stages.most_categories, np.uint16)
+        work = make_workload(self.states, entries, pool, np.empty(nodes, OPEN_NODE), np.empty(nodes, NODE), categories)
+        work = work._replace(subtracts=subtracts)
+        members = work.members.reshape(team.size, -1)
+        members[:, SPLITTER] = [state.splitter.ctypes.data for state in self.states]
         stack_size = min(job.params.max_depth, nodes_of_a_tree(job)) + 2 * LINE_WORDS
         agenda = Agenda(
             max_leaves=job.max_leaves,
@@ -305,7 +276,7 @@ class TeamGrower:
             status=np.empty(nodes, np.uint8),
         )
         self.growth = Growth(work, agenda, team.stop)
-        self.members, self.free = members, work.free.reshape(team.size, histograms)
+        self.members, self.free = members, work.free.reshape(team.size, -1)
         self.task = bind(take_part, self.growth)
 
     def grow(self, roots: Array) -> Nodes:

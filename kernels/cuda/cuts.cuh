@@ -64,13 +64,18 @@ INLINE void best_cut(const AnyRule& rule, const BinnedTable& table, const SplitP
             }
         }
 
+        bool noisy = adds_noise(rule, stats);
+        if (noisy) {
+            cuts.seed = mix(mix(path, SCORE_NOISE), 2 * column + cuts.begin);
+            cuts.penalty = categorical ? -subset_merit(rule, stats, count, 0.0) : 0.0;
+        }
         Cut cut = score_cuts<false>(rule, histogram, scratch, params, stats, cuts);
-        f64 merit = categorical ? subset_merit(rule, stats, count, cut.score) : cut.score;
+        f64 merit = categorical && !noisy ? subset_merit(rule, stats, count, cut.score) : cut.score;
         if (merit < best.merit || cut.score == NO_SCORE) continue;
         bool lower_cut = column == best.feature && !categorical && bins[cut.at] < best.lower_bin;
         if (merit == best.merit && precedence >= best.precedence && !lower_cut) continue;
 
-        best = {merit, cut.score, precedence, column, 0, 0, 0, cut.left_rows, cut.larger_left};
+        best = {merit, noisy ? cut.gain : cut.score, precedence, column, 0, 0, 0, cut.left_rows, cut.larger_left};
         best.middle = cut.middle;
         if (categorical) {
             best.size = choose_categories(rule, histogram, scratch, stats, keying, count, cut.at, best.missing_left);

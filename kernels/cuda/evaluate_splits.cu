@@ -125,7 +125,8 @@ template <bool SHARED>
 INLINE void evaluate_node(const Rule& rule, const Splitter& splitter, const Frontier& frontier, const LevelPlan& plan,
                           const LevelSplits& found, const LevelLeaves& leaves, int n) {
     const NodePlan& own = plan.nodes[n];
-    NodeState state = {frontier.nodes[n], own.status != SMALL, own.requantise != 0, false, own.first_drawn, 0, nullptr};
+    NodeState state = {frontier.nodes[n], own.status != SMALL, own.requantise != 0, false, own.first_drawn, 0, nullptr,
+                       frontier.depth == 0};
     const OpenNode& node = state.node;
     if (state.large && leaves.summed_first) state.sums = leaves.sums + large_place(frontier, node);
     if (own.parent >= 0) subtract_histogram(splitter.pool, plan.parent_cells, own, node.histogram);
@@ -147,6 +148,7 @@ INLINE void evaluate_node(const Rule& rule, const Splitter& splitter, const Fron
     found.outcomes[n].leaf_start = leaf_start, found.outcomes[n].leaf_size = leaf_size;
     if (needs_values && state.large && !leaves.summed_first) append(leaves.large, n, node);
     if (state.deferred) plan.nodes[n].status = DEFERRED, atomicAdd(plan.deferred_count, 1ull);
+    if (BOOSTED && state.is_root) frontier.nodes[n].noise = node.noise;
     if (state.requantised) {
         OpenNode& stored = frontier.nodes[n];
         stored.target_low = node.target_low;

@@ -84,6 +84,7 @@ struct OpenNode {
     f64 high;
     i32 output;     // which of a round's trees it is in
     i32 histogram;  // in the level's pool, or -1. Until its level is planned, this is its parent's
+    f64 noise;      // in a booster: what a cut that tells nothing gains at its tree's root
 };
 
 // Some nodes of a frontier, each cut into chunks of up to `rows` entries. Kernels append to it: see level.cuh.

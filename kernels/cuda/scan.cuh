@@ -12,6 +12,8 @@ struct Cuts {
     int last;
     int direction;  // the column's monotonic constraint, which holds for the cuts before bin `ordered`
     int ordered;
+    u64 seed;     // of the rule's noise
+    f64 penalty;  // of a subset of categories, which comes off a score before the noise is added
 };
 
 struct Cut {
@@ -20,7 +22,11 @@ struct Cut {
     int left_rows;
     f64 middle;  // of the two sides' values, for monotonic constraints
     bool larger_left;
+    f64 gain;  // if the rule adds noise, so that `score` is the cut's merit: what it gains without
 };
+
+template <class AnyRule> INLINE bool adds_noise(const AnyRule&, const NodeStats&) { return false; }
+template <class AnyRule> INLINE f64 noisy_merit(const AnyRule&, const NodeStats&, f64 gain, u64, int) { return gain; }
 
 INLINE f64 target_sum(i64 high, i64 low) {
     return !CLASSES && REAL_WEIGHTS ? (f64)high * 4294967296.0 + (f64)low : (f64)low;
@@ -101,14 +107,18 @@ INLINE Cut score_cuts(const AnyRule& rule, const Histogram& histogram, const Scr
             values = side_values(rule, stats, sums, weights, score);
             allowed &= obeys(stats.bounds, values, j < cuts.ordered ? cuts.direction : 0);
         }
+        f64 gain = score - cuts.penalty;
+        if (adds_noise(rule, stats)) score = noisy_merit(rule, stats, gain, cuts.seed, j);
         if (allowed && j >= cuts.first && j <= cuts.last && score > best.score) {
             bool larger_left = params.weights_are_rows ? 2 * weight > all.weight : 2 * rows > all.rows;
-            best = {score, j, (int)rows, (values.left + values.right) * 0.5, larger_left};
+            best = {score, j, (int)rows, (values.left + values.right) * 0.5, larger_left, gain};
         }
     }
     f64 score = across_warp(best.score, Max());
     i64 packed = ((i64)best.at << 32) | ((i64)best.left_rows << 1) | (i64)best.larger_left;
     i64 first = across_warp(best.score == score ? packed : MOST, Min());
-    f64 middle = MONOTONE ? __shfl_sync(ALL_LANES, best.middle, ((int)(first >> 32) - cuts.begin) & (WARP - 1)) : 0.0;
-    return {score, (int)(first >> 32), (int)((first & LOW_HALF) >> 1), middle, (first & 1) != 0};
+    int winner = ((int)(first >> 32) - cuts.begin) & (WARP - 1);
+    f64 middle = MONOTONE ? __shfl_sync(ALL_LANES, best.middle, winner) : 0.0;
+    f64 gain = adds_noise(rule, stats) ? __shfl_sync(ALL_LANES, best.gain, winner) : 0.0;
+    return {score, (int)(first >> 32), (int)((first & LOW_HALF) >> 1), middle, (first & 1) != 0, gain};
 }

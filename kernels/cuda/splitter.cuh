@@ -19,6 +19,7 @@ struct NodeState {
     int first_drawn;  // as in its NodePlan
     int present;      // its classes, once they are tallied
     const MomentSums* sums;  // if it was summed beforehand
+    bool is_root;
 };
 
 // Where a multiway tree's node writes its branches.

@@ -112,9 +112,9 @@ def assemble_tree(nodes: Nodes, root: int, job: Job) -> tuple[TreeArrays, Array]
     """The tree under record `root`, and the record of each of its nodes."""
     table = job.table
     classification = job.targets.values.dtype.kind == "i"
-    capacity = (
-        len(nodes.records) if job.rule.fractional else min(len(nodes.records), 2 * int(nodes.records["rows"][root]))
-    )
+    capacity = len(nodes.records)
+    if not (job.rule.fractional or job.symmetric_depth):  # then every leaf has rows of its own
+        capacity = min(capacity, 2 * int(nodes.records["rows"][root]))
     order = np.empty(capacity + 2, np.int32)
     count, splits, items, category_splits, categories = breadth_first(nodes.records, root, job.rule.multiway, order)
     leaves = count - splits

@@ -3,6 +3,7 @@
 struct Newton {
     f64 l1;
     f64 l2;
+    f64 random_strength;
 };
 
 struct NewtonStats : NodeStats {
@@ -12,12 +13,14 @@ struct NewtonStats : NodeStats {
     f64 parent_score;
     f64 noise;
     f64 rounding_floor;
+    f64 least_gain;
+    f64 width;
 };
 
 INLINE f64 soft_threshold(f64 gradient, f64 l1) { return greater(gradient - l1, 0.0) + lesser(gradient + l1, 0.0); }
 
-INLINE NewtonStats gradient_stats(const Newton& rule, const Splitter& splitter, const NodeState& state) {
-    const OpenNode& node = state.node;
+INLINE NewtonStats gradient_stats(const Newton& rule, const Splitter& splitter, NodeState& state) {
+    OpenNode& node = state.node;
     GradientSums sums;
     if (node.histogram >= 0) {
         const u64* totals = splitter.pool.cells + (node.histogram + 1) * splitter.pool.size - TOTAL_WORDS;
@@ -33,8 +36,12 @@ INLINE NewtonStats gradient_stats(const Newton& rule, const Splitter& splitter, 
     f64 rows = (f64)(node.stop - node.start), parent_score = rest * rest / weight, step = whole / weight;
     f64 rounding_floor = parent_score * LEAST_GAIN + ROUNDING_GAIN * (1.0 + step * step) * rows / weight;
     f64 noise = greater((f64)sums.squares - whole * whole / rows, 0.0) / weight;
+    int exponent = 2 * node.target_exponent - node.weight_exponent;
+    if (state.is_root) node.noise = lesser(own_ldexp(noise, exponent), power_of_two(1000));
+    f64 width = rule.random_strength * NOISE_WIDTH * sqrt(lesser(own_ldexp(node.noise, -exponent), power_of_two(200)));
+    f64 least_gain = greater(rounding_floor, own_ldexp(splitter.params.min_gain, splitter.params.gain_exponent - exponent));
     return {{{node.stop - node.start, sums.hessians, 0, sums.gradients}, 1}, l1, l2, whole, parent_score,
-            noise, rounding_floor};
+            noise, rounding_floor, least_gain, width};
 }
 
 template <bool SHARED>
@@ -52,7 +59,14 @@ INLINE NewtonStats node_stats(const Newton& rule, const Splitter& splitter, Node
 INLINE f64 split_gain(const Newton&, const SplitParams& params, const NewtonStats& stats, const OpenNode& node,
                       const Split& split) {
     int exponent = 2 * node.target_exponent - node.weight_exponent - params.gain_exponent;
-    return split.merit > stats.rounding_floor ? own_ldexp(split.merit, exponent) : -1.0;
+    f64 gain = stats.width > 0.0 ? split.score : split.merit;
+    return gain > stats.rounding_floor ? own_ldexp(gain, exponent) : -1.0;
+}
+
+INLINE bool adds_noise(const Newton&, const NewtonStats& stats) { return stats.width > 0.0; }
+
+INLINE f64 noisy_merit(const Newton&, const NewtonStats& stats, f64 gain, u64 seed, int j) {
+    return gain > stats.least_gain ? sqrt(gain) + stats.width * fraction(seed + (u64)j * 0x9E3779B97F4A7C15ull) : NO_SCORE;
 }
 
 INLINE f64 unsplit_score(const Newton&, const Scratch&, const NewtonStats& stats) { return stats.parent_score; }

@@ -5,18 +5,25 @@ With G and H the sums of gradients and hessians, and T the soft threshold at l1,
     T(G_left)^2 / (H_left + l2) + T(G_right)^2 / (H_right + l2) - T(G)^2 / (H + l2)
 
 A node's `weight` is its H, and its target and weight exponents are the scales of its gradients and hessians.
+
+With a `random_strength`, as in CatBoost, cuts are ranked by the square root of their gain plus uniform noise. Its
+standard deviation is so many times the square root of what a cut that tells nothing gains at the tree's root. Only a
+cut that gains enough without the noise can win.
 """
 
+import math
 from typing import NamedTuple
 
-from ..arithmetic import ldexp, sort_key
+import numpy as np
+
+from ..arithmetic import MIX_STEP, SCORE_NOISE, fraction, ldexp, mix, sort_key
 from ..contract import SplitParams, Targets
 from ..cpu.categories import POSITION, CategoryOrder, in_bin
 from ..cpu.cuts import best_cut
 from ..cpu.gradient_statistics import has_enough_precision, requantise_gradients, sum_gradients
 from ..cpu.histogram import Totals
 from ..cpu.records import Entries, HistogramPool, OpenNode
-from ..cpu.scan import FIRST_TARGET, NO_SCORE, WEIGHT, ColumnScan, Cuts, NodeStats, Split, make_stats, sides
+from ..cpu.scan import FIRST_TARGET, NO_SCORE, WEIGHT, Candidate, ColumnScan, Cuts, NodeStats, Split, make_stats, sides
 from ..cpu.splitter import CpuSplitRule, Pair, Splitter, split_rule
 from ..intrinsics import keep_scalar
 from ..jit import inline
@@ -30,6 +37,7 @@ from ..plan import TOTAL_WORDS
 PRIOR_ROWS, RARE_ROWS, LEAST_PENALTY = 10.0, 5.0, 0.25
 # Rounding alone can give a gain of LEAST_GAIN times the parent's score, and of ROUNDING_GAIN squared units.
 LEAST_GAIN, ROUNDING_GAIN = 2.0**-40, 10.0
+NOISE_WIDTH = 3.4641016151377544  # of uniform noise with a standard deviation of 1
 
 
 class NewtonStats(NamedTuple):
@@ -41,11 +49,30 @@ class NewtonStats(NamedTuple):
     parent_score: float  # the score of the node left whole
     noise: float  # what a cut that tells nothing gains, on average
     rounding_floor: float  # what rounding may gain
+    least_gain: float  # that, or `min_gain` if it is more
+    width: float  # of the noise that is added to the square root of a gain
 
 
 @inline
 def soft_threshold(gradient: float, l1: float) -> float:
     return max(gradient - l1, 0.0) + min(gradient + l1, 0.0)
+
+
+@inline
+def noisy_merit(root_gain: float, width: float, seed: int, j: int) -> float:
+    """Of cut j, from the square root of its gain. A Weyl sequence spares each cut a hash."""
+    return root_gain + width * fraction(np.int64(np.uint64(seed) + np.uint64(j) * np.uint64(MIX_STEP)))  # type: ignore[arg-type]
+
+
+@inline
+def category_key(excess: float, hessian: float, prior: float) -> int:
+    """`excess` is the category's gradient less that of as many average rows."""
+    return sort_key(excess / (hessian + prior)) & ~POSITION
+
+
+@inline
+def subset_penalty(count: int, rows: float, noise: float) -> float:
+    return float(count - 2) * noise * min(1.0, max(LEAST_PENALTY, RARE_ROWS * float(count) / rows))
 
 
 @inline
@@ -64,7 +91,13 @@ def gradient_stats(
     step = whole / weight
     noise = max(float(squares) - whole * whole / rows, 0.0) / weight
     rounding_floor = parent_score * LEAST_GAIN + ROUNDING_GAIN * (1.0 + step * step) * rows / weight
-    return make_stats(params, node, hessian, 1, NewtonStats(l1, l2, whole, parent_score, noise, rounding_floor))
+    exponent = 2 * node.target_exponent - node.weight_exponent
+    if node.depth == 0:
+        node.noise = min(ldexp(noise, exponent), 2.0**1000)
+    width = rule.random_strength * NOISE_WIDTH * math.sqrt(min(ldexp(node.noise, -exponent), 2.0**200))
+    least_gain = max(rounding_floor, ldexp(params.min_gain, params.gain_exponent - exponent))
+    newton = NewtonStats(l1, l2, whole, parent_score, noise, rounding_floor, least_gain, width)
+    return make_stats(params, node, hessian, 1, newton)
 
 
 @inline
@@ -79,6 +112,7 @@ def clipped_step(newton: NewtonStats, gradient: float, hessian: float, bounds: P
 class Newton(CpuSplitRule):
     l1: float = 0.0  # taken from each side's sum of gradients
     l2: float = 0.0  # added to its sum of hessians
+    random_strength: float = 0.0
 
     name = "newton"
     search_column = best_cut
@@ -100,7 +134,29 @@ class Newton(CpuSplitRule):
     def split_gain(self, params: SplitParams, stats: NodeStats, node: OpenNode, split: Split) -> float:
         """It is -1 if it is only rounding."""
         exponent = 2 * node.target_exponent - node.weight_exponent - params.gain_exponent
-        return ldexp(split.merit, exponent) if split.merit > stats.of_rule.rounding_floor else -1.0
+        gain = split.score if stats.of_rule.width > 0.0 else split.merit
+        return ldexp(gain, exponent) if gain > stats.of_rule.rounding_floor else -1.0
+
+    def add_noise(
+        self, scan: ColumnScan, stats: NodeStats, node: OpenNode, cuts: Cuts, found: Candidate, rival: float
+    ) -> Candidate:
+        newton = stats.of_rule
+        if not newton.width > 0.0:
+            return found
+        seed = mix(mix(node.path, SCORE_NOISE), 2 * found.column + cuts.begin)
+        penalty = -self.subset_merit(stats, cuts.bins, 0.0) if cuts.sums else 0.0
+        best, highest = Candidate(NO_SCORE, NO_SCORE, found.column, 0), math.sqrt(max(found.merit, 0.0))
+        if found.merit <= newton.least_gain or highest + newton.width < rival:
+            return best
+        for j in range(cuts.first, cuts.last + 1):
+            keep_scalar()
+            if noisy_merit(highest, newton.width, seed, j) < rival:  # most cuts end here, before a square root
+                continue
+            gain = scan.scores[j] - penalty
+            merit = noisy_merit(math.sqrt(max(gain, 0.0)), newton.width, seed, j)
+            if gain > newton.least_gain and merit > best.merit:
+                best, rival = Candidate(merit, gain, found.column, j), max(rival, merit)
+        return best
 
     def score_cuts(self, targets: Targets, scan: ColumnScan, stats: NodeStats, cuts: Cuts) -> float:
         """The gain above, for several cuts at once, and with one division."""
@@ -126,6 +182,9 @@ class Newton(CpuSplitRule):
 
     def may_reach(self, stats: NodeStats, side: Totals, merit: float) -> bool:
         newton = stats.of_rule
+        if newton.width > 0.0:
+            needed = max(merit * (1.0 - LEAST_GAIN) - newton.width, 0.0)
+            merit = needed * needed
         own, other = float(side.low), newton.gradient - float(side.low)  # without l1, which only lowers a score
         own_weight, other_weight = float(side.weight) + newton.l2, float(stats.weight - side.weight) + newton.l2
         both = own * own * other_weight + other * other * own_weight
@@ -140,11 +199,10 @@ class Newton(CpuSplitRule):
             keep_scalar()
             hessian = float(in_bin(scan, WEIGHT, j))
             excess = float(in_bin(scan, FIRST_TARGET, j)) - mean * hessian
-            order.keys[j] = (sort_key(excess / (hessian + prior)) & ~POSITION) | j
+            order.keys[j] = category_key(excess, hessian, prior) | j
 
     def subset_merit(self, stats: NodeStats, count: int, score: float) -> float:
-        penalty = min(1.0, max(LEAST_PENALTY, RARE_ROWS * float(count) / float(stats.rows)))
-        return score - float(count - 2) * stats.of_rule.noise * penalty
+        return score - subset_penalty(count, float(stats.rows), stats.of_rule.noise)
 
     def value_exponent(self, node: OpenNode) -> int:
         return node.target_exponent - node.weight_exponent
