@@ -22,6 +22,7 @@ class Booster:
     l2_regularization: float = 0.0
     alpha: float = 0.5
     max_leaf_nodes: int = None
+    grow_policy: str = "depthwise"
 
     def baseline(self, y, w):
         if self.loss == "log_loss":
@@ -65,12 +66,46 @@ class Booster:
             for cut in np.unique(values[~np.isnan(values)]):
                 for left in (values <= cut, ~(values > cut)):
                     sides = rows[left], rows[~left]
-                    if all(len(s) >= self.min_samples_leaf and h[s].sum() >= self.min_child_weight for s in sides):
+                    if all(self.is_large(side, h) for side in sides):
                         gain = sum(self.score(g[s], h[s]) for s in sides) - self.score(g[rows], h[rows])
                         best = max(best, (gain, sides), key=lambda split: split[0])
         return best
 
+    def is_large(self, rows, h):
+        return len(rows) >= self.min_samples_leaf and h[rows].sum() >= self.min_child_weight
+
+    def symmetric_leaves(self, X, g, h):
+        """Every level takes the cut of the highest total gain. A node that it would leave too small a side stops."""
+        level, leaves = [np.arange(len(X))], []
+        cuts = [
+            left
+            for values in X.T
+            for cut in np.unique(values[~np.isnan(values)])
+            for left in (values <= cut, ~(values > cut))
+        ]
+
+        def sides_of(rows, left):
+            sides = rows[left[rows]], rows[~left[rows]]
+            return sides if all(self.is_large(side, h) for side in sides) else ()
+
+        def gain(left):
+            split = [(rows, sides) for rows in level if (sides := sides_of(rows, left))]
+            return sum(sum(self.score(g[s], h[s]) for s in sides) - self.score(g[r], h[r]) for r, sides in split)
+
+        for _ in range(self.max_depth):
+            if gain(left := max(cuts, key=gain)) <= 1e-9:
+                break
+            nodes, level = level, []
+            for rows in nodes:
+                goes_on = self.min_samples_leaf == 1 and len(set(left[rows])) == 1
+                level += sides_of(rows, left) or [rows] * goes_on
+                leaves += [rows] * (not sides_of(rows, left) and not goes_on)
+        return leaves + level
+
     def leaves(self, X, g, h):
+        if self.grow_policy == "symmetric":
+            return self.symmetric_leaves(X, g, h)
+
         def leaf(rows, depth):
             return rows, depth, *(self.best_split(X, g, h, rows) if depth < self.max_depth else (0.0, None))
 

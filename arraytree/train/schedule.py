@@ -20,7 +20,7 @@ from .validation import EarlyStopping, ValidationSet
 MOST_FACTOR = 20  # a lower rate than USUAL_RATE raises the limits in proportion, up to this many times
 LEAST_ROWS, HELD_SHARE, MOST_HELD_ROWS = 100, 0.2, 50_000
 STEADY_ROWS = 500  # fewer held-out rows choose by luck, so more trials then hold out others
-MOST_MIXED_BINS = 1 << 16  # of all columns
+MOST_MIXED_COLUMNS, MOST_MIXED_BINS = 256, 1 << 16
 DEFAULT_CHILD_WEIGHT = 1e-3
 # A trial that only has to find the total shrinkage takes large steps. Smaller ones overfit later, by SHRINKAGE_FACTOR.
 QUICK_RATE, QUICK_ROUNDS, QUICK_PATIENCE, SHRINKAGE_FACTOR = 0.25, 200, 12, 1.15
@@ -89,12 +89,11 @@ def _best_rounds(
 
 
 def _may_mix(bins: BinnedTable, config: BoostConfig) -> bool:
-    """Limits on leaves would stunt symmetric trees, and a wide table's levels would take too long and too much room."""
+    """Limits on leaves would stunt symmetric trees. Of a wide table they read every bin, and use too few columns."""
     limits = config.max_leaf_nodes, config.min_weight_fraction_leaf, config.min_impurity_decrease
-    limited = (
-        any(limits) or config.given.get("min_samples_leaf", 1) != 1 or config.min_child_weight > DEFAULT_CHILD_WEIGHT
-    )
-    return not limited and bins.offsets[-1] <= MOST_MIXED_BINS
+    if any(limits) or config.given.get("min_samples_leaf", 1) != 1 or config.min_child_weight > DEFAULT_CHILD_WEIGHT:
+        return False
+    return bool(bins.columns <= MOST_MIXED_COLUMNS and bins.offsets[-1] <= MOST_MIXED_BINS)
 
 
 def plan_fit(

@@ -61,7 +61,16 @@ class RootSampler:
             counts, sizes = None, np.tile(block_sizes(sampler["rows"], sampler["block"]), len(seeds))
         starts = np.r_[0, np.cumsum(sizes)]
         roots, entries = new_structs("OpenNode", len(seeds)), new_entries(int(starts[-1]))
-        unset = {"start": 0, "stop": 0, "path": 0, "low": -np.inf, "high": np.inf, "output": 0, "histogram": -1}
+        unset = {
+            "start": 0,
+            "stop": 0,
+            "path": 0,
+            "low": -np.inf,
+            "high": np.inf,
+            "output": 0,
+            "histogram": -1,
+            "noise": 0.0,
+        }
         targets = own.targets | {"weighted": len(own.job.targets.weights) > 0}
         given = self.scale._asdict() | unset, upload(seeds), counts, upload(starts)
         self.kernels.launch(

@@ -72,6 +72,8 @@ OPTIONS = [
     small(BOOSTERS[0], 12, learning_rate=1, l2_regularization=0, min_samples_leaf=1, min_child_weight=0),
     small(BOOSTERS[2], 5, early_stopping=True, scoring="accuracy", validation_fraction=2),
     small(BOOSTERS[1], "auto", learning_rate=1, max_depth=2),
+    small(BOOSTERS[0], grow_policy="mixed", random_strength=2, path_smooth=9, subsample=0.7, max_features=3),
+    small(BOOSTERS[1], grow_policy="symmetric", max_depth=8, colsample_bytree=0.8, monotonic_cst={"c": 1}),
 ]
 
 

@@ -43,6 +43,9 @@ def test_each_loss_with_random_settings(device, loss, seed):
         "colsample_bytree": [1, 0.5],
         "early_stopping": [False, True],
         "monotonic_cst": [None, None if loss == "many classes" else {"a": 1, "b": -1}],
+        "random_strength": [0, 2],
+        "path_smooth": [0, 9],
+        "grow_policy": ["depthwise", "mixed"],
     }
     settings = {name: values[rng.integers(len(values))] for name, values in choices.items()}
     weights = [None, rng.integers(0, 4, 230), 10 ** rng.uniform(-3, 9, 230)][seed % 3]

@@ -61,6 +61,8 @@ def test_a_table_has_sparse_bins_unless_dense_ones_are_smaller():
         (BOOSTERS[0], {"max_depth": 5, "subsample": 0.7, "colsample_bytree": 0.5}),
         (BOOSTERS[1], {"max_depth": 9, "min_samples_leaf": 1, "n_estimators": 9}),
         (BOOSTERS[1], {"monotonic_cst": [1, -1, 0] * 30, "loss": "huber"}),
+        (BOOSTERS[1], {"grow_policy": "mixed", "random_strength": 2, "path_smooth": 9, "max_depth": 7}),
+        (BOOSTERS[0], {"grow_policy": "symmetric", "subsample": 0.7, "colsample_bytree": 0.5, "max_features": 9}),
         (BOOSTERS[3], {"max_features": 0.3, "early_stopping": True}),
     ],
 )

@@ -94,7 +94,9 @@ def assert_as_defined(model, X):
     rows = coded(model, X)
     each = np.array([[by_definition(member.tree_, row) for row in rows] for member in model._members()])
     if hasattr(model, "learning_rate"):  # [rounds, classes, rows, columns]
-        expected = model.learning_rate * each.reshape(*model.estimators_.shape, *X.shape).sum(axis=0).transpose(1, 2, 0)
+        expected = model._model.learning_rates[0] * each.reshape(*model.estimators_.shape, *X.shape).sum(
+            axis=0
+        ).transpose(1, 2, 0)
     else:
         expected = each.mean(axis=0)
     assert_allclose(np.atleast_3d(values), expected, rtol=0, atol=1e-12)
@@ -172,7 +174,7 @@ def test_every_estimator_agrees_with_the_shap_package(kind):
             "features": tree.feature,
             "thresholds": tree.threshold.copy(),
             "values": tree.value[:, 0]
-            * (model.learning_rate * np.eye(outputs)[n % outputs] if boosted else 1 / len(trees)),
+            * (model._model.learning_rates[0] * np.eye(outputs)[n % outputs] if boosted else 1 / len(trees)),
             "node_sample_weight": tree.weighted_n_node_samples.copy(),
         }
         for n, tree in enumerate(trees)

@@ -36,8 +36,10 @@ def test_the_textbooks_two_stumps():
         {"l1_regularization": 0.7, "l2_regularization": 3.0},
         {"min_child_weight": 4.3, "min_samples_leaf": 9},
         {"max_leaf_nodes": 5, "max_depth": 4},
+        {"grow_policy": "symmetric", "max_depth": 3, "min_samples_leaf": 1, "l2_regularization": 3.0},
+        {"grow_policy": "symmetric", "min_child_weight": 4.3, "min_samples_leaf": 25, "l1_regularization": 0.7},
     ],
-    ids=["plain", "penalties", "minimums", "best first"],
+    ids=["plain", "penalties", "minimums", "best first", "symmetric", "symmetric with limits"],
 )
 @pytest.mark.parametrize("loss", LOSSES)
 def test_each_loss_is_the_oracles(tuning, loss, rule):

@@ -36,8 +36,27 @@ def test_rows_in_a_long_table_predict_as_in_short_ones(kind, trees, way, categor
     model.fit(X[:1_500], target_for(kind, score)[:1_500])
     predict, tiles, predict_tile = getattr(model, "predict_proba", model.predict), [], way.predict_tile
     monkeypatch.setattr(way, "predict_tile", lambda *arguments: tiles.append(predict_tile(*arguments)))
-    expected = np.concatenate([predict(rows) for rows in np.split(X, 6)])
+    expected = np.concatenate([predict(rows) for rows in np.split(X, 50)])
     assert not tiles
     for form in (np.ascontiguousarray, np.asfortranarray):
         assert predict(form(X)).tobytes() == expected.tobytes()
+    assert tiles
+
+
+@pytest.mark.parametrize("depth", [1, 8, 9])
+def test_symmetric_trees_predict_as_in_short_tables(depth):
+    X, score = close_calls(np.float64)
+    model = small(BOOSTERS[1], 9, categorical_features=[3, 4, 5], max_depth=depth, grow_policy="symmetric")
+    model.fit(X[:1_500], score[:1_500])
+    expected = np.concatenate([model.predict(rows) for rows in np.split(X, 50)])
+    assert model.predict(X).tobytes() == expected.tobytes()
+
+
+def test_short_tables_repay_ranking_between_them(monkeypatch):
+    X, score = close_calls(np.float64)
+    model, tiles, predict_tile = small(BOOSTERS[1], 9).fit(X, score), [], shallow.predict_tile
+    monkeypatch.setattr(shallow, "predict_tile", lambda *arguments: tiles.append(predict_tile(*arguments)))
+    first = model.predict(X[:600])
+    assert not tiles
+    assert model.predict(X[:600]).tobytes() == first.tobytes()
     assert tiles
