@@ -56,6 +56,11 @@ def accurate_recipe(given: dict[str, Any], max_leaf_nodes: int | None, may_mix: 
     return Recipe(USUAL_RATE, policy, depth, 1, PATH_SMOOTH, RANDOM_STRENGTH)._replace(**given)
 
 
+def noisy_recipe(plain: Recipe, given: dict[str, Any]) -> Recipe:
+    """The same for leaves that take quantiles. They need several rows, and smoothing would pull them to a mean."""
+    return plain._replace(random_strength=RANDOM_STRENGTH)._replace(**given)
+
+
 def rounds_and_rate(shrinkage: float, rows: int, most_rounds: int) -> tuple[int, float]:
     """Whose product is `shrinkage`. More rounds at a lower rate average more noise, and cost time."""
     least_rate = USUAL_RATE * math.sqrt(min(rows / LARGE_ROWS, 1))

@@ -14,7 +14,7 @@ from ..kernels.objectives.objective import LeafRule, Link, Objective
 from ..model.ensemble import Ensemble
 from .config import BoostConfig
 from .holdout import RowGroups
-from .recipe import USUAL_RATE, Recipe, accurate_recipe, rounds_and_rate
+from .recipe import USUAL_RATE, Recipe, accurate_recipe, noisy_recipe, rounds_and_rate
 from .validation import EarlyStopping, ValidationSet
 
 MOST_FACTOR = 20  # a lower rate than USUAL_RATE raises the limits in proportion, up to this many times
@@ -111,16 +111,19 @@ def plan_fit(
     schedule = Schedule(limits.most if auto else int(config.n_estimators), validation=validation)
     by_trials = auto and config.choose_by_trials and not config.early_stopping
     by_trials = by_trials and _has_rows_for_trials(bins.rows, groups, objective)
-    accurate = (by_trials or (auto and config.early_stopping)) and objective.leaf_rule == LeafRule.NEWTON
-    if accurate:
-        recipe = accurate_recipe(config.given, config.max_leaf_nodes, _may_mix(bins, config))
+    newton = objective.leaf_rule == LeafRule.NEWTON
+    if by_trials or (auto and config.early_stopping):
+        if newton:
+            recipe = accurate_recipe(config.given, config.max_leaf_nodes, _may_mix(bins, config))
+        else:
+            recipe = noisy_recipe(recipe, config.given)
     if config.early_stopping:
         if not validation and config.validation_fraction is not None:
             schedule = schedule._replace(held_out=groups().hold_out(config.validation_fraction, seed))
         return recipe, schedule._replace(patience=patience)
     if not by_trials:
         return recipe, schedule._replace(rounds=limits.plain) if auto else schedule
-    if "learning_rate" in config.given or not accurate:
+    if "learning_rate" in config.given or not newton:
         best = _best_rounds(groups(), seed, partial(run_trial, recipe), Schedule(limits.most, patience), objective)
         return recipe, schedule._replace(rounds=int(best))
     quick = partial(run_trial, recipe._replace(learning_rate=QUICK_RATE))
