@@ -97,7 +97,9 @@ def apply_link(link: Link, raw: Array) -> Array:
     if link in (Link.IDENTITY, Link.EXP):
         return exp_of_array(raw[:, 0]) if link == Link.EXP else raw[:, 0]
     if link == Link.LOGISTIC:
-        raw = raw * to_device(np.array([0.0, 1.0]), raw)
+        odds, positive = exp_of_array(-abs(raw)), raw > 0  # the odds of the less probable class
+        total = 1.0 + odds
+        return np.concatenate([np.where(positive, odds, 1.0) / total, np.where(positive, 1.0, odds) / total], axis=1)
     odds = exp_of_array(raw - row_max(raw)[:, None])
     total = odds[:, 0].copy()
     for column in range(1, odds.shape[1]):

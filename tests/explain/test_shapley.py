@@ -114,6 +114,7 @@ def awkward_rows(X, count, seed=0):
     ("kind", "parameters", "classes"),
     [(kind, {}, 3) for kind in EVERY_KIND]
     + [(kind, {}, 2) for kind in (TREES[0], QUINLAN[1], FORESTS[0], BOOSTERS[0])]
+    + [(BOOSTERS[1], {"grow_policy": "symmetric", "path_smooth": 9}, 3)]
     + [(kind, {"categorical_split": split}, 3) for kind in TREES for split in ("multiway", "one_vs_rest")],
 )
 def test_every_estimator_gives_the_shapley_values_of_the_definition(kind, parameters, classes):

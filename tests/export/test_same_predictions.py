@@ -61,6 +61,14 @@ def test_every_estimator(runtime, kind):
 
 
 @every_runtime
+@pytest.mark.parametrize("kind", BOOSTERS[:2])
+def test_mixed_trees_with_empty_leaves(runtime, kind):
+    X, score = mixed(120)
+    model = small(kind, 2, grow_policy="mixed", path_smooth=9, random_strength=2).fit(X, target_for(kind, score))
+    assert min(tree.n_node_samples.min() for tree in model._trees()) == 0
+    check(runtime, model, X)
+
+
 @pytest.mark.parametrize("kind", TREES)
 @pytest.mark.parametrize("split", ["one_vs_rest", "multiway"])
 def test_other_splits_on_categories(runtime, kind, split):
