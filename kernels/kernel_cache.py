@@ -78,7 +78,7 @@ def _say_why(name: str, builds: list[Build]) -> None:
     global said
     if not said:
         said = True
-        notice = "arraytree: compiling kernels for this machine (up to 20 s); later runs reuse them"
+        notice = "arraytree: compiling kernels for this machine (about 20 s); later runs reuse them"
         if os.path.isdir(SHIPPED):
             notice += f". Those that came with arraytree are {_why_not_shipped(name, builds)}"
         print(notice, file=sys.stderr, flush=True)

@@ -11,7 +11,8 @@ LEAF_ROWS, LEAST_LEAVES = 5, 16  # a plain leaf has so many rows, or fewer to al
 # These lie on a plateau of held-out loss over public tables. Deeper trees gain a little, and predict too slowly.
 DEEP, PATH_SMOOTH, RANDOM_STRENGTH = 9, 40.0, 2.0
 ROUNDS_SCALE = 70  # a fit takes so many rounds for the square root of its shrinkage: the sum of their rates
-LARGE_ROWS = 1_000_000  # from here, there is no time for a lower rate than USUAL_RATE, and little to gain by one
+# From LARGE_ROWS, a lower rate than USUAL_RATE gains little, and there is time for it only within FEW_ROUNDS.
+LARGE_ROWS, FEW_ROUNDS = 1_000_000, 60
 
 
 class Recipe(NamedTuple):
@@ -64,5 +65,6 @@ def noisy_recipe(plain: Recipe, given: dict[str, Any]) -> Recipe:
 def rounds_and_rate(shrinkage: float, rows: int, most_rounds: int) -> tuple[int, float]:
     """Whose product is `shrinkage`. More rounds at a lower rate average more noise, and cost time."""
     least_rate = USUAL_RATE * math.sqrt(min(rows / LARGE_ROWS, 1))
-    rounds = min(math.ceil(min(ROUNDS_SCALE * math.sqrt(shrinkage), shrinkage / least_rate)), most_rounds)
+    affordable = min(max(shrinkage / least_rate, FEW_ROUNDS), most_rounds)
+    rounds = math.ceil(min(ROUNDS_SCALE * math.sqrt(shrinkage), affordable))
     return rounds, float(f"{shrinkage / rounds:.3g}") if rounds else USUAL_RATE
