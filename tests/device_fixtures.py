@@ -10,8 +10,10 @@ from samples import TINY
 
 from arraytree.devices import list_cards
 from arraytree.kernels.cpu.backend import CpuBackend
+from arraytree.kernels.cuda import source
 
 # So small that a table of a few hundred rows reaches every tier, and a block takes several nodes.
+
 SMALL_TIERS = {
     "warp_rows": 20,
     "one_tier_nodes": 2,
@@ -63,3 +65,17 @@ def device(request, monkeypatch):
     else:
         with small_gpu(request.param, monkeypatch):
             yield "cuda"
+
+
+@pytest.fixture
+def plant(monkeypatch):
+    """Replaces some of the CUDA text, until the test ends."""
+    read = source._with_includes
+
+    def plant(right, wrong):
+        assert sum(path.read_text().count(right) for path in source.FOLDER.glob("*.cu*")) == 1
+        monkeypatch.setattr(source, "_with_includes", lambda *names: read(*names).replace(right, wrong))
+        source.source_of.cache_clear()
+
+    yield plant
+    source.source_of.cache_clear()

@@ -66,7 +66,7 @@ def warn_if_unfinished(trial: EarlyStopping, objective: Objective) -> None:
     if not (trial.stopped or negligible):
         warnings.warn(
             f"the held-out score was still improving after {len(trial.scores) - 1:,} rounds, the most that "
-            "n_estimators='auto' tries; set a larger n_estimators, or raise learning_rate",
+            "n_estimators='auto' tries; fit with the model's chosen_params_ and a larger n_estimators",
             ConvergenceWarning,
             stacklevel=2,
         )

@@ -69,7 +69,7 @@ def serve(state: Array, stop: Array, member: int) -> None:
 
 
 @kernel
-def in_order(task: int, items: int) -> None:
+def in_order(task: Bound, items: int) -> None:
     for item in range(items):
         team_task(task, item, 0)
 
@@ -103,7 +103,7 @@ class Team:
 
     def run_alone(self, task: Bound, items: int) -> None:
         """On this thread, and in order."""
-        in_order(task.ctypes.data, items)
+        in_order(task, items)
 
     def _call_helper(self, member: int) -> None:
         self._state[PRESENT + member] = 1

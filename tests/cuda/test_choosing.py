@@ -130,10 +130,8 @@ def test_a_pass_that_cannot_be_written_down_holds_for_the_process(unchecked, mon
     assert (fit_twice_under_auto(), capsys.readouterr().err.count("checking")) == (({"cuda:0"}, []), 1)
 
 
-def test_auto_leaves_a_card_that_gives_other_bytes(unchecked, monkeypatch, tmp_path):
-    source = import_module("arraytree.kernels.cuda.source")
-    read = source._with_includes
-    monkeypatch.setattr(source, "_with_includes", lambda *names: read(*names).replace("power_of_two(-149)", "0.0"))
+def test_auto_leaves_a_card_that_gives_other_bytes(unchecked, plant, tmp_path):
+    plant("(f64)mantissa * power_of_two(-149)", "0.0")
     used, [said] = fit_twice_under_auto()
     assert (used, "did not give the CPU's model (forest" in said, list(tmp_path.iterdir())) == ({"cpu"}, True, [])
 

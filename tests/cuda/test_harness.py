@@ -4,7 +4,6 @@ import importlib
 import importlib.util
 import inspect
 import re
-import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,7 +17,7 @@ from arraytree import DecisionTreeClassifier, DecisionTreeRegressor, selfcheck
 from arraytree.cli.main import main
 from arraytree.data import tables
 from arraytree.kernels import contract
-from arraytree.kernels.cuda.source import FOLDER, Variant, source_of
+from arraytree.kernels.cuda.source import Variant, source_of
 
 
 def fit_through_every_tier():
@@ -39,20 +38,6 @@ def test_any_order_of_blocks_warps_and_lanes(card, seed):
         "partition_chunks",
     }
     assert kernels <= set(card.amounts("launch"))
-
-
-@pytest.fixture
-def plant(monkeypatch):
-    source = sys.modules["arraytree.kernels.cuda.source"]
-    read = source._with_includes
-
-    def plant(right, wrong):
-        assert sum(path.read_text().count(right) for path in FOLDER.glob("*.cu*")) == 1
-        monkeypatch.setattr(source, "_with_includes", lambda *names: read(*names).replace(right, wrong))
-        source.source_of.cache_clear()
-
-    yield plant
-    source.source_of.cache_clear()
 
 
 @pytest.mark.parametrize(

@@ -250,12 +250,15 @@ def test_a_booster_with_edited_rounds_predicts_by_them_or_refuses():
             predict(X)
 
 
+@pytest.mark.filterwarnings("ignore:the held-out score")
 def test_by_default_a_trial_chooses_the_rounds_and_every_row_is_used():
     X, score = numeric(2_000)
     clean, noise = (BOOSTERS[1](random_state=0).fit(X, y) for y in (X[:, 0] * X[:, 1], score[::-1]))
     assert noise.n_estimators_ == 1
     assert clean.n_estimators_ > 150
-    assert model_bytes(clean) == model_bytes(small(BOOSTERS[1], clean.n_estimators_).fit(X, X[:, 0] * X[:, 1]))
+    assert model_bytes(clean) == model_bytes(
+        BOOSTERS[1](random_state=0, **clean.chosen_params_).fit(X, X[:, 0] * X[:, 1])
+    )
     assert BOOSTERS[1]().fit(X[:50], score[:50]).n_estimators_ == 100
     with pytest.raises(ValueError, match="set n_estimators"):
         clean.set_params(warm_start=True).fit(X, score)
@@ -264,7 +267,7 @@ def test_by_default_a_trial_chooses_the_rounds_and_every_row_is_used():
 @pytest.mark.parametrize("kind", BOOSTERS[:2])
 def test_a_trial_chooses_the_same_rounds_on_every_device(device, kind):
     X, score = numeric(120, 3)
-    model = small(kind, "auto", learning_rate=0.25, max_depth=1, max_bins=8)
+    model = small(kind, "auto", learning_rate=0.5, max_depth=1, max_bins=8, path_smooth=0)
     ours, _ = assert_same_as_cpu(model, device, X, target_for(kind, score, 2))
     assert ours.n_estimators_ != 100
 

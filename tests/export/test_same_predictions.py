@@ -69,6 +69,7 @@ def test_mixed_trees_with_empty_leaves(runtime, kind):
     check(runtime, model, X)
 
 
+@every_runtime
 @pytest.mark.parametrize("kind", TREES)
 @pytest.mark.parametrize("split", ["one_vs_rest", "multiway"])
 def test_other_splits_on_categories(runtime, kind, split):
