@@ -12,7 +12,16 @@ from .cpu.team import LINE_WORDS, Team
 from .linking import bind
 from .plan import TOTAL_WORDS, hessian_bits, histogram_shape, most_categories, symmetric_histograms, with_every_column
 from .rules.newton import Newton
-from .rules.symmetric import COUNTERS, CUT_WORDS, LISTED, NODE_COUNT, SCAN_LINES, Levels, score_column, split_level
+from .rules.symmetric import (
+    COUNTERS,
+    CUT_WORDS,
+    LISTED,
+    NODE_COUNT,
+    SCAN_LINES,
+    SymmetricLevels,
+    score_column,
+    split_level,
+)
 
 SPARE_HISTOGRAMS = 3  # for each member of a team, to help with another's node
 
@@ -32,12 +41,12 @@ class SymmetricTrees:
         """For up to so many trees at a time."""
         assert isinstance(job.rule, Newton)
         table, depth, shape = job.table, job.symmetric_depth, histogram_shape(with_every_column(job))
-        self.job, self.trees, self.team = job, trees, team
+        self.trees, self.team = trees, team
         nodes = trees * (1 + 2 * sum(min(2**level, table.rows) for level in range(depth)))
         self.spare = trees * symmetric_histograms(job)  # the first histogram that no node takes
         self.cells = np.empty((self.spare + SPARE_HISTOGRAMS * team.size, shape.size), np.int64)
         no_bins, line = np.empty(0, np.uint8), shape.widest + LINE_WORDS
-        self.levels = Levels(
+        self.levels = SymmetricLevels(
             table=table._replace(by_row=no_bins, by_column=no_bins, sparse=None),
             zero_bins=table.sparse.zero_bins.astype(np.int64) if table.sparse else np.full(table.columns, -1),
             count_shift=job.targets.count_shift,

@@ -102,7 +102,9 @@ class Boosting(HasMembers):
     def _given_recipe(self) -> dict[str, Any]:
         """Those of a Recipe's parameters that are not "auto"."""
         given = {name: getattr(self, name) for name in Recipe._fields if not is_among(getattr(self, name), "auto")}
-        return given | {name: float(given[name]) for name in given.keys() & {"learning_rate"}}
+        if "learning_rate" in given:
+            given["learning_rate"] = float(given["learning_rate"])
+        return given
 
     def _boost_config(
         self, X: Any, dataset: Dataset, device: str, seeds: RoundSeeds, has_validation: bool, monitor: Any

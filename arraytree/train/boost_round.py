@@ -11,8 +11,7 @@ from ..kernels.contract import EVERY_ROW, LEAF, Array, Backend, BinnedTable, Bin
 from ..kernels.host.assemble import TreeArrays, assemble_tree
 from ..kernels.host.binned import lay_out_round, tidy_records
 from ..kernels.host.feature_mask import draw_feature_mask
-from ..kernels.host.smoothing import smooth_values, sum_subtrees
-from ..kernels.host.walk import sum_up
+from ..kernels.host.smoothing import smooth_values, subtree_sums
 from ..kernels.objectives.objective import LeafRule
 from ..kernels.plan import histogram_shape, symmetric_histograms, with_every_column
 from ..kernels.threads import slices
@@ -146,27 +145,13 @@ class RoundGrower:
         _, gradients, hessians = self._sum_leaves(layout)
         return medians - gradients / hessians
 
-    def _smoothed(self, layout: BinnedTrees, values: Array, rows: Array, gradients: Array, hessians: Array) -> Array:
-        """All arguments are by node, and count at the leaves."""
+    def _node_values(self, layout: BinnedTrees, values: Array, gradients: Array, hessians: Array) -> Array:
+        """The leaves' values, and for each split the value that it would have as a leaf. All arguments are by node."""
         newton = self.config.objective.leaf_rule == LeafRule.NEWTON
-        totals = np.array([rows, gradients if newton else values * hessians, hessians])
-        sum_subtrees(layout.nodes, totals)
-        if newton:
-            values = self._newton_values(totals[1], totals[2])
-        else:
-            values = np.where(layout.nodes["child"] == np.arange(len(values)), values, totals[1] / totals[2])
-        smooth_values(layout.nodes, totals[0], float(self.config.recipe.path_smooth), values)
-        return values
-
-    def _monotonic(self, shape: TreeArrays, values: Array, gradients: Array, hessians: Array) -> Array:
-        """The leaves' values within the monotonic constraints. All arguments are by node."""
-        assert self.job.monotonic_cst is not None
-        leaves, newton = shape.feature == LEAF, self.config.objective.leaf_rule == LeafRule.NEWTON
-        totals, weights = (gradients if newton else values * hessians) * leaves, hessians * leaves
-        sum_up(shape.children, totals)
-        sum_up(shape.children, weights)
+        totals = subtree_sums(layout, gradients if newton else values * hessians)
+        weights = subtree_sums(layout, hessians)
         inner = self._newton_values(totals, weights) if newton else totals / weights
-        return clip_leaf_values(shape, self.job.monotonic_cst, np.where(leaves, values, inner))
+        return np.where(layout.nodes["child"] == np.arange(len(values)), values, inner)
 
     def fit_leaves(self, splits: Splits, sample: Sample) -> Grown:
         """Every row walks the trees, and the rows of the round's sample give each leaf its value."""
@@ -174,17 +159,20 @@ class RoundGrower:
         rows, gradients, hessians = self._sum_leaves(layout, splits.leaf_sums)
         values = self._values(layout, sample, gradients, hessians)
         if self.config.recipe.path_smooth or self.job.symmetric_depth:
-            values = self._smoothed(layout, values, rows, gradients, hessians)
+            values = self._node_values(layout, values, gradients, hessians)
+            smooth_values(layout.nodes, subtree_sums(layout, rows), float(self.config.recipe.path_smooth), values)
         if math.isinf(scaled(float(np.abs(values).max()), units.target)):
             raise ValueError(
                 "y has values further apart than a float64 can hold, which no step can span; scale it down"
             )
+        if self.job.monotonic_cst is not None:
+            values = self._node_values(layout, values, gradients, hessians)
         trees = []
         for root, shape in zip(layout.roots.tolist(), splits.trees, strict=True):
             leaves = root + np.flatnonzero(shape.feature == LEAF)
             if self.job.monotonic_cst is not None:
                 own = slice(root, root + len(shape.feature))
-                values[leaves] = self._monotonic(shape, values[own], gradients[own], hessians[own])
+                values[leaves] = clip_leaf_values(shape, self.job.monotonic_cst, values[own])
             shape.leaf_rows[:] = rows[leaves]
             shape.leaf_means[:] = np.ldexp(values[leaves], units.target)
             shape.leaf_weights[:] = np.maximum(np.ldexp(hessians[leaves], units.weight), 5e-324)

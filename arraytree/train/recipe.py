@@ -9,7 +9,7 @@ MIXED_DEPTH = 6  # the most levels of the symmetric trees among mixed ones
 MOST_SYMMETRIC_DEPTH = 16
 LEAF_ROWS, LEAST_LEAVES = 5, 16  # a plain leaf has so many rows, or fewer to allow so many leaves
 # These lie on a plateau of held-out loss over public tables. Deeper trees gain a little, and predict too slowly.
-DEEP, PATH_SMOOTH, RANDOM_STRENGTH = 9, 40.0, 2.0
+ACCURATE_DEPTH, PATH_SMOOTH, RANDOM_STRENGTH = 9, 40.0, 2.0
 ROUNDS_SCALE = 70  # a fit takes so many rounds for the square root of its shrinkage: the sum of their rates
 # From LARGE_ROWS, a lower rate than USUAL_RATE gains little, and there is time for it only within FEW_ROUNDS.
 LARGE_ROWS, FEW_ROUNDS = 1_000_000, 60
@@ -53,7 +53,7 @@ def plain_recipe(given: dict[str, Any], rows: int, max_leaf_nodes: int | None) -
 def accurate_recipe(given: dict[str, Any], max_leaf_nodes: int | None, may_mix: bool) -> Recipe:
     """For as many rounds as it takes. Each tree is weak or noisy in its own way, and their errors average out."""
     policy = given.get("grow_policy", MIXED if may_mix else DEPTHWISE)
-    depth = None if max_leaf_nodes else USUAL_DEPTH if policy == SYMMETRIC else DEEP
+    depth = None if max_leaf_nodes else USUAL_DEPTH if policy == SYMMETRIC else ACCURATE_DEPTH
     return Recipe(USUAL_RATE, policy, depth, 1, PATH_SMOOTH, RANDOM_STRENGTH)._replace(**given)
 
 

@@ -121,8 +121,10 @@ def plan_fit(
         if not validation and config.validation_fraction is not None:
             schedule = schedule._replace(held_out=groups().hold_out(config.validation_fraction, seed))
         return recipe, schedule._replace(patience=patience)
+    if not auto:
+        return recipe, schedule
     if not by_trials:
-        return recipe, schedule._replace(rounds=limits.plain) if auto else schedule
+        return recipe, schedule._replace(rounds=limits.plain)
     if "learning_rate" in config.given or not newton:
         best = _best_rounds(groups(), seed, partial(run_trial, recipe), Schedule(limits.most, patience), objective)
         return recipe, schedule._replace(rounds=int(best))

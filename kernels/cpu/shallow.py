@@ -40,7 +40,7 @@ from .walk import WalkPlan, is_swept, make_plan, walk_tree
 
 MOST_NODES = 4_096  # of the average tree; a larger one is mostly out of cache when a block's rows come to it
 LEAST_TREES = 8  # and half a tree a column, or ranking costs more than it saves
-LEAST_ROWS = SWEPT_ROWS // 8
+LEAST_ROWS = SWEPT_ROWS // 8  # a sweep costs the same however few rows fill it, so fewer than this are walked
 MOST_FLAGS = 1 << 24
 MOST_SLOTS = 1_024  # each has a sum for SWEPT_ROWS
 

@@ -26,7 +26,7 @@ LABELS = 256
 # A rule is one split. FLAGS is where a category split's set starts, or its flags if it has too many bins for a set.
 TEST, COLUMN, FLAGS, LOWEST, SPAN, LEAVES, INTO, INSIDE, OUTSIDE, RULE_WORDS = range(10)
 BY_RANGE, BY_SET, BY_LOOKUP = range(3)
-A_LEVEL = 3  # in the place of the number of a split's LEAVES
+SYMMETRIC_LEVEL = 3  # a rule has this for its LEAVES, which otherwise count its children that are leaves
 SET_COST, LOOKUP_COST = 3, 24  # in rules that go by a range
 SUBTREES = 8  # whose labels wait at once: the larger child goes first, so each holds twice the leaves of the next
 LABEL_BYTES = (SUBTREES + 1) * SWEPT_ROWS  # the last place is for a category split's answers
@@ -108,7 +108,7 @@ def write_levels(trees: BinnedTrees, offsets: Array, tree: int, splits: Array, s
         rule = sweeps.starts[tree] + level
         write_test(trees, offsets, splits[level], False, sweeps, rule)
         at = rule * RULE_WORDS
-        sweeps.rules[at + LEAVES], sweeps.rules[at + INTO] = A_LEVEL if level else 2, 0
+        sweeps.rules[at + LEAVES], sweeps.rules[at + INTO] = SYMMETRIC_LEVEL if level else 2, 0
         sweeps.rules[at + INSIDE], sweeps.rules[at + OUTSIDE] = 0, 1
     sweeps.starts[tree + 1] += depth
     for label in range(1 << depth):
@@ -174,7 +174,7 @@ def make_sweeps(trees: BinnedTrees, offsets: Array, level_rules: int) -> Sweeps:
 @inline
 def apply_rule(bins: Array, start: int, rules: Array, at: int, labels: Array) -> None:
     lowest, span, into = rules[at + LOWEST], rules[at + SPAN], rules[at + INTO]
-    if rules[at + LEAVES] == A_LEVEL:
+    if rules[at + LEAVES] == SYMMETRIC_LEVEL:
         append_bit(bins, start, lowest, span, labels, into, rules[at + INSIDE], rules[at + OUTSIDE])
     elif rules[at + LEAVES] == 2:
         choose_leaves(bins, start, lowest, span, labels, into, rules[at + INSIDE], rules[at + OUTSIDE])

@@ -26,7 +26,7 @@ class WalkPlan(NamedTuple):
     sweeps: Sweeps
 
 
-class Walk(NamedTuple):
+class BinnedWalk(NamedTuple):
     bins: Array  # [columns * rows]
     rows: int
     nodes: Array
@@ -44,7 +44,7 @@ def is_swept(plan: WalkPlan, tree: int) -> bool:
 
 
 @inline
-def step(walk: Walk, flagged: bool, row: int, here: int) -> int:
+def step(walk: BinnedWalk, flagged: bool, row: int, here: int) -> int:
     value = walk.bins[walk.nodes[4 * here + COLUMN] * walk.rows + row] + 0
     lowest, span = walk.nodes[4 * here + LOWEST] + 0, walk.nodes[4 * here + SPAN]
     right: Any = np.uint32(value - lowest) > span
@@ -54,7 +54,9 @@ def step(walk: Walk, flagged: bool, row: int, here: int) -> int:
 
 
 @inline
-def walk_rows(walk: Walk, flagged: bool, root: int, depth: int, start: int, stop: int, leaves: Array, at: int) -> None:
+def walk_rows(
+    walk: BinnedWalk, flagged: bool, root: int, depth: int, start: int, stop: int, leaves: Array, at: int
+) -> None:
     """Write the leaf of each of rows start:stop to leaves[at + row]. `flagged` should be a constant."""
     rest = stop - (stop - start) % WALKERS
     for row in range(start, rest, WALKERS):
@@ -81,7 +83,7 @@ def walk_rows(walk: Walk, flagged: bool, root: int, depth: int, start: int, stop
 
 @inline
 def walk_tree(bins: Array, rows: int, plan: WalkPlan, tree: int, start: int, stop: int, leaves: Array, at: int) -> None:
-    walk, root, depth = Walk(bins, rows, plan.nodes, plan.flags), plan.roots[tree], plan.depths[tree]
+    walk, root, depth = BinnedWalk(bins, rows, plan.nodes, plan.flags), plan.roots[tree], plan.depths[tree]
     if plan.flagged:
         walk_rows(walk, True, root, depth, start, stop, leaves, at)
     else:

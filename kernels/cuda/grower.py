@@ -35,7 +35,7 @@ from .prediction_cache import CudaPredictionCache
 from .queued_round import QueuedRound, can_be_queued
 from .sample import GradientRoots, RootSampler
 from .source import WARP, Variant
-from .symmetric import SymmetricLevels
+from .symmetric import CudaSymmetricTrees
 from .transfer import Bundle
 from .tuning import CudaTuning
 
@@ -46,7 +46,7 @@ class CudaGrower(Grower[CudaFrontier]):
         self.sampler = GradientRoots(self.own) if job.boosted else RootSampler(self.own)
         self.queued: QueuedRound | None = None
         self.may_queue = cache is not None
-        self.symmetric: SymmetricLevels | None = None
+        self.symmetric: CudaSymmetricTrees | None = None
         self.sums: Array | None = None
         self.refused: list[Nodes] = []  # the leaves in the place of splits that best-first growth did not take
         # The level at hand, the number of its first node, and its results on the device and on the host.
@@ -206,7 +206,7 @@ class CudaGrower(Grower[CudaFrontier]):
     def grow_symmetric(self, start: Round, outputs: slice) -> Nodes:
         self.sums, trees = None, outputs.stop - outputs.start
         if not self.symmetric or self.symmetric.trees.trees < trees:
-            self.symmetric = SymmetricLevels(self.job, trees, self.own.tuning)
+            self.symmetric = CudaSymmetricTrees(self.job, trees, self.own.tuning)
         return self.symmetric.grow(start, outputs)
 
     def leaf_sums(self) -> Array | None:

@@ -10,7 +10,7 @@ from .shard import CudaShard
 from .tuning import CudaTuning
 
 
-class SymmetricLevels:
+class CudaSymmetricTrees:
     def __init__(self, job: Job, trees: int, tuning: CudaTuning) -> None:
         self.trees, self.shard = SymmetricTrees(job, trees, Team(1)), CudaShard(with_every_column(job), tuning)
 

@@ -1,16 +1,24 @@
-"""Path smoothing of a round's trees: each node's value is shrunk toward its parent's."""
+"""Passes along the paths of a round's trees: sums from the leaves up, and path smoothing from the roots down."""
 
-from ..contract import Array
+import numpy as np
+
+from ..contract import Array, BinnedTrees
 from ..jit import kernel
 
 
 @kernel
-def sum_subtrees(nodes: Array, totals: Array) -> None:
-    """Give each split the sums of its leaves. nodes: BINNED_NODE. totals: float64 [kinds of sum, nodes]."""
+def add_up_children(nodes: Array, totals: Array) -> None:
     for n in range(len(nodes) - 1, -1, -1):
         child = nodes[n].child + 0
-        for kind in range(len(totals) if child != n else 0):
-            totals[kind, n] = totals[kind, child] + totals[kind, child + 1]
+        if child != n:
+            totals[n] = totals[child] + totals[child + 1]
+
+
+def subtree_sums(trees: BinnedTrees, amounts: Array) -> Array:
+    """For each node, the float64 sum of its leaves' amounts."""
+    totals = amounts.astype(np.float64)
+    add_up_children(trees.nodes, totals)
+    return totals
 
 
 @kernel

@@ -76,6 +76,19 @@ def subset_penalty(count: int, rows: float, noise: float) -> float:
 
 
 @inline
+def penalties_of(rule: "Newton", node: OpenNode) -> Pair:
+    """l1 and l2, in the node's integer units."""
+    return min(ldexp(rule.l1, -node.target_exponent), 2.0**200), min(ldexp(rule.l2, -node.weight_exponent), 2.0**200)
+
+
+@inline
+def rounding_gain(parent_score: float, gradient: float, weight: float, rows: float) -> float:
+    """What rounding alone may give a cut of a node. `weight` is its hessian plus l2."""
+    step = gradient / weight
+    return parent_score * LEAST_GAIN + ROUNDING_GAIN * (1.0 + step * step) * rows / weight
+
+
+@inline
 def gradient_stats(
     rule: "Newton", params: SplitParams, entries: Entries, pool: HistogramPool, node: OpenNode
 ) -> NodeStats:
@@ -84,13 +97,11 @@ def gradient_stats(
         hessian, gradient, squares = pool.cells[at], pool.cells[at + 1], pool.cells[at + 2]
     else:
         hessian, gradient, squares = sum_gradients(entries, node.start, node.stop)
-    l1 = min(ldexp(rule.l1, -node.target_exponent), 2.0**200)
-    l2 = min(ldexp(rule.l2, -node.weight_exponent), 2.0**200)
+    l1, l2 = penalties_of(rule, node)
     rows, whole, weight = float(node.stop - node.start), float(gradient), float(hessian) + l2
     parent_score = soft_threshold(whole, l1) * soft_threshold(whole, l1) / weight
-    step = whole / weight
     noise = max(float(squares) - whole * whole / rows, 0.0) / weight
-    rounding_floor = parent_score * LEAST_GAIN + ROUNDING_GAIN * (1.0 + step * step) * rows / weight
+    rounding_floor = rounding_gain(parent_score, whole, weight, rows)
     exponent = 2 * node.target_exponent - node.weight_exponent
     if node.depth == 0:
         node.noise = min(ldexp(noise, exponent), 2.0**1000)

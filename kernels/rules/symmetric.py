@@ -22,13 +22,13 @@ from ..jit import inline, subroutine
 from ..linking import Bound, record_of, stage
 from ..plan import TOTAL_WORDS
 from .newton import (
-    LEAST_GAIN,
     NOISE_WIDTH,
     PRIOR_ROWS,
-    ROUNDING_GAIN,
     Newton,
     category_key,
     noisy_merit,
+    penalties_of,
+    rounding_gain,
     soft_threshold,
     subset_penalty,
 )
@@ -38,7 +38,7 @@ AT, BEGIN, COUNT, CUT_WORDS = range(4)  # a column's best cut, as in Cuts, and i
 NODE_COUNT, HISTOGRAM_COUNT, LISTED, COUNTERS = range(4)
 
 
-class Levels(NamedTuple):
+class SymmetricLevels(NamedTuple):
     """Some symmetric trees as they grow. Nodes are numbered level by level, and within a level tree by tree."""
 
     table: BinnedTable  # without its bins
@@ -62,13 +62,13 @@ class Levels(NamedTuple):
     drawn: Array  # int64 [columns]
 
 
-class Sums(NamedTuple):
+class GradientTotals(NamedTuple):
     rows: float
     hessian: float
     gradient: float
 
 
-class Limits(NamedTuple):
+class SideLimits(NamedTuple):
     """In a tree's integer units."""
 
     l1: float
@@ -78,34 +78,33 @@ class Limits(NamedTuple):
 
 
 @inline
-def limits_of(levels: Levels, root: OpenNode) -> Limits:
-    l1 = min(ldexp(levels.rule.l1, -root.target_exponent), 2.0**200)
-    l2 = min(ldexp(levels.rule.l2, -root.weight_exponent), 2.0**200)
+def limits_of(levels: SymmetricLevels, root: OpenNode) -> SideLimits:
+    l1, l2 = penalties_of(levels.rule, root)
     hessian = ldexp(levels.params.min_weight_leaf, -root.weight_exponent) * WEIGHT_SLACK
-    return Limits(l1, l2, float(levels.params.min_samples_leaf), hessian)
+    return SideLimits(l1, l2, float(levels.params.min_samples_leaf), hessian)
 
 
 @inline
-def is_open(levels: Levels, node: OpenNode) -> bool:
+def is_open(levels: SymmetricLevels, node: OpenNode) -> bool:
     return node.histogram >= 0 and node.stop - node.start >= levels.params.min_samples_split
 
 
 @inline
-def totals_of(pool: HistogramPool, node: OpenNode) -> tuple[Sums, float]:
+def totals_of(pool: HistogramPool, node: OpenNode) -> tuple[GradientTotals, float]:
     """And the sum of the squares of its gradients about their mean."""
     at, rows = (node.histogram + 1) * pool.size - TOTAL_WORDS, float(node.stop - node.start)
     gradient = float(pool.cells[at + 1])
     squares = max(float(pool.cells[at + 2]) - gradient * gradient / rows, 0.0)
-    return Sums(rows, float(pool.cells[at]), gradient), squares
+    return GradientTotals(rows, float(pool.cells[at]), gradient), squares
 
 
 @inline
-def cells_of(levels: Levels, node: OpenNode, column: int) -> Array:
+def cells_of(levels: SymmetricLevels, node: OpenNode, column: int) -> Array:
     return from_index(levels.pool.cells, node.histogram * levels.pool.size + 2 * levels.table.offsets[column])
 
 
 @inline
-def fill_zero_bin(levels: Levels, node: OpenNode, column: int) -> None:
+def fill_zero_bin(levels: SymmetricLevels, node: OpenNode, column: int) -> None:
     """It gets whatever the column's cells lack of the node's totals."""
     cells, totals = cells_of(levels, node, column), (node.histogram + 1) * levels.pool.size - TOTAL_WORDS
     packed = ((node.stop - node.start) << levels.count_shift) + levels.pool.cells[totals]
@@ -118,7 +117,9 @@ def fill_zero_bin(levels: Levels, node: OpenNode, column: int) -> None:
 
 
 @inline
-def scan_node(levels: Levels, node: OpenNode, column: int, order: Array, begin: int, stop: int, scan: Array) -> None:
+def scan_node(
+    levels: SymmetricLevels, node: OpenNode, column: int, order: Array, begin: int, stop: int, scan: Array
+) -> None:
     """Write the node's running sums over the bins order[begin:stop]."""
     cells, shift, line = cells_of(levels, node, column), levels.count_shift, levels.line
     packed, gradient, low_bits = 0, 0, (1 << shift) - 1
@@ -129,24 +130,26 @@ def scan_node(levels: Levels, node: OpenNode, column: int, order: Array, begin: 
 
 
 @inline
-def left_of(scan: Array, line: int, j: int) -> Sums:
-    return Sums(scan[ROWS * line + j], scan[HESSIAN * line + j], scan[GRADIENT * line + j])
+def left_of(scan: Array, line: int, j: int) -> GradientTotals:
+    return GradientTotals(scan[ROWS * line + j], scan[HESSIAN * line + j], scan[GRADIENT * line + j])
 
 
 @inline
-def is_allowed(limits: Limits, left: Sums, whole: Sums) -> bool:
+def is_allowed(limits: SideLimits, left: GradientTotals, whole: GradientTotals) -> bool:
     rows, hessian = min(left.rows, whole.rows - left.rows), min(left.hessian, whole.hessian - left.hessian)
     return (rows >= limits.rows) & (hessian >= limits.hessian)
 
 
 @inline
-def score_of(limits: Limits, whole: Sums) -> float:
+def score_of(limits: SideLimits, whole: GradientTotals) -> float:
     gradient = soft_threshold(whole.gradient, limits.l1)
     return gradient * gradient / (whole.hessian + limits.l2)
 
 
 @inline
-def add_gains(limits: Limits, whole: Sums, direction: float, first: int, stop: int, scan: Array, line: int) -> None:
+def add_gains(
+    limits: SideLimits, whole: GradientTotals, direction: float, first: int, stop: int, scan: Array, line: int
+) -> None:
     """Of a node's cuts first:stop. One whose sides are against the `direction` of a constraint gains nothing."""
     unsplit = score_of(limits, whole)
     for j in range(first, stop):
@@ -161,7 +164,7 @@ def add_gains(limits: Limits, whole: Sums, direction: float, first: int, stop: i
 
 
 @inline
-def list_occupied_bins(levels: Levels, root: OpenNode, column: int, order: Array) -> int:
+def list_occupied_bins(levels: SymmetricLevels, root: OpenNode, column: int, order: Array) -> int:
     cells, count = cells_of(levels, root, column), 0
     for b in range(bin_count(levels.table, column)):
         order[count] = b
@@ -170,7 +173,7 @@ def list_occupied_bins(levels: Levels, root: OpenNode, column: int, order: Array
 
 
 @inline
-def order_categories(levels: Levels, tree: int, column: int, order: Array, count: int, scan: Array) -> float:
+def order_categories(levels: SymmetricLevels, tree: int, column: int, order: Array, count: int, scan: Array) -> float:
     """By what their gradients exceed their nodes' means, over the level. Returns the penalty of a subset of them."""
     line, low_bits = levels.line, (1 << levels.count_shift) - 1
     for j in range(count):
@@ -199,21 +202,19 @@ def order_categories(levels: Levels, tree: int, column: int, order: Array, count
 
 
 @inline
-def least_gain(levels: Levels, tree: int, limits: Limits) -> float:
+def least_gain(levels: SymmetricLevels, tree: int, limits: SideLimits) -> float:
     """What a cut must exceed: `min_gain`, and what rounding alone may give the level. Infinite if no node is open."""
     root, rounding = levels.nodes[tree], 0.0
     for n in range(levels.firsts[tree], levels.firsts[tree + 1]):
         if is_open(levels, levels.nodes[n]):
             whole = totals_of(levels.pool, levels.nodes[n])[0]
-            weight = whole.hessian + limits.l2
-            step = whole.gradient / weight
-            rounding += score_of(limits, whole) * LEAST_GAIN + ROUNDING_GAIN * (1.0 + step * step) * whole.rows / weight
+            rounding += rounding_gain(score_of(limits, whole), whole.gradient, whole.hessian + limits.l2, whole.rows)
     wanted = ldexp(levels.params.min_gain, root.weight_exponent - 2 * root.target_exponent)
     return max(rounding, wanted) if rounding > 0.0 else math.inf
 
 
 @inline
-def order_of(levels: Levels, tree: int, column: int) -> Array:
+def order_of(levels: SymmetricLevels, tree: int, column: int) -> Array:
     return from_index(levels.orders, tree * levels.pool.stride + levels.table.offsets[column])
 
 
@@ -262,7 +263,7 @@ def score_column(bound: Bound, item: int, member: int) -> None:
 
 
 @inline
-def best_column(levels: Levels, tree: int) -> int:
+def best_column(levels: SymmetricLevels, tree: int) -> int:
     """Of the first `max_features` that the level draws and that have a cut; or LEAF."""
     table, merits = levels.table, from_index(levels.merits, tree * levels.table.columns)
     draw_columns(table, levels.params, levels.drawn, levels.nodes[levels.firsts[tree]].path, 0, table.columns)
@@ -278,7 +279,7 @@ def best_column(levels: Levels, tree: int) -> int:
 
 
 @subroutine
-def open_children(levels: Levels, node: OpenNode, left_rows: int) -> int:
+def open_children(levels: SymmetricLevels, node: OpenNode, left_rows: int) -> int:
     """Returns the first one's number. The larger gets the node's histogram, from which the other's is subtracted."""
     first, middle = levels.counters[NODE_COUNT], node.start + left_rows
     levels.counters[NODE_COUNT] += 2
@@ -297,7 +298,7 @@ def open_children(levels: Levels, node: OpenNode, left_rows: int) -> int:
 
 
 @inline
-def list_categories(levels: Levels, order: Array, cut: Array, larger_left: bool) -> tuple[bool, int]:
+def list_categories(levels: SymmetricLevels, order: Array, cut: Array, larger_left: bool) -> tuple[bool, int]:
     """Append the codes that go the other way than missing values. Returns whether those go left, and their number."""
     missing_left = larger_left
     for j in range(cut[COUNT]):
