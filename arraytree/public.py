@@ -12,8 +12,10 @@ from .estimators.gradient_boosting import GradientBoostingClassifier, GradientBo
 from .estimators.hist_boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from .estimators.loading import load
 from .estimators.permutation_importance import oob_permutation_importance
+from .estimators.quantile_forest import ExtraTreesQuantileRegressor, RandomForestQuantileRegressor
 from .estimators.quinlan import C45Classifier, ID3Classifier
-from .estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from .estimators.ranker import GradientBoostingRanker
+from .estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 from .explain.graphviz import export_graphviz
 from .explain.plot import plot_importances, plot_tree
 from .explain.scores import split_scores
@@ -34,15 +36,20 @@ __all__ = [
     "C45Classifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
     "ExtraTreesClassifier",
+    "ExtraTreesQuantileRegressor",
     "ExtraTreesRegressor",
     "GradientBoostingClassifier",
+    "GradientBoostingRanker",
     "GradientBoostingRegressor",
     "HistGradientBoostingClassifier",
     "HistGradientBoostingRegressor",
     "ID3Classifier",
     "ModelFileError",
     "RandomForestClassifier",
+    "RandomForestQuantileRegressor",
     "RandomForestRegressor",
     "Tree",
     "bin_table",

@@ -45,6 +45,11 @@ KINDS: dict[str, list[Any]] = {
     "extra-trees": [public.ExtraTreesClassifier(2, max_depth=12), public.ExtraTreesRegressor(2, max_depth=12)],
     "id3": [public.ID3Classifier(max_bins=1_000, max_depth=3)],
     "c45": [public.C45Classifier(max_bins=1_000, max_depth=6)],
+    "criteria": [
+        public.DecisionTreeRegressor(max_depth=4, criterion="poisson"),
+        public.DecisionTreeRegressor(max_depth=4, criterion="absolute_error"),
+    ],
+    "quantile-forest": [public.RandomForestQuantileRegressor(2, max_depth=6)],
     "sparse": [
         public.RandomForestClassifier(2, max_depth=12),
         public.RandomForestRegressor(2, max_depth=12),

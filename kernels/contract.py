@@ -157,9 +157,9 @@ class SplitRule:
     """How splits are scored and chosen. Each rule is a module of kernels/rules, and this is what others know of it."""
 
     name: ClassVar[str]  # of its module, and of its CUDA twin
-    column_words: ClassVar[int] = 0  # of working memory that it needs for each column
     shardable: ClassVar[bool] = True  # histograms are all that it reads, so a node's rows may lie on several workers
     fractional: ClassVar[bool] = False  # a row with a missing value goes down every branch, with a part of its weight
+    entry_words = bin_words = 0  # of working memory that a GPU gives it, for each entry and for each bin of a column
     multiway = False  # a category split has a branch for each value in the node
     entropy = False  # it needs the table of `entropy_terms`
 
@@ -167,6 +167,21 @@ class SplitRule:
     def reads_deviation(self) -> bool:
         """Whether it asks for the standard deviation of each regression node's targets."""
         return False
+
+    def node_words(self, columns: int) -> int:
+        """The working memory that it needs for the node at hand."""
+        return 0
+
+
+class Interactions(NamedTuple):
+    """Interaction constraints. A node's state stands for the groups that hold every column on its path; a root's is 0.
+
+    In state s it may split columns[starts[s]:starts[s + 1]], which ascend.
+    """
+
+    starts: Array  # int64 [states + 1]
+    columns: Array  # int32
+    following: Array  # int32: for each of `columns`, the state of the children of a split on it
 
 
 class Job(NamedTuple):
@@ -181,6 +196,7 @@ class Job(NamedTuple):
     max_leaves: int = 0  # with a limit, trees grow best first
     outputs: int = 1  # a booster's trees in a round
     symmetric_depth: int = 0  # the most levels of its symmetric trees, if it grows any
+    interactions: Interactions | None = None  # for a booster
 
     @property
     def boosted(self) -> bool:
@@ -281,7 +297,9 @@ class Sample(NamedTuple):
 class GradientUpdate(NamedTuple):
     """One pass over the rows: add leaf values to their margins, and find their losses and gradients there."""
 
-    parameter: float  # the quantile, or the residual beyond which Huber's loss is linear
+    parameters: (
+        Array  # float64 [outputs]: the quantile, Tweedie's power, or the residual where Huber's loss turns linear
+    )
     baseline: Array  # float64 [outputs]
     leaf_values: Array  # float64: for each node of the last BinnedTrees; or empty
     keep: bool  # the margins keep those values
@@ -319,9 +337,9 @@ class BinnedTrees(NamedTuple):
 class RadixStep(NamedTuple):
     """One step of a radix selection among the sample's residuals, which are ordered by `sort_key` of their bits."""
 
-    baseline: float
+    baseline: Array  # float64 [outputs]
     absolute: bool  # take the residuals' absolute values
-    by_leaf: bool  # a group for each node of the last BinnedTrees, or else one of all rows
+    by_leaf: bool  # a group for each node of the last BinnedTrees, or else for each output
     prefixes: Array  # int64 [groups]: the digits that are known, in their places
     shift: int  # the next digit's place
     bits: int
@@ -332,20 +350,29 @@ class BoostingRows(NamedTuple):
     """The rows that a PredictionCache starts from, on the host or the device."""
 
     table: BinnedTable
-    targets: Array  # float64 [rows]: regression targets, or class indices
+    targets: Array  # float64 [rows]: regression targets, or class indices; or [several, rows]
     weights: Array  # float64 [rows], up to 1; or empty
     objective: str  # its name in kernels/objectives
     outputs: int
-    margins: Array | None  # float64 [rows, outputs]; None for zeros
+    margins: Array | None  # float64 [outputs, rows]; None for zeros
+    vector_leaves: bool = (
+        False  # a round has one tree. It is grown on projected gradients, and repeated for each output
+    )
     block: int = BOOTSTRAP_BLOCK  # as in the job's Sampling
 
 
 class PredictionCache(Protocol):
     """A booster's rows on a back end's device."""
 
-    gradients: Gradients
+    gradients: Gradients  # that trees are grown on
+
+    def set_targets(self, targets: Array) -> None:
+        """Replace them by others of the same shape, from the host or the device."""
 
     def update_gradients(self, update: GradientUpdate) -> GradientStats: ...
+
+    def project_gradients(self, direction: Array) -> Array:
+        """For vector leaves: fill `gradients` with those along a unit vector. Returns their GradientStats.largest."""
 
     def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
         """Note each row's leaves. Returns int64 [nodes, 5]: a leaf's sampled rows, then the fixed-point sums of
@@ -354,8 +381,25 @@ class PredictionCache(Protocol):
     def count_digits(self, digits: RadixStep) -> Array:
         """int64 [groups, 2^bits]: the weight of a group's rows that have its prefix, by their next digit."""
 
-    def fetch_margins(self) -> Array:
-        """The margins, as float64 [rows, outputs] on the host."""
+    def read_margins(self) -> Array:
+        """float64 [outputs, rows], on the device, until the next update."""
+
+
+# LambdaMART divides a pair's gradient by its scores' distance plus this, as LightGBM does.
+LEAST_DISTANCE = 0.01
+MAX_QUERY_ROWS = 65_536  # a row's place in its query fills the low 16 bits of its sort key
+
+
+class Queries(NamedTuple):
+    """The rows of a ranking problem, query by query. Equal scores rank in the order of `rows`."""
+
+    starts: Array  # int64 [queries + 1]
+    rows: Array  # int64
+    gains: Array  # float64: for each of `rows`, 2^relevance - 1 over its query's ideal DCG
+    loss_scales: Array  # float64 [queries]: each row's loss is this times (1 - NDCG)
+    discounts: Array  # float64: by rank, for the longest query
+    ndcg_at: int  # the ranks that NDCG counts
+    truncation: int  # only pairs with a row in so many top ranks have gradients
 
 
 class Shard(Protocol):
@@ -432,6 +476,18 @@ class Router(NamedTuple):
 
 
 Layout: TypeAlias = PackedForest | Router
+Placed = TypeVar("Placed", bound="Layout | Queries | LeafSamples")
+TREE_MASS = 2**36  # the fixed-point weight that one tree shares among the training rows of a leaf
+
+
+class LeafSamples(NamedTuple):
+    """The training rows in each leaf of a quantile forest. A row goes by its rank: its place in `targets`."""
+
+    targets: Array  # float64 [rows], ascending
+    roots: Array  # int64 [trees]: the number of each tree's root among the nodes of all
+    starts: Array  # int64 [nodes + 1]: node n has ranks[starts[n]:starts[n + 1]]
+    ranks: Array  # int32 [trees * rows], ascending within a leaf
+    cumulative: Array  # float64: for each of `ranks`, its leaf's weights up to and with it; empty if all are equal
 
 
 class Backend(Protocol):
@@ -483,11 +539,17 @@ class Device(Backend, Protocol):
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
         """uint32 [trees, rows]: how often each tree's bootstrap draws each row. On the device."""
 
-    def place(self, forest: Layout) -> Layout:
-        """The forest on the device, as `predict` and `apply` take it. Their results lie where the table does."""
+    def place(self, record: Placed) -> Placed:
+        """On the device, as the methods below take it. Their results lie where their second argument does."""
 
     def predict(self, forest: Layout, table: Table, skip: Array | None = None) -> Array:
         """float64 [rows, slots]: leaf values added in tree order, but for those where skip[tree, row]."""
 
     def apply(self, forest: Layout, table: Table) -> Array:
         """int64 [rows, trees]: the node at which each row ends."""
+
+    def leaf_quantiles(self, samples: LeafSamples, leaves: Array, masses: Array) -> Array:
+        """float64 [rows, masses], from the result of `apply`: the least target with so much mass at or under it."""
+
+    def lambda_terms(self, queries: Queries, scores: Array) -> Array:
+        """float64 [3, rows]: LambdaMART's gradients and hessians at these scores, and the rows' losses."""

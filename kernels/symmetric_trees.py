@@ -54,6 +54,7 @@ class SymmetricTrees:
             rule=job.rule,
             feature_mask=np.zeros(job.outputs * table.columns, np.uint8),
             monotonic_cst=np.zeros(table.columns, np.int8) if job.monotonic_cst is None else job.monotonic_cst,
+            interactions=job.interactions,
             pool=HistogramPool(self.cells.reshape(-1), *shape, 0, True),
             nodes=np.empty(nodes, OPEN_NODE),
             records=np.empty(nodes, NODE),

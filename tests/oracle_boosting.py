@@ -25,13 +25,13 @@ class Booster:
     grow_policy: str = "depthwise"
 
     def baseline(self, y, w):
-        if self.loss == "log_loss":
-            logs = np.log(np.bincount(y, w))
+        if self.loss in ("log_loss", "exponential"):
+            logs = np.log(np.bincount(y, w)) / (2 if self.loss == "exponential" else 1)
             return logs[1:] - logs[0] if len(logs) == 2 else logs - logs.mean()
         if self.loss in ("absolute_error", "huber", "quantile"):
             return [weighted_quantile(y, w, self.alpha if self.loss == "quantile" else 0.5)]
         mean = np.average(y, weights=w)
-        return [np.log(mean) if self.loss in ("poisson", "gamma") else mean]
+        return [np.log(mean) if self.loss in ("poisson", "gamma", "tweedie") else mean]
 
     def derivatives(self, y, margins, limit):
         if self.loss == "log_loss":
@@ -43,6 +43,12 @@ class Booster:
         y, ones = y[:, None], np.ones_like(margins)
         if self.loss == "poisson":
             return np.exp(margins) - y, np.exp(margins)
+        if self.loss == "tweedie":  # at the power 1.5
+            root = np.exp(margins / 2)
+            return root - y / root, (root + y / root) / 2
+        if self.loss == "exponential":
+            losses = np.exp((1 - 2 * y) * margins)
+            return (1 - 2 * y) * losses, losses
         if self.loss == "gamma":
             return 1 - y / np.exp(margins), y / np.exp(margins)
         gradients = {

@@ -30,7 +30,7 @@ EVERY = TREES + QUINLAN + FORESTS + BOOSTERS
 REGRESSORS = [kind for kind in EVERY if "Regressor" in kind.__name__]
 CLASSIFIERS = [kind for kind in EVERY if kind not in REGRESSORS]
 IDENTITY_LOSSES = ["squared_error", "absolute_error", "huber", "quantile"]
-LOSSES = [*IDENTITY_LOSSES, "poisson", "gamma", "two classes", "many classes"]
+LOSSES = [*IDENTITY_LOSSES, "poisson", "gamma", "two classes", "many classes", "tweedie", "exponential"]
 TINY = Tuning(
     multiway_rows=9,
     subtract_rows=3,
@@ -104,9 +104,20 @@ def target_for(kind, score, classes=3):
 
 def boosting_problem(loss, score):
     """For one of LOSSES: the estimator, its `loss`, and a target."""
-    if "classes" in loss:
-        return BOOSTERS[0], "log_loss", target_for(BOOSTERS[0], score, 2 if loss == "two classes" else 3)
-    return BOOSTERS[1], loss, {"poisson": np.floor(np.exp(score / 2)), "gamma": np.exp(score / 2)}.get(loss, score)
+    if "classes" in loss or loss == "exponential":
+        name = loss if loss == "exponential" else "log_loss"
+        return BOOSTERS[0], name, target_for(BOOSTERS[0], score, 3 if loss == "many classes" else 2)
+    amounts = np.exp(score / 2)
+    targets = {"poisson": np.floor(amounts), "gamma": amounts, "tweedie": amounts * (score > 0)}
+    return BOOSTERS[1], loss, targets.get(loss, score)
+
+
+def several_targets(X, score, classes=False):
+    """Three targets on different scales, for the table of `mixed`; or labels, of which one target's are text."""
+    targets = pd.DataFrame({"first": score, "second": 100 * (X.c - X.d), "third": X.few + np.sin(9 * score)})
+    if classes:
+        return targets.assign(first=score > 1, second=np.where(targets.second > 0, "up", "down"), third=X.few % 3)
+    return targets.astype(float)
 
 
 def small(kind, trees=4, **parameters):
@@ -127,22 +138,30 @@ def splits(model):
     ]
 
 
-def fitted(model, device, X, y, weights=None):
+def fitted(model, device, X, y, weights=None, **more):
     """The model from the device, once it is shown to be the CPU's."""
-    return assert_same_as_cpu(model, device, X, y, weights)[0]
+    return assert_same_as_cpu(model, device, X, y, weights, **more)[0]
 
 
-def assert_same_as_cpu(model, device, X, y, weights=None):
+def assert_same_as_cpu(model, device, X, y, weights=None, **more):
     """Fit on the device with two threads and on the CPU with one, and compare models and predictions."""
     ours, reference = (
-        clone(model).set_params(device=name, n_jobs=threads).fit(X, y, weights)
+        clone(model).set_params(device=name, n_jobs=threads).fit(X, y, weights, **more)
         for name, threads in ((device, 2), ("cpu", 1))
     )
     assert ours.device_.startswith(device)
     assert model_bytes(ours) == model_bytes(reference)
-    for method in ("predict_proba" if hasattr(model, "predict_proba") else "predict", "apply"):
-        assert getattr(ours, method)(X).tobytes() == getattr(reference, method)(X).tobytes()
+    method = "predict_proba" if hasattr(model, "predict_proba") else "predict"
+    offset = {name: more[name] for name in more.keys() & {"offset"}}
+    found, expected = (getattr(own, method)(X, **offset) for own in (ours, reference))
+    assert side_by_side(found).tobytes() == side_by_side(expected).tobytes()
+    assert ours.apply(X).tobytes() == reference.apply(X).tobytes()
     return ours, reference
+
+
+def side_by_side(predicted):
+    """The probabilities of several targets come as a list."""
+    return np.hstack(predicted) if isinstance(predicted, list) else predicted
 
 
 def model_bytes(model):

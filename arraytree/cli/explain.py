@@ -18,7 +18,7 @@ from ..io.cells import read_as
 from ..io.files import Files
 from . import options
 from .console import make_table, say
-from .labelled_data import Task, read_labelled_data
+from .labelled_data import ColumnFlags, Task, read_labelled_data
 
 MAX_CANDIDATES = 20  # splits listed for a column; if it has more, the best are listed
 _COMPARISONS = {
@@ -121,7 +121,9 @@ def explain(
     if not re.fullmatch(r"e|\d+\.?\d*", base):
         raise ValueError(f"--base must be e or a number above 1, not {base!r}")
     files = Files(file, options.dialect(encoding, delimiter, decimal, missing, date_format, skip_rows))
-    data, roles = read_labelled_data(files, target, None, ignore, categorical, task)
+    data, roles = read_labelled_data(
+        files, ColumnFlags([] if target is None else [target], ignore=ignore, categorical=categorical), task
+    )
     data = data.loaded()
     for condition in where or []:
         rows = np.flatnonzero(pc.fill_null(_rows_where(condition, data.X, files), False).to_numpy())
@@ -136,7 +138,9 @@ def explain(
         categorical_features=roles.categorical or None,
     )
 
-    say(f"Target {roles.target!r}, {scores.rows:,} rows" + (f" where {plain(' and '.join(where))}" if where else ""))
+    say(
+        f"Target {roles.targets[0]!r}, {scores.rows:,} rows" + (f" where {plain(' and '.join(where))}" if where else "")
+    )
     loss, heading = ("gini", "Gini") if roles.classification else ("sse", "squared error")
     if roles.classification:
         _show_classes(scores, base)

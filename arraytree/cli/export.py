@@ -26,6 +26,7 @@ def export(
     table: Annotated[str | None, typer.Option(help="For SQL, the table to read.", show_default=DEFAULT_TABLE)] = None,
     schema: Annotated[str | None, typer.Option(help="For SQL, the schema that holds the table.")] = None,
     keep: Annotated[list[str] | None, typer.Option(help="For SQL, a column to copy. May be repeated.")] = None,
+    offset: Annotated[list[str] | None, typer.Option(help="For SQL, the column of a booster's offset.")] = None,
     dialect: Annotated[str | None, typer.Option(help="For SQL, sqlite or duckdb.", show_default="both")] = None,
     assume_known: Annotated[
         bool, typer.Option("--assume-known", help="Export C4.5 for rows without unknown values.")
@@ -34,7 +35,13 @@ def export(
     suffix = output.suffix.lower()
     if suffix not in SUFFIXES:
         raise ValueError(f"cannot tell a format from the name {output}; end it in one of {', '.join(SUFFIXES)}")
-    for flag, value in {"--table": table, "--schema": schema, "--keep": keep, "--dialect": dialect}.items():
+    for flag, value in {
+        "--table": table,
+        "--schema": schema,
+        "--keep": keep,
+        "--offset": offset,
+        "--dialect": dialect,
+    }.items():
         if value is not None and suffix != ".sql":
             raise ValueError(f"{flag} is only for SQL; leave it out, or write a .sql file")
     check_writable(output, model)
@@ -43,7 +50,9 @@ def export(
         content = to_onnx(estimator, assume_known=assume_known).SerializeToString()
     elif suffix == ".sql":
         source = [part for part in (schema, DEFAULT_TABLE if table is None else table) if part is not None]
-        content = f"{to_sql(estimator, source, keep=keep or (), dialect=dialect, assume_known=assume_known)}\n"
+        content = (
+            to_sql(estimator, source, keep=keep or (), offset=offset, dialect=dialect, assume_known=assume_known) + "\n"
+        )
     elif suffix == ".json":
         content = f"{to_json(estimator, assume_known=assume_known)}\n"
     else:

@@ -11,18 +11,18 @@ from ..data.inputs import as_input
 from ..estimators.base import TreeModel
 from ..io.atomic import check_writable
 from ..io.files import Files, files_under
-from ..kernels.objectives import OBJECTIVES, REGRESSION_LOSSES, choose_objective
+from ..kernels.objectives import OBJECTIVES, REGRESSION_LOSSES
 from ..train.holdout import RowGroups
 from . import options
 from .console import say
-from .labelled_data import HeldOutFiles, Task, formats_by_column, read_labelled_data
+from .labelled_data import ColumnFlags, HeldOutFiles, Task, formats_by_column, read_labelled_data
 from .models import ModelKind, make_estimator
 from .report import show_cross_validation, show_importances
 from .scheduler import connected, fit_on
 from .scoring import are_independent, score_held_out, score_on, score_out_of_bag
 from .summary import ColumnSummary
 
-_LOSSES_WITH_ALPHA = [name for name, objective in OBJECTIVES.items() if objective.takes_alpha]
+_LOSSES_WITH_ALPHA = [name for name, objective in OBJECTIVES.items() if objective.parameter == "alpha"]
 
 
 def _parameter(text: str, *names: str) -> Any:
@@ -36,18 +36,20 @@ def _count_leaves(estimator: TreeModel) -> int:
 def fit(
     context: typer.Context,
     file: options.File,
-    target: options.Target = None,
+    target: Annotated[
+        list[str] | None, typer.Option(help="The column to predict. May be repeated.", show_default="the last")
+    ] = None,
     model: Annotated[
         ModelKind | None,
-        typer.Option(
-            help="What to train.", show_default="forest; with a flag to prune, tree; with --validation, boosting"
-        ),
+        typer.Option(help="What to train.", show_default="forest, or what the other flags need"),
     ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the model here.")] = None,
     task: options.TaskFlag = Task.AUTO,
     ignore: options.Ignore = None,
     categorical: options.Categorical = None,
     weight: Annotated[str | None, typer.Option(help="A column of row weights.")] = None,
+    offset: options.Offset = None,
+    qid: Annotated[str | None, typer.Option(help="For a ranker: the column of each row's query.")] = None,
     test: Annotated[Path | None, typer.Option(help="Score on this file.")] = None,
     prune_on: Annotated[Path | None, typer.Option(help="Prune the splits that do not help on this file.")] = None,
     validation: Annotated[
@@ -56,9 +58,18 @@ def fit(
     n_estimators: Annotated[int | None, _parameter("Trees in a forest, or rounds of boosting.")] = None,
     loss: Annotated[
         str | None,
-        _parameter(f"For boosting, in regression: {', '.join(REGRESSION_LOSSES)}."),
+        _parameter(f"For boosting: log_loss or exponential; in regression, {', '.join(REGRESSION_LOSSES)}."),
     ] = None,
-    alpha: Annotated[float | None, _parameter("The quantile of the losses huber and quantile: 0.9.")] = None,
+    alpha: Annotated[
+        list[float] | None, _parameter("The quantile of the losses huber and quantile: 0.9. May be repeated.")
+    ] = None,
+    tweedie_power: Annotated[float | None, _parameter("For the loss tweedie, between 1 and 2: 1.5.")] = None,
+    quantile: options.Quantile = None,
+    ndcg_at: Annotated[int | None, _parameter("For a ranker: the top ranks that NDCG counts: 10.")] = None,
+    interaction_cst: Annotated[
+        list[str] | None,
+        _parameter("For boosting: columns that may interact, as a,b,c. May be repeated. Or pairwise, no_interactions."),
+    ] = None,
     learning_rate: Annotated[float | None, _parameter("For boosting: the factor that shrinks each tree.")] = None,
     grow_policy: Annotated[str | None, _parameter("For boosting: depthwise, symmetric or mixed.")] = None,
     path_smooth: Annotated[float | None, _parameter("For boosting: rows that pull a leaf to its parent.")] = None,
@@ -71,7 +82,9 @@ def fit(
     n_iter_no_change: Annotated[
         int | None, _parameter("With --validation: stop after this many rounds without improvement.")
     ] = None,
-    criterion: Annotated[str | None, _parameter("gini, entropy or squared_error; for id3, gain or gain_ratio.")] = None,
+    criterion: Annotated[
+        str | None, _parameter("gini, entropy, squared_error, absolute_error or poisson; for id3, gain or gain_ratio.")
+    ] = None,
     splitter: Annotated[str | None, _parameter("For a tree: best or random.")] = None,
     max_depth: Annotated[str | None, _parameter("The maximum depth. By default only boosting has one.")] = None,
     max_leaf_nodes: Annotated[str | None, _parameter("Grow best first, to this many leaves.")] = None,
@@ -115,12 +128,25 @@ def fit(
     date_format: options.DateFormat = None,
     skip_rows: options.SkipRows = 0,
 ) -> None:
-    flags = locals().copy()
-    model = model or (ModelKind.TREE if prune or prune_on else ModelKind.BOOSTING if validation else ModelKind.FOREST)
-    if model == ModelKind.BOOSTING and (prune or prune_on):
+    flags = locals().copy() | {"default_quantiles": quantile}
+    implied = {
+        ModelKind.TREE: prune or prune_on,
+        ModelKind.RANKER: qid,
+        ModelKind.BOOSTING: validation or offset,
+        ModelKind.QUANTILE_FOREST: quantile,
+    }
+    model = model or next((kind for kind, needed in implied.items() if needed), ModelKind.FOREST)
+    boosted = model in (ModelKind.BOOSTING, ModelKind.RANKER)
+    if boosted and (prune or prune_on):
         raise ValueError("boosting is not pruned; pass --validation FILE to keep its best round")
-    if validation and model != ModelKind.BOOSTING:
+    if validation and not boosted:
         raise ValueError("--validation is for --model boosting; --test FILE scores any model")
+    if offset and not boosted:
+        raise ValueError("--offset is for --model boosting")
+    if bool(qid) != (model == ModelKind.RANKER):
+        raise ValueError("--model ranker and --qid COLUMN go together")
+    if tweedie_power is not None and loss != "tweedie":
+        raise ValueError("--tweedie-power goes with --loss tweedie")
     if alpha is not None and loss not in _LOSSES_WITH_ALPHA:
         raise ValueError(f"--alpha goes with --loss {' or --loss '.join(_LOSSES_WITH_ALPHA)}")
     if n_iter_no_change and not validation:
@@ -130,7 +156,8 @@ def fit(
     dialect = options.dialect(encoding, delimiter, decimal, missing, date_format, skip_rows)
     client = context.with_resource(connected(scheduler))
     training_files = Files(file, dialect)
-    training, roles = read_labelled_data(training_files, target, weight, ignore, categorical, task)
+    columns = ColumnFlags(target or (), weight, offset or (), qid, ignore, categorical)
+    training, roles = read_labelled_data(training_files, columns, task)
     test_files, pruning_files, validation_files = (
         Files(path, dialect) if path else None for path in (test, prune_on, validation)
     )
@@ -148,7 +175,7 @@ def fit(
     def choose_scoring(row_groups: RowGroups) -> None:
         """The fit calls this once it has binned the rows."""
         groups.append(row_groups)
-        if getattr(estimator, "bootstrap", False) and not pruning_data:
+        if getattr(estimator, "bootstrap", False) and not pruning_data and not hasattr(estimator, "default_quantiles"):
             estimator.set_params(oob_score=are_independent(row_groups))
 
     estimator._report_groups = None if test_data else choose_scoring
@@ -156,6 +183,7 @@ def fit(
     if validation_data:
         rows = validation_data.labelled_data(None)
         validation_arguments = {"X_val": rows.X, "y_val": rows.y, "sample_weight_val": rows.weights}
+        validation_arguments |= {f"{name}_val": values for name, values in rows.extras.items()}
     estimator._check_parameters()
     if client:
         device_text = f"the Dask cluster at {scheduler}, {len(client.nthreads()):,} workers"
@@ -165,10 +193,13 @@ def fit(
     summary = ColumnSummary(training.X.names, roles.categorical)
 
     def announce() -> None:
-        say(f"Read {len(training.y):,} rows and {len(training_files.names):,} columns from {file}")
+        say(f"Read {training.rows:,} rows and {len(training_files.names):,} columns from {file}")
         summary.show()
-        kind = f"classification, {len(set(training.y.tolist())):,} classes" if roles.classification else "regression"
-        say(f"Task: {kind}, target {roles.target!r}")
+        kind = "ranking" if qid else "regression"
+        if roles.classification:
+            counts = (f"{len(set(labels.tolist())):,}" for labels in training.targets.values())
+            kind = f"classification, {' and '.join(counts)} classes"
+        say(f"Task: {kind}, target{'s' * (len(roles.targets) > 1)} {', '.join(map(repr, roles.targets))}")
         say(f"Device: {device_text}")
 
     started = time.perf_counter()
@@ -177,17 +208,17 @@ def fit(
     if hasattr(estimator, "cv_results_"):
         show_cross_validation(estimator)
     if validation:
-        objective = choose_objective(estimator.loss, getattr(estimator, "classes_", None))
+        objective = estimator._model.objective
         best_score = estimator.validation_score_[-1] * objective.metric_factor / objective.score_factor
         best = f"validation {objective.metric} of {best_score:#.5g}"
         say(f"Kept {estimator.n_estimators_:,} rounds, with the least {best} on {validation}")
-    elif model == ModelKind.BOOSTING and n_estimators is None:
+    elif boosted and n_estimators is None:
         say(f"It took {estimator.n_estimators_:,} rounds; --n-estimators sets them, and spares the trial that chooses")
     pruning = pruning_data.labelled_data(estimator._schema).loaded() if pruning_data else None
     if pruning:
-        grown, estimator = estimator, estimator.pruned_on(*pruning)
+        grown, estimator = estimator, estimator.pruned_on(pruning.X, pruning.y, pruning.weights)
         sizes = f"from {_count_leaves(grown):,} leaves to {_count_leaves(estimator):,}"
-        say(f"Pruned on the {len(pruning.y):,} rows of {prune_on}, {sizes}")
+        say(f"Pruned on the {pruning.rows:,} rows of {prune_on}, {sizes}")
     if hasattr(estimator, "tree_"):
         say(f"The tree has {_count_leaves(estimator):,} leaves and a depth of {estimator.get_depth()}")
 

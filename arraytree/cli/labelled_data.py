@@ -1,7 +1,7 @@
 """From files and their flags to the X, y and weights of a fit or a prediction. X is a stream."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from ..io.files import Files
 from ..io.stream import Stream
 from ..io.type_inference import TypeInference
 from ..kernels.contract import Array
-from .targets import implies_classification, labels_like, read_labels, read_numbers
+from .targets import implies_classification, labels_like, read_labels, read_numbers, read_query_labels
 
 
 class Task(StrEnum):
@@ -28,11 +28,24 @@ class Task(StrEnum):
     REGRESSION = "regression"
 
 
+class ColumnFlags(NamedTuple):
+    """The flags that name columns, as they were given."""
+
+    target: Sequence[str] = ()
+    weight: str | None = None
+    offset: Sequence[str] = ()
+    qid: str | None = None
+    ignore: list[str] | None = None
+    categorical: list[str] | None = None
+
+
 class ColumnRoles(NamedTuple):
     """What a file's columns are for, by their names in it."""
 
-    target: str
+    targets: list[str]
     weight: str | None
+    offsets: list[str]
+    qid: str | None
     categorical: list[str]  # the columns of X that --categorical named
     classification: bool
     formats: dict[str, dict[str, str]]  # of the CSV columns that have one
@@ -40,13 +53,29 @@ class ColumnRoles(NamedTuple):
 
 class LabelledData(NamedTuple):
     X: Any  # a Stream, or once loaded an Arrow table
-    y: Array
+    targets: dict[str, Array]  # by name
     weights: Array | None
+    extras: dict[str, Array]  # `offset` and `qid`, if they are given
+
+    @property
+    def y(self) -> Any:
+        """As `fit` takes it."""
+        return self.targets if len(self.targets) > 1 else next(iter(self.targets.values()))
+
+    @property
+    def rows(self) -> int:
+        return len(next(iter(self.targets.values())))
+
+    @property
+    def offset_argument(self) -> dict[str, Array]:
+        """For `predict`."""
+        return {name: values for name, values in self.extras.items() if name == "offset"}
 
     def take(self, rows: Array) -> "LabelledData":
         """Select these rows, which must ascend."""
         X = _take_rows(self.X, rows) if isinstance(self.X, Stream) else self.X.take(rows)
-        return LabelledData(X, self.y[rows], None if self.weights is None else self.weights[rows])
+        targets, extras = ({name: values[rows] for name, values in own.items()} for own in (self.targets, self.extras))
+        return LabelledData(X, targets, None if self.weights is None else self.weights[rows], extras)
 
     def loaded(self) -> "LabelledData":
         return self._replace(X=pa.concat_tables(self.X))
@@ -104,30 +133,47 @@ def _holds_row_numbers(whole: Batch, name: str) -> bool:
     return pa.types.is_integer(column.type) and are_row_numbers(CategoryCounts.of(column, name), len(column))
 
 
-def read_labelled_data(
-    files: Files,
-    target: str | None,
-    weight: str | None,
-    ignore: list[str] | None,
-    categorical_flags: list[str] | None,
-    task: Task,
-) -> tuple[LabelledData, ColumnRoles]:
-    """Read the target and weights and infer the column types, in one pass. The arguments come from the flags."""
-    if target is None:
+def read_offset_columns(batch: Batch, names: list[str]) -> Array:
+    return np.column_stack([read_numbers(batch, name, "offset") for name in names])
+
+
+def _read_extras(whole: Batch, offsets: list[str], qid: str | None) -> dict[str, Array]:
+    extras = {"offset": read_offset_columns(whole, offsets)} if offsets else {}
+    return extras | ({"qid": read_query_labels(whole, qid)} if qid else {})
+
+
+def _are_classes(whole: Batch, targets: list[str], categorical: list[str], task: Task) -> bool:
+    if task != Task.AUTO:
+        return task == Task.CLASSIFICATION
+    implied = {name in categorical or implies_classification(whole, name): name for name in targets}
+    if len(implied) > 1:
+        raise ValueError(
+            f"the target {implied[True]!r} looks like classes, and {implied[False]!r} like a quantity; pass --task"
+        )
+    return True in implied
+
+
+def read_labelled_data(files: Files, flags: ColumnFlags, task: Task) -> tuple[LabelledData, ColumnRoles]:
+    """Read the targets and weights and infer the column types, in one pass."""
+    if not flags.target:
         files.require_names("name the target with --target")
-    target = files.names[-1] if target is None else files.find(target, "named by --target")
-    weight = weight and files.find(weight, "named by --weight")
-    if weight == target:
-        raise ValueError(f"{target!r} is both the weight and the target; name the target with --target")
-    left_out = {target, weight, *files.columns(ignore, "--ignore")}
-    categorical = files.columns(categorical_flags, "--categorical")
+    targets = list(dict.fromkeys(files.columns(list(flags.target), "--target"))) or files.names[-1:]
+    weight, qid = (
+        name and files.find(name, f"named by --{flag}") for flag, name in (("weight", flags.weight), ("qid", flags.qid))
+    )
+    offsets = files.columns(list(flags.offset), "--offset")
+    for role, own in (("weight", [weight or ""]), ("offset", offsets), ("query", [qid or ""])):
+        if both := [name for name in targets if name in own]:
+            raise ValueError(f"{both[0]!r} is both the {role} and the target; name the target with --target")
+    gathered = list(dict.fromkeys(filter(None, [*targets, weight, *offsets, qid])))
+    left_out = {*gathered, *files.columns(flags.ignore, "--ignore")}
+    categorical = files.columns(flags.categorical, "--categorical")
     if not (names := [name for name in files.names if name not in left_out]):
         raise ValueError(
-            f"{files.path} has no column to learn from beside the target {target!r}; check --ignore and --delimiter"
+            f"{files.path} has no column to learn from beside the target {targets[0]!r}; check --ignore and --delimiter"
         )
-    gathered = [target, weight] if weight else [target]
     unnamed = [name for name in names if is_unnamed(name, int(name != files.names[0])) and name not in categorical]
-    inferences, whole = _first_pass(files, names + gathered, gathered + unnamed)
+    inferences, whole = _first_pass(files, names + [name for name in gathered if name != qid], gathered + unnamed)
     inferred = {name: inference for name, inference in inferences.items() if name not in categorical}
     formats = _resolve_formats(inferred, files.semicolons)
     files.set_formats(formats)
@@ -145,15 +191,20 @@ def read_labelled_data(
             columns = [fit_column(batch, name, name in categorical, inferences.get(name)) for name in wanted]
             yield pa.table(columns, wanted)
 
-    classification = task == Task.CLASSIFICATION or (
-        task == Task.AUTO and (target in categorical or implies_classification(whole, target))
-    )
+    classification = not qid and _are_classes(whole, targets, categorical, task)
     data = LabelledData(
         _stream(files, read, names, len(whole.table)),
-        read_labels(whole, target, target in categorical) if classification else read_numbers(whole, target, "target"),
+        {
+            name: read_labels(whole, name, name in categorical)
+            if classification
+            else read_numbers(whole, name, "target")
+            for name in targets
+        },
         read_numbers(whole, weight, "weight") if weight else None,
+        _read_extras(whole, offsets, qid),
     )
-    return data, ColumnRoles(target, weight, [name for name in categorical if name in names], classification, formats)
+    categorical = [name for name in categorical if name in names]
+    return data, ColumnRoles(targets, weight, offsets, qid, categorical, classification, formats)
 
 
 def model_names(schema: Schema, files: Files, others: list[str]) -> list[str]:
@@ -179,8 +230,8 @@ def _set_formats(files: Files, formats: dict[str, dict[str, str]]) -> None:
     files.set_formats({name: own | grouped if own.get("decimal") == "," else own for name, own in formats.items()})
 
 
-def model_batches(schema: Schema, files: Files, others: list[str]) -> Iterator[tuple[Any, Any]]:
-    """For each batch, X as the model reads it, and the `others` as they are."""
+def model_batches(schema: Schema, files: Files, others: list[str]) -> Iterator[tuple[Any, Batch]]:
+    """For each batch, X as the model reads it, and the batch itself, which has the `others` too."""
     names = model_names(schema, files, others)
     used = {index: name for index, name in enumerate(names) if schema.kinds[index] != UNUSED}
     _set_formats(files, {names[index]: own for index, own in schema.formats.items()})
@@ -190,7 +241,7 @@ def model_batches(schema: Schema, files: Files, others: list[str]) -> Iterator[t
             predict_column(batch, used[n], schema, n, inferences[n]) if n in used else pa.nulls(len(batch.table))
             for n in range(len(names))
         ]
-        yield pa.table(columns, schema.names or names), batch.table.select(others)
+        yield pa.table(columns, schema.names or names), batch
 
 
 def _provisional_schema(X: Stream, categorical: list[str]) -> Schema:
@@ -209,15 +260,28 @@ class HeldOutFiles:
     """Test, validation or pruning files, with the columns of the training data. Their targets are read at once."""
 
     def __init__(self, files: Files, training: LabelledData, roles: ColumnRoles) -> None:
-        *_, target = (files.find(name, "the training file has it") for name in [*training.X.names, roles.target])
+        def find(names: list[str]) -> list[str]:
+            return [files.find(name, "the training file has it") for name in names]
+
+        _, targets, offsets, qid = map(
+            find, (training.X.names, roles.targets, roles.offsets, [roles.qid] if roles.qid else [])
+        )
         weight = roles.weight if roles.weight in files.names else None
         _set_formats(files, {files.find(name, ""): own for name, own in roles.formats.items() if files.has(name)})
-        whole = _first_pass(files, [], [target, weight] if weight else [target])[1]
-        if roles.classification:
-            self._y = labels_like(np.array(sorted(set(training.y.tolist())), object), whole, target)
-        else:
-            self._y = read_numbers(whole, target, "target")
-        self._weights = read_numbers(whole, weight, "weight") if weight else None
+        whole = _first_pass(files, [], list(dict.fromkeys(filter(None, [*targets, weight, *offsets, *qid]))))[1]
+
+        def read_target(name: str, known: Array) -> Array:
+            if roles.classification:
+                return labels_like(np.array(sorted(set(known.tolist())), object), whole, name)
+            return read_numbers(whole, name, "target")
+
+        pairs = zip(training.targets.items(), targets, strict=True)
+        self._values = LabelledData(
+            None,
+            {name: read_target(own_name, known) for (name, known), own_name in pairs},
+            read_numbers(whole, weight, "weight") if weight else None,
+            _read_extras(whole, offsets, qid[0] if qid else None),
+        )
         self._files, self._training, self._roles = files, training, roles
 
     def labelled_data(self, schema: Schema | None) -> LabelledData:
@@ -227,4 +291,4 @@ class HeldOutFiles:
         def read(wanted: list[str]) -> Iterator[Any]:
             return (X.select(wanted) for X, _ in model_batches(known, self._files, []))
 
-        return LabelledData(_stream(self._files, read, self._training.X.names, len(self._y)), self._y, self._weights)
+        return self._values._replace(X=_stream(self._files, read, self._training.X.names, self._values.rows))

@@ -1,10 +1,11 @@
 """From `--model` and the flags of its parameters to an estimator."""
 
 import contextlib
+import csv
 from enum import StrEnum
 from typing import Any
 
-from ..estimators import forest, gradient_boosting, quinlan, tree
+from ..estimators import forest, gradient_boosting, quantile_forest, quinlan, ranker, tree
 from ..estimators.base import TreeModel
 from ..kernels.objectives import REGRESSION_LOSSES
 
@@ -13,16 +14,22 @@ class ModelKind(StrEnum):
     TREE = "tree"
     FOREST = "forest"
     EXTRA_TREES = "extra-trees"
+    QUANTILE_FOREST = "quantile-forest"
+    QUANTILE_EXTRA_TREES = "quantile-extra-trees"
     ID3 = "id3"
     C45 = "c45"
     BOOSTING = "boosting"
+    RANKER = "ranker"
 
 
 # (regressor, classifier)
-_ESTIMATORS: dict[ModelKind, tuple[type[TreeModel] | None, type[TreeModel]]] = {
+_ESTIMATORS: dict[ModelKind, tuple[type[TreeModel] | None, type[TreeModel] | None]] = {
     ModelKind.TREE: (tree.DecisionTreeRegressor, tree.DecisionTreeClassifier),
     ModelKind.FOREST: (forest.RandomForestRegressor, forest.RandomForestClassifier),
     ModelKind.EXTRA_TREES: (forest.ExtraTreesRegressor, forest.ExtraTreesClassifier),
+    ModelKind.QUANTILE_FOREST: (quantile_forest.RandomForestQuantileRegressor, None),
+    ModelKind.QUANTILE_EXTRA_TREES: (quantile_forest.ExtraTreesQuantileRegressor, None),
+    ModelKind.RANKER: (ranker.GradientBoostingRanker, None),
     ModelKind.ID3: (None, quinlan.ID3Classifier),
     ModelKind.C45: (None, quinlan.C45Classifier),
     ModelKind.BOOSTING: (gradient_boosting.GradientBoostingRegressor, gradient_boosting.GradientBoostingClassifier),
@@ -43,16 +50,24 @@ def make_estimator(model: ModelKind, classification: bool, flags: dict[str, Any]
     """Build the estimator from those of the command's `flags` that were given and name an estimator's parameter."""
     available = {kind: pair[classification] for kind, pair in _ESTIMATORS.items()}
     if (estimator_class := available[model]) is None:
+        if classification:
+            raise ValueError(f"--model {model} is a regressor; if the target is a quantity, pass --task regression")
         raise ValueError(f"--model {model} is a classifier; pass --task classification, or --model tree for regression")
     estimator = estimator_class()
-    known = {name for _, classifier in _ESTIMATORS.values() for name in classifier().get_params()}
+    known = {name for pair in _ESTIMATORS.values() for kind in pair if kind for name in kind().get_params()}
     given = {name: _literal(value) for name, value in flags.items() if name in known and value is not None}
+    if groups := given.get("interaction_cst"):
+        given["interaction_cst"] = (
+            groups[0] if groups in (["pairwise"], ["no_interactions"]) else list(csv.reader(groups))
+        )
+    given |= {name: given[name][0] for name in ("alpha", "default_quantiles") if len(given.get(name, ())) == 1}
     given.pop("prune", None)  # the flag means more than C4.5's parameter of that name
     prune = flags["prune"]
     for name in given.keys() - estimator.get_params().keys():
         kinds = [kind for kind, other in available.items() if other and name in other().get_params()]
         advice = f"; it is for --model {' or '.join(kinds)}" if kinds else ""
-        raise ValueError(f"--{name.replace('_', '-')} does not apply to a {type(estimator).__name__}{advice}")
+        flag = name.replace("default_quantiles", "quantile").replace("_", "-")
+        raise ValueError(f"--{flag} does not apply to a {type(estimator).__name__}{advice}")
     if classification and given.get("loss") in REGRESSION_LOSSES:
         raise ValueError(
             f"--loss {given['loss']} is for regression; if the target is a quantity, pass --task regression"

@@ -21,6 +21,11 @@ Target = Annotated[str | None, typer.Option(help="The column to predict.", show_
 TaskFlag = Annotated[Task, typer.Option(help="auto means classification for text, booleans or up to 20 integers.")]
 Ignore = Annotated[list[str] | None, typer.Option(help="A column to leave out. May be repeated.")]
 Categorical = Annotated[list[str] | None, typer.Option(help="A column to read as categories. May be repeated.")]
+Offset = Annotated[
+    list[str] | None,
+    typer.Option(help="For boosting: a column to add to the raw prediction, or one for each of several."),
+]
+Quantile = Annotated[list[float] | None, typer.Option(help="For a quantile forest: what to predict. May be repeated.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 Jobs = Annotated[int | None, typer.Option("--n-jobs", help="The number of threads.", show_default="every core")]
 Encoding = Annotated[str, _csv("The text's encoding.")]

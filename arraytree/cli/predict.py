@@ -19,17 +19,32 @@ from ..io.atomic import check_writable
 from ..io.files import Files, files_under
 from ..kernels.contract import Array
 from ..kernels.threads import slices
+from ..model.ensemble import Ensemble
 from . import options
-from .labelled_data import model_batches, model_names
+from .labelled_data import model_batches, model_names, read_offset_columns
 from .writing import write_tables
 
 
-def _shap_names(estimator: TreeModel, columns: list[str]) -> list[str]:
-    """For each output, the name of its base value and then of each column's. Of two classes, only the second."""
-    suffixes = [f"_{label!s}" for label in estimator.classes_] if estimator._classification else [""]
+def _class_suffixes(model: Ensemble) -> list[str]:
+    targets = [f"_{name}" for name in model.several.labels] if model.several else [""]
+    return [
+        f"{target}_{label!s}" for target, own in zip(targets, model.classes_by_target, strict=True) for label in own
+    ]
+
+
+def _explained_outputs(model: Ensemble) -> list[str]:
+    """What ends the names of each one's columns. Of two classes, only the second is explained."""
+    if model.classes is None:
+        return [f"_{label}" for label in model.output_labels] or [""]
+    suffixes = _class_suffixes(model)
+    return suffixes[1:] if len(suffixes) == 2 and not model.several else suffixes
+
+
+def _shap_names(model: Ensemble, columns: list[str]) -> list[str]:
+    """For each output, the name of its base value and then of each column's."""
     return [
         name
-        for suffix in (suffixes[1:] if len(suffixes) == 2 else suffixes)
+        for suffix in _explained_outputs(model)
         for name in (f"base{suffix}", *(f"shap{suffix}_{column}" for column in columns))
     ]
 
@@ -40,9 +55,21 @@ def _shap_columns(estimator: TreeModel, X: Any) -> list[Array]:
     outputs = list(zip(np.atleast_1d(base), np.atleast_3d(values).T, strict=True))
     return [
         column
-        for output_base, output_values in (outputs[1:] if len(outputs) == 2 else outputs)
+        for output_base, output_values in outputs[-len(_explained_outputs(estimator._model)) :]
         for column in (np.full(len(values), output_base), *output_values)
     ]
+
+
+def _columns_of(predicted: Any) -> list[Array]:
+    """Of what a method of an estimator returns."""
+    parts = predicted if isinstance(predicted, list) else [predicted]
+    return [column for part in parts for column in part.reshape(len(part), -1).T]
+
+
+def _prediction_names(estimator: TreeModel) -> list[str]:
+    model = estimator._model
+    labels = estimator._output_names("predict", {}) if model.training_leaves else model.output_labels
+    return [f"{PREDICTION}_{label}" for label in labels] if labels else [PREDICTION]
 
 
 def _check_names(copied_names: list[str], added: list[str], file: Path) -> None:
@@ -65,6 +92,8 @@ def predict(
     ] = None,
     proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False,
     shap: Annotated[bool, typer.Option("--shap", help="Add each column's SHAP value.")] = False,
+    offset: options.Offset = None,
+    quantile: options.Quantile = None,
     device: options.Device = "auto",
     n_jobs: options.Jobs = None,
     encoding: options.Encoding = "utf-8",
@@ -79,23 +108,34 @@ def predict(
     estimator = load(model).set_params(device=device, n_jobs=n_jobs)
     if proba and not estimator._classification:
         raise ValueError(f"--proba is for a classifier, but {model} is a regressor; leave it out")
+    if bool(offset) != estimator._model.takes_offset:
+        advice = "without an offset; leave --offset out" if offset else "with an offset; name its column with --offset"
+        raise ValueError(f"{model} was fitted {advice}")
+    if quantile:
+        if not estimator._model.training_leaves:
+            raise ValueError(f"--quantile is for a quantile forest, but {model} is none; leave it out")
+        estimator.set_params(default_quantiles=quantile if quantile[1:] else quantile[0])
     missing = [*estimator._schema.missing_marks, *(missing or [])]
     dialect = options.dialect(encoding, delimiter, decimal, missing, date_format, skip_rows)
     names = estimator._schema.names or []
     files = Files(file, dialect, keep_empty_rows=True, lone_name=names[0] if len(names) == 1 else None)
     copied_names = list(dict.fromkeys(files.columns(keep, "--keep")))
-    needed = model_names(estimator._schema, files, copied_names)
-    added = [PREDICTION]
-    added += [f"proba_{label!s}" for label in estimator.classes_] if proba else []
-    added += _shap_names(estimator, names or needed) if shap else []
+    offsets = files.columns(offset, "--offset")
+    others = list(dict.fromkeys(copied_names + offsets))
+    needed = model_names(estimator._schema, files, others)
+    added = _prediction_names(estimator)
+    added += [f"proba{suffix}" for suffix in _class_suffixes(estimator._model)] if proba else []
+    added += _shap_names(estimator._model, names or needed) if shap else []
     _check_names(copied_names, added, file)
 
     def tables() -> Iterator[Any]:
-        for batch, copied in model_batches(estimator._schema, files, copied_names):
-            for rows in slices(len(batch), max(1, stream.BATCH_CELLS // len(added))):  # the output may be far wider
-                X = batch[rows]
-                columns = [*(column[rows] for column in copied.columns), estimator.predict(X)]
-                columns += list(estimator.predict_proba(X).T) if proba else []
+        for table, batch in model_batches(estimator._schema, files, others):
+            offset_values = read_offset_columns(batch, offsets) if offsets else None
+            for rows in slices(len(table), max(1, stream.BATCH_CELLS // len(added))):  # the output may be far wider
+                X, arguments = table[rows], {} if offset_values is None else {"offset": offset_values[rows]}
+                columns = [batch.table[name][rows] for name in copied_names]
+                columns += _columns_of(estimator.predict(X, **arguments))
+                columns += _columns_of(estimator.predict_proba(X, **arguments)) if proba else []
                 columns += _shap_columns(estimator, X) if shap else []
                 yield pa.table(columns, copied_names + added)
 

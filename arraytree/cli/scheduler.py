@@ -28,8 +28,8 @@ def connected(address: str | None) -> AbstractContextManager[Any]:
 def fit_on(client: Any, estimator: TreeModel, data: LabelledData, validation: dict[str, Any]) -> TreeModel:
     """Fit locally or, with a client, read the files here and send their rows to the workers."""
     if client is None:
-        return estimator.fit(*data, **validation)
+        return estimator.fit(data.X, data.y, data.weights, **data.extras, **validation)
     from ..cluster.partitions import spread
 
     with spread(data.X) as X:
-        return estimator.fit(X, data.y, data.weights, **validation)
+        return estimator.fit(X, data.y, data.weights, **data.extras, **validation)

@@ -55,6 +55,14 @@ def _written_labels(batch: Batch, name: str, verbatim: bool) -> Array:
     return _require_complete(cells, batch, name, "target")
 
 
+def read_query_labels(batch: Batch, name: str) -> Array:
+    cells = batch.table[name]
+    if not batch.typed:
+        cells = pc.utf8_trim_whitespace(cells)
+        cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    return _require_complete(cells, batch, name, "query")
+
+
 def _label_key(label: Any) -> Any:
     """A key that is equal for the spellings of one label: 1, 1.0, True and true."""
     text = str(label)

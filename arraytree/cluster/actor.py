@@ -7,6 +7,7 @@ import numpy as np
 import psutil
 
 from ..devices import choose_backend
+from ..kernels.arrays import to_host
 from ..kernels.builds import FINGERPRINT
 from ..kernels.contract import (
     Array,
@@ -102,6 +103,9 @@ class WorkerActor:
         )
         self.stats = self.cache.update_gradients(update._replace(sample=sample, scored=scored))
         return self.stats._replace(sampled=self.stats.sampled.sum(keepdims=True))
+
+    def read_margins(self) -> Array:
+        return to_host(self.cache.read_margins())
 
     def start_round(self, start: Round, outputs: slice) -> None:
         self.shard.load_gradients(start._replace(sampled=self.stats.sampled, first_row=self.first_row), outputs)

@@ -15,7 +15,8 @@ from .partitions import nonempty_batches
 CLOSING_SECONDS = 0.2
 # Each of these calls drops from the replay log the earlier calls whose names start with one of its prefixes.
 _SUPERSEDES = {"start_cache": ("",), "start_round": ("start_round", "shard."), "shard.sample_roots": ("shard.",)}
-_READ_ONLY = ("cache.count_digits", "cache.fetch_margins")
+_SUPERSEDES["cache.set_targets"] = "cache.set_targets", *_SUPERSEDES["start_round"]  # whose gradients those were
+_READ_ONLY = ("cache.count_digits", "read_margins")
 
 LoggedCall = tuple[str, Callable[[slice], tuple[Any, ...]]]  # a WorkerActor's method, and its arguments for a shard
 

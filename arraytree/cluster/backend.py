@@ -251,7 +251,10 @@ class ClusterBackend:
             depth = MAX_SHARDED_LEAVES.bit_length() - 1
             limits = f"set max_depth to {depth} or max_leaf_nodes to {MAX_SHARDED_LEAVES:,} at most"
             if not job.rule.shardable:
-                limits = f"use a CART tree with categorical_split='subset' and no min_impurity_split, and {limits}"
+                limits = (
+                    "use a CART tree of one target, with categorical_split='subset', no min_impurity_split and another "
+                    f"criterion than 'absolute_error', and {limits}"
+                )
             raise MemoryError(
                 f"the bins of {rows:,} x {job.table.columns:,} cells fit on no single worker, and these trees cannot "
                 f"be grown from shards; {limits}, or give a worker more memory"

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.inputs import BatchedInput, feature_names
+from ..data.inputs import BatchedInput
+from ..data.row_values import RowValues, feature_names, names_in
 from ..kernels.arrays import as_cupy, to_host
 from ..kernels.contract import Array, Result
 from .connection import Connection, DataLostError, Opaque, connected
@@ -74,6 +75,11 @@ def _partitions_of(collection: Any) -> list[Any]:
     return collection.to_delayed()
 
 
+def _columns_of(collection: Any) -> list[Any]:
+    """As `_summarise` takes them. Those of a frame keep their own names and types."""
+    return list(collection.columns) if len(getattr(collection, "columns", ())) > 1 else [None]
+
+
 def _concatenate_column(summaries: list[_PartitionSummary], index: int) -> Array:
     return np.concatenate([summary.columns[index] for summary in summaries if summary.rows] or [np.empty(0)])
 
@@ -88,25 +94,25 @@ def _check_order(x_summaries: list[_PartitionSummary], role_summaries: list[_Par
 
 
 @contextmanager
-def from_dask(X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Partitions, Any, Any]]:
-    """y and the weights may be Dask collections with any chunks, arrays, or names of columns."""
+def from_dask(X: Any, values: RowValues) -> Iterator[tuple[Partitions, RowValues]]:
+    """The values may be Dask collections with any chunks, arrays, or names of columns."""
     from dask import delayed
 
     if X.ndim != 2:
         raise ValueError(f"X must be a table of rows and columns, but it has {X.ndim} dimensions")
-    X, y, sample_weight = with_objects_kept(X, y, sample_weight)
-    given = {"y": y, "sample_weight": sample_weight}
-    named = {role: value for role, value in given.items() if isinstance(value, str)}
-    if named and not hasattr(X, "columns"):
-        raise ValueError("a Dask Array has no column names; pass y and sample_weight as arrays")
-    names = feature_names(list(X.columns), y, sample_weight) if hasattr(X, "columns") else None
+    X, *kept = with_objects_kept(X, *values)
+    given = RowValues(*kept)._asdict()
+    if not hasattr(X, "columns") and (roles := [role for role, value in given.items() if isinstance(value, str)]):
+        raise ValueError(f"a Dask Array has no column names; pass {roles[0]} as an array")
+    named = values.named_among(list(getattr(X, "columns", ())))
+    names = feature_names(list(X.columns), named) if hasattr(X, "columns") else None
     summarise = delayed(_summarise, pure=False)
     partitions = _partitions_of(X)
     tasks = {
         "batches": [delayed(_features, pure=False)(partition, names if named else None) for partition in partitions],
-        "X": [summarise(partition, list(named.values())) for partition in partitions],
+        "X": [summarise(partition, names_in(named)) for partition in partitions],
     } | {
-        role: [summarise(partition, [None]) for partition in _partitions_of(v)]
+        role: [summarise(partition, _columns_of(v)) for partition in _partitions_of(v)]
         for role, v in given.items()
         if hasattr(v, "__dask_graph__")
     }
@@ -122,14 +128,16 @@ def from_dask(X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Partitions, 
         }
         del futures
         x_summaries = summaries.pop("X")
-        given |= {role: _concatenate_column(x_summaries, index) for index, role in enumerate(named)}
         for role, items in summaries.items():
             _check_order(x_summaries, items, role)
-            given[role] = _concatenate_column(items, 0)
+            own = {name: _concatenate_column(items, index) for index, name in enumerate(_columns_of(given[role]))}
+            given[role] = own.get(None, own)
+        gathered = {name: _concatenate_column(x_summaries, index) for index, name in enumerate(names_in(named))}
+        values = RowValues(**given).with_columns(named, gathered.__getitem__)
         sizes = [summary.rows for summary in x_summaries]
         columns = len(names) if names else X.shape[1]
-        del summaries, x_summaries, computed
-        yield Partitions(connection, batches, sizes, names, columns), given["y"], given["sample_weight"]
+        del summaries, x_summaries, computed, given, gathered
+        yield Partitions(connection, batches, sizes, names, columns), values
 
 
 @contextmanager

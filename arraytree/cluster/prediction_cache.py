@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..kernels.arrays import to_host
 from ..kernels.contract import Array, BinnedTrees, BoostingRows, Gradients, GradientStats, GradientUpdate, RadixStep
 from ..kernels.plan import LEAF_WORDS, count_shift
 from .actor_group import ActorGroup
@@ -13,12 +14,19 @@ class ClusterPredictionCache:
         self.gradients = Gradients(np.empty(0), np.empty(0), 1, count_shift(all_rows.table.rows))
 
         def shard_arguments(rows: slice) -> tuple[BoostingRows, int]:
-            margins = None if all_rows.margins is None else all_rows.margins[rows]
+            margins = None if all_rows.margins is None else all_rows.margins[:, rows]
             return all_rows._replace(
-                targets=all_rows.targets[rows], weights=all_rows.weights[rows], margins=margins
+                targets=all_rows.targets[..., rows], weights=all_rows.weights[rows], margins=margins
             ), rows.start
 
         actors.enqueue_by_shard("start_cache", shard_arguments)
+
+    def set_targets(self, targets: Array) -> None:
+        on_host = to_host(targets)
+        self.actors.enqueue_by_shard("cache.set_targets", lambda rows: (on_host[..., rows],))
+
+    def project_gradients(self, direction: Array) -> Array:
+        return np.max(self.actors.call("cache.project_gradients", direction), axis=0)
 
     def update_gradients(self, update: GradientUpdate) -> GradientStats:
         largest, losses, sums, sampled = zip(*self.actors.call("update_gradients", update), strict=True)
@@ -31,5 +39,5 @@ class ClusterPredictionCache:
     def count_digits(self, digits: RadixStep) -> Array:
         return np.sum(self.actors.call("cache.count_digits", digits), axis=0)
 
-    def fetch_margins(self) -> Array:
-        return np.concatenate(self.actors.call("cache.fetch_margins"))
+    def read_margins(self) -> Array:
+        return np.concatenate(self.actors.call("read_margins"), axis=1)

@@ -9,16 +9,17 @@ import numpy as np
 
 from ..kernels.arrays import as_cupy, on_device, to_device, to_host
 from ..kernels.chunks import count_rows, map_rows, nonzero_rows, take_from
-from ..kernels.contract import MAX_BINS, MAX_ROWS, Array, Backend, BinnedTable, Table, sparse_matrix_of
+from ..kernels.contract import MAX_BINS, MAX_CLASSES, MAX_ROWS, Array, Backend, BinnedTable, Table, sparse_matrix_of
 from ..machine import require_memory
 from .batched import FirstPass, batched_table
 from .binned import BinnedData, Binning, Bins
 from .edges import find_edges
 from .inputs import BatchedInput, InputData, fit_table, named_categories
-from .schema import ReadConfig, Schema
+from .row_values import RowValues
+from .schema import ReadConfig, Schema, TargetLayout
 from .tables import readable_by, take_rows
-from .targets import read_labels, read_numbers, read_weights
-from .weights import class_weights_by_row, exact_sum, scale_to_mean_one
+from .targets import read_labels, read_number_columns, read_numbers, read_queries, read_weights, split_columns
+from .weights import class_weights_by_row, class_weights_of_targets, exact_sum, scale_to_mean_one
 
 DEFAULT_BINS = 255
 
@@ -35,7 +36,9 @@ class DataConfig:
     class_weight: Any
     balance_weights: bool  # class_weight="balanced" evens out the classes' weights, and not their rows
     weights_count_rows: bool  # limits and penalties take a weight of 1 for one row, so small weights are scaled up
-    known_classes: Array | None  # on a warm start
+    balances_each_tree: bool  # a bootstrap evens out the classes of a single target, in the place of `class_weight`
+    several_targets: bool  # y may have them
+    known_classes: list[Array | None]  # on a warm start, for each target; None in regression
 
     def bin_limits(self, rows: int) -> tuple[int | None, int | None]:
         """The limit on a column's bins (None for one bin per value), and the fallback if it has too many values."""
@@ -61,17 +64,28 @@ class Dataset(NamedTuple):
 
     table: Table
     schema: Schema
-    classes: Array | None
-    targets: Array  # class indices in classification, float64 in regression
+    classes: Array | None  # with several targets, those of one after another
+    targets: Array  # indices into `classes`, or float64 in regression. Several are [rows, targets], on the host
     weights: Array | None  # with class weights multiplied in
     total_weight: float
     row_numbers: Array | None  # on the host: the number of each row in X, if any was dropped
     given_rows: int
     config: DataConfig
+    several: TargetLayout | None = None
+    offsets: Array | None = None  # float64 [rows, outputs], on the host
+    queries: Array | None = None  # on the host: the number of each row's query
 
     @property
     def rows(self) -> int:
         return len(self.targets)
+
+    @property
+    def target_columns(self) -> list[Array]:
+        return list(self.targets.T) if self.several else [self.targets]
+
+    def kept(self, values: Array) -> Array:
+        """Of values for each row of X, those of this dataset's rows."""
+        return values if self.row_numbers is None else values[self.row_numbers]
 
     def with_zero_weight(self, rows: Array, threads: int) -> "Dataset":
         """A copy in which these rows have a weight of zero."""
@@ -94,6 +108,8 @@ class Dataset(NamedTuple):
             total_weight=float(len(rows)) if weights is None else exact_sum(weights, threads),
             row_numbers=None,
             given_rows=len(rows),
+            offsets=None if self.offsets is None else self.offsets[rows],
+            queries=None if self.queries is None else self.queries[rows],
         )
 
 
@@ -126,6 +142,7 @@ def read_table(
     source: InputData, row_numbers: Array | None, targets: Array | None, config: DataConfig, backend: Backend
 ) -> tuple[Table, Schema]:
     """Read these rows of X (None for all) and their schema. `targets` belong to those rows."""
+    targets = targets[:, 0] if targets is not None and targets.ndim == 2 else targets
     if isinstance(source.values, BinnedData):
         return _already_binned(source.values, row_numbers, config)
     if isinstance(source.values, BatchedInput):
@@ -134,49 +151,77 @@ def read_table(
     return readable_by(backend.local, table), schema
 
 
-def _read_targets(y: Any, rows: int, config: DataConfig, threads: int) -> tuple[Array | None, Array]:
-    """The classes and each row's class index or, in regression, None and the targets."""
-    if not config.classification:
-        return None, read_numbers(y, rows, threads)
+def _read_labels(y: Any, rows: int, known: Array | None, threads: int) -> tuple[Array, Array]:
     classes, codes = read_labels(y, rows, threads)
-    if config.known_classes is None:
+    if known is None:
         return classes, codes
     message = "y has the class {!r}, which the trees kept by warm_start never saw; fit anew"
-    return config.known_classes, recode(classes, codes, config.known_classes, message)
+    return known, recode(classes, codes, known, message)
 
 
-def _with_class_weights(classes: Array, codes: Array, weights: Array | None, config: DataConfig, threads: int) -> Array:
+def _read_targets(
+    y: Any, rows: int, config: DataConfig, threads: int
+) -> tuple[Array | None, Array, TargetLayout | None]:
+    """The `classes`, `targets` and `several` of a Dataset."""
+    columns, names = split_columns(y) if config.several_targets else ([y], None)
+    known = config.known_classes or [None] * len(columns)
+    if len(known) != len(columns):
+        raise ValueError(f"y has {len(columns)} targets, but the trees kept by warm_start have {len(known)}; fit anew")
+    if len(columns) == 1:
+        if config.classification:
+            return *_read_labels(columns[0], rows, known[0], threads), None
+        return None, read_numbers(columns[0], rows, threads), None
+    classes, slots = None, [1] * len(columns)
+    if config.classification:
+        read = (_read_labels(column, rows, own, threads) for column, own in zip(columns, known, strict=True))
+        labels, codes = zip(*read, strict=True)
+        slots, alike = list(map(len, labels)), len({own.dtype.kind for own in labels}) == 1
+        classes = np.concatenate(labels, dtype=None if alike else object)
+        targets = np.column_stack(codes) + np.cumsum([0, *slots[:-1]], dtype=np.int32)
+    else:
+        targets = read_number_columns(dict(enumerate(columns)), "y", rows, threads)
+    if sum(slots) > MAX_CLASSES:
+        raise ValueError(f"y has {sum(slots):,} targets or classes in all, over the limit of {MAX_CLASSES:,}")
+    return classes, targets, TargetLayout(tuple(slots), names)
+
+
+def _with_class_weights(
+    classes: Array, codes: Array, several: TargetLayout | None, weights: Array | None, config: DataConfig, threads: int
+) -> Array:
     counted = weights
     if weights is not None and not config.balance_weights:
         counted = map_rows(lambda chunk: (chunk > 0).astype(np.float64), threads, weights)
-    factors = class_weights_by_row(config.class_weight, classes, codes, counted, threads)
+    if several:
+        factors = class_weights_of_targets(config.class_weight, several.split(classes), codes, counted, threads)
+    else:
+        factors = class_weights_by_row(config.class_weight, classes, codes, counted, threads)
     return factors if weights is None else map_rows(np.multiply, threads, weights, factors)
 
 
 def make_dataset(
     source: InputData,
-    y: Any,
-    sample_weight: Any,
+    given: RowValues,
     config: DataConfig,
     backend: Backend,
     check_classes: Callable[[Array], None] | None = None,
 ) -> Dataset:
-    """`check_classes` may refuse the target before X is read."""
-    if y is None:
+    """`check_classes` may refuse a target before X is read. A booster adds the offsets, whose width only it knows."""
+    if given.y is None:
         raise ValueError(f"{config.read_config.estimator_name} requires y to be passed, but the target y is None")
-    y, sample_weight = as_cupy(y), as_cupy(sample_weight)
+    y, sample_weight = as_cupy(given.y), as_cupy(given.sample_weight)
     if not backend.name.startswith("cuda"):
         y, sample_weight = to_host(y), to_host(sample_weight)
     rows, threads = source.shape[0], backend.threads
     weights = read_weights(sample_weight, rows, threads)
-    classes, targets = _read_targets(y, rows, config, threads)
+    classes, targets, several = _read_targets(y, rows, config, threads)
     if classes is not None and check_classes:
-        check_classes(classes)
+        check_classes(max(several.split(classes), key=len) if several else classes)
+    queries = None if given.qid is None else read_queries(given.qid, rows)
     if weights is not None:
-        targets = to_device(targets, weights) if on_device(weights) else targets
+        targets = to_device(targets, weights) if on_device(weights) and not several else targets
         weights = to_device(weights, targets)
-    if classes is not None and config.class_weight is not None:
-        weights = _with_class_weights(classes, targets, weights, config, threads)
+    if classes is not None and config.class_weight is not None and (several or not config.balances_each_tree):
+        weights = _with_class_weights(classes, targets, several, weights, config, threads)
 
     row_numbers, total_weight = None, float(rows)
     if weights is not None:
@@ -194,7 +239,8 @@ def make_dataset(
         if not count_rows(lambda chunk: chunk != 1, threads, weights):
             weights = None
     table, schema = read_table(source, row_numbers, targets, config, backend)
-    return Dataset(table, schema, classes, targets, weights, total_weight, row_numbers, rows, config)
+    dataset = Dataset(table, schema, classes, targets, weights, total_weight, row_numbers, rows, config, several)
+    return dataset if queries is None else dataset._replace(queries=dataset.kept(queries))
 
 
 def bin_rows(table: Table, schema: Schema, config: DataConfig, backend: Backend) -> BinnedTable:

@@ -42,17 +42,6 @@ class BatchedInput:
         raise NotImplementedError
 
 
-def feature_names(names: list[str], y: Any, sample_weight: Any) -> list[str]:
-    """The column names, without those that `y` and `sample_weight` name."""
-    taken = {role: name for role, name in (("y", y), ("sample_weight", sample_weight)) if isinstance(name, str)}
-    for role, name in taken.items():
-        if name not in names:
-            raise ValueError(f"{role} names the column {name!r}, but X has {', '.join(map(str, names[:12]))}")
-    if not (rest := [name for name in names if name not in taken.values()]):
-        raise ValueError("X has 0 features beside its target")
-    return rest
-
-
 class InputData(NamedTuple):
     """X with its container recognised: a 2-D numpy or CuPy array, a scipy matrix or a narwhals frame.
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 from ..pickling import pickle_as
@@ -101,3 +102,22 @@ def numbers_among(marks: Iterable[str]) -> list[float]:
     """The marks of missing values that are numbers, with either decimal mark."""
     numeric = (mark for mark in marks if re.fullmatch(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", mark))
     return [float(mark.replace(",", ".")) for mark in numeric]
+
+
+class TargetLayout(NamedTuple):
+    """Several targets. A leaf has a slot for each or, in classification, for each class of each."""
+
+    slots: tuple[int, ...]  # of each target
+    names: list[str] | None
+
+    def split(self, by_slot: Any) -> list[Any]:
+        """Each target's part of an array whose last axis is the slots."""
+        return [by_slot[..., start:stop] for start, stop in pairwise(accumulate(self.slots, initial=0))]
+
+    @property
+    def labels(self) -> list[str]:
+        """For the names of outputs."""
+        return self.names or [str(number) for number in range(len(self.slots))]
+
+
+pickle_as("target layout", TargetLayout, TargetLayout._fields)

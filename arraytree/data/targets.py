@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from ..kernels.arrays import as_float64, on_device, to_device, to_host
+from ..kernels.arrays import as_cupy, as_float64, on_device, to_device, to_host
 from ..kernels.chunks import count_codes, count_rows, extremes, map_rows, over_rows
 from ..kernels.contract import MAX_CLASSES, Array
 
@@ -30,7 +30,9 @@ def _refuse_missing(items: list[Any], name: str) -> None:
 
 def read_vector(values: Any, name: str, rows: int) -> Array:
     if sparse.issparse(values):
-        raise ValueError(f"{name} is sparse; several targets at once (multi-output) are not supported")
+        raise ValueError(f"{name} is sparse, which is not supported; pass {name}.toarray()")
+    if isinstance(values, dict):
+        values = np.column_stack(list(values.values()))
     if not isinstance(values, np.ndarray) and not on_device(values):
         series = nw.from_native(values, allow_series=True, pass_through=True)
         if isinstance(series, nw.Series) and series.null_count():
@@ -43,8 +45,8 @@ def read_vector(values: Any, name: str, rows: int) -> Array:
     if name == "y" and vector.ndim == 2:
         if vector.shape[1] != 1:
             raise ValueError(
-                f"y has {vector.shape[1]} columns, but several targets at once (multi-output) are not "
-                "supported; fit one model for each, as sklearn.multioutput does"
+                f"y has {vector.shape[1]} columns, but this takes one target; several at once (multi-output) are for "
+                "CART trees, their forests and GradientBoostingRegressor"
             )
         message = "A column-vector y was passed when a 1d array was expected; pass y.ravel()"
         warnings.warn(message, DataConversionWarning, stacklevel=2)
@@ -56,6 +58,36 @@ def read_vector(values: Any, name: str, rows: int) -> Array:
     if vector.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} holds complex numbers")
     return vector
+
+
+def split_columns(values: Any) -> tuple[list[Any], list[str] | None]:
+    """The columns of a table that has several, and their names if they are text. Anything else is one column."""
+    if not isinstance(values, np.ndarray | dict) and not on_device(values):
+        frame = nw.from_native(values, eager_only=True, pass_through=True)
+        if isinstance(frame, nw.DataFrame):
+            values = (
+                {name: frame.get_column(name).to_native() for name in frame.columns} if frame.columns[1:] else values
+            )
+        elif isinstance(values, list | tuple) and values and np.ndim(values[0]) == 1 and len(values[0]) > 1:
+            if len(set(map(np.shape, values))) == 1:
+                return [list(column) for column in zip(*values, strict=True)], None
+        elif not hasattr(values, "ndim") and hasattr(values, "__array__"):
+            values = np.asarray(values)
+    if isinstance(values, dict):
+        return list(values.values()), list(values) if all(isinstance(name, str) for name in values) else None
+    if getattr(values, "ndim", 1) == 2 and values.shape[1] > 1 and not sparse.issparse(values):
+        return list(
+            np.ma.asarray(to_host(values)).T if np.ma.is_masked(values) else np.asarray(to_host(values)).T
+        ), None
+    return [values], None
+
+
+def in_order_of(names: list[str] | None, y: Any) -> Any:
+    """Several targets in the order of a model's, if they have the same names."""
+    columns, own = split_columns(y)
+    if names and own and set(own) == set(names):
+        return {name: columns[own.index(name)] for name in names}
+    return y
 
 
 def _finite(vector: Array, name: str, threads: int) -> Array:
@@ -76,6 +108,40 @@ def _finite(vector: Array, name: str, threads: int) -> Array:
 
 def read_numbers(y: Any, rows: int, threads: int = 1) -> Array:
     return _finite(read_vector(y, "y", rows), "y", threads)
+
+
+def read_number_columns(values: Any, name: str, rows: int, threads: int = 1) -> Array:
+    """float64 [rows, columns], on the host."""
+    columns = (read_vector(to_host(column), name, rows) for column in split_columns(values)[0])
+    return np.column_stack([_finite(column, name, threads) for column in columns])
+
+
+def read_offsets(offset: Any, rows: int, outputs: int, name: str = "offset") -> Array:
+    """float64 [rows, outputs], on the host. A number stands for every row, and one column for every output."""
+    offset = to_host(as_cupy(offset))
+    if np.isscalar(offset) and not isinstance(offset, str):
+        offset = np.full(rows, offset)
+    elif isinstance(offset, str):
+        raise TypeError(f"{name} may name a column only of an Arrow dataset or a Dask frame; pass X[{offset!r}]")
+    elif np.shape(offset)[1:] == (1,):
+        offset = np.asarray(offset)[:, 0]
+    offsets = read_number_columns(offset, name, rows)
+    if offsets.shape[1] not in (1, outputs):
+        raise ValueError(f"{name} has {offsets.shape[1]} columns, but a row has {outputs} raw predictions")
+    return np.broadcast_to(offsets, (rows, outputs))
+
+
+def read_queries(qid: Any, rows: int) -> Array:
+    """Each row's query, numbered in the order of their first rows, on the host."""
+    labels = read_vector(to_host(as_cupy(qid)), "qid", rows)
+    if labels.dtype.kind in "OT":
+        _refuse_missing(items := labels.tolist(), "qid")
+        numbers: dict[Any, int] = {}
+        return np.array([numbers.setdefault(item, len(numbers)) for item in items])
+    if (missing := labels != labels).any():
+        raise ValueError(f"qid has a missing value (NaN or null) in row {missing.argmax()}")
+    _, firsts, codes = np.unique(labels, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[codes]
 
 
 def _refuse_continuous(labels: Array, threads: int) -> None:

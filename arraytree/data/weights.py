@@ -64,9 +64,23 @@ def class_weights_by_row(
         if not (np.isfinite(factors) & (factors >= 0)).all():
             raise ValueError("the weights in class_weight must be finite, and 0 or more")
     elif isinstance(class_weight, list):
-        raise ValueError("class_weight is a list, but several targets at once (multi-output) are not supported")
+        raise ValueError("class_weight is a list, which is for several targets, but y has one; pass a dict")
     else:
         raise ValueError(
             f"class_weight must be None, a dict, 'balanced' or, in a forest, 'balanced_subsample'; got {class_weight!r}"
         )
     return take_from(to_device(factors, codes), codes, threads)
+
+
+def class_weights_of_targets(
+    class_weight: Any, classes: list[Array], slots: Array, weights: Array | None, threads: int = 1
+) -> Array:
+    """For several targets: the product of their class weights. `slots` are [rows, targets], numbered across them."""
+    each = [class_weight] * len(classes) if isinstance(class_weight, str) else class_weight
+    if not isinstance(each, list) or len(each) != len(classes):
+        raise ValueError(f"y has {len(classes)} targets, so class_weight must be 'balanced' or a list of as many dicts")
+    factors, first = np.ones(len(slots)), 0
+    for own, labels, codes in zip(each, classes, slots.T, strict=True):
+        factors *= class_weights_by_row(own, labels, codes - first, weights, threads)
+        first += len(labels)
+    return factors

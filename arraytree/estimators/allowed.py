@@ -34,6 +34,21 @@ def is_flag(value: Any) -> bool:
     return isinstance(value, bool | np.bool_)
 
 
+def are_quantiles(values: Any, closed: bool = False) -> bool:
+    """One or a list of them, between 0 and 1."""
+    listed = values if isinstance(values, list | tuple) or np.ndim(values) == 1 else [values]
+    return len(listed) > 0 and all(is_amount(v, 1) and (closed or 0 < v < 1) for v in listed)
+
+
+def _are_rising_quantiles(values: Any) -> bool:
+    return are_quantiles(values) and bool((np.diff(np.ravel(values)) > 0).all())
+
+
+def _are_groups(groups: Any) -> bool:
+    listed = isinstance(groups, list | tuple)
+    return listed and all(isinstance(group, list | tuple | set | frozenset | range | np.ndarray) for group in groups)
+
+
 # A family of estimators that takes less narrows these in its own `_allowed`.
 _RULES: AllowedValues = {
     "n_estimators": (lambda v: is_whole(v, 1) or is_among(v, "auto"), "an int of 1 or more, or 'auto'"),
@@ -87,8 +102,14 @@ _RULES: AllowedValues = {
     "random_strength": (lambda v: is_amount(v, 1e6), "a float from 0 to 1e6"),
     "subsample": (lambda v: is_amount(v, 1) and v > 0, "a float in (0, 1]"),
     "colsample_bytree": (lambda v: is_amount(v, 1) and v > 0, "a float in (0, 1]"),
-    "alpha": (lambda v: is_share(v) and v < 1, "a float in (0, 1)"),
-    "quantile": (lambda v: v is None or (is_share(v) and v < 1), "None or a float in (0, 1)"),
+    "alpha": (_are_rising_quantiles, "a float in (0, 1), or a rising list of them"),
+    "quantile": (lambda v: v is None or _are_rising_quantiles(v), "None, a float in (0, 1), or a rising list of them"),
+    "default_quantiles": (
+        lambda v: is_among(v, "mean") or are_quantiles(v, closed=True),
+        "a float in [0, 1], a list of them, or 'mean'",
+    ),
+    "tweedie_power": (lambda v: is_amount(v, 2) and 1 < v < 2, "a float in (1, 2): 1 is loss='poisson', and 2 'gamma'"),
+    "ndcg_at": (lambda v: is_whole(v, 1), "an int of 1 or more"),
     "min_child_weight": (is_amount, "a float of 0 or more"),
     "l1_regularization": (is_amount, "a float of 0 or more"),
     "l2_regularization": (is_amount, "a float of 0 or more"),
@@ -100,8 +121,11 @@ _RULES: AllowedValues = {
     ),
     "n_iter_no_change": (lambda v: v is None or is_whole(v, 1), "None or an int of 1 or more"),
     "tol": (lambda v: v is None or is_amount(v), "a float of 0 or more"),
-    "init": (lambda v: is_among(v, None, "zero"), "None or 'zero': an estimator to start from is not supported"),
-    "interaction_cst": (lambda v: v is None, "None: interaction constraints are not supported"),
+    "init": (lambda v: is_among(v, None, "zero") or hasattr(v, "fit"), "None, 'zero' or an estimator"),
+    "interaction_cst": (
+        lambda v: is_among(v, None, "pairwise", "no_interactions") or _are_groups(v),
+        "None, 'pairwise', 'no_interactions', or a list of groups of columns",
+    ),
 }
 
 
@@ -121,14 +145,12 @@ def check_parameters(parameters: dict[str, Any], owner: str, own_rules: AllowedV
             raise ValueError(f"The {name!r} parameter of {owner} must be {rules[name][1]}. Got {value!r} instead.")
 
 
-def check_choice(name: str, value: Any, options: tuple[str, ...], lacking: tuple[str, ...], owner: str) -> None:
-    """`lacking` are those that only scikit-learn has."""
+def check_choice(name: str, value: Any, options: tuple[str, ...], owner: str) -> None:
     if not is_among(value, *options):
-        known = "is not supported" if is_among(value, *lacking) else "is unknown"
         advised = " or ".join(repr(option) for option in options if option != "deprecated")
-        raise ValueError(f"{name}={value!r} {known} in {owner}; use {advised}")
+        raise ValueError(f"{name}={value!r} is unknown in {owner}; use {advised}")
 
 
 def read_criterion(criterion: Any, meanings: dict[str, str], owner: str) -> str:
-    check_choice("criterion", criterion, tuple(meanings), ("absolute_error", "poisson"), owner)
+    check_choice("criterion", criterion, tuple(meanings), owner)
     return meanings[criterion]

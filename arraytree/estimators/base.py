@@ -15,20 +15,23 @@ from sklearn.utils import check_random_state
 
 from ..data.dataset import DataConfig, Dataset, make_dataset
 from ..data.inputs import BatchedInput, InputData, as_input, warn_of_feature_names
+from ..data.row_values import RowValues
 from ..data.schema import ReadConfig, Schema
-from ..data.targets import read_vector
+from ..data.targets import in_order_of, read_number_columns, read_vector, split_columns
 from ..devices import choose_backend, cpu_backend, fit_repays_a_gpu, may_fall_back, prepare_for_fit, run_on
 from ..kernels.arrays import as_cupy, device_of, on_device, to_device, to_host
 from ..kernels.contract import Array, Backend
-from ..model.average import r_squared
+from ..kernels.objectives import CUSTOM_LOSS
+from ..model.average import exact_matches, r_squared
 from ..model.ensemble import TREE, Ensemble
+from ..model.flat_tree import REGRESSION_CRITERIA
 from ..model.model_file import SavedModel, write_model
 from ..model.predict import DeviceOptions, Prediction, log_mean_of_trees, mean_of_trees, most_probable, predict
 from ..model.tree import Tree
 from ..train.config import ReportGroups
 from .allowed import AllowedValues, check_parameters, read_criterion
 from .limits import check_classes, check_shape
-from .sources import as_stream, batchwise, is_dask, opened
+from .sources import batchwise, by_batches, is_dask, opened
 
 # These say how a model is computed, not what it is. Without them, every machine writes the same file.
 _NOT_SAVED = ("device", "n_jobs", "verbose")
@@ -41,11 +44,14 @@ class TreeModel(BaseEstimator):
     _allowed: ClassVar[AllowedValues] = {}  # for parameters that take less here than in other estimators
     # As in DataConfig and its ReadConfig.
     _exact_rows, _every_tail, _booleans_as_categories, _weights_count_rows = 0, True, False, False
+    _several_targets, _balances_each_tree = True, False
     _report_groups: ReportGroups | None = None  # the command line's scores go by a fit's groups
     # For estimators without these parameters.
     categorical_split, min_gain, monotonic_cst = "subset", 0.0, None
 
     _model: Ensemble  # as it was fitted or loaded. Users may edit `tree_` and `estimators_` since: see `_ensemble`
+    classes_: Any
+    n_classes_: Any
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, as scikit-learn requires."""
@@ -83,7 +89,9 @@ class TreeModel(BaseEstimator):
             class_weight=class_weight,
             balance_weights=self._kind != TREE,  # as in scikit-learn
             weights_count_rows=self._weights_count_rows,
-            known_classes=previous.classes if previous else None,
+            balances_each_tree=self._balances_each_tree,
+            several_targets=self._several_targets,
+            known_classes=previous.classes_by_target if previous else [],
         )
 
     def _backend_for(self, source: InputData) -> Backend:
@@ -96,11 +104,9 @@ class TreeModel(BaseEstimator):
             return ClusterBackend(source.values, self.device, self.n_jobs, large)
         return choose_backend(self.device, self.n_jobs, source.values, large)
 
-    def _fit_on(
-        self, X: Any, y: Any, sample_weight: Any, config: DataConfig, train: Callable[[Dataset, Backend], None]
-    ) -> Self:
+    def _fit_on(self, X: Any, given: RowValues, config: DataConfig, train: Callable[[Dataset, Backend], None]) -> Self:
         """Make the Dataset, and train on the back end that suits it."""
-        with opened(X, y, sample_weight, self.n_jobs, config.new_first_pass()) as (X, y, sample_weight):
+        with opened(X, given, self.n_jobs, config.new_first_pass()) as (X, given):
             source = as_input(X)
 
             def check(classes: Array) -> None:
@@ -108,16 +114,20 @@ class TreeModel(BaseEstimator):
                 check_classes(classes, source.shape[0], steps)
 
             def read_and_train(backend: Backend) -> None:
-                nonlocal y
-                dataset = make_dataset(source, y, sample_weight, config, backend, check)
+                nonlocal given
+                dataset = self._with_offsets(make_dataset(source, given, config, backend, check), given.offset)
                 if not may_fall_back(backend, self.device):
-                    y = None  # nothing reads it again, and a y that came from files or workers has no other owner
+                    given = RowValues()  # nothing reads them again, and what came from files has no other owner
                 cells = getattr(source.values, "nnz", math.prod(source.shape))
                 prepare_for_fit(backend, cells * self._planned_trees())
                 train(dataset, backend)
 
             run_on(self._backend_for(source), self.device, read_and_train, release_memory=True)
         return self
+
+    def _with_offsets(self, dataset: Dataset, offset: Any) -> Dataset:
+        """Only a booster takes them."""
+        return dataset
 
     def _seeds(self, count: int) -> Array:
         """One for each tree. More trees extend the list, so a warm start gives the model of one fit."""
@@ -127,8 +137,10 @@ class TreeModel(BaseEstimator):
         """Hold this model, and set the attributes that follow from it."""
         self.__dict__.pop("_given_names", None)
         self._model, self.device_ = model, device
-        self.n_features_in_, self.n_outputs_ = len(model.schema.kinds), 1
-        if model.classes is not None:
+        self.n_features_in_, self.n_outputs_ = len(model.schema.kinds), model.targets
+        if model.classes is not None and model.several:
+            self.classes_, self.n_classes_ = model.classes_by_target, np.array(model.several.slots, np.intp)
+        elif model.classes is not None:
             self.classes_, self.n_classes_ = model.classes, len(model.classes)
         return self
 
@@ -210,15 +222,28 @@ class TreeModel(BaseEstimator):
         model, compute = self._checked_for(source)
         return predict(model, source, compute, prediction)
 
-    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array, Array | None]:
-        """y, the predictions and the weights, on the host, where scikit-learn's metrics work."""
-        if is_dask(X) or as_stream(X):
-            with opened(X, y, sample_weight, self.n_jobs) as (X, y, sample_weight):
-                if isinstance(X, BatchedInput):
-                    predicted = X.map(lambda batch, _: self.predict(batch), lambda *_: None)
-                    return y, np.concatenate(list(predicted)), sample_weight
-            X = np.asarray(X)
-        return to_host(as_cupy(y)), to_host(self.predict(X)), to_host(as_cupy(sample_weight))
+    def _output_names(self, method: str, arguments: dict[str, Any]) -> Any:
+        """For the columns of a frame of this method's results. With None they are numbered."""
+        model = self._model
+        if method == "apply" or (method == "predict" and model.several and not model.several.names):
+            return None
+        return model.output_labels if method == "predict" else self.classes_
+
+    def _scored(self, X: Any, given: RowValues, **arguments: Any) -> tuple[RowValues, Array]:
+        """The values and the predictions on the host, where metrics work. Several targets are in the model's order."""
+        self._require_fitted()
+        with opened(X, given, self.n_jobs) as (X, given):
+            arguments |= {} if given.offset is None else {"offset": given.offset}
+            if isinstance(X, BatchedInput):
+                predicted = by_batches(self.predict, X, arguments)
+            else:
+                predicted = to_host(self.predict(np.asarray(X) if is_dask(X) else X, **arguments))
+        given = RowValues(*(to_host(as_cupy(value)) for value in given))
+        if several := self._model.several:
+            given = given._replace(y=in_order_of(several.names, given.y))
+            if (count := len(split_columns(given.y)[0])) != self.n_outputs_:
+                raise ValueError(f"y has {count} targets, but the model predicts {self.n_outputs_}")
+        return given, predicted
 
     def _saved_arrays(self) -> dict[str, Array]:
         """The fitted attributes that the Ensemble lacks."""
@@ -233,6 +258,10 @@ class TreeModel(BaseEstimator):
             parameters["random_state"] = None
         if callable(parameters.get("oob_score")):
             parameters["oob_score"] = True
+        if callable(parameters.get("loss")):
+            parameters["loss"] = CUSTOM_LOSS
+        if np.iterable(groups := parameters.get("interaction_cst")) and not isinstance(groups, str):
+            parameters["interaction_cst"] = [sorted(group, key=str) for group in groups]
         if callable(parameters.get("scoring")):
             del parameters["scoring"]
         if not isinstance(parameters.get("cv", 0), Integral):
@@ -247,11 +276,13 @@ class TreeModel(BaseEstimator):
         """Write the model to one file, atomically. `arraytree.load` reads it."""
         public = next(kind for kind in type(self).__mro__ if kind.__module__ == "arraytree")  # for a user's subclass
         model = self._ensemble()
+        model.require_no_init("a model file")
         write_model(path, SavedModel(model, public.__name__, self._saved_parameters(public), self._saved_arrays()))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
+        tags.target_tags.multi_output = self._several_targets
         return tags
 
 
@@ -259,44 +290,68 @@ class Classifier(ClassifierMixin, TreeModel):
     _classification = True
     _criteria: ClassVar = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
 
-    @batchwise
-    def predict_proba(self, X: Any, check_input: bool = True) -> Array:
-        """[rows, classes]: the class fractions of each row's leaf, averaged over the trees."""
-        return self._predict(X, mean_of_trees)
+    def _by_target(self, by_class: Array) -> Any:
+        several = self._model.several
+        return [own.copy() for own in several.split(by_class)] if several else by_class
 
     @batchwise
-    def predict_log_proba(self, X: Any) -> Array:
-        return self._predict(X, log_mean_of_trees)
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """[rows, classes]: the class fractions of each row's leaf, averaged over the trees.
+
+        For several targets it is a list of those.
+        """
+        return self._by_target(self._predict(X, mean_of_trees))
+
+    @batchwise
+    def predict_log_proba(self, X: Any) -> Any:
+        return self._by_target(self._predict(X, log_mean_of_trees))
 
     @batchwise
     def predict(self, X: Any, check_input: bool = True) -> Array:
-        """The most probable class of each row; the first on a tie."""
+        """The most probable class of each row; the first on a tie. [rows, targets] for several."""
         return self._labels_of(self._predict(X, most_probable))
 
     def _labels_of(self, numbers: Array) -> Array:
-        if self.classes_.dtype.kind not in "biuf" or not on_device(numbers):  # a GPU holds no other labels
-            return self.classes_[to_host(numbers)]
+        classes: Any = self._model.classes if self._model.several else self.classes_
+        if classes.dtype.kind not in "biuf" or not on_device(numbers):  # a GPU holds no other labels
+            return classes[to_host(numbers)]
         with device_of(numbers):
-            return to_device(self.classes_, numbers)[numbers]
+            return to_device(classes, numbers)[numbers]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy."""
-        y, predicted, weights = self._scored(X, y, sample_weight)
+    def _accuracy(self, X: Any, given: RowValues) -> float:
+        (y, weights, _, _), predicted = self._scored(X, given)
+        if self._model.several:
+            columns = [read_vector(column, "y", len(predicted)).astype(object) for column in split_columns(y)[0]]
+            return exact_matches(np.column_stack(columns), predicted.astype(object), weights)
         if self.classes_.dtype.kind not in "biufU":  # scikit-learn's metrics take no other labels
             y, predicted = np.ones(len(predicted), bool), read_vector(y, "y", len(predicted)) == predicted
         return float(accuracy_score(y, predicted, sample_weight=weights))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. With several targets, a row counts only if all are right."""
+        return self._accuracy(X, RowValues(y, sample_weight))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = self._several_targets
+        return tags
+
 
 class Regressor(RegressorMixin, TreeModel):
     _classification = False
-    _criteria: ClassVar = {"squared_error": "squared_error", "friedman_mse": "squared_error"}
+    _criteria: ClassVar = {name: name for name in REGRESSION_CRITERIA} | {"friedman_mse": "squared_error"}
     class_weight = None
 
     @batchwise
     def predict(self, X: Any, check_input: bool = True) -> Array:
-        """The mean target of each row's leaf, averaged over the trees."""
-        return self._predict(X, mean_of_trees)[:, 0]
+        """The value of each row's leaf, averaged over the trees. [rows, targets] for several."""
+        means = self._predict(X, mean_of_trees)
+        return means if self._model.several else means[:, 0]
+
+    def _r_squared(self, X: Any, given: RowValues) -> float:
+        (y, weights, _, _), predicted = self._scored(X, given)
+        return r_squared(read_number_columns(y, "y", len(predicted)) if self._model.several else y, predicted, weights)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination, R2."""
-        return r_squared(*self._scored(X, y, sample_weight))
+        """The coefficient of determination, R2, averaged over several targets."""
+        return self._r_squared(X, RowValues(y, sample_weight))

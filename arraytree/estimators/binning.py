@@ -8,7 +8,8 @@ import numpy as np
 from ..data.binned import BinnedData, Bins
 from ..data.dataset import bin_rows, read_table
 from ..data.inputs import as_input
-from ..data.targets import read_vector, read_weights
+from ..data.row_values import RowValues
+from ..data.targets import read_vector, read_weights, split_columns
 from ..devices import cpu_backend
 from ..kernels.arrays import as_cupy, to_host
 from .allowed import check_parameters
@@ -29,10 +30,13 @@ def bin_table(model: TreeModel, X: Any, y: Any = None, sample_weight: Any = None
         raise TypeError("bin_table keeps its bins in this process; give it a pyarrow dataset, or X.compute()")
     check_parameters(model.__dict__, type(model).__name__, model._allowed)
     backend, config = cpu_backend(model.n_jobs), model._data_config(None, None)
-    with opened(X, y, sample_weight, model.n_jobs, config.new_first_pass()) as (X, y, sample_weight):
+    with opened(X, RowValues(y, sample_weight), model.n_jobs, config.new_first_pass()) as (X, (y, sample_weight, _, _)):
         source = as_input(X)
         check_shape(*source.shape)
-        y = None if y is None else read_vector(to_host(as_cupy(y)), "y", source.shape[0])
+        if y is not None:
+            columns = [read_vector(column, "y", source.shape[0]) for column in split_columns(to_host(as_cupy(y)))[0]]
+            alike = len({column.dtype.kind for column in columns}) == 1
+            y = np.stack(columns, axis=1, dtype=None if alike else object) if columns[1:] else columns[0]
         weights, row_numbers = read_weights(to_host(as_cupy(sample_weight)), source.shape[0]), None
         if weights is not None and not weights.all():
             if not len(row_numbers := np.flatnonzero(weights)):

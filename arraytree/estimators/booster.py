@@ -4,47 +4,58 @@ import copy
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import partial
+from functools import partial, reduce
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.metrics import check_scoring
 
 from ..data.dataset import DataConfig, Dataset
-from ..data.inputs import as_input
+from ..data.inputs import InputData, as_input
+from ..data.row_values import RowValues
+from ..data.targets import in_order_of, read_offsets
 from ..kernels.arithmetic import log_of_array
-from ..kernels.arrays import row_argmax, to_host
+from ..kernels.arrays import as_cupy, row_argmax, to_host
 from ..kernels.contract import Array, Backend
-from ..kernels.objectives import CLASSIFICATION_LOSS, REGRESSION_LOSSES, choose_objective
+from ..kernels.objectives import CLASSIFICATION_LOSSES, CUSTOM_LOSS, REGRESSION_LOSSES, choose_objective
 from ..kernels.objectives.objective import Objective
+from ..model.average import pinball_skill
 from ..model.ensemble import BOOSTER, Ensemble
-from ..model.predict import apply_link, from_raw, leaf_indices, staged
+from ..model.flat_tree import BINARY
+from ..model.predict import apply_link, from_raw, leaf_indices, predict, staged
 from ..train.booster import train_booster
-from ..train.config import BoostConfig, RoundSeeds, Scorer
+from ..train.config import BoostConfig, MakeTerms, RoundSeeds, Scorer
+from ..train.custom_loss import CustomTerms
+from ..train.interactions import read_interaction_cst
 from ..train.recipe import Recipe, plain_recipe
-from ..train.validation import read_validation
+from ..train.validation import ValidationSet, read_validation
 from .allowed import check_choice, is_among
 from .base import Classifier, Regressor
+from .init_estimator import fit_init, init_offsets
 from .limits import check_tree_count
 from .members import HasMembers
 from .sources import batchwise, opened
 from .tree import DecisionTreeRegressor, SingleTree
 
+USUAL_ALPHA = 0.9
 USUAL_ROUNDS = 300  # a guess at what n_estimators="auto" will choose
 BEST_FIRST_WAITS = 10  # and at the levels of a best-first tree
 
 
-class ValidationArguments(NamedTuple):
+class FitArguments(NamedTuple):
     X: Any
-    y: Any
-    sample_weight: Any
+    values: RowValues
+    X_val: Any
+    values_val: RowValues
+    monitor: Any = None
 
 
 class Boosting(HasMembers):
     _kind, _every_tail, _weights_count_rows = BOOSTER, False, True
+    _several_targets = False
     _criteria: ClassVar = dict.fromkeys(("deprecated", "friedman_mse", "squared_error"), "squared_error")
     _losses: ClassVar[tuple[str, ...]]
-    _rounds_parameter = "n_estimators"
+    _rounds_parameter, _alpha_parameter = "n_estimators", "alpha"
     _scores_training_rows: ClassVar[bool]  # whether `train_score_` is by `scoring`, or always the loss
     _relative_tol: ClassVar[float | None] = None  # a default `tol`, which must not swallow the losses of a tiny target
     _known: tuple[Any, Array] | None = None  # a table whose raw predictions a fit has at hand, for a scorer
@@ -60,8 +71,26 @@ class Boosting(HasMembers):
     def _columns_per_node(self, columns: int) -> int:
         raise NotImplementedError
 
-    def _alpha(self) -> float:
-        return float(getattr(self, "alpha", 0.5))
+    def _loss_parameter(self) -> Any:
+        """As `choose_objective` takes it."""
+        if self.loss == "tweedie":
+            return float(self.tweedie_power)
+        alpha: Any = getattr(self, self._alpha_parameter, None)
+        if np.ndim(alpha) == 0:
+            return float(alpha or USUAL_ALPHA)
+        if self.loss != "quantile":
+            raise ValueError(f"a list for {self._alpha_parameter} needs loss='quantile', but loss is {self.loss!r}")
+        return np.array(alpha, np.float64).tolist()
+
+    def _objective(self, classes: Array | None, targets: int) -> Objective:
+        parameter = self._loss_parameter()
+        if targets > 1 and isinstance(parameter, list):
+            raise ValueError("several quantiles of several targets are not supported; fit a model for each target")
+        loss = CUSTOM_LOSS if callable(self.loss) else self.loss
+        return choose_objective(loss, 0 if classes is None else len(classes), targets, parameter)
+
+    def _make_terms(self, y: Any) -> MakeTerms | None:
+        return partial(CustomTerms, self.loss, as_cupy(y)) if callable(self.loss) else None
 
     def _planned_trees(self) -> int:
         return USUAL_ROUNDS if isinstance(self.n_estimators, str) else int(self.n_estimators)
@@ -73,31 +102,62 @@ class Boosting(HasMembers):
     def _steps_of_many_classes(self, classes: int, rows: int, columns: int, config: DataConfig) -> int:
         return classes * rows * columns  # a tree for each class
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, given: ValidationArguments, monitor: Any) -> Self:
+    def _check_arguments(self, given: FitArguments) -> None:
         self._check_parameters()
-        check_choice("loss", self.loss, self._losses, ("exponential",), type(self).__name__)
-        if (given.X is None) != (given.y is None) or (given.X is None and given.sample_weight is not None):
-            raise ValueError("X_val and y_val must be passed together, and sample_weight_val only with them")
+        if is_among(self.loss, CUSTOM_LOSS):
+            raise ValueError("a model file holds no code, so set loss to the function again before you fit")
+        if not callable(self.loss):
+            check_choice("loss", self.loss, self._losses, type(self).__name__)
+        self._loss_parameter()
+        if given.values_val.y is None if given.X_val is not None else any(v is not None for v in given.values_val):
+            raise ValueError("X_val and y_val must be passed together, and the other _val arguments only with them")
+        if given.X_val is not None and (given.values.offset is None) != (given.values_val.offset is None):
+            raise ValueError("with X_val, offset and offset_val must be passed together")
+
+    def _with_offsets(self, dataset: Dataset, offset: Any) -> Dataset:
+        if offset is None:
+            return dataset
+        outputs = self._objective(dataset.classes, len(dataset.target_columns)).outputs
+        names = dataset.several and dataset.several.names
+        offsets = dataset.kept(read_offsets(in_order_of(names, offset), dataset.given_rows, outputs))
+        return dataset._replace(offsets=offsets if dataset.offsets is None else dataset.offsets + offsets)
+
+    def _fitted_init(self, given: FitArguments, previous: Ensemble | None) -> Any:
+        if previous and previous.takes_offset != (given.values.offset is not None):
+            had = "with" if previous.takes_offset else "without"
+            raise ValueError(f"the rounds that warm_start keeps were fitted {had} an offset, and the new ones must be")
+        if previous or is_among(self.init, None, "zero"):
+            return previous.init if previous else self.init
+        return fit_init(self.init, "predict_proba" if self._classification else "predict", given.X, *given.values[:2])
+
+    def _fit(self, given: FitArguments) -> Self:
+        self._check_arguments(given)
         previous, seeds = self._previous(), RoundSeeds(self.random_state)
+        init = self._fitted_init(given, previous)
 
         def train(dataset: Dataset, backend: Backend) -> None:
-            config = self._boost_config(X, dataset, backend.name, seeds, given.X is not None, monitor)
-            if not (self.n_estimators == "auto" or config.early_stopping or monitor):
+            config = self._boost_config(given, dataset, backend.name, seeds, init)
+            if not (self.n_estimators == "auto" or config.early_stopping or given.monitor):
                 rounds = int(self.n_estimators) - (previous.rounds if previous else 0)
                 check_tree_count(rounds * config.objective.outputs, self._rounds_parameter)
+
+            def with_init(rows: Dataset, X: Any) -> Dataset:
+                absent = is_among(init, None, "zero")
+                return rows if absent else self._with_offsets(rows, init_offsets(init, config.objective.link, X))
+
             with ExitStack() as stack:
                 validation = None
                 try:
-                    if given.X is not None:
-                        validation = read_validation(
-                            *stack.enter_context(opened(*given, self.n_jobs)), dataset, backend
-                        )
+                    if given.X_val is not None:
+                        X, values = stack.enter_context(opened(given.X_val, given.values_val, self.n_jobs))
+                        rows = self._with_offsets(read_validation(X, values, dataset, backend), values.offset)
+                        validation = ValidationSet(with_init(rows, X), X)
                 except ValueError as error:
                     raise ValueError(f"in the validation rows: {error}") from None
-                model = train_booster(dataset, config, backend, validation, previous)
+                model = train_booster(with_init(dataset, given.X), config, backend, validation, previous)
             self._set_model(model, backend.name)
 
-        return self._fit_on(X, y, sample_weight, self._data_config(self.class_weight, previous), train)
+        return self._fit_on(given.X, given.values, self._data_config(self.class_weight, previous), train)
 
     def _given_recipe(self) -> dict[str, Any]:
         """Those of a Recipe's parameters that are not "auto"."""
@@ -107,17 +167,18 @@ class Boosting(HasMembers):
         return given
 
     def _boost_config(
-        self, X: Any, dataset: Dataset, device: str, seeds: RoundSeeds, has_validation: bool, monitor: Any
+        self, arguments: FitArguments, dataset: Dataset, device: str, seeds: RoundSeeds, init: Any
     ) -> BoostConfig:
-        objective = choose_objective(self.loss, dataset.classes, self._alpha())
-        early_stopping, tol = self._stops_early(dataset.rows, has_validation), float(self.tol or 0)
+        objective, monitor = self._objective(dataset.classes, len(dataset.target_columns)), arguments.monitor
+        early_stopping, tol = self._stops_early(dataset.rows, arguments.X_val is not None), float(self.tol or 0)
         scorer = None
         if self.scoring != "loss":
             name = getattr(self.scoring, "__qualname__", str(self.scoring))
-            scorer = Scorer(name, X, partial(self._score_preview, device), self._scores_training_rows)
+            scorer = Scorer(name, arguments.X, partial(self._score_preview, device), self._scores_training_rows)
         given = self._given_recipe()
         return BoostConfig(
             objective=objective,
+            make_terms=self._make_terms(arguments.values.y),
             n_estimators=self.n_estimators,
             early_stopping=early_stopping,
             choose_by_trials=self.early_stopping == "auto",
@@ -129,7 +190,8 @@ class Boosting(HasMembers):
             scorer=scorer,
             monitor=monitor and (lambda model: monitor(model.rounds - 1, self._preview(model, device), {})),
             seeds=seeds,
-            init=self.init,
+            init=init,
+            takes_offset=arguments.values.offset is not None,
             given=given,
             recipe=plain_recipe(given, dataset.rows, self.max_leaf_nodes),
             subsample=float(self.subsample),
@@ -143,6 +205,7 @@ class Boosting(HasMembers):
             l1_regularization=self.l1_regularization,
             l2_regularization=self.l2_regularization,
             monotonic_cst=self.monotonic_cst,
+            interactions=read_interaction_cst(self.interaction_cst, dataset.schema),
             verbose=self.verbose,
             report_groups=self._report_groups,
         )
@@ -174,9 +237,11 @@ class Boosting(HasMembers):
             )
         if self.n_estimators == model.rounds:
             warnings.warn(f"Warm-start fitting without increasing {name} does not fit new trees.", stacklevel=4)
-        if choose_objective(self.loss, model.classes).link != model.link:
+        objective = self._objective(model.classes, model.targets)
+        if (objective.link, objective.outputs) != (model.link, model.outputs):
             raise ValueError(
-                f"warm_start cannot go from loss={model.loss!r} to {self.loss!r}: only one sums logarithms"
+                f"warm_start cannot go from loss={model.loss!r} to {self.loss!r}: their raw predictions differ in "
+                "number, or in whether they are logarithms"
             )
         return model
 
@@ -187,48 +252,64 @@ class Boosting(HasMembers):
         return DecisionTreeRegressor(**shared)
 
     def _arranged(self, members: list[SingleTree]) -> Array:
-        return np.array(members, object).reshape(self._model.rounds, self._model.outputs)
+        return np.array(members, object).reshape(self._model.rounds, self._model.trees_per_round)
 
     def _set_model(self, model: Ensemble, device: str) -> Self:
-        self.n_trees_per_iteration_, self.do_early_stopping_ = model.outputs, model.early_stopping
+        self.n_trees_per_iteration_, self.do_early_stopping_ = model.trees_per_round, model.early_stopping
+        self.__dict__.pop("init_", None)
+        if model.init is not None:
+            self.init_ = model.init
         return super()._set_model(model, device)
 
     def _check_members(self) -> None:
-        rounds, outputs = self._model.rounds, self._model.outputs
+        rounds, outputs = self._model.rounds, self._model.trees_per_round
         if np.shape(self.estimators_)[1:] != (outputs,) or not 0 < len(self.estimators_) <= rounds:
             raise ValueError(f"estimators_ must keep from 1 to {rounds} rounds of {outputs} trees")
         for number, member in enumerate(self._members()):
             own = member._ensemble()
-            if own.trees[0].multiway or own.trees[0].has_classes or not self._schema.extends(own.schema):
+            form = own.trees[0].branching, own.trees[0].criterion, own.targets
+            if form != (BINARY, "squared_error", self.n_outputs_) or not self._schema.extends(own.schema):
                 raise ValueError(f"tree {number} of estimators_ is no binary regression tree of the booster's columns")
 
-    def _from_raw(self, X: Any, finish: Callable[[Array], Array]) -> Array:
+    def _offsets_for(self, X: Any, source: InputData, offset: Any) -> Array | None:
+        """All that is added to the rows' raw predictions, beside the trees and the baseline."""
+        model, name = self._model, type(self).__name__
+        if model.takes_offset and offset is None:
+            raise ValueError(f"this {name} was fitted with an offset, so it needs offset= too; pass 0 for none")
+        given = [] if offset is None else [in_order_of(model.several and model.several.names, offset)]
+        given += [] if model.init is None else [init_offsets(model.init, model.link, X)]
+        return reduce(np.add, (read_offsets(own, source.shape[0], model.outputs) for own in given)) if given else None
+
+    def _from_raw(self, X: Any, offset: Any, finish: Callable[[Array], Array]) -> Array:
         """What `finish` makes of the rows' [rows, outputs] raw predictions."""
         if self._known is not None and self._known[0] is X:
             return finish(self._known[1])
+        self._require_fitted()
+        offsets = self._offsets_for(X, source := as_input(X), offset)
         if self._known is not None and not self._model.trees:  # a scorer asks before the first round
-            return finish(np.tile(self._model.baseline, (as_input(X).shape[0], 1)))
-        return self._predict(X, partial(from_raw, finish))
+            return finish(np.tile(self._model.baseline, (source.shape[0], 1)) + (0 if offsets is None else offsets))
+        model, compute = self._checked_for(source)
+        return predict(model, source, compute, partial(from_raw, finish, offsets))
 
-    def _staged(self, X: Any, finish: Callable[[Array], Array]) -> Iterator[Array]:
+    def _staged(self, X: Any, offset: Any, finish: Callable[[Array], Array]) -> Iterator[Array]:
         """The same after each round."""
         self._require_fitted()
         source = as_input(X)
         model, compute = self._checked_for(source)
-        yield from staged(finish, model, source, compute)
+        yield from staged(finish, self._offsets_for(X, source, offset), model, source, compute)
 
     def _linked(self, raw: Array) -> Array:
         return apply_link(self._model.link, raw)
 
     @batchwise
     def apply(self, X: Any) -> Array:
-        """Each row's leaf in each tree: [rows, rounds] or, for a classifier, [rows, rounds, trees a round]."""
-        leaves = self._predict(X, leaf_indices)
-        return leaves.reshape(len(leaves), -1, self._model.outputs) if self._classification else leaves
+        """Each row's leaves: [rows, rounds] or, for classes or several quantiles, [rows, rounds, trees a round]."""
+        leaves, per_round = self._predict(X, leaf_indices), self._model.trees_per_round
+        return leaves.reshape(len(leaves), -1, per_round) if self._classification or per_round > 1 else leaves
 
 
 class BoostingClassifier(Boosting, Classifier):
-    _classification, _losses = True, (CLASSIFICATION_LOSS,)
+    _classification, _losses = True, CLASSIFICATION_LOSSES
 
     def _decisions(self, raw: Array) -> Array:
         return raw[:, 0] if raw.shape[1] == 1 else raw
@@ -237,40 +318,52 @@ class BoostingClassifier(Boosting, Classifier):
         return (raw[:, 0] > 0).astype(np.intp) if self.n_classes_ == 2 else row_argmax(raw)
 
     @batchwise
-    def decision_function(self, X: Any) -> Array:
-        """The log odds of the second of two classes, or [rows, classes] margins for more."""
-        return self._from_raw(X, self._decisions)
+    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
+        """The log odds of the second of two classes, halved by the exponential loss; or [rows, classes] for more."""
+        return self._from_raw(X, offset, self._decisions)
 
     @batchwise
-    def predict_proba(self, X: Any) -> Array:  # type: ignore[override]
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:  # type: ignore[override]
         """[rows, classes]."""
-        return self._from_raw(X, self._linked)
+        return self._from_raw(X, offset, self._linked)
 
     @batchwise
-    def predict_log_proba(self, X: Any) -> Array:
-        return self._from_raw(X, lambda raw: log_of_array(self._linked(raw)))
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
+        return self._from_raw(X, offset, lambda raw: log_of_array(self._linked(raw)))
 
     @batchwise
-    def predict(self, X: Any) -> Array:  # type: ignore[override]
+    def predict(self, X: Any, *, offset: Any = None) -> Array:  # type: ignore[override]
         """The most probable class of each row; the first on a tie."""
-        return self._labels_of(self._from_raw(X, self._class_indices))
+        return self._labels_of(self._from_raw(X, offset, self._class_indices))
 
-    def staged_decision_function(self, X: Any) -> Iterator[Array]:
-        return self._staged(X, self._decisions)
+    def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        return self._staged(X, offset, self._decisions)
 
-    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
-        return self._staged(X, self._linked)
+    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        return self._staged(X, offset, self._linked)
 
-    def staged_predict(self, X: Any) -> Iterator[Array]:
-        return map(self._labels_of, self._staged(X, self._class_indices))
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        return map(self._labels_of, self._staged(X, offset, self._class_indices))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """The accuracy."""
+        return self._accuracy(X, RowValues(y, sample_weight, offset))
 
 
 class BoostingRegressor(Boosting, Regressor):
     _classification, _losses = False, REGRESSION_LOSSES
 
     @batchwise
-    def predict(self, X: Any) -> Array:  # type: ignore[override]
-        return self._from_raw(X, self._linked)
+    def predict(self, X: Any, *, offset: Any = None) -> Array:  # type: ignore[override]
+        return self._from_raw(X, offset, self._linked)
 
-    def staged_predict(self, X: Any) -> Iterator[Array]:
-        return self._staged(X, self._linked)
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        return self._staged(X, offset, self._linked)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """R2, averaged over several targets. For several quantiles, the mean fraction of their losses explained."""
+        self._require_fitted()
+        if not self._model.quantiles:
+            return self._r_squared(X, RowValues(y, sample_weight, offset))
+        given, predicted = self._scored(X, RowValues(y, sample_weight, offset))
+        return pinball_skill(given.y, predicted, self._model.quantiles, given.sample_weight)

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.utils.metadata_routing import UNUSED
 
 from ..data.dataset import Dataset
+from ..data.row_values import RowValues
 from ..devices import cpu_backend
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend, Sampling
@@ -16,12 +17,12 @@ from ..model.predict import leaf_indices
 from ..train.config import ForestConfig
 from ..train.forest import plan_sampling, train_forest
 from ..train.out_of_bag import OUT_OF_BAG_ATTRIBUTES, score_out_of_bag
-from .allowed import AllowedValues, is_amount, is_whole
+from .allowed import AllowedValues, is_among, is_amount, is_whole
 from .base import Classifier, Regressor
 from .limits import check_tree_count
 from .members import HasMembers
 from .sources import batchwise
-from .tree import DecisionTreeClassifier, DecisionTreeRegressor, SingleTree
+from .tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor, SingleTree
 from .tree_growth import Prunable
 
 MANY_TREES = 1_000_000  # the memory of a smaller forest is better estimated from its first trees
@@ -48,12 +49,12 @@ _TREE_PARAMETERS = (
 
 class Forest(HasMembers, Prunable):
     _kind = FOREST
-    _random_cuts = False
+    _random_cuts = _predicts_quantiles = False
     _allowed: ClassVar[AllowedValues] = {
         "n_estimators": (lambda v: is_whole(v, 1), "an int of 1 or more: 'auto' is for boosting"),
         "ccp_alpha": (is_amount, "a float of 0 or more: 'cv' is for single trees, so use GridSearchCV"),
     }
-    __metadata_request__predict: ClassVar = {"check_input": UNUSED}
+    estimator_params = (*_TREE_PARAMETERS, "random_state")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable."""
@@ -61,6 +62,8 @@ class Forest(HasMembers, Prunable):
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             raise ValueError(f"{'oob_score' if self.oob_score else 'max_samples'} is only available if bootstrap=True")
         previous = self._previous()
+        if previous and not self._classification and criterion != previous.trees[0].criterion:
+            raise ValueError(f"warm_start cannot go from criterion={previous.trees[0].criterion!r} to {criterion!r}")
         kept = len(previous.trees) if previous else 0
         if self.n_estimators >= MANY_TREES:
             check_tree_count(int(self.n_estimators) - kept, "n_estimators")
@@ -77,22 +80,30 @@ class Forest(HasMembers, Prunable):
                 scores, _drawn_from=(dataset.rows, sampling.draws, to_host(sampling.weights), dataset.row_numbers)
             )
 
-        return self._fit_on(X, y, sample_weight, self._data_config(self._class_weight(), previous), train)
+        return self._fit_on(X, RowValues(y, sample_weight), self._data_config(self._class_weight(), previous), train)
 
     @property
-    def _balances_each_tree(self) -> bool:
-        return isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample"
+    def _balances_each_tree(self) -> bool:  # type: ignore[override]
+        return is_among(self.class_weight, "balanced_subsample") and bool(self.bootstrap)
 
     def _class_weight(self) -> Any:
-        """For all rows at once."""
-        if self._balances_each_tree:
-            return None if self.bootstrap else "balanced"
-        return self.class_weight
+        """For all rows at once, where the bootstraps cannot do it."""
+        return "balanced" if is_among(self.class_weight, "balanced_subsample") else self.class_weight
 
     def _forest_config(self, impurity: str, seeds: Array) -> ForestConfig:
         return ForestConfig(
-            self._tree_config(impurity), seeds, self.bootstrap, self.max_samples, self._balances_each_tree
+            self._tree_config(impurity), seeds, self.bootstrap, self.max_samples, self._predicts_quantiles
         )
+
+    @property
+    def estimator(self) -> SingleTree:
+        """An unfitted tree of the kind that the forest grows. It gets those parameters in `estimator_params`."""
+        kinds = (
+            (ExtraTreeRegressor, ExtraTreeClassifier)
+            if self._random_cuts
+            else (DecisionTreeRegressor, DecisionTreeClassifier)
+        )
+        return kinds[self._classification]()
 
     def _planned_trees(self) -> int:
         return int(self.n_estimators)
@@ -110,9 +121,7 @@ class Forest(HasMembers, Prunable):
         return model
 
     def _make_template(self) -> SingleTree:
-        kind = DecisionTreeClassifier if self._classification else DecisionTreeRegressor
-        shared = {name: getattr(self, name) for name in _TREE_PARAMETERS}
-        return kind(splitter="random" if self._random_cuts else "best", **shared)
+        return self.estimator.set_params(**{name: getattr(self, name) for name in _TREE_PARAMETERS})
 
     def _set_model(self, model: Ensemble, device: str) -> Self:
         for name in OUT_OF_BAG_ATTRIBUTES:
@@ -126,7 +135,10 @@ class Forest(HasMembers, Prunable):
             if own.trees[0].multiway:
                 raise ValueError(f"estimators_[{number}] has multiway splits, which a forest cannot hold")
             classes = own.membership.classes if own.membership else own.classes
-            if not (np.array_equal(classes, self._model.classes) and self._schema.extends(own.schema)):  # type: ignore[arg-type]
+            alike = np.array_equal(classes, self._model.classes) and own.targets == self.n_outputs_  # type: ignore[arg-type]
+            if own.trees[0].stores_nodes != self._model.trees[0].stores_nodes:
+                raise ValueError(f"estimators_[{number}] was fitted by another criterion, or on other targets")
+            if not (alike and self._schema.extends(own.schema)):
                 raise ValueError(
                     f"estimators_[{number}] was fitted on other columns, categories or classes than the forest"
                 )
@@ -169,11 +181,14 @@ class Forest(HasMembers, Prunable):
 
 
 class ClassificationForest(Classifier, Forest):
+    __metadata_request__predict: ClassVar = {"check_input": UNUSED}
     __metadata_request__predict_proba: ClassVar = {"check_input": UNUSED}
 
 
 class RegressionForest(Regressor, Forest):
     """The mean of regression trees."""
+
+    __metadata_request__predict: ClassVar = {"check_input": UNUSED}
 
 
 class RandomForestClassifier(ClassificationForest):

@@ -1,16 +1,18 @@
 """Gradient boosting, with the names of scikit-learn's GradientBoosting classes and defaults of our own."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ..data.row_values import RowValues
 from ..kernels.objectives.objective import Objective
 from ..model.ensemble import Ensemble
 from ..train.recipe import Recipe
 from ..train.split_params import feature_count
 from ..train.validation import OUT_OF_BAG, TRAIN, VALIDATION
 from .allowed import AllowedValues, is_amount, or_auto
-from .booster import Boosting, BoostingClassifier, BoostingRegressor, ValidationArguments
+from .booster import Boosting, BoostingClassifier, BoostingRegressor, FitArguments
 
 
 class GradientBoosting(Boosting):
@@ -30,15 +32,18 @@ class GradientBoosting(Boosting):
         sample_weight: Any = None,
         monitor: Any = None,
         *,
+        offset: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        offset_val: Any = None,
     ) -> Self:
         """Grow the rounds or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable.
 
         `monitor(round, model so far, {})` is called after each round, and ends the fit by returning True.
         """
-        return self._fit(X, y, sample_weight, ValidationArguments(X_val, y_val, sample_weight_val), monitor)
+        validation = X_val, RowValues(y_val, sample_weight_val, offset_val)
+        return self._fit(FitArguments(X, RowValues(y, sample_weight, offset), *validation, monitor))
 
     def _stops_early(self, rows: int, has_validation: bool) -> bool:
         if isinstance(self.early_stopping, str):
@@ -79,7 +84,7 @@ class GradientBoostingClassifier(BoostingClassifier, GradientBoosting):
     def __init__(
         self,
         *,
-        loss: str = "log_loss",
+        loss: str | Callable[..., Any] = "log_loss",
         learning_rate: float | str = "auto",
         n_estimators: int | str = "auto",
         subsample: float = 1.0,
@@ -108,6 +113,7 @@ class GradientBoostingClassifier(BoostingClassifier, GradientBoosting):
         colsample_bytree: float = 1.0,
         class_weight: Any = None,
         monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         early_stopping: bool | str = "auto",
         scoring: Any = "loss",
         max_bins: int | str | None = "auto",
@@ -119,12 +125,14 @@ class GradientBoostingClassifier(BoostingClassifier, GradientBoosting):
 
 
 class GradientBoostingRegressor(BoostingRegressor, GradientBoosting):
-    """Boosted trees for a number. docs/api.md describes the parameters."""
+    """Boosted trees for one target or several. docs/api.md describes the parameters."""
+
+    _several_targets = True
 
     def __init__(
         self,
         *,
-        loss: str = "squared_error",
+        loss: str | Callable[..., Any] = "squared_error",
         learning_rate: float | str = "auto",
         n_estimators: int | str = "auto",
         subsample: float = 1.0,
@@ -137,7 +145,8 @@ class GradientBoostingRegressor(BoostingRegressor, GradientBoosting):
         init: Any = None,
         random_state: Any = None,
         max_features: float | str | None = None,
-        alpha: float = 0.9,
+        alpha: Any = 0.9,
+        tweedie_power: float = 1.5,
         verbose: int = 0,
         max_leaf_nodes: int | None = None,
         warm_start: bool = False,
@@ -153,6 +162,7 @@ class GradientBoostingRegressor(BoostingRegressor, GradientBoosting):
         l1_regularization: float = 0.0,
         colsample_bytree: float = 1.0,
         monotonic_cst: Any = None,
+        interaction_cst: Any = None,
         early_stopping: bool | str = "auto",
         scoring: Any = "loss",
         max_bins: int | str | None = "auto",

@@ -1,23 +1,25 @@
 """The same booster, with the parameters, defaults and attributes of scikit-learn's HistGradientBoosting classes."""
 
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ..data.row_values import RowValues
 from ..data.schema import CATEGORY
 from ..kernels.objectives.objective import Objective
 from ..model.ensemble import Ensemble
 from ..train.validation import TRAIN, VALIDATION
 from .allowed import AllowedValues, is_share, is_whole
-from .booster import Boosting, BoostingClassifier, BoostingRegressor, ValidationArguments
+from .booster import Boosting, BoostingClassifier, BoostingRegressor, FitArguments
 
 STOPPING_ROWS = 10_000  # early_stopping="auto" holds rows out of a longer table
 
 
 class HistGradientBoosting(Boosting):
     _scores_training_rows, _relative_tol = True, 1e-7
-    _rounds_parameter = "max_iter"
+    _rounds_parameter, _alpha_parameter = "max_iter", "quantile"
     _allowed: ClassVar[AllowedValues] = {
         "max_features": (lambda v: is_share(v) or is_whole(v, 1, 1), "a share of the columns, in (0, 1]")
     }
@@ -36,22 +38,22 @@ class HistGradientBoosting(Boosting):
         y: Any,
         sample_weight: Any = None,
         *,
+        offset: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        offset_val: Any = None,
     ) -> Self:
         """Grow the rounds or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable."""
         if self.loss == "quantile" and getattr(self, "quantile", 0.5) is None:
             raise ValueError("loss='quantile' needs the parameter quantile, a float in (0, 1)")
-        return self._fit(X, y, sample_weight, ValidationArguments(X_val, y_val, sample_weight_val), None)
+        validation = X_val, RowValues(y_val, sample_weight_val, offset_val)
+        return self._fit(FitArguments(X, RowValues(y, sample_weight, offset), *validation))
 
     def _stops_early(self, rows: int, has_validation: bool) -> bool:
         if isinstance(self.early_stopping, str):
             return has_validation or rows > STOPPING_ROWS
         return bool(self.early_stopping)
-
-    def _alpha(self) -> float:
-        return float(getattr(self, "quantile", None) or 0.9)
 
     def _score_factor(self, objective: Objective) -> float:
         return -1.0
@@ -73,7 +75,7 @@ class HistGradientBoostingClassifier(BoostingClassifier, HistGradientBoosting):
 
     def __init__(
         self,
-        loss: str = "log_loss",
+        loss: str | Callable[..., Any] = "log_loss",
         *,
         learning_rate: float = 0.1,
         max_iter: int = 100,
@@ -106,9 +108,10 @@ class HistGradientBoostingRegressor(BoostingRegressor, HistGradientBoosting):
 
     def __init__(
         self,
-        loss: str = "squared_error",
+        loss: str | Callable[..., Any] = "squared_error",
         *,
-        quantile: float | None = None,
+        quantile: Any = None,
+        tweedie_power: float = 1.5,
         learning_rate: float = 0.1,
         max_iter: int = 100,
         max_leaf_nodes: int | None = 31,

@@ -3,7 +3,7 @@
 import os
 
 from ..model.model_file import SavedModel, read_model
-from . import forest, gradient_boosting, hist_boosting, quinlan, tree
+from . import forest, gradient_boosting, hist_boosting, quantile_forest, quinlan, ranker, tree
 from .allowed import check_parameters
 from .base import TreeModel
 
@@ -12,12 +12,17 @@ ESTIMATORS: dict[str, type[TreeModel]] = {
     for kind in (
         tree.DecisionTreeClassifier,
         tree.DecisionTreeRegressor,
+        tree.ExtraTreeClassifier,
+        tree.ExtraTreeRegressor,
         quinlan.ID3Classifier,
         quinlan.C45Classifier,
         forest.RandomForestClassifier,
         forest.RandomForestRegressor,
         forest.ExtraTreesClassifier,
         forest.ExtraTreesRegressor,
+        quantile_forest.RandomForestQuantileRegressor,
+        quantile_forest.ExtraTreesQuantileRegressor,
+        ranker.GradientBoostingRanker,
         gradient_boosting.GradientBoostingClassifier,
         gradient_boosting.GradientBoostingRegressor,
         hist_boosting.HistGradientBoostingClassifier,
@@ -30,7 +35,8 @@ def _restore(saved: SavedModel) -> TreeModel:
     kind, model = ESTIMATORS[saved.estimator], saved.model
     check_parameters(saved.parameters, saved.estimator, kind._allowed)
     check_parameters(model.recipe, saved.estimator)
-    if (kind._kind, kind._classification) != (model.kind, model.classes is not None):
+    expected = kind._kind, kind._classification, issubclass(kind, quantile_forest.QuantileForest)
+    if expected != (model.kind, model.classes is not None, model.training_leaves is not None):
         raise ValueError(f"it does not hold the model of a {saved.estimator}")
     estimator = kind(**saved.parameters)._set_model(model, "cpu")
     estimator._restore(saved.arrays)

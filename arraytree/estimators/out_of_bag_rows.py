@@ -13,6 +13,7 @@ import numpy as np
 
 from ..data.dataset import Dataset, make_dataset, recode
 from ..data.inputs import as_input
+from ..data.row_values import RowValues
 from ..data.tables import by_rows
 from ..data.targets import read_labels
 from ..data.weights import class_weights_by_row
@@ -48,12 +49,14 @@ def read_training_rows(model: Forest, backend: Device, X: Any, y: Any, sample_we
             f"this {type(model).__name__} has bootstrap=False, so no row is out of bag; fit it with bootstrap=True, "
             "or use sklearn.inspection.permutation_importance on held-out rows"
         )
+    if model.n_outputs_ > 1:
+        raise ValueError("a forest of several targets is not supported; use sklearn.inspection.permutation_importance")
     source, y = as_input(to_host(as_cupy(X))), to_host(as_cupy(y))
     with warnings.catch_warnings(action="ignore"):  # the fit gave them
         if model._classification and y is not None:
             recode(*read_labels(y, source.shape[0]), model.classes_, "the forest never saw the class {!r}; " + ADVICE)
         config = model._data_config(model._class_weight(), model._ensemble())
-        dataset = make_dataset(source, y, sample_weight, config, backend)
+        dataset = make_dataset(source, RowValues(y, sample_weight), config, backend)
     return dataset._replace(table=by_rows(dataset.table)), plan_sampling(
         dataset, model._forest_config("", np.arange(0))
     )
@@ -75,10 +78,11 @@ def _has_targets(tree: Tree, reached: Array, targets: Array, weights: Array, mon
 def find_out_of_bag(model: Forest, backend: Device, dataset: Dataset, sampling: Sampling) -> Iterator[list[OutOfBag]]:
     """A few trees at a time."""
     trees, seeds = model._trees(), np.array(model._ensemble().seeds, np.int64)
-    monotonic_cst = read_monotonic_cst(model.monotonic_cst, dataset.schema, dataset.classes)
-    slots = trees[0].max_n_classes
+    monotonic_cst = read_monotonic_cst(model.monotonic_cst, dataset)
+    slots = trees[0].slots
     # Once pruning has merged leaves that monotonic_cst moved, their means no longer follow from the targets.
     blurred = monotonic_cst is not None and (model.ccp_alpha > 0 or model.ccp_risk == "error")
+    blurred |= trees[0].criterion == "absolute_error"  # whose leaves have medians
     doubt = "" if monotonic_cst is None else ", or was merged by pruned_on after monotonic_cst moved its leaves"
 
     def check(item: tuple[int, Array, Array]) -> OutOfBag:

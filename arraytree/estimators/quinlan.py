@@ -17,7 +17,7 @@ from .tree import ClassificationTree
 
 class QuinlanTree(ClassificationTree):
     _criteria: ClassVar = {"gain": "entropy", "gain_ratio": "entropy"}
-    _exact_rows, _booleans_as_categories = MAX_ROWS, True
+    _exact_rows, _booleans_as_categories, _several_targets = MAX_ROWS, True, False
     # The parameters of CART that they do not take.
     categorical_split, splitter = "multiway", "best"
     max_features = max_leaf_nodes = min_impurity_split = None

@@ -9,6 +9,7 @@ from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
 from ..data.dataset import Dataset
+from ..data.row_values import RowValues
 from ..explain.plot import notebook_picture
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend
@@ -50,7 +51,7 @@ class SingleTree(Prunable):
             if chosen:
                 self.ccp_alpha_, self.cv_results_ = chosen
 
-        return self._fit_on(X, y, sample_weight, self._data_config(self.class_weight, None), train)
+        return self._fit_on(X, RowValues(y, sample_weight), self._data_config(self.class_weight, None), train)
 
     def _set_model(self, model: Ensemble, device: str) -> Self:
         for name in ("ccp_alpha_", "cv_results_"):
@@ -88,7 +89,7 @@ class SingleTree(Prunable):
         return self._model.with_trees([self.tree_], [], self._check_tree)
 
     def _check_tree(self) -> None:
-        if (self.tree_.n_features, self.tree_.max_n_classes) != (self.n_features_in_, getattr(self, "n_classes_", 1)):
+        if (self.tree_.n_features, self.tree_.target_slots) != (self.n_features_in_, self._model.trees[0].target_slots):
             raise ValueError("tree_ was replaced by a tree for other columns or classes")
 
     @batchwise
@@ -172,6 +173,71 @@ class DecisionTreeRegressor(Regressor, SingleTree):
         min_samples_leaf: float = 1,
         min_weight_fraction_leaf: float = 0.0,
         max_features: float | str | None = None,
+        random_state: Any = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        ccp_alpha: float | str = 0.0,
+        monotonic_cst: Any = None,
+        categorical_split: str = "subset",
+        min_impurity_split: float | None = None,
+        min_loss_decrease: float = 0.0,
+        ccp_risk: str = "impurity",
+        cv: Any = 10,
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
+        device: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store(locals())
+
+
+class ExtraTreeClassifier(DecisionTreeClassifier):
+    """A classification tree that tries one random cut a column, as those of ExtraTreesClassifier do."""
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "random",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        random_state: Any = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        class_weight: Any = None,
+        ccp_alpha: float | str = 0.0,
+        monotonic_cst: Any = None,
+        categorical_split: str = "subset",
+        min_impurity_split: float | None = None,
+        min_loss_decrease: float = 0.0,
+        ccp_risk: str = "impurity",
+        cv: Any = 10,
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
+        device: str = "auto",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store(locals())
+
+
+class ExtraTreeRegressor(DecisionTreeRegressor):
+    """A regression tree that tries one random cut a column, as those of ExtraTreesRegressor do."""
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "random",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
         random_state: Any = None,
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,

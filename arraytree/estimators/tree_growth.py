@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data.dataset import DataConfig
 from ..data.inputs import as_input, predict_table
-from ..data.targets import read_labels, read_numbers, read_weights
+from ..data.targets import in_order_of, read_labels, read_numbers, read_weights, split_columns
 from ..data.weights import class_weights_by_row
 from ..devices import cpu_backend
 from ..kernels.arrays import as_cupy, to_host
@@ -25,6 +25,15 @@ from .allowed import check_parameters
 from .base import TreeModel
 
 
+def _class_numbers(y: Any, rows: int, classes: Array) -> Array:
+    labels, codes = read_labels(y, rows)
+    places = {label: code for code, label in enumerate(classes.tolist())}
+    truth = np.array([places.get(label, -1) for label in labels.tolist()])[codes]
+    if truth.max() < 0:
+        raise ValueError(f"y holds {labels[:3].tolist()}, but the model's classes are {classes[:20].tolist()}")
+    return truth
+
+
 def _read_held_out(
     model: Ensemble, class_weight: Any, X: Any, y: Any, sample_weight: Any
 ) -> tuple[Table, Array, Array]:
@@ -35,18 +44,22 @@ def _read_held_out(
     weights = np.ones(rows) if weights is None else weights
     if not weights.any():
         raise ValueError("every sample weight is zero; at least one must be a non-zero number")
+    several = model.several
+    columns = split_columns(in_order_of(several.names, y))[0] if several else [y]
+    if len(columns) != model.targets:
+        raise ValueError(f"y has {len(columns)} targets, but the model predicts {model.targets}")
     if model.classes is None:
-        return table, read_numbers(y, rows), weights / weights.max()
-    labels, codes = read_labels(y, rows)
-    places = {label: code for code, label in enumerate(model.classes.tolist())}
-    truth = np.array([places.get(label, -1) for label in labels.tolist()])[codes]
-    known = truth >= 0
-    if not known.any():
-        raise ValueError(f"y holds {labels[:3].tolist()}, but the model's classes are {model.classes[:20].tolist()}")
-    if class_weight is not None:
+        truths = [read_numbers(column, rows) for column in columns]
+    else:
         class_weight = "balanced" if isinstance(class_weight, str) else class_weight
-        weights[known] *= class_weights_by_row(class_weight, model.classes, truth[known], None)
-    return table, truth, weights / (weights.max() or 1.0)
+        each, truths, first = class_weight if isinstance(class_weight, list) else [class_weight] * len(columns), [], 0
+        for column, classes, own_weight in zip(columns, model.classes_by_target, each, strict=True):
+            known = (truth := _class_numbers(column, rows, classes)) >= 0
+            if own_weight is not None:
+                weights[known] *= class_weights_by_row(own_weight, classes, truth[known], None)
+            truths.append(np.where(known, first + truth, -1))
+            first += len(classes)
+    return table, np.column_stack(truths) if several else truths[0], weights / (weights.max() or 1.0)
 
 
 class Prunable(TreeModel):
@@ -85,6 +98,10 @@ class Prunable(TreeModel):
         return classes * bins * int(levels) * feature_count(self.max_features, columns)
 
     def _with_pruned(self, trees: list[Tree]) -> Self:
+        if self._model.training_leaves:
+            raise ValueError(
+                "a quantile forest keeps the training rows of its leaves, so fit it with ccp_alpha instead"
+            )
         return self._set_model(replace(self._ensemble(), trees=trees), self.device_)
 
     def pruned(self, ccp_alpha: float) -> Self:

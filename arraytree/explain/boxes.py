@@ -91,6 +91,10 @@ class Drawing:
             meaning = textwrap.wrap(f"added to {view.adds_to}", LINE_LETTERS) if style.label != "none" else []
             return [samples, named("value") + view.outcome(node), *meaning]
         lines = [named(tree.criterion) + self.formatter.number(tree.impurity[node])] * bool(style.impurity) + [samples]
+        if tree.n_outputs > 1:
+            return lines + _wrapped(
+                view.outcome(node).split(", "), named("class" if view.classes else "value") + "[", "]"
+            )
         if not view.classes:
             return [*lines, named("value") + view.outcome(node)]
         values = tree.value[node, 0] if style.proportion else view.class_weights(node)
@@ -111,7 +115,9 @@ class Drawing:
     def _colour(self, node: int) -> str:
         """The predicted class's colour, stronger for a larger lead. In regression, stronger for a higher mean."""
         predicted = self.view.predictions[node]
-        if classes := len(self.view.classes):
+        if self.tree.n_outputs > 1:  # as in scikit-learn, stronger for a purer node
+            colour, strength = np.array(PALETTE[0]), 1 - self.tree.impurity[node] / (self.tree.impurity.max() or 1)
+        elif classes := len(self.view.classes):
             second, first = np.sort(np.r_[0, self.tree.value[node, 0]])[-2:]
             strength = (first - second) / (1 - second) * (self.tree.weighted_n_node_samples[node] > 0)
             wheel = 255 * np.array(colorsys.hsv_to_rgb(predicted / classes, 0.8, 0.9))

@@ -31,7 +31,7 @@ def _tree_groups(model: Ensemble) -> Iterable[TreeGroup]:
         return _layout_cache[model]
     count = len(model.trees)
     if model.kind == BOOSTER:
-        rates, outputs = np.array(model.tree_rates), np.arange(count) % model.outputs
+        rates, outputs = np.array(model.tree_rates), np.arange(count) % model.trees_per_round
     else:
         rates, outputs = np.full(count, 1 / count), np.zeros(count, np.int64)
     groups: Iterable[TreeGroup] = group_trees(model.trees, rates, outputs, model.outputs)
@@ -58,12 +58,14 @@ def shap_values(model: HoldsEnsemble, X: Any) -> tuple[Array, Any]:
 
     `base + values.sum(axis=1)` is `predict_proba` for a classification tree or forest, the raw prediction for a
     booster, and otherwise `predict`. Where that is one number a row, `values` is [rows, columns] and `base` a float.
-    Otherwise they are [rows, columns, classes] and [classes]. The columns are the model's, in its order.
+    Otherwise they are [rows, columns, outputs] and [outputs], for the classes, targets or quantiles. A booster's raw
+    prediction is here without its offset, and before its quantiles are sorted. The columns are the model's.
     """
     return explain_rows(ensemble_to_explain(model, "shap_values takes one of arraytree's estimators"), X, model.n_jobs)
 
 
 def explain_rows(model: Ensemble, X: Any, n_jobs: int | None) -> tuple[Array, Any]:
+    model.require_sum_of_trees("SHAP values")
     backend = cpu_backend(n_jobs)
     table = readable_by(backend, predict_table(as_input(X), model.schema, model.name))
     baseline = model.baseline if model.kind == BOOSTER else np.zeros(model.outputs)
@@ -79,7 +81,7 @@ def explain_rows(model: Ensemble, X: Any, n_jobs: int | None) -> tuple[Array, An
     values *= HEADROOM
     base = base * HEADROOM + baseline
     classification = model.trees[0].has_classes
-    if not classification and len(base) == 1:
+    if not classification and len(base) == 1 and not model.quantiles:
         return values[:, :, 0], float(base[0])
     if classification and len(base) == 2:
         np.subtract(0.0, values[:, :, 1], out=values[:, :, 0])

@@ -19,7 +19,7 @@ class JoinedTrees(NamedTuple):
     weights: Array  # by node: a leaf's weight, or 0 at a split
     leaves: Array  # by value: its leaf's node
     trees: Array  # by value: its tree
-    classes: Array  # by value: its class, or 0 in regression
+    classes: Array  # by value: its slot in the leaf
     values: Array
 
 
@@ -52,7 +52,8 @@ def _join_trees(trees: list[Tree]) -> JoinedTrees:
     if trees[0].has_classes:
         classes, values = arrays.leaf_classes, arrays.leaf_weights / weights[leaves]
     else:
-        classes, values = np.zeros(len(leaves), np.uint16), arrays.leaf_means
+        classes, values = np.tile(np.arange(trees[0].slots), len(leaves)), arrays.leaf_means
+        leaves = leaves.repeat(trees[0].slots)
     branches = ShapBranches(parents, *tests, flags.astype(np.uint8))
     return JoinedTrees(branches, arrays.categories, weights, leaves, tree_of_node[leaves], classes, values)
 

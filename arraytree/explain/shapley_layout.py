@@ -98,7 +98,8 @@ def _lay_out_group(trees: list[Tree], rates: Array, outputs: Array, slot_count: 
     firsts = np.flatnonzero(np.diff(slots[order], prepend=-1))
     base[slots[order[firsts]]] = np.add.reduceat(weighted[order], firsts)  # pairwise, so many leaves lose no digits
     if not has_classes:  # a constant changes no Shapley value, and a large one would round them
-        values -= np.bincount(joined.trees, weighted)[joined.trees]
+        parts = joined.trees * trees[0].slots + joined.classes
+        values -= np.bincount(parts, weighted)[parts]
 
     mirrored = has_classes and slot_count == 2  # the probabilities add up to 1, so the second class is enough
     order = order[((paths.depths[joined.leaves] > 0) & (slots >= mirrored))[order]]

@@ -81,15 +81,16 @@ def export_rules(
     """One if-then rule a line, for each leaf, with one condition for each column on the way to it.
 
     A rule's support is the weight of its training rows, and their share of all. Its confidence is the share of those
-    that have its class. A regression rule has their standard deviation instead. A booster's rule has what it adds to
-    the prediction, and its support is a number of rows. `decimals=None` gives seven digits.
+    that have its class. A regression rule has their standard deviation instead or, like one of several targets, their
+    impurity. A booster's rule has what it adds to the prediction, and its support is a number of rows.
+    `decimals=None` gives seven digits.
     """
     check_count(decimals, "decimals")
     view = TreeView(single_tree_of(decision_tree), feature_names, class_names, decimals, "feature_{}")
     tree, formatter = view.tree, view.formatter
     supports = tree.n_node_samples if view.adds_to else tree.weighted_n_node_samples
     deviations = np.zeros(tree.node_count)
-    if not view.classes:
+    if not (view.classes or tree.stores_nodes):
         deviations[tree.leaves()] = tree.arrays.leaf_deviations
     lines = []
     for node, _, _, path in view.depth_first(None):
@@ -105,6 +106,8 @@ def export_rules(
         statistics = f"support {number(weight, 2)}, {weight / supports[0]:.1%}"
         if view.adds_to:
             outcome = f"add {outcome} to {view.adds_to}"
+        elif tree.stores_nodes:
+            statistics += f"; {tree.criterion} {formatter.number(tree.impurity[node])}"
         elif not view.classes:
             statistics += f"; deviation {formatter.number(deviations[node])}"
         elif weight:

@@ -38,7 +38,8 @@ def column_names(known: Any, count: int, feature_names: Any = None, unnamed: str
 def _raw_prediction(membership: Membership, class_names: Any) -> str:
     """In words, what the leaves of a booster's tree add to."""
     if membership.classes is None:
-        return "the logarithm of the prediction" if membership.logarithmic else "the prediction"
+        what = "the prediction" if membership.quantile is None else f"the {membership.quantile:g} quantile"
+        return f"the logarithm of {what}" if membership.logarithmic else what
     labels = membership.classes if class_names is None else class_names
     names = given_names(labels, len(membership.classes), "class_names")
     return f"the log odds of {names[1]}" if len(names) == 2 else f"the logit of {names[membership.output]}"
@@ -65,10 +66,10 @@ class TreeView:
         if membership and membership.rate is not None:
             self.rate, self.adds_to = membership.rate, _raw_prediction(membership, class_names)
         self.classes: list[str] = []
-        if self.tree.has_classes:
+        if self.tree.classifies:
             labels = (membership or model).classes  # a forest's tree predicts class indices, but shows the labels
             labels = labels if class_names is None else class_names
-            self.classes = given_names(labels, self.tree.max_n_classes, "class_names")
+            self.classes = given_names(labels, self.tree.slots, "class_names")  # of one target after another
 
     def children(self, node: int) -> range:
         return range(*self.tree.children[node : node + 2])
@@ -116,13 +117,15 @@ class TreeView:
         return self.tree.sum_below(self.tree.leaves(), np.ones(self.tree.n_leaves)).astype(np.int64)
 
     def class_weights(self, node: int) -> Array:
-        return self.tree.value[node, 0] * self.tree.weighted_n_node_samples[node]
+        return self.tree.slot_values[node] * self.tree.weighted_n_node_samples[node]
 
     def size(self, node: int) -> float:
         """A node's row count. In a fractional tree it is the weight of the rows' fractions."""
         return (self.tree.weighted_n_node_samples if self.tree.fractional else self.tree.n_node_samples)[node].item()
 
     def outcome(self, node: int) -> str:
+        """Those of several targets are listed."""
+        predicted = np.atleast_1d(self.predictions[node])
         if self.adds_to:  # such values are small, and a fixed number of decimals would often show none of their digits
-            return number(self.predictions[node], self.formatter.decimals)
-        return self.classes[self.predictions[node]] if self.classes else self.formatter.number(self.predictions[node])
+            return ", ".join(number(value, self.formatter.decimals) for value in predicted)
+        return ", ".join(self.classes[value] if self.classes else self.formatter.number(value) for value in predicted)

@@ -28,7 +28,7 @@ class BinaryTree(NamedTuple):
     code_offsets: Array  # [nodes + 1]: node i lists codes[code_offsets[i] : code_offsets[i + 1]]
     codes: Array
     weight: Array  # of the training rows
-    values: Array  # [leaves, classes or 1], in the order of their nodes
+    values: Array  # [leaves, slots], in the order of their nodes
 
     @property
     def is_leaf(self) -> Array:
@@ -126,7 +126,7 @@ def _from_binary(tree: Tree, values: Array) -> BinaryTree:
 def as_binary(tree: Tree, schema: Schema, rate: float) -> BinaryTree:
     """The tree with its values times `rate`. A row that a fractional tree would divide takes the heaviest branch."""
     tree = tree.with_arrays(tree.arrays)  # so that what is derived here does not stay on the model
-    values = tree.value[:, 0]
+    values = tree.slot_values
     binary = _from_multiway(tree, schema, values) if tree.multiway else _from_binary(tree, values)
     leaves = binary.is_leaf
     return binary._replace(

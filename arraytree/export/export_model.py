@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels.contract import Array
+from ..kernels.objectives.objective import Link
 from ..model.ensemble import BOOSTER, Ensemble, HoldsEnsemble
 from ..model.flat_tree import FRACTION_TIE
 from .binary import BinaryTree, as_binary
@@ -36,11 +37,13 @@ def _plain_labels(classes: Array) -> list[Any]:
 class ExportModel:
     """A row's scores are its leaves' values, added in the trees' order, divided by `divisor`, plus `baseline`.
 
-    `link` turns scores into the prediction or the probabilities. The label is the first whose score is within `tie`
-    of the highest; a LOGISTIC score is the second class's, and the first has 0.
+    A model with an `offset_factor` then adds that times the row's offset. `link` turns scores into the predictions or
+    the probabilities. A target's label is the first whose score is within `tie` of the highest; a LOGISTIC score is
+    the second class's, and the first has 0.
     """
 
     def __init__(self, model: Ensemble, assume_known: bool) -> None:
+        model.require_sum_of_trees("an export")
         self.schema, self.name, self._trees = model.schema, model.name, model.trees
         self.count = len(self._trees)
         self.nodes = sum(tree.node_count for tree in self._trees)
@@ -53,19 +56,32 @@ class ExportModel:
                 "To export it for rows without them, pass assume_known=True (--assume-known); "
                 "any other row then takes the heaviest branch"
             )
-        self.labels = None if model.classes is None else _plain_labels(model.classes)
+        self.several, self.quantiles, self.output_labels = model.several, model.quantiles, model.output_labels
+        # For each target of a classifier.
+        self.labels = [] if model.classes is None else [*map(_plain_labels, model.classes_by_target)]
         self.tie = FRACTION_TIE * first.fractional
-        self.width = first.max_n_classes  # the scores that one leaf adds to
+        self.width = first.slots  # the scores that one leaf adds to
         self.boosted = model.kind == BOOSTER
-        self.link = model.link
+        factor = 2.0 if model.link == Link.HALF_LOGISTIC else 1.0
+        self.link = Link.LOGISTIC if model.link == Link.HALF_LOGISTIC else model.link
+        self.offset_factor = factor * model.takes_offset
         self.depth = max(tree.max_depth for tree in self._trees)
         if self.boosted:
-            self.baseline, self.divisor, self._rates = model.baseline, 1, model.tree_rates
+            self.baseline, self.divisor = factor * model.baseline, 1
+            self._rates = [factor * rate for rate in model.tree_rates]
         else:
             self.baseline, self.divisor, self._rates = np.zeros(self.width), self.count, [1.0] * self.count
-            if not first.has_classes and max(map(abs, model.leaf_range)) > sys.float_info.max / self.count:
+            if not first.classifies and model.leaf_range.largest > sys.float_info.max / self.count:
                 raise ValueError("an export adds up the trees before it divides, which overflows here; scale y down")
         self.scores = len(self.baseline)
+
+    def by_target(self, scores: list[Any]) -> list[tuple[str, list[Any], list[Any]]]:
+        """For each target of a classifier: what ends the names of its outputs, its labels, and its part of `scores`."""
+        if not self.several:
+            return [("", self.labels[0], scores)]
+        parts = self.several.split(np.array(scores, object))
+        named = zip(self.several.labels, self.labels, parts, strict=True)
+        return [(f"_{name}", labels, own.tolist()) for name, labels, own in named]
 
     def trees(self) -> Iterator[tuple[int, BinaryTree]]:
         """(the first score that it adds to, the tree), one at a time: together they may not fit in memory."""

@@ -12,7 +12,8 @@ from .binary import BinaryTree
 from .export_model import ExportModel, ensemble_to_export
 from .naming import column_names
 
-LAYOUT_VERSION = 1
+# A document has version 2 only if it has a key that a reader of version 1 would wrongly ignore.
+_KEYS_OF_VERSION_2 = {"targets", "quantiles", "offset"}
 
 
 def describe(exported: ExportModel) -> dict[str, Any]:
@@ -22,7 +23,10 @@ def describe(exported: ExportModel) -> dict[str, Any]:
         {"name": name, "kind": schema.kinds[column], "categories": tagged(schema.categories.get(column))}
         for column, name in enumerate(column_names(schema))
     ]
-    return {"estimator": exported.name, "columns": columns, "classes": tagged(exported.labels)}
+    classes = exported.labels if exported.several else exported.labels[:1] and exported.labels[0]
+    described = {"estimator": exported.name, "columns": columns, "classes": tagged(classes or None)}
+    added = {"targets": exported.several and exported.several.labels, "quantiles": exported.quantiles}
+    return described | {key: value for key, value in (added | {"offset": exported.offset_factor}).items() if value}
 
 
 def _by_node(nodes: Array, items: Array) -> list[Any]:
@@ -52,9 +56,10 @@ def to_json(model: HoldsEnsemble, *, assume_known: bool = False) -> str:
     `assume_known` exports C4.5 for rows without unknown values.
     """
     exported = ExportModel(ensemble_to_export(model), assume_known)
+    described = describe(exported)
     document = {
-        "version": LAYOUT_VERSION,
-        **describe(exported),
+        "version": 2 if described.keys() & _KEYS_OF_VERSION_2 else 1,
+        **described,
         "divisor": exported.divisor,
         "baseline": exported.baseline.tolist(),
         "link": exported.link,

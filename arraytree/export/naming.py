@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from ..data.schema import Schema
 
-PREDICTION = "prediction"
+PREDICTION, OFFSET = "prediction", "offset"
 
 
 def column_names(schema: Schema) -> list[str]:

@@ -7,11 +7,12 @@ import numpy as np
 
 from ..data.float_keys import float_keys
 from ..data.schema import BOOLEAN, NUMBER, Schema
+from ..data.targets import read_offsets
 from ..kernels.contract import Array
 from ..model.ensemble import HoldsEnsemble
 from .encoding import encode, value_type
 from .export_model import ensemble_to_export
-from .naming import UniqueNames, column_names
+from .naming import OFFSET, UniqueNames, column_names
 from .onnx_graph import ML, OnnxGraph
 
 MATRIX = "X"
@@ -74,12 +75,19 @@ def read_columns(graph: OnnxGraph, schema: Schema) -> str:
     return graph.apply("Concat", *columns, axis=1)
 
 
-def onnx_inputs(model: HoldsEnsemble, X: Any) -> dict[str, Array]:
-    """X as the inputs of `to_onnx(model)`, by name and in the types that it declares."""
-    schema, matrix = ensemble_to_export(model).schema, encode(model, X)
+def onnx_inputs(model: HoldsEnsemble, X: Any, *, offset: Any = None) -> dict[str, Array]:
+    """X, and a booster's offset, as the inputs of `to_onnx(model)`, by name and in the types that it declares."""
+    ensemble, matrix, inputs = ensemble_to_export(model), encode(model, X), {}
+    schema = ensemble.schema
+    if ensemble.takes_offset != (offset is not None):
+        raise ValueError(
+            f"pass offset= if and only if the model was fitted with one; it was{' not' * (offset is not None)}"
+        )
+    if offset is not None:
+        name = UniqueNames(input_names(schema)).new(OFFSET)
+        inputs[name] = read_offsets(offset, len(matrix), ensemble.outputs).copy()
     if _takes_matrix(schema):
-        return {MATRIX: matrix}
-    inputs = {}
+        return inputs | {MATRIX: matrix}
     for column, name in enumerate(input_names(schema)):
         keys = _keys(schema, column)
         cells = matrix[:, column].copy()

@@ -55,6 +55,11 @@ class OnnxGraph:
     def cast(self, value: str, dtype: Any) -> str:
         return self.apply("Cast", value, to=self.element_type(dtype))
 
+    def sorted_rows(self, matrix: str, columns: int) -> str:
+        ordered = self.apply("TopK", matrix, self.constant([columns]), axis=1, largest=0)
+        self.nodes[-1].output.append(self.names.new("places"))
+        return ordered
+
     def input(self, name: str, dtype: Any, *widths: int) -> str:
         self.inputs.append(self.onnx.helper.make_tensor_value_info(name, self.element_type(dtype), [ROWS, *widths]))
         return name

@@ -7,7 +7,7 @@ import numpy as np
 from ..kernels.objectives.objective import Link
 from ..model.ensemble import HoldsEnsemble
 from .export_model import MAX_RAW, MIN_RAW, ExportModel, ensemble_to_export
-from .naming import PREDICTION, UniqueNames
+from .naming import OFFSET, PREDICTION, UniqueNames
 from .onnx_columns import input_names, read_columns
 from .onnx_graph import OnnxGraph
 from .onnx_trees import add_trees
@@ -16,14 +16,26 @@ from .onnx_trees import add_trees
 MAX_DEPTH = 10_000
 
 
-def _regression_output(graph: OnnxGraph, scores: str, link: Link) -> None:
-    if link == Link.EXP:
+def _regression_output(graph: OnnxGraph, scores: str, exported: ExportModel) -> None:
+    if exported.link == Link.EXP:
         clipped = graph.apply("Clip", scores, graph.constant(MIN_RAW), graph.constant(MAX_RAW))
         scores = graph.apply("Exp", clipped)
-    graph.output(PREDICTION, graph.apply("Squeeze", scores, graph.constant([1])), np.float64)
+    if exported.link == Link.SORT:
+        scores = graph.sorted_rows(scores, exported.scores)
+    if exported.output_labels:
+        graph.output(PREDICTION, scores, np.float64, exported.scores)
+    else:
+        graph.output(PREDICTION, graph.apply("Squeeze", scores, graph.constant([1])), np.float64)
 
 
-def _classification_outputs(graph: OnnxGraph, scores: str, exported: ExportModel, labels: list[Any]) -> None:
+def _with_offset(graph: OnnxGraph, scores: str, exported: ExportModel) -> str:
+    offset = graph.input(graph.names.new(OFFSET), np.float64, exported.scores)
+    return graph.apply("Add", scores, graph.apply("Mul", offset, graph.constant(exported.offset_factor)))
+
+
+def _classification_outputs(
+    graph: OnnxGraph, scores: str, exported: ExportModel, suffix: str, labels: list[Any]
+) -> None:
     if exported.link == Link.LOGISTIC:
         scores = graph.apply("Pad", scores, graph.constant([0, 1, 0, 0]))
     ranked = scores
@@ -32,9 +44,9 @@ def _classification_outputs(graph: OnnxGraph, scores: str, exported: ExportModel
         ranked = graph.cast(graph.apply("GreaterOrEqual", scores, cutoff), np.float64)
     classes = np.array(labels, object if isinstance(labels[0], str) else None)
     winners = graph.apply("ArgMax", ranked, axis=1, keepdims=0)
-    graph.output("label", graph.apply("Gather", graph.constant(classes), winners), classes.dtype)
+    graph.output("label" + suffix, graph.apply("Gather", graph.constant(classes), winners), classes.dtype)
     probabilities = scores if exported.link == Link.IDENTITY else graph.apply("Softmax", scores, axis=1)
-    graph.output("probabilities", probabilities, np.float64, len(labels))
+    graph.output("probabilities" + suffix, probabilities, np.float64, len(labels))
 
 
 def to_onnx(model: HoldsEnsemble, *, assume_known: bool = False) -> Any:
@@ -54,8 +66,11 @@ def to_onnx(model: HoldsEnsemble, *, assume_known: bool = False) -> Any:
         scores = graph.apply("Add", scores, graph.constant(exported.baseline))
     else:
         scores = graph.apply("Div", scores, graph.constant(float(exported.divisor)))
-    if exported.labels:
-        _classification_outputs(graph, scores, exported, exported.labels)
-    else:
-        _regression_output(graph, scores, exported.link)
+    if exported.offset_factor:
+        scores = _with_offset(graph, scores, exported)
+    if not exported.labels:
+        _regression_output(graph, scores, exported)
+    for suffix, labels, slots in exported.by_target(list(range(exported.scores))) if exported.labels else ():
+        own = graph.apply("Gather", scores, graph.constant(slots), axis=1) if exported.several else scores
+        _classification_outputs(graph, own, exported, suffix, labels)
     return graph.model(exported.name)

@@ -20,7 +20,7 @@ def tokens(codes: list[int]) -> str:
     return f"',{','.join(map(str, codes))},'"
 
 
-def _number(cell: str) -> str:
+def read_number(cell: str) -> str:
     """DuckDB's NaN sorts above infinity. SQLite would cast text that is not a number, such as an empty cell, to 0."""
     cast = f"CAST({cell} AS DOUBLE)"
     return f"CASE WHEN {cast} <= {INFINITY} AND (typeof({cell}) <> 'text' OR {cell} = {cast}) THEN {cast} END"
@@ -46,13 +46,15 @@ def _epoch(cell: str) -> str:
 def _microseconds(cell: str, kind: str, dialect: str) -> str:
     if dialect == DUCKDB:
         return _epoch(cell)
-    return _number(cell) if kind == DURATION else _from_iso(cell if kind == DATE else f"'1970-01-01 ' || {cell}")
+    return read_number(cell) if kind == DURATION else _from_iso(cell if kind == DATE else f"'1970-01-01 ' || {cell}")
 
 
 def _number_or_microseconds(cell: str, dialect: str) -> str:
     """A model keeps dates, times and durations that are categories as floats, and forgets which they were."""
     if dialect == SQLITE:
-        return f"coalesce({_number(cell)}, {_microseconds(cell, TIME, SQLITE)}, {_microseconds(cell, DATE, SQLITE)})"
+        return (
+            f"coalesce({read_number(cell)}, {_microseconds(cell, TIME, SQLITE)}, {_microseconds(cell, DATE, SQLITE)})"
+        )
     types = {"TIMESTAMP_NS": "TIMESTAMP_NS", "TIMESTAMP WITH%": "TIMESTAMPTZ", "TIMESTAMP%": "TIMESTAMP"}
     types |= {"DATE": "DATE", "TIME%": "TIME", "INTERVAL": "INTERVAL"}
     whens = (f"WHEN typeof({cell}) LIKE '{a}' THEN {_epoch(f'TRY_CAST({cell} AS {b})')}" for a, b in types.items())
@@ -79,7 +81,7 @@ def _token(cell: str, schema: Schema, column: int, codes: list[int], dialect: st
         keys, codes = [double(key) for key, _ in pairs], [code for _, code in pairs]
         if dialect is None and _may_be_microseconds(known):
             raise needs_dialect(f"the categories of {schema.describe(column)} may be dates, times or durations")
-        cell = _number_or_microseconds(cell, dialect) if dialect and isinstance(known[0], float) else _number(cell)
+        cell = _number_or_microseconds(cell, dialect) if dialect and isinstance(known[0], float) else read_number(cell)
     elif any("\0" in value for value in values):  # the 0 tells '' from NULL, whose hex in SQLite is ''
         cell = f"hex('0' || CAST({cell} AS TEXT))"
         keys = [f"'30{value.encode().hex().upper()}'" for value in values]
@@ -96,7 +98,7 @@ def read_column(cell: str, schema: Schema, column: int, codes: list[int], dialec
     if kind == CATEGORY:
         return _token(cell, schema, column, codes, dialect)
     if kind in (NUMBER, BOOLEAN):
-        number = _number(cell)
+        number = read_number(cell)
         if "stored" in schema.formats.get(column, {}):  # DuckDB refuses to cast the marks among numbers held as text
             marks = ", ".join(text(mark.lower(), dialect) for mark in (*MISSING_TEXTS, *schema.missing_marks))
             number = f"CASE WHEN lower(trim(CAST({cell} AS TEXT))) NOT IN ({marks}) THEN {number} END"

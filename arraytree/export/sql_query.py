@@ -1,7 +1,8 @@
 """A model as one SQL query: its columns, then the sums of its trees, then its predictions."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import cycle, islice
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from .binary import BinaryTree
 from .export_model import MAX_RAW, MIN_RAW, ExportModel, ensemble_to_export
 from .naming import PREDICTION, UniqueNames, column_names
 from .sql_cases import column_alias, lookup, tree_case
-from .sql_columns import read_column
+from .sql_columns import read_column, read_number
 from .sql_ctes import MAX_STEPS, SOURCE, CteChain
 from .sql_literals import DIALECTS, DUCKDB, double, folded, identifier, literal
 
@@ -52,7 +53,7 @@ def _read_columns(exported: ExportModel, dialect: str | None) -> dict[str, str]:
 def _tree_terms(tree: BinaryTree, name: str, hide_constants: bool) -> tuple[str, list[str]]:
     """The tree's CASE, and the term that it adds to each of its scores once that is the column `name`.
 
-    With several classes the CASE gives an index into the distinct class fractions, and each class looks up its own.
+    With several slots the CASE gives an index into the distinct leaves, and each slot looks up its own value.
     """
     if tree.values.shape[1] == 1:
         return tree_case(tree, list(map(double, tree.values[:, 0].tolist())), hide_constants), [name]
@@ -104,22 +105,70 @@ def _highest(values: list[str]) -> str:
 
 
 def _classification_outputs(
-    steps: CteChain, exported: ExportModel, kept: list[str], sums: list[str], labels: list[str]
-) -> tuple[str, list[str]]:
-    """The label, and each class's probability."""
-    best = scores = ["0e0", *sums] if exported.link == Link.LOGISTIC else sums
-    while len(best) > 1:
-        groups = enumerate(slices(len(best), MAX_COMPARED))
-        best = steps.add(kept + sums, {f"best{len(best)}_{number}": _highest(best[group]) for number, group in groups})
-    cutoff = f"{best[0]} - {double(exported.tie)}" if exported.tie else best[0]
-    whens = "".join(f"\n  WHEN {score} >= {cutoff} THEN {label}" for score, label in zip(scores, labels, strict=True))
+    steps: CteChain, exported: ExportModel, kept: list[str], sums: list[str], dialect: str | None
+) -> list[str]:
+    """For each target: the label, and each class's probability."""
+    targets = exported.by_target(["0e0", *sums] if exported.link == Link.LOGISTIC else sums)
+    bests = [scores for _, _, scores in targets]
+    while (count := max(map(len, bests))) > 1:
+        found = [
+            {
+                f"best{count}_{target}_{n}": _highest(own[group])
+                for n, group in enumerate(slices(len(own), MAX_COMPARED))
+            }
+            for target, own in enumerate(bests)
+        ]
+        steps.add(kept + sums, {name: value for own in found for name, value in own.items()})
+        bests = [list(own) for own in found]
+    results = []
+    for (_, labels, scores), [best] in zip(targets, bests, strict=True):
+        cutoff = f"{best} - {double(exported.tie)}" if exported.tie else best
+        pairs = zip(scores, labels, strict=True)
+        whens = "".join(f"\n  WHEN {score} >= {cutoff} THEN {literal(label, dialect)}" for score, label in pairs)
+        results += [f"CASE{whens} END", *scores]
     if exported.link == Link.IDENTITY:
-        return f"CASE{whens} END", scores
-    powers = {f"odds{number}": f"exp({score} - {best[0]})" for number, score in enumerate(scores)}
-    label, *odds = steps.add(kept, {"winner": f"CASE{whens} END"} | powers)
+        return results
+    powers = {
+        f"odds{number}": f"exp({score} - {best})" for number, score in enumerate(scores)
+    }  # of a booster's one target
+    label, *odds = steps.add(kept, {"winner": results[0]} | powers)
     all_odds = " + ".join(f"({' + '.join(odds[group])})" for group in slices(len(odds), TERMS))
     [total] = steps.add([*kept, label, *odds], {"all_odds": all_odds})
-    return label, [f"{name} / {total}" for name in odds]
+    return [label, *(f"{name} / {total}" for name in odds)]
+
+
+def _sorted(steps: CteChain, kept: list[str], sums: list[str]) -> list[str]:
+    """The values in ascending order. Each one's rank is the number that come before it."""
+
+    def rank(own: int) -> str:
+        tests = [f"{other} {'<=' if n < own else '<'} {sums[own]}" for n, other in enumerate(sums) if n != own]
+        terms = [f"CAST({test} AS INTEGER)" for test in tests] or ["0"]
+        return " + ".join(f"({' + '.join(terms[group])})" for group in slices(len(terms), TERMS))
+
+    ranks = steps.add(kept + sums, {f"rank{own}": rank(own) for own in range(len(sums))})
+    pairs = list(zip(ranks, sums, strict=True))
+    return [f"CASE {n}{''.join(f' WHEN {rank} THEN {value}' for rank, value in pairs)} END" for n in range(len(sums))]
+
+
+def _read_offsets(exported: ExportModel, offset: Any) -> dict[str, str]:
+    """One column for all scores, or one for each."""
+    names = [] if offset is None else _listed(offset, "offset")
+    if exported.offset_factor and len(names) not in (1, exported.scores):
+        each = f", or one for each of its {exported.scores} raw predictions" * (exported.scores > 1)
+        raise ValueError(f"this model was fitted with an offset; name its column with offset= (--offset){each}")
+    if names and not exported.offset_factor:
+        raise ValueError("this model was fitted without an offset; leave offset= (--offset) out")
+    return {f"offset{number}": read_number(f"{SOURCE}.{identifier(name)}") for number, name in enumerate(names)}
+
+
+def _output_names(exported: ExportModel) -> list[str]:
+    if not exported.labels:
+        return [f"{PREDICTION}_{label}" for label in exported.output_labels] or [PREDICTION]
+    return [
+        name
+        for suffix, labels, _ in exported.by_target([None] * exported.scores)
+        for name in (PREDICTION + suffix, *(f"probability{suffix}_{label}" for label in labels))
+    ]
 
 
 def _regression_output(score: str, link: Link) -> str:
@@ -133,6 +182,7 @@ def to_sql(
     table: str | Sequence[str],
     *,
     keep: str | Iterable[str] = (),
+    offset: str | Iterable[str] | None = None,
     dialect: str | None = None,
     assume_known: bool = False,
 ) -> str:
@@ -140,14 +190,14 @@ def to_sql(
 
     `table` is a name, or its parts, as in `("sales", "orders")`. The query runs on both SQLite and DuckDB. With a
     `dialect` it is for that one, and can read dates. `assume_known` exports C4.5 for rows without unknown values.
+    `offset` names the column of a booster's offset. Several targets or quantiles each have a `prediction_NAME`.
     """
     if dialect is not None and dialect not in DIALECTS:
         raise ValueError(f"dialect must be 'sqlite', 'duckdb', or None for both; got {dialect!r}")
     exported = ExportModel(ensemble_to_export(model), assume_known)
     parts, keep = _listed(table, "table"), _listed(keep, "keep")
     names = UniqueNames([], folded)
-    outputs = [names.new(PREDICTION)]
-    outputs += [names.new(f"probability_{label}".replace("\0", r"\0")) for label in exported.labels or []]
+    outputs = [names.new(name.replace("\0", r"\0")) for name in _output_names(exported)]
     for name in keep:
         if names.new(name) != name:
             raise ValueError(f"keeping {name!r} would give the result two columns of that name; leave it out")
@@ -156,12 +206,20 @@ def to_sql(
     copies = {f"kept{number}": f"{SOURCE}.{identifier(name)}" for number, name in enumerate(keep)}
     kept = list(copies)
     columns = _read_columns(exported, dialect)
-    steps.add([], copies | columns)
-    sums = _add_trees(steps, exported, kept, list(columns), dialect != DUCKDB and exported.nodes > PLAIN_NODES)
+    offsets = _read_offsets(exported, offset)
+    steps.add([], copies | offsets | columns)
+    sums = _add_trees(
+        steps, exported, [*kept, *offsets], list(columns), dialect != DUCKDB and exported.nodes > PLAIN_NODES
+    )
+    if offsets:
+        pairs = zip(sums, cycle(offsets), strict=False)
+        sums = steps.add(
+            kept, {f"{name}_offset": f"{name} + {own} * {double(exported.offset_factor)}" for name, own in pairs}
+        )
     if exported.labels:
-        labels = [literal(label, dialect) for label in exported.labels]
-        label, probabilities = _classification_outputs(steps, exported, kept, sums, labels)
-        results = [label, *probabilities]
+        results = _classification_outputs(steps, exported, kept, sums, dialect)
+    elif exported.link == Link.SORT:
+        results = _sorted(steps, kept, sums)
     else:
-        results = [_regression_output(sums[0], exported.link)]
+        results = [_regression_output(score, exported.link) for score in sums]
     return steps.finish(dict(zip(map(identifier, keep + outputs), kept + results, strict=True)))

@@ -23,13 +23,24 @@ _LEAF, _NUMERICAL_TEST, _CATEGORICAL_TEST = range(3)
 _NO_OPERATOR, _LESS_OR_EQUAL = 0, 3
 
 
+def _padded(exported: ExportModel, values: Array) -> Array:
+    """[rows, slots] values, with as many for each target as the one of most classes has."""
+    if not exported.several:
+        return values
+    widest = max(exported.several.slots)
+    return np.hstack([np.pad(own, ((0, 0), (0, widest - own.shape[1]))) for own in exported.several.split(values)])
+
+
 def _bare_model(exported: ExportModel) -> Any:
     """The model with one leaf for each tree."""
     api = import_extra("treelite").model_builder
     count = exported.count
     vectors = exported.width > 1
+    slots = list(exported.several.slots) if exported.several else [exported.scores]
     task = "kRegressor" if not exported.labels else "kBinaryClf" if exported.scores == 1 else "kMultiClf"
-    classes = [-1] * count if vectors else [number % exported.scores for number in range(count)]
+    by_class = vectors and bool(exported.labels)
+    classes = [-1 if by_class else 0] * count if vectors else [number % exported.scores for number in range(count)]
+    shape = (len(slots), max(slots)) if vectors else (1, 1)
     builder = api.ModelBuilder(
         threshold_type="float64",
         leaf_output_type="float64",
@@ -37,19 +48,21 @@ def _bare_model(exported: ExportModel) -> Any:
             num_feature=len(exported.schema.kinds),
             task_type=task,
             average_tree_output=not exported.boosted,
-            num_target=1,
-            num_class=[exported.scores],
-            leaf_vector_shape=(1, exported.width),
+            num_target=len(slots),
+            num_class=slots,
+            leaf_vector_shape=shape,
         ),
-        tree_annotation=api.TreeAnnotation(num_tree=count, target_id=[0] * count, class_id=classes),
-        postprocessor=api.PostProcessorFunc("identity_multiclass" if vectors else _POSTPROCESSORS[exported.link]),
-        base_scores=exported.baseline.tolist(),
+        tree_annotation=api.TreeAnnotation(
+            num_tree=count, target_id=[-bool(exported.several)] * count, class_id=classes
+        ),
+        postprocessor=api.PostProcessorFunc("identity_multiclass" if by_class else _POSTPROCESSORS[exported.link]),
+        base_scores=_padded(exported, exported.baseline[None])[0].tolist(),
         attributes=describe(exported),
     )
     for _ in range(count):
         builder.start_tree()
         builder.start_node(0)
-        builder.leaf([0.0] * exported.width if vectors else 0.0)
+        builder.leaf([0.0] * (shape[0] * shape[1]) if vectors else 0.0)
         builder.end_node()
         builder.end_tree()
     return builder.commit()
@@ -92,9 +105,12 @@ def to_treelite(model: HoldsEnsemble, *, assume_known: bool = False) -> Any:
     `assume_known` exports C4.5 for rows without unknown values.
     """
     exported = ExportModel(ensemble_to_export(model), assume_known)
+    if exported.offset_factor or exported.quantiles:
+        what = "add an offset" if exported.offset_factor else "sort several quantiles, which could then cross"
+        raise ValueError(f"Treelite cannot {what}; export this model to ONNX, SQL or JSON")
     result = _bare_model(exported)
     for number, (_, tree) in enumerate(exported.trees()):
         accessor = result.get_tree_accessor(number)  # it takes whole arrays, where the builder takes a node at a time
-        for name, array in _fields(tree).items():
+        for name, array in _fields(tree._replace(values=_padded(exported, tree.values))).items():
             accessor.set_field(name, array)
     return result

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from ..data.batched import BatchRows, FirstPass
 from ..data.columns import dictionary_encoded
-from ..data.inputs import BatchedInput, feature_names
+from ..data.inputs import BatchedInput
+from ..data.row_values import RowValues, feature_names, names_in
 from ..data.targets import read_weights
 from ..kernels.contract import Array, Device, Result
 
@@ -70,15 +71,14 @@ class Stream(BatchedInput):
         if start != rows:
             raise ValueError(f"X had {rows:,} rows, but has changed since; leave its files alone until the fit ends")
 
-    def opened(
-        self, y: Any, sample_weight: Any, backend: Device, reader: FirstPass | None
-    ) -> tuple["Stream", Any, Any]:
-        """Make a first pass, and return X with its rows counted, y and the weights, which may be column names.
+    def opened(self, values: RowValues, backend: Device, reader: FirstPass | None) -> tuple["Stream", RowValues]:
+        """Make a first pass, and return X with its rows counted, and the values with the columns that they name.
 
         The same pass fills the reader, if there is one, with the rows that have some weight.
         """
-        names = feature_names(self.names, y, sample_weight)
-        gathered: dict[str, list[Array]] = {name: [] for name in (y, sample_weight) if isinstance(name, str)}
+        named, sample_weight = values.named_among(self.names), values.sample_weight
+        names = feature_names(self.names, named)
+        gathered: dict[str, list[Array]] = {name: [] for name in names_in(named)}
         given = None if isinstance(sample_weight, str) or np.ndim(sample_weight) == 0 else sample_weight
         weights = None if given is None else read_weights(given, len(given))
         rows = positive_rows = 0
@@ -100,5 +100,4 @@ class Stream(BatchedInput):
             raise ValueError("X has 0 samples: its files have no rows")
         stream = Stream(self.read, names, rows)
         stream.first_pass = reader
-        y, sample_weight = (np.concatenate(gathered[v]) if isinstance(v, str) else v for v in (y, sample_weight))
-        return stream, y, sample_weight
+        return stream, values.with_columns(named, lambda name: np.concatenate(gathered[name]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, wraps
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..pickling import pickle_as
 NO_CHILD = -1
 # How a category split branches. A fractional tree is multiway, and divides a row among its branches.
 BINARY, MULTIWAY, FRACTIONAL = BRANCHINGS = ("binary", "multiway", "fractional")
+CLASS_CRITERIA, REGRESSION_CRITERIA = ("gini", "entropy"), ("squared_error", "poisson", "absolute_error")
 FRACTION_TIE = 1e-9  # sums of fractions tie if they differ by less than this times their total
 MIN_WEIGHT_FRACTION = 2.0**-800  # in its ancestors' moments, a leaf counts as at least this much of the root's weight
 
@@ -45,16 +46,26 @@ class Moments(NamedTuple):
 class FlatTree:
     """One tree, with its nodes numbered breadth first.
 
-    Only leaves store statistics: those of the other nodes are derived on first use.
+    As a rule only leaves store statistics, and those of the other nodes are derived on first use.
     """
 
-    n_outputs = 1
-
     def __init__(
-        self, arrays: TreeArrays, n_features: int, slots: int, criterion: str, branching: str = BINARY
+        self, arrays: TreeArrays, n_features: int, slots: int | tuple[int, ...], criterion: str, branching: str = BINARY
     ) -> None:
-        self.arrays, self.n_features, self.max_n_classes = arrays, n_features, slots
-        self.criterion, self.branching = criterion, branching
+        """`slots` are the classes, or 1 in regression; for several targets, those of each."""
+        self.arrays, self.n_features, self.criterion, self.branching = arrays, n_features, criterion, branching
+        self.target_slots = slots if isinstance(slots, tuple) else (slots,)
+        self.n_outputs, self.max_n_classes = len(self.target_slots), max(self.target_slots)
+        self.slots = sum(self.target_slots)
+
+    @property
+    def classifies(self) -> bool:
+        return self.criterion in CLASS_CRITERIA
+
+    @property
+    def stores_nodes(self) -> bool:
+        """Whether every node stores its values and impurity, since they do not follow from the leaves' moments."""
+        return len(self.arrays.impurities) > 0
 
     @property
     def multiway(self) -> bool:
@@ -97,7 +108,7 @@ class FlatTree:
 
     @property
     def n_classes(self) -> Array:
-        return np.array([self.max_n_classes], np.intp)
+        return np.array(self.target_slots, np.intp)
 
     @property
     def nbytes(self) -> int:
@@ -105,6 +116,7 @@ class FlatTree:
 
     @property
     def has_classes(self) -> bool:
+        """Whether leaves list their classes, as those of a classifier of one target do."""
         return len(self.arrays.leaf_sizes) > 0
 
     @property
@@ -132,21 +144,40 @@ class FlatTree:
     def weighted_n_node_samples(self) -> Array:
         return self._weights()
 
+    def _by_target(self) -> list[Array]:
+        """Each target's columns of `slot_values`."""
+        return [self.slot_values[:, start:stop] for start, stop in pairwise(accumulate(self.target_slots, initial=0))]
+
     @_derived
     def value(self) -> Array:
-        """[nodes, 1, classes] of class fractions, or [nodes, 1, 1] of means. An empty leaf has its parent's."""
+        """[nodes, targets, classes] of class fractions, or [nodes, targets, 1] of means or medians."""
+        if min(self.target_slots) == self.max_n_classes:
+            return self.slot_values.reshape(self.node_count, self.n_outputs, -1)
+        padded = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
+        for target, own in enumerate(self._by_target()):
+            padded[:, target, : own.shape[1]] = own
+        return padded
+
+    @_derived
+    def slot_values(self) -> Array:
+        """The same as [nodes, slots]. An empty leaf has its parent's."""
+        if self.stores_nodes:
+            values, leaves = np.empty((self.node_count, self.slots)), self.feature == LEAF
+            values[leaves] = self.arrays.leaf_means.reshape(-1, self.slots)
+            values[~leaves] = self.arrays.split_values.reshape(-1, self.slots)
+            return values
         weights = self.weighted_n_node_samples
         if self.has_classes:
             what = f"the values of {self.node_count:,} nodes and {self.max_n_classes:,} classes"
             require_memory(8 * self.node_count * self.max_n_classes, what, "read `arrays`, which lists those present")
-            fractions = np.zeros((self.node_count, 1, self.max_n_classes))
+            fractions = np.zeros((self.node_count, self.slots))
             for slot, nodes, class_weights in self.class_weights():
-                fractions[nodes, 0, slot] = class_weights / weights[nodes]
+                fractions[nodes, slot] = class_weights / weights[nodes]
             return fractions[self.stand_ins()] if self.fractional else fractions
         moments = self.moments(weights)
         means = np.ldexp(moments.means, moments.exponent)
         means[self.leaves()] = self.arrays.leaf_means
-        return means[:, None, None]
+        return means[:, None]
 
     @_derived
     def impurity(self) -> Array:
@@ -187,9 +218,14 @@ class FlatTree:
             slots, starts = slots[done:], starts[done:]
 
     def predictions(self) -> Array:
-        """What each node would predict as a leaf: its mean, or the index of its heaviest class, the first on a tie."""
-        if not self.has_classes:
-            return self.value[:, 0, 0]
+        """What each node would predict as a leaf: its mean, or the index of its heaviest class, the first on a tie.
+
+        With several targets that is [nodes, targets], and a class goes by its slot.
+        """
+        if not self.classifies:
+            return self.slot_values if self.n_outputs > 1 else self.slot_values[:, 0]
+        if self.n_outputs > 1:
+            return self.value.argmax(axis=2) + np.cumsum([0, *self.target_slots[:-1]])
         leaders, heaviest = np.zeros(self.node_count, np.int64), np.zeros(self.node_count)
         tolerance = FRACTION_TIE * self.fractional * self.weighted_n_node_samples
         for slot, nodes, weights in self.class_weights():
@@ -198,9 +234,11 @@ class FlatTree:
         return leaders[self.stand_ins()]
 
     def errors(self) -> Array:
-        """Each node's training errors as a leaf: the weight outside its heaviest class, or its squared error."""
-        if not self.has_classes:
+        """Each node's training errors as a leaf: the weight outside its heaviest class, or its total loss."""
+        if not self.classifies:
             return self.weighted_n_node_samples * self.impurity
+        if self.n_outputs > 1:
+            return self.weighted_n_node_samples * (1 - self.value.max(axis=2)).mean(axis=1)
         heaviest = np.zeros(self.node_count)
         for _, nodes, weights in self.class_weights():
             heaviest[nodes] = np.maximum(heaviest[nodes], weights)
@@ -275,6 +313,9 @@ class FlatTree:
 
     def _impurity(self, weights: Array) -> tuple[Array, int]:
         """Each node's impurity divided by 2^exponent, and that exponent."""
+        if self.stores_nodes:
+            exponent, power = int(np.frexp(self.arrays.impurities.max())[1]), 1 + (self.criterion == "squared_error")
+            return np.ldexp(self.arrays.impurities, -exponent) ** power, power * exponent
         if not self.has_classes:
             moments = self.moments(weights)
             return moments.variances, 2 * moments.exponent
@@ -285,3 +326,16 @@ class FlatTree:
                 1 - fraction if self.criterion == "gini" else -np.log2(fraction + (fraction == 0))
             )
         return impurity, 0
+
+
+def with_node_statistics(arrays: TreeArrays, values: Array, impurities: Array) -> TreeArrays:
+    """The arrays of a tree that stores these [nodes, slots] values, and impurities as TreeArrays has them."""
+    leaves = arrays.feature == LEAF
+    return arrays._replace(
+        leaf_sizes=np.empty(0, np.uint16),
+        leaf_classes=np.empty(0, np.uint16),
+        leaf_means=values[leaves].reshape(-1),
+        leaf_deviations=np.empty(0),
+        split_values=values[~leaves].reshape(-1),
+        impurities=impurities,
+    )

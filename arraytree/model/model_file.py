@@ -10,14 +10,15 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from ..data.schema import CATEGORY, KINDS, Schema
+from ..data.schema import CATEGORY, KINDS, Schema, TargetLayout
 from ..io.atomic import atomic_path
 from ..kernels.contract import MAX_BINS, MAX_CLASSES, Array, Result
-from ..kernels.objectives import CLASSIFICATION_LOSS, REGRESSION_LOSSES, choose_objective
+from ..kernels.objectives import CLASSIFICATION_LOSSES, CUSTOM_LOSS, RANKING_LOSS, REGRESSION_LOSSES
 from .ensemble import BOOSTER, FOREST, TREE, Ensemble
-from .flat_tree import BINARY, BRANCHINGS, FRACTIONAL
+from .flat_tree import BINARY, BRANCHINGS, CLASS_CRITERIA, FRACTIONAL, REGRESSION_CRITERIA
+from .quantiles import TrainingLeaves
 from .tagged_json import tagged, tagged_labels, untagged, untagged_labels
-from .tensors import from_tensors, to_tensors
+from .tensors import TreeForm, from_tensors, to_tensors
 from .tree import Tree
 
 FORMAT_VERSION = 2
@@ -27,6 +28,7 @@ _ADDED_IN_VERSION_2 |= {key: [] for key in ("blank", "capped", "ordinal")}
 MAX_SAFE_RAW = 1e307  # the difference of two raw predictions of this size is still finite
 MAX_HEADER_BYTES = 99_990_000  # safetensors takes 100 MB, with its list of arrays
 _SCORES = "scores."  # starts the name of each array of a booster's history
+_TRAINING = "training."  # and of a quantile forest's TrainingLeaves
 
 
 class SavedModel(NamedTuple):
@@ -73,6 +75,11 @@ def write_model(path: str | os.PathLike[str], saved: SavedModel) -> None:
         "seeds": None if model.kind == TREE else model.seeds,
     }
     tensors = to_tensors([tree.arrays for tree in trees]) | saved.arrays
+    if model.several:
+        header["targets"] = {"slots": list(model.several.slots), "names": model.several.names}
+    if model.training_leaves:
+        tensors |= {_TRAINING + name: array for name, array in model.training_leaves._asdict().items()}
+    header |= {key: value for key, value in (("quantiles", model.quantiles), ("offset", model.takes_offset)) if value}
     if model.kind == BOOSTER:
         header |= {"loss": model.loss, "early_stopping": model.early_stopping, "scoring": model.metric}
         header["recipe"] = {name: tagged(value) for name, value in model.recipe.items()}
@@ -132,30 +139,68 @@ def _read_schema(header: dict[str, Any]) -> Schema:
     return Schema(names, kinds, categories, marks, formats=formats, labels=labels, zoned=zoned, **lists)
 
 
-def _read_classes(header: dict[str, Any]) -> Array | None:
+def _read_targets(header: dict[str, Any]) -> TargetLayout | None:
+    if "targets" not in header:
+        return None
+    slots, names = _list_of(header["targets"]["slots"], (int,), "targets"), header["targets"]["names"]
+    named = names is None or len(set(_list_of(names, (str,), "target names"))) == len(names) == len(slots)
+    if not (named and len(slots) > 1 and min(slots) > 0 and sum(slots) <= MAX_CLASSES):
+        raise ValueError("the header has malformed targets")
+    return TargetLayout(tuple(slots), names)
+
+
+def _read_classes(header: dict[str, Any], several: TargetLayout | None) -> Array | None:
     if header["classes"] is None:
+        if several and max(several.slots) > 1:
+            raise ValueError("its targets have slots for classes that it lacks")
         return None
     classes = untagged_labels(header["classes"])
-    if not 0 < len(classes) <= MAX_CLASSES:
+    if not 0 < len(classes) <= MAX_CLASSES or (several and len(classes) != sum(several.slots)):
         raise ValueError(f"it has {len(classes)} classes")
-    if not (classes[:-1] < classes[1:]).all() or classes[0] != classes[0] or classes[0] is None:
-        raise ValueError("its classes repeat, are missing or are out of order")
+    for own in several.split(classes) if several else [classes]:
+        if not (own[:-1] < own[1:]).all() or own[0] != own[0] or own[0] is None:
+            raise ValueError("its classes repeat, are missing or are out of order")
     return classes
+
+
+def _read_trees(header: dict[str, Any], tensors: dict[str, Array], model: Ensemble) -> list[Tree]:
+    criterion, branching, several = header["criterion"], header["branching"], model.several
+    classes = 0 if model.classes is None or model.kind == BOOSTER else len(model.classes)  # a booster's are regression
+    if criterion not in (CLASS_CRITERIA if classes else REGRESSION_CRITERIA[: 1 if model.kind == BOOSTER else None]):
+        raise ValueError(f"its criterion is {criterion!r}")
+    slots = several.slots if several else (classes or 1,)
+    stores_nodes = bool(several) or criterion in REGRESSION_CRITERIA[1:]
+    multiway = model.kind == TREE and not stores_nodes
+    if branching not in (BRANCHINGS if multiway else (BINARY,)) or (branching == FRACTIONAL and not classes):
+        raise ValueError(f"its branching is {branching!r}")
+    form = TreeForm(branching, 0, sum(slots)) if stores_nodes else TreeForm(branching, classes, 0)
+    return [
+        Tree(arrays, len(model.schema.kinds), slots, criterion, branching)
+        for arrays in from_tensors(tensors, len(model.seeds) or 1, model.schema, form)
+    ]
 
 
 def _read_boosting(model: Ensemble, header: dict[str, Any], tensors: dict[str, Array]) -> None:
     """Give the model the fields that only a booster has."""
-    if header["loss"] not in (REGRESSION_LOSSES if model.classes is None else (CLASSIFICATION_LOSS,)):
+    regression = model.classes is None
+    if header["loss"] not in (
+        CUSTOM_LOSS,
+        *((*REGRESSION_LOSSES, RANKING_LOSS) if regression else CLASSIFICATION_LOSSES),
+    ):
         raise ValueError(f"its loss is {header['loss']!r}")
-    outputs = choose_objective(header["loss"], model.classes).outputs
-    rounds = len(model.trees) // outputs
+    model.loss, model.quantiles = header["loss"], _list_of(header.get("quantiles", []), (float,), "quantiles")
+    if (model.quantiles and (model.several or model.loss != "quantile")) or (model.several and not regression):
+        raise ValueError("its outputs do not match its loss")
+    [model.takes_offset] = _list_of([header.get("offset", False)], (bool,), "offset")
+    outputs, per_round = model.objective.outputs, model.objective.trees
+    rounds = len(model.trees) // per_round
     histories = [name for name in tensors if name.startswith(_SCORES)]
     for name, size in ({"baseline": outputs, "rates": rounds} | dict.fromkeys(histories, rounds + 1)).items():
-        if (tensors[name].shape, tensors[name].dtype) != ((size,), np.float64) or len(model.trees) % outputs:
+        if (tensors[name].shape, tensors[name].dtype) != ((size,), np.float64) or len(model.trees) % per_round:
             raise ValueError(f"{name!r} does not match its trees")
     if not (np.isfinite(tensors["baseline"]).all() and np.isfinite(tensors["rates"]).all()):
         raise ValueError("its baseline or its rates are not finite")
-    model.loss, model.baseline, model.learning_rates = header["loss"], tensors["baseline"], tensors["rates"].tolist()
+    model.baseline, model.learning_rates = tensors["baseline"], tensors["rates"].tolist()
     model.history = {name.removeprefix(_SCORES): tensors[name] for name in histories}
     model.early_stopping = bool(header["early_stopping"])
     model.recipe = {name: untagged(value) for name, value in header["recipe"].items()}
@@ -172,21 +217,16 @@ def _rebuild(header: dict[str, Any], tensors: dict[str, Array]) -> SavedModel:
     if header["format_version"] == 1:
         header = header | _ADDED_IN_VERSION_2
     kind = BOOSTER if "loss" in header else TREE if header["seeds"] is None else FOREST
-    schema, classes = _read_schema(header), _read_classes(header)
-    class_count = 0 if classes is None or kind == BOOSTER else len(classes)  # a booster has regression trees
-    if header["criterion"] not in (("gini", "entropy") if class_count else ("squared_error",)):
-        raise ValueError(f"its criterion is {header['criterion']!r}")
-    branching = header["branching"]
-    if branching not in (BRANCHINGS if kind == TREE else (BINARY,)) or (branching == FRACTIONAL and not class_count):
-        raise ValueError(f"its branching is {branching!r}")
+    several = _read_targets(header)
     seeds = [] if kind == TREE else _list_of(header["seeds"], (int,), "seeds")
     if kind != TREE and not (seeds and all(0 <= seed < 2**32 for seed in seeds)):
         raise ValueError("the header has malformed seeds")
-    trees = [
-        Tree(arrays, len(schema.kinds), class_count or 1, header["criterion"], branching)
-        for arrays in from_tensors(tensors, len(seeds) or 1, schema, class_count, branching)
-    ]
-    model = Ensemble(kind, header["estimator"], schema, classes, trees, seeds)
+    model = Ensemble(kind, header["estimator"], _read_schema(header), _read_classes(header, several), [], seeds)
+    model.several = several
+    model.trees = _read_trees(header, tensors, model)
+    if any(name.startswith(_TRAINING) for name in tensors):
+        model.training_leaves = TrainingLeaves(*(tensors[_TRAINING + name] for name in TrainingLeaves._fields))
+        model.training_leaves.check(model.trees)
     if kind == BOOSTER:
         _read_boosting(model, header, tensors)
     parameters = {name: untagged(value) for name, value in header["parameters"].items()}

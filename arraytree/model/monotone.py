@@ -8,25 +8,33 @@ import numpy as np
 from ..kernels.contract import LEAF, Array
 from ..kernels.host.assemble import TreeArrays
 from ..kernels.host.walk import find_bounds
+from .flat_tree import with_node_statistics
 from .tree import Tree
 
 NEARBY_TOTALS = 64  # how many floats above a leaf's total weight `clip_leaves` tries
 
 
-def clip_leaf_values(tree: TreeArrays, monotonic_cst: Array, values: Array) -> Array:
-    """Each leaf's value after clipping, given the values of all nodes."""
+def _clip_node_values(tree: TreeArrays, monotonic_cst: Array, values: Array) -> Array:
     by_node = np.where(
         (tree.feature != LEAF) & (tree.threshold < np.inf), monotonic_cst[np.maximum(tree.feature, 0)], 0
     )
     values = values.copy()
     find_bounds(tree.children, by_node, values, np.full(len(values), -np.inf), np.full(len(values), np.inf))
-    return values[tree.feature == LEAF]
+    return values
+
+
+def clip_leaf_values(tree: TreeArrays, monotonic_cst: Array, values: Array) -> Array:
+    """Each leaf's value after clipping, given the values of all nodes."""
+    return _clip_node_values(tree, monotonic_cst, values)[tree.feature == LEAF]
 
 
 def clip_leaves(tree: Tree, monotonic_cst: Array) -> Tree:
     """With two classes, the constraints are on the probability of the second."""
     old = tree.arrays
     values = tree.value[:, 0, -1]
+    if tree.stores_nodes:  # pruning may yet make a leaf of any
+        clipped = _clip_node_values(old, monotonic_cst, values)
+        return tree.with_arrays(with_node_statistics(old, clipped[:, None], old.impurities))
     new = clip_leaf_values(old, monotonic_cst, values)
     if (new == values[tree.leaves()]).all():
         return tree

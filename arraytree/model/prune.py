@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..kernels.arithmetic import log_of_array
 from ..kernels.contract import LEAF, Array
 from ..kernels.host.assemble import TreeArrays
 from ..kernels.host.links import find_weak_links, group_links
 from ..kernels.host.walk import find_owners
+from .flat_tree import with_node_statistics
 from .leaf_indices import LeafIndices
 from .tree import Tree
 
@@ -35,6 +37,8 @@ def _merged_leaves(tree: Tree, leaves: Array, into: Array) -> dict[str, Array]:
             "leaf_classes": (pairs % tree.max_n_classes).astype(np.uint16),
             "leaf_weights": np.bincount(pair, old.leaf_weights),
         }
+    if tree.stores_nodes:
+        return merged | {"leaf_weights": tree.weighted_n_node_samples[leaves]}
     moments = tree.moments(tree.weighted_n_node_samples)
     deviations = np.ldexp(np.sqrt(moments.variances), moments.exponent)
     deviations[tree.leaves()] = old.leaf_deviations
@@ -67,6 +71,8 @@ def collapse(tree: Tree, cut: Array) -> Tree:
         categories=old.categories[np.repeat(kept_sets, sizes)],
         **_merged_leaves(tree, np.flatnonzero(leaves), (np.cumsum(leaves) - 1)[owners]),
     )
+    if tree.stores_nodes:
+        arrays = with_node_statistics(arrays, tree.slot_values[kept], old.impurities[kept])
     return tree.with_arrays(arrays)
 
 
@@ -79,7 +85,7 @@ def _without_weak_links(tree: Tree, savings: Array) -> Tree:
 def _links(tree: Tree, risk: str) -> tuple[Array, Array, Array]:
     """Each node's risk as a leaf, per unit of total weight; the risk that its split saves; the leaves it adds."""
     weights = tree.weighted_n_node_samples
-    costs = tree.errors() / weights[0] if risk == "error" and tree.has_classes else weights / weights[0] * tree.impurity
+    costs = tree.errors() / weights[0] if risk == "error" and tree.classifies else weights / weights[0] * tree.impurity
     if not np.isfinite(costs).all():
         raise ValueError(_TOO_LARGE)
     savings = costs - np.bincount(tree.parents()[1:], costs[1:], tree.node_count)
@@ -111,11 +117,23 @@ def pruning_path(tree: Tree, risk: str, together: bool) -> PruningPath:
     return PruningPath(*(array[last] for array in path)) if together else path
 
 
+def _row_losses(tree: Tree, predicted: Array, truth: Array) -> Array:
+    """1 for a wrong class, or in regression the loss of the tree's criterion; averaged over several targets."""
+    if tree.classifies:
+        losses = (predicted != truth).astype(np.float64)
+    elif tree.criterion == "poisson":
+        if truth.min(initial=0) < 0:
+            raise ValueError(f"criterion='poisson' requires non-negative y, but it has {truth.min():g}")
+        losses = truth * log_of_array(truth / predicted + (truth == 0)) - (truth - predicted)
+    else:
+        losses = np.abs(predicted - truth) if tree.criterion == "absolute_error" else (predicted - truth) ** 2
+    return losses.mean(axis=1) if tree.n_outputs > 1 else losses
+
+
 def _held_out_savings(tree: Tree, leaf_indices: LeafIndices, truth: Array, weights: Array) -> Array:
     """[2, nodes]: the weighted loss of these rows that each split saves, and the same for the squares of their losses.
 
-    A row's loss is 1 for a wrong class, or its squared error. The root alone saves nothing, so a last column
-    holds its own sums.
+    The root alone saves nothing, so a last column holds its own sums.
     """
     predictions, parents = tree.predictions(), tree.parents()
     savings = np.zeros((2, tree.node_count + 1))
@@ -126,7 +144,7 @@ def _held_out_savings(tree: Tree, leaf_indices: LeafIndices, truth: Array, weigh
     )
 
     def losses(at: Array) -> Array:
-        return (predictions[at] != truth).astype(np.float64) if tree.has_classes else (predictions[at] - truth) ** 2
+        return _row_losses(tree, predictions[at], truth)
 
     while len(nodes):
         child_loss = losses(nodes)
@@ -161,6 +179,6 @@ def prune_by_errors(tree: Tree, leaf_indices: LeafIndices, truth: Array, weights
     """Reduced-error pruning: the smallest subtree of least loss on these rows."""
     savings = _held_out_savings(tree, leaf_indices, truth, weights)[0]
     # Rounding must not keep a split that saves nothing. It grows with the node's weight and a row's usual loss.
-    usual = 1.0 if tree.has_classes else tree.impurity
+    usual = 1.0 if tree.classifies else tree.impurity
     node_weights = tree.sum_below(leaf_indices.nodes, weights[leaf_indices.rows] * leaf_indices.fractions)
     return _without_weak_links(tree, savings[:-1] - ROUNDING * usual * node_weights)

@@ -55,4 +55,4 @@ def lay_out(trees: Sequence[FlatTree], backend: Device) -> Layout:
     """Lay the trees out on the back end's device. A multiway tree is never one of several."""
     if trees[0].multiway:
         return backend.place(make_router(trees[0]))
-    return backend.place(pack_forest([tree.arrays for tree in trees], trees[0].max_n_classes, None, backend))
+    return backend.place(pack_forest([tree.arrays for tree in trees], trees[0].slots, None, backend))

@@ -1,6 +1,7 @@
 """Trees as the arrays of a model file, and back. Kernels check no index, so reading checks them all."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _INTEGER_ARRAYS = (
     "leaf_classes",
 )
 _FLOAT_ARRAYS = ("threshold", "leaf_weights", "leaf_means", "leaf_deviations")
+_NODE_ARRAYS = ("split_values", "impurities")  # a file has these only if its trees store every node's statistics
 
 
 def _narrowest(values: Array) -> Array:
@@ -47,11 +49,12 @@ def _stored(tree: TreeArrays) -> dict[str, Array]:
 
 
 def to_tensors(trees: list[TreeArrays]) -> dict[str, Array]:
-    by_tree: dict[str, list[Array]] = {name: [] for name in _INTEGER_ARRAYS + _FLOAT_ARRAYS}
+    names = _INTEGER_ARRAYS + _FLOAT_ARRAYS + _NODE_ARRAYS * bool(len(trees[0].impurities))
+    by_tree: dict[str, list[Array]] = {name: [] for name in names}
     for stored in map(_stored, trees):
         for name, arrays in by_tree.items():
             arrays.append(_narrowest(stored[name]))
-    return {name: np.concatenate(by_tree.pop(name)) for name in _INTEGER_ARRAYS + _FLOAT_ARRAYS}
+    return {name: np.concatenate(by_tree.pop(name)) for name in names}
 
 
 def _require(condition: object, problem: str) -> None:
@@ -62,15 +65,16 @@ def _require(condition: object, problem: str) -> None:
 class _TensorReader:
     """Hands out each array of the file, one chunk after another."""
 
-    def __init__(self, tensors: dict[str, Array]) -> None:
-        for name in _INTEGER_ARRAYS + _FLOAT_ARRAYS:
+    def __init__(self, tensors: dict[str, Array], stores_nodes: bool) -> None:
+        names = _INTEGER_ARRAYS + _FLOAT_ARRAYS + _NODE_ARRAYS * stores_nodes
+        for name in names:
             _require(name in tensors, f"the array {name!r} is absent")
             array = tensors[name]
             known_type = array.dtype.str[1:] in ("u1", "u2", "u4") or (
-                name in _FLOAT_ARRAYS and array.dtype == np.float64
+                name not in _INTEGER_ARRAYS and array.dtype == np.float64
             )
             _require(known_type and array.ndim == 1, f"{name!r} has the wrong type or shape")
-        self.rest = {name: tensors[name] for name in _INTEGER_ARRAYS + _FLOAT_ARRAYS}
+        self.rest = {name: tensors[name] for name in names}
 
     def take(self, name: str, count: int, dtype: type, low: float = -np.inf, high: float = np.inf) -> Array:
         """The next `count` values, which must lie in [low, high]. NaN does not."""
@@ -86,8 +90,17 @@ def _ascending_runs(values: Array, sizes: Array) -> bool:
     return bool(rising.all())
 
 
-def _read_tree(reader: _TensorReader, nodes: int, category_counts: Array, classes: int, branching: str) -> TreeArrays:
-    """category_counts: for each column, its categories, or -1 if it is numeric. classes: 0 for regression."""
+class TreeForm(NamedTuple):
+    """What a file's header says of all its trees."""
+
+    branching: str
+    classes: int  # that leaves list; 0 if they list none
+    stored_slots: int  # the values that every node stores; 0 if only leaves store statistics
+
+
+def _read_tree(reader: _TensorReader, nodes: int, category_counts: Array, form: TreeForm) -> TreeArrays:
+    """category_counts: for each column, its categories, or -1 if it is numeric."""
+    branching, classes, stored_slots = form
     branches = reader.take("branches", nodes, np.int64, 0, MAX_BINS + 1)
     children = np.cumsum(np.r_[1, branches])
     splits = branches > 0
@@ -138,24 +151,29 @@ def _read_tree(reader: _TensorReader, nodes: int, category_counts: Array, classe
         leaf_sizes=leaf_sizes,
         leaf_classes=leaf_classes,
         leaf_weights=reader.take("leaf_weights", len(leaf_classes) or leaves, np.float64, 5e-324, largest),
-        leaf_means=reader.take("leaf_means", regression_leaves, np.float64, -largest, largest),
-        leaf_deviations=reader.take("leaf_deviations", regression_leaves, np.float64, 0, largest),
+        leaf_means=reader.take("leaf_means", regression_leaves * (stored_slots or 1), np.float64, -largest, largest),
+        leaf_deviations=reader.take(
+            "leaf_deviations", 0 if stored_slots else regression_leaves, np.float64, 0, largest
+        ),
     )
+    if stored_slots:
+        tree = tree._replace(
+            split_values=reader.take("split_values", split_count * stored_slots, np.float64, -largest, largest),
+            impurities=reader.take("impurities", nodes, np.float64, 0, largest),
+        )
     with np.errstate(over="ignore"):
         _require(tree.leaf_weights.sum() <= largest, "'leaf_weights' add up to more than a float64 can hold")
     _require(tree.leaf_rows.sum(dtype=np.int64) <= MAX_ROWS, "'leaf_rows' add up to more than a table can have")
     return tree
 
 
-def from_tensors(
-    tensors: dict[str, Array], trees: int, schema: Schema, classes: int, branching: str
-) -> Iterator[TreeArrays]:
+def from_tensors(tensors: dict[str, Array], trees: int, schema: Schema, form: TreeForm) -> Iterator[TreeArrays]:
     """Raises ValueError unless the arrays hold exactly this many sound trees."""
-    reader = _TensorReader(tensors)
+    reader = _TensorReader(tensors, form.stored_slots > 0)
     category_counts = np.full(len(schema.kinds), -1)
     for column, categories in schema.categories.items():
         category_counts[column] = len(categories)
     for nodes in reader.take("node_counts", trees, np.int64, 1, 2 * MAX_ROWS - 1).tolist():
-        yield _read_tree(reader, nodes, category_counts, classes, branching)
+        yield _read_tree(reader, nodes, category_counts, form)
     for name, rest in reader.rest.items():
         _require(len(rest) == 0, f"{name!r} is too long")

@@ -1,28 +1,29 @@
-"""One round of boosting: a tree for each output from the level loop, and the values of its leaves."""
+"""One round of boosting: its trees from the level loop, and the values of its leaves."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ..data.dataset import Dataset
-from ..kernels.arrays import scaled
 from ..kernels.contract import EVERY_ROW, LEAF, Array, Backend, BinnedTable, BinnedTrees, Job, Nodes, Round, Sample
 from ..kernels.host.assemble import TreeArrays, assemble_tree
-from ..kernels.host.binned import lay_out_round, tidy_records
+from ..kernels.host.binned import lay_out_round, repeated, tidy_records
 from ..kernels.host.feature_mask import draw_feature_mask
+from ..kernels.host.node_statistics import merge_children
 from ..kernels.host.smoothing import smooth_values, subtree_sums
+from ..kernels.host.walk import sum_up
 from ..kernels.objectives.objective import LeafRule
 from ..kernels.plan import histogram_shape, symmetric_histograms, with_every_column
 from ..kernels.threads import slices
 from ..machine import require_memory
+from ..model.flat_tree import with_node_statistics
 from ..model.monotone import clip_leaf_values
 from ..model.tree import Tree
 from .config import BoostConfig
 from .forest import every_row
 from .level_loop import GrownNodes, grow_nodes
 from .ordinal import with_ordinal_subsets
-from .raw_predictions import RawPredictions, joined
+from .raw_predictions import RawPredictions
 from .split_params import UNLIMITED, boosting_rule, feature_count, read_monotonic_cst
 from .tree_batches import ENTRY_BYTES
 
@@ -41,7 +42,7 @@ class Splits(NamedTuple):
     """A round's trees before their leaves have values."""
 
     trees: list[TreeArrays]
-    layout: BinnedTrees
+    layout: BinnedTrees  # a tree for each output: one of vector leaves is repeated
     leaf_sums: Array | None  # those of `find_leaves`, if the grower has found them
 
 
@@ -67,19 +68,20 @@ class RoundGrower:
         """`rows` are those of the dataset that have weight."""
         self.predictions, self.config, self.schema = predictions, config, dataset.schema
         params, self.rule = boosting_rule(config, predictions.units, rows, dataset.total_weight)
-        max_leaves, outputs = min(int(config.max_leaf_nodes or 0), rows + 1), config.objective.outputs
+        max_leaves, outputs = min(int(config.max_leaf_nodes or 0), rows + 1), config.objective.trees
         self.job = Job(
             table=bins,
             targets=predictions.cache.gradients,
             sampling=every_row(bins.rows),
             params=params if may_split else params._replace(min_samples_split=UNLIMITED),
             rule=self.rule,
-            monotonic_cst=read_monotonic_cst(config.monotonic_cst, dataset.schema, dataset.classes),
+            monotonic_cst=read_monotonic_cst(config.monotonic_cst, dataset),
             max_leaves=max_leaves,
             outputs=outputs,
             symmetric_depth=config.recipe.symmetric_depth(config.max_leaf_nodes),
+            interactions=config.interactions,
         )
-        self.grower = backend.grower(self.job, predictions.cache)
+        self.grower = backend.grower(self.job, None if config.objective.vector_leaves else predictions.cache)
         tree_bytes = ENTRY_BYTES * bins.rows
         if self.job.symmetric_depth:
             level_bytes = 8 * symmetric_histograms(self.job) * histogram_shape(with_every_column(self.job)).size
@@ -92,7 +94,7 @@ class RoundGrower:
         seeds, masked = np.arange(seed << 16, (seed << 16) + outputs), np.zeros((outputs, columns), np.uint8)
         if (drawn := feature_count(self.config.colsample_bytree, columns)) < columns:
             draw_feature_mask(seeds, drawn, masked)
-        return Round(seeds, self.predictions.exponents, self.predictions.stats.sampled, masked)
+        return Round(seeds, self.predictions.project(seed), self.predictions.stats.sampled, masked)
 
     def _grow(self, start: Round, outputs: slice, symmetric: bool) -> GrownNodes:
         if symmetric:
@@ -113,17 +115,9 @@ class RoundGrower:
                 arrays, order = assemble_tree(nodes, root, job)
                 shapes.append(arrays)
                 grown.append((nodes, order))
-        return Splits(shapes, lay_out_round(grown, table), self.grower.leaf_sums())
-
-    def _sum_leaves(self, layout: BinnedTrees, sums: Array | None = None) -> tuple[Array, Array, Array]:
-        """Each node's rows, gradients and hessians, where it is a leaf."""
-        exponents = self.predictions.exponents
-        if sums is None:
-            sums = self.predictions.cache.find_leaves(layout, exponents)
-        if len(exponents) > 1:
-            exponents = np.repeat(exponents, np.diff(layout.roots, append=len(sums)), axis=0)
-        gradients, hessians = joined(sums[:, 1:3]), np.maximum(joined(sums[:, 3:]), 2.0**-62)
-        return sums[:, 0], np.ldexp(gradients, exponents[:, 0]), np.ldexp(hessians, exponents[:, 1])
+        layout, objective = lay_out_round(grown, table), self.config.objective
+        layout = repeated(layout, objective.outputs) if objective.vector_leaves else layout
+        return Splits(shapes, layout, self.grower.leaf_sums())
 
     def _newton_values(self, gradients: Array, hessians: Array) -> Array:
         rule, objective, rate = self.rule, self.config.objective, self.config.recipe.learning_rate
@@ -139,10 +133,10 @@ class RoundGrower:
         if objective.leaf_rule == LeafRule.NEWTON:
             return self._newton_values(gradients, hessians)
         if objective.leaf_rule == LeafRule.QUANTILE:
-            return predictions.quantiles(objective.alpha, len(layout.nodes))
-        medians = predictions.quantiles(0.5, len(layout.nodes))
+            return predictions.quantiles(predictions.parameters, layout)
+        medians = predictions.quantiles(0.5, layout)
         predictions.update(medians, sample, keep=False)
-        _, gradients, hessians = self._sum_leaves(layout)
+        _, gradients, hessians = predictions.sum_leaves(layout)
         return medians - gradients / hessians
 
     def _node_values(self, layout: BinnedTrees, values: Array, gradients: Array, hessians: Array) -> Array:
@@ -153,20 +147,37 @@ class RoundGrower:
         inner = self._newton_values(totals, weights) if newton else totals / weights
         return np.where(layout.nodes["child"] == np.arange(len(values)), values, inner)
 
+    def _vector_tree(self, shape: TreeArrays, rows: Array, values: Array, hessians: Array) -> Tree:
+        """The arguments are by output and then by node. Its impurities are on the targets' own scales."""
+        units, nodes, leaves = self.predictions.units, len(shape.feature), shape.feature == LEAF
+        means, outputs = values.reshape(-1, nodes).T.copy(), len(values) // nodes
+        weights = np.maximum(np.cumsum(hessians.reshape(-1, nodes), axis=0)[-1] / outputs, 5e-324) * leaves
+        sum_up(shape.children, weights)
+        merge_children(shape.children, weights, False, means, losses := np.zeros(nodes))
+        shape.leaf_rows[:] = rows[:nodes][leaves]
+        shape.leaf_weights[:] = np.maximum(np.ldexp(weights[leaves], units.weight), 5e-324)
+        arrays = with_node_statistics(shape, units.to_real(means), np.sqrt(losses / (weights * outputs)))
+        return Tree(arrays, self.job.table.columns, (1,) * outputs, "squared_error")
+
     def fit_leaves(self, splits: Splits, sample: Sample) -> Grown:
         """Every row walks the trees, and the rows of the round's sample give each leaf its value."""
         layout, units = splits.layout, self.predictions.units
-        rows, gradients, hessians = self._sum_leaves(layout, splits.leaf_sums)
+        rows, gradients, hessians = self.predictions.sum_leaves(layout, splits.leaf_sums)
         values = self._values(layout, sample, gradients, hessians)
         if self.config.recipe.path_smooth or self.job.symmetric_depth:
             values = self._node_values(layout, values, gradients, hessians)
             smooth_values(layout.nodes, subtree_sums(layout, rows), float(self.config.recipe.path_smooth), values)
-        if math.isinf(scaled(float(np.abs(values).max()), units.target)):
+        with np.errstate(over="ignore"):
+            largest = units.to_real(np.abs(values).max())
+        if np.isinf(largest).any():
             raise ValueError(
                 "y has values further apart than a float64 can hold, which no step can span; scale it down"
             )
         if self.job.monotonic_cst is not None:
             values = self._node_values(layout, values, gradients, hessians)
+        if self.config.objective.vector_leaves:
+            tree = self._vector_tree(splits.trees[0], rows, values, hessians)
+            return Grown([tree], layout, values * self.config.recipe.learning_rate)
         trees = []
         for root, shape in zip(layout.roots.tolist(), splits.trees, strict=True):
             leaves = root + np.flatnonzero(shape.feature == LEAF)

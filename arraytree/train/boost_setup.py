@@ -4,10 +4,10 @@ import warnings
 from dataclasses import replace
 
 from ..data.dataset import Dataset
-from ..kernels.arrays import scaled
 from ..kernels.chunks import count_rows, extremes
-from ..kernels.contract import Backend, BinnedTable
-from ..kernels.objectives.objective import LeafRule
+from ..kernels.contract import LEAST_HESSIAN, Array, Backend, BinnedTable
+from ..kernels.objectives import CUSTOM_LOSS
+from ..kernels.objectives.objective import LeafRule, Link
 from ..kernels.plan import MARGIN_BYTES
 from ..machine import require_memory
 from ..model.ensemble import BOOSTER, Ensemble
@@ -25,9 +25,9 @@ def check_fit(dataset: Dataset, config: BoostConfig, backend: Backend, validatio
     """Say at once if the fit cannot end, or will not learn."""
     objective, rows, threads = config.objective, dataset.rows, backend.threads
     if objective.check_targets:
-        objective.check_targets(*extremes(dataset.targets, threads), "y")
+        objective.check_targets(objective.loss, *extremes(dataset.targets, threads), "y")
         if validation:
-            objective.check_targets(*extremes(validation.dataset.targets, threads), "y_val")
+            objective.check_targets(objective.loss, *extremes(validation.dataset.targets, threads), "y_val")
     if dataset.weights is not None:
         # The penalties are amounts of hessian, so rows that have next to none get no leaves of their own.
         least = max(config.l2_regularization, config.min_child_weight) / rows
@@ -52,7 +52,7 @@ def start_boosting(
     """The model before its new rounds, and all that a round needs. The first round's gradients are ready."""
     held_out = schedule.held_out
     training = dataset.with_zero_weight(held_out, backend.threads) if len(held_out) else dataset
-    predictions = _start_predictions(training, bins, config, backend, previous)
+    predictions = _start_predictions(dataset, training, held_out, bins, config, backend, previous)
     evaluator = Evaluator(config, predictions, previous)
     evaluator.watch(dataset, bins, held_out, schedule.validation, backend, previous)
     if schedule.patience or schedule.validation:
@@ -68,7 +68,11 @@ def start_boosting(
         classes=dataset.classes,
         trees=[],
         loss=config.objective.loss,
-        baseline=scaled(predictions.baseline, predictions.units.target),
+        baseline=predictions.units.to_real(predictions.baseline),
+        several=dataset.several,
+        quantiles=list(config.objective.parameters) if config.objective.link == Link.SORT else [],
+        takes_offset=config.takes_offset,
+        init=None if isinstance(config.init, str) else config.init,
         early_stopping=config.early_stopping,
         recipe=config.recipe._asdict(),
     )
@@ -84,22 +88,33 @@ def start_boosting(
 
 
 def _start_predictions(
-    dataset: Dataset, bins: BinnedTable, config: BoostConfig, backend: Backend, previous: Ensemble | None
+    dataset: Dataset,
+    training: Dataset,
+    held_out: Array,
+    bins: BinnedTable,
+    config: BoostConfig,
+    backend: Backend,
+    previous: Ensemble | None,
 ) -> RawPredictions:
-    """With their baseline. Huber's limit is found there, before any trees are added."""
-    objective, units = config.objective, units_of(config.objective, dataset, backend.threads)
+    """Of the `training` rows, with their baseline. Huber's limit is found there, before any trees are added."""
+    objective, units = config.objective, units_of(config.objective, training, backend.threads)
     huber = objective.leaf_rule == LeafRule.HUBER
-    predictions = RawPredictions(dataset, bins, objective, units, backend, None if huber else previous)
+    terms = config.make_terms(dataset, held_out, backend) if config.make_terms else None
+    predictions = RawPredictions(training, bins, objective, units, backend, None if huber else previous, terms)
     if previous:
-        predictions.baseline = scaled(previous.baseline, -units.target)
-    elif config.init != "zero":
+        predictions.baseline = units.from_real(previous.baseline)
+    elif config.init is None:
         predictions.baseline = predictions.best_constant(backend.threads)
-    if huber:
+    if objective.loss == CUSTOM_LOSS and config.make_terms:  # its losses count from the baseline
+        predictions.terms = config.make_terms(dataset, held_out, backend)
+    if huber or terms:
         predictions.update()
         predictions.finalise_sample(EVERY)
+    if objective.loss == CUSTOM_LOSS and predictions.stats.largest[:, 1].max() <= LEAST_HESSIAN:
+        raise ValueError("the loss function returned a hessian of 0 for every row, so no tree can split; return ones")
     if huber and previous:
-        baseline, limit = predictions.baseline, predictions.parameter
+        baseline, limits = predictions.baseline, predictions.parameters
         del predictions  # so that two caches never coexist
-        predictions = RawPredictions(dataset, bins, objective, units, backend, previous)
-        predictions.baseline, predictions.parameter = baseline, limit
+        predictions = RawPredictions(training, bins, objective, units, backend, previous, None)
+        predictions.baseline, predictions.parameters = baseline, limits
     return predictions

@@ -7,20 +7,23 @@ from typing import Any, NamedTuple
 from sklearn.utils import check_random_state
 
 from ..data.dataset import Dataset
-from ..kernels.contract import Array
+from ..kernels.contract import Array, Backend, Interactions
 from ..kernels.objectives.objective import Objective
 from ..model.ensemble import Ensemble
 from .holdout import RowGroups
 from .recipe import Recipe
 
 ReportGroups = Callable[[RowGroups], None]  # it is told, once the rows are binned, which are copies or in time order
+# From the [outputs, rows] raw predictions of some rows, the targets of the `precomputed` objective.
+LossTerms = Callable[[Array], Array]
+MakeTerms = Callable[[Dataset, Array, Backend], LossTerms]  # for a dataset, of which these rows are held out
 
 
 @dataclass(frozen=True)
 class TreeConfig:
     """How a single tree, or each tree of a forest, is grown and pruned."""
 
-    impurity: str  # "gini", "entropy" or "squared_error"
+    impurity: str  # "gini", "entropy", "squared_error", "poisson" or "absolute_error"
     gain_ratio: bool
     random_cuts: bool
     in_forest: bool
@@ -47,7 +50,7 @@ class ForestConfig(NamedTuple):
     seeds: Array  # one for each tree to grow
     bootstrap: bool
     max_samples: float | None
-    balanced: bool  # give the classes equal weight within each bootstrap
+    quantiles: bool  # keep the leaves of the training rows
 
 
 class Scorer(NamedTuple):
@@ -76,6 +79,7 @@ class RoundSeeds:
 @dataclass(frozen=True)
 class BoostConfig:
     objective: Objective
+    make_terms: MakeTerms | None  # for a precomputed objective
     n_estimators: int | str
     early_stopping: bool
     choose_by_trials: bool  # for n_estimators="auto" without early stopping
@@ -87,7 +91,8 @@ class BoostConfig:
     scorer: Scorer | None
     monitor: Callable[[Ensemble], bool] | None  # it is given the model after each round, and ends the fit by True
     seeds: RoundSeeds
-    init: str | None
+    init: Any  # None, "zero", or a fitted estimator whose raw predictions are among the offsets
+    takes_offset: bool  # the user gave one
     given: dict[str, Any]  # those fields of the recipe that the user has set
     recipe: Recipe  # at first the plain one
     subsample: float
@@ -101,5 +106,6 @@ class BoostConfig:
     l1_regularization: float
     l2_regularization: float
     monotonic_cst: Any
+    interactions: Interactions | None
     verbose: int
     report_groups: ReportGroups | None

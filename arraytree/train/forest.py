@@ -13,13 +13,16 @@ from ..kernels.plan import scan_bytes
 from ..kernels.rules.textbook import Textbook
 from ..machine import require_memory
 from ..model.ensemble import FOREST, Ensemble
+from ..model.monotone import clip_leaves
 from ..model.prune import prune_by_cost
 from ..model.tree import Tree
 from .config import ForestConfig, TreeConfig
+from .criteria import stores_nodes, tree_rule
 from .holdout import bin_and_group_rows
 from .ordinal import with_ordinal_subsets
 from .progress import progress
-from .split_params import draw_count, read_monotonic_cst, tree_params, tree_rule
+from .split_params import draw_count, read_monotonic_cst, tree_params
+from .training_leaves import NodeStatistics, find_training_leaves
 from .tree_batches import DealsTrees, Finish, grow_trees
 
 
@@ -36,13 +39,17 @@ def train_forest(
         trees = trees + grow_all(dataset, job, config.seeds, config.tree, backend, prune)
         incomplete.update(bins.incomplete)
     schema = replace(dataset.schema, incomplete=sorted(incomplete))
-    return Ensemble(
-        FOREST, dataset.config.read_config.estimator_name, schema, dataset.classes, trees, seeds + config.seeds.tolist()
-    )
+    name, seeds = dataset.config.read_config.estimator_name, seeds + config.seeds.tolist()
+    rows = find_training_leaves(trees, dataset, backend) if config.quantiles else None
+    return Ensemble(FOREST, name, schema, dataset.classes, trees, seeds, several=dataset.several, training_leaves=rows)
 
 
 def _pruned(ccp_alpha: float, ccp_risk: str, tree: Tree, _: Job) -> Tree:
     return prune_by_cost(tree, ccp_alpha, ccp_risk)
+
+
+def unpruned(tree: Tree, _: Job) -> Tree:
+    return tree
 
 
 def every_row(rows: int) -> Sampling:
@@ -53,7 +60,8 @@ def plan_sampling(dataset: Dataset, config: ForestConfig) -> Sampling:
     if not config.bootstrap:
         return every_row(dataset.rows)
     draws = draw_count(config.max_samples, dataset.rows, dataset.total_weight)
-    return Sampling(dataset.rows, draws, np.empty(0) if dataset.weights is None else dataset.weights, config.balanced)
+    weights = np.empty(0) if dataset.weights is None else dataset.weights
+    return Sampling(dataset.rows, draws, weights, dataset.config.balances_each_tree and not dataset.several)
 
 
 def _targets(dataset: Dataset, sampling: Sampling, threads: int) -> Targets:
@@ -62,24 +70,27 @@ def _targets(dataset: Dataset, sampling: Sampling, threads: int) -> Targets:
         weights = np.empty(0, np.float64 if sampling.balanced else np.uint32)
     elif dataset.total_weight < 2**31 and not count_rows(lambda chunk: chunk != np.floor(chunk), threads, weights):
         weights = map_rows(lambda chunk: chunk.astype(np.uint32), threads, weights)
+    if dataset.several:  # their rule reads them, and the stages see one class
+        return Targets(np.zeros(dataset.rows, np.int32), weights, 1)
     return Targets(dataset.targets, weights, 1 if dataset.classes is None else len(dataset.classes))
 
 
 def _check_histograms(job: Job, backend: Backend) -> None:
     if backend.name == "cpu":  # a GPU's back end checks its own memory
         bins, threads = int(np.diff(job.table.offsets).max()) - 1, backend.threads
+        slots = getattr(job.rule, "slots", job.targets.slots)
         require_memory(
-            scan_bytes(job) * threads,
-            f"the histograms of {job.targets.slots:,} classes and {bins:,} bins, on {threads} threads,",
+            (scan_bytes(job) + 8 * job.rule.bin_words * bins) * threads,
+            f"the histograms of {slots:,} classes and {bins:,} bins, on {threads} threads,",
             "use a regressor if y is continuous; or lower max_bins or n_jobs, or drop the columns of many categories",
         )
 
 
 def make_job(dataset: Dataset, bins: BinnedTable, sampling: Sampling, config: TreeConfig, backend: Backend) -> Job:
-    monotonic_cst = read_monotonic_cst(config.monotonic_cst, dataset.schema, dataset.classes)
+    monotonic_cst = read_monotonic_cst(config.monotonic_cst, dataset)
     targets = _targets(dataset, sampling, backend.threads)
-    params = tree_params(config, targets, bins.columns, sampling.draws or dataset.total_weight)
-    rule = tree_rule(config, bool(dataset.schema.categories))
+    params = tree_params(config, dataset, targets, sampling.draws or dataset.total_weight)
+    rule = tree_rule(dataset, config, backend.threads)
     if monotonic_cst is not None and isinstance(rule, Textbook) and (rule.multiway or rule.one_vs_rest):
         raise ValueError("monotonic_cst is only supported with categorical_split='subset'")
     max_leaves = min(int(config.max_leaf_nodes or 0), bins.rows + 1)
@@ -94,14 +105,23 @@ def grow_all(
     """A tree for each seed."""
     grow = backend.grow_trees if isinstance(backend, DealsTrees) else partial(grow_trees, backend)
     trees: list[Tree] = []
-    size = 0
+    size, described = 0, stores_nodes(dataset, config)
+    advice = "set max_depth, raise min_samples_leaf or lower n_estimators"
     with progress(bool(config.verbose), "Growing trees", len(seeds)) as advance:
-        for batch in grow(job, seeds, Finish(config.impurity, prune)):
+        for batch in grow(job, seeds, Finish(config.impurity, unpruned if described else prune)):
             advance(len(batch))
-            trees += [with_ordinal_subsets(tree, dataset.schema) for tree in batch]
+            trees += batch
             size += sum(tree.nbytes for tree in batch)
             left = len(seeds) - len(trees)
             what = f"going by the first {len(trees):,}, the other {left:,} trees"
-            advice = "set max_depth, raise min_samples_leaf or lower n_estimators"
             require_memory(size * left // len(trees), what, advice)
-    return trees
+    if described:
+        slots = sum(dataset.several.slots) if dataset.several else 1
+        require_memory(
+            8 * (slots + 1) * sum(tree.node_count for tree in trees), "the values of the trees' nodes", advice
+        )
+        trees = NodeStatistics(dataset, config.impurity, backend.threads).describe(trees, seeds, job.sampling, backend)
+        trees = [
+            prune(tree if job.monotonic_cst is None else clip_leaves(tree, job.monotonic_cst), job) for tree in trees
+        ]
+    return [with_ordinal_subsets(tree, dataset.schema) for tree in trees]

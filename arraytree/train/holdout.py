@@ -23,6 +23,7 @@ class RowGroups(NamedTuple):
     owners: Array | None  # [rows]: the number of each row's original among the originals; None without copies
     labels: Array | None  # [originals]: class numbers
     series: Array | None  # the original at which each time series starts; None for rows in no time order
+    by_query: bool = False  # the originals are queries
 
     def of_rows(self, values: Array) -> Array:
         """A value for each row, from one for each original."""
@@ -58,8 +59,9 @@ class RowGroups(NamedTuple):
             held = (self._phases(self.series, seed) + turn * fraction) % 1 >= 1 - fraction
         if wanted >= self.originals or not len(rows := self._sparing_classes(held, order)):
             use = "train" if wanted >= self.originals else "validate"
+            what = "queries" if self.by_query else "distinct samples"
             raise ValueError(
-                f"validation_fraction={size} of {self.originals:,} distinct samples leaves none to {use} on; "
+                f"validation_fraction={size} of {self.originals:,} {what} leaves none to {use} on; "
                 "change it, or pass early_stopping=False"
             )
         return rows
@@ -79,7 +81,11 @@ class RowGroups(NamedTuple):
 
 
 def group_rows(dataset: Dataset, bins: BinnedTable, backend: Backend) -> RowGroups:
-    targets, rows, owners = to_host(dataset.targets), np.arange(bins.rows), None
+    """A ranker's rows go by whole queries. Of several targets, the first tells copies and time series."""
+    if dataset.queries is not None:
+        queries, numbers = np.unique(dataset.queries, return_inverse=True)
+        return RowGroups(bins.rows, len(queries), numbers, None, None, by_query=True)
+    targets, rows, owners = to_host(dataset.target_columns[0]), np.arange(bins.rows), None
     if (firsts := find_originals(backend, bins, targets)) is not None and (firsts != rows).any():
         owners = (np.cumsum(firsts == rows) - 1)[firsts]
         rows = np.flatnonzero(firsts == rows)

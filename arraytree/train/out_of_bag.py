@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import accuracy_score
 
 from ..data.batched import BatchedTable, map_batches
 from ..data.dataset import Dataset
@@ -15,7 +14,7 @@ from ..kernels.cpu.sample import BootstrapSampler, draw_counts, make_sampler
 from ..kernels.host.pack import pack_forest
 from ..kernels.threads import slices
 from ..machine import require_memory
-from ..model.average import LeafRange, r_squared
+from ..model.average import LeafRange, exact_matches, r_squared
 from ..model.ensemble import Ensemble
 from ..model.tree import Tree
 
@@ -25,10 +24,10 @@ TREES_AT_ONCE = 16  # bounds the bootstrap counts in memory; fixed, since it is 
 
 def _predict(backend: Device, trees: list[Tree], seeds: Array, dataset: Dataset, sampling: Sampling) -> Array:
     """[rows, slots], NaN for a row that every tree drew."""
-    slots = trees[0].max_n_classes
+    slots = trees[0].slots
     what = f"the out-of-bag probabilities of {sampling.rows:,} rows and {slots:,} classes"
     require_memory(3 * 8 * sampling.rows * slots, what, "pass oob_score=False")
-    span = None if trees[0].has_classes else LeafRange.of(trees)
+    span = None if trees[0].classifies else LeafRange.of(trees)
     rates, groups = span and [span.factor] * TREES_AT_ONCE, slices(len(trees), TREES_AT_ONCE)
     packed: Iterable[Layout] = (
         pack_forest([tree.arrays for tree in trees[own]], slots, rates, backend) for own in groups
@@ -65,16 +64,24 @@ def score_out_of_bag(
             "more trees would give them a score",
             stacklevel=3,
         )
-    truth, predicted = to_host(dataset.targets)[scored], predictions[scored, 0]
-    if dataset.classes is not None:
-        predicted = predictions[scored].argmax(axis=1)
+    truth, predicted, several = to_host(dataset.targets)[scored], predictions[scored], dataset.several
+    if dataset.classes is None:
+        predicted = predicted if several else predicted[:, 0]
+    elif several:
+        truth = truth - np.cumsum([0, *several.slots[:-1]])
+        predicted = np.column_stack([own.argmax(axis=1) for own in several.split(predicted)])
+    else:
+        predicted = predicted.argmax(axis=1)
     if not callable(scorer):
-        scorer = r_squared if dataset.classes is None else accuracy_score
+        scorer = r_squared if dataset.classes is None else exact_matches
     score = float(scorer(truth, predicted)) if scored.any() else np.nan
 
     if dataset.row_numbers is not None:
         everyone = np.full((dataset.given_rows, predictions.shape[1]), np.nan)
         everyone[dataset.row_numbers], predictions = predictions, everyone
     if dataset.classes is None:
-        return {"oob_score_": score, "oob_prediction_": predictions[:, 0]}
+        return {"oob_score_": score, "oob_prediction_": predictions if several else predictions[:, 0]}
+    if several:  # [rows, classes, targets], as in scikit-learn
+        padded = (np.pad(own, ((0, 0), (0, max(several.slots) - own.shape[1]))) for own in several.split(predictions))
+        predictions = np.stack(list(padded), axis=2)
     return {"oob_score_": score, "oob_decision_function_": predictions}

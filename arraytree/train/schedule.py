@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ..kernels.contract import Array, BinnedTable
-from ..kernels.objectives.objective import LeafRule, Link, Objective
+from ..kernels.objectives.objective import LeafRule, Objective
 from ..model.ensemble import Ensemble
 from .config import BoostConfig
 from .holdout import RowGroups
@@ -56,13 +56,13 @@ def first_seed(config: BoostConfig, previous: Ensemble | None) -> int:
 
 
 def _has_rows_for_trials(rows: int, groups: Callable[[], RowGroups], objective: Objective) -> bool:
-    return rows >= LEAST_ROWS and groups().originals >= 5 * objective.outputs
+    return rows >= LEAST_ROWS and groups().originals >= 5 * objective.trees
 
 
 def warn_if_unfinished(trial: EarlyStopping, objective: Objective) -> None:
     """A loss that is next to nothing falls for ever, and more rounds would change no prediction that matters."""
     first, last = trial.scores[0], trial.scores[-1]
-    negligible = first < 0 and abs(last) < -first * (1e-2 if objective.link in (Link.LOGISTIC, Link.SOFTMAX) else 1e-6)
+    negligible = first < 0 and abs(last) < -first * (1e-2 if objective.link.classifies else 1e-6)
     if not (trial.stopped or negligible):
         warnings.warn(
             f"the held-out score was still improving after {len(trial.scores) - 1:,} rounds, the most that "

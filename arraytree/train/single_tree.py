@@ -14,7 +14,7 @@ from ..model.prune import prune_by_cost
 from ..model.tree import Tree
 from .config import TreeConfig
 from .cross_validation import CrossValidation, cross_validate, plan_folds
-from .forest import every_row, grow_all, make_job
+from .forest import every_row, grow_all, make_job, unpruned
 from .holdout import bin_and_group_rows
 
 GrowTree = Callable[[Dataset, BinnedTable, TreeConfig, Backend, int], Tree]  # from a seed, before `ccp_alpha` prunes it
@@ -22,7 +22,7 @@ GrowTree = Callable[[Dataset, BinnedTable, TreeConfig, Backend, int], Tree]  # f
 
 def grow_tree(dataset: Dataset, bins: BinnedTable, config: TreeConfig, backend: Backend, seed: int) -> Tree:
     job = make_job(dataset, bins, every_row(bins.rows), config, backend)
-    return grow_all(dataset, job, np.array([seed]), config, backend, lambda tree, _: tree)[0]
+    return grow_all(dataset, job, np.array([seed]), config, backend, unpruned)[0]
 
 
 def train_tree(
@@ -40,7 +40,8 @@ def train_tree(
         grow_fold = partial(_grow_fold, grow, config, backend, seed)
         chosen = cross_validate(tree, dataset, folds, grow_fold, config.ccp_risk, backend.threads)
     tree = prune_by_cost(tree, chosen.ccp_alpha if chosen else float(config.ccp_alpha), config.ccp_risk)
-    return Ensemble(TREE, dataset.config.read_config.estimator_name, schema, dataset.classes, [tree]), chosen
+    name = dataset.config.read_config.estimator_name
+    return Ensemble(TREE, name, schema, dataset.classes, [tree], several=dataset.several), chosen
 
 
 def _grow_fold(grow: GrowTree, config: TreeConfig, backend: Backend, seed: int, fold: Dataset) -> Tree:

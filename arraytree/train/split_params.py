@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from ..data.schema import Schema
+from ..data.dataset import Dataset
 from ..kernels.contract import Array, SplitParams, Targets
-from ..kernels.rules.impurity import Impurity
+from ..kernels.objectives import PRECOMPUTED_LOSSES
 from ..kernels.rules.newton import Newton
-from ..kernels.rules.textbook import Textbook
 from .config import BoostConfig, TreeConfig
 from .loss_units import LossUnits
 
 GAIN_SLACK = 1 - 1e-12  # a drop of exactly min_impurity_decrease must pass, however it was rounded
-MERIT_SLACK = 1 - 1e-9  # the same for min_gain and min_impurity_split, which meet logarithms and snapped scores
+_DEGREES = {"squared_error": 2, "poisson": 1, "absolute_error": 1}  # the power of the targets' scale in an impurity
 UNLIMITED = 2**31 - 1
 
 
-def read_monotonic_cst(constraints: Any, schema: Schema, classes: Array | None) -> Array | None:
+def read_monotonic_cst(constraints: Any, dataset: Dataset) -> Array | None:
     """`monotonic_cst` as Job.monotonic_cst."""
+    schema, classes = dataset.schema, dataset.classes
     if constraints is None:
         return None
     if isinstance(constraints, dict):
@@ -36,6 +36,8 @@ def read_monotonic_cst(constraints: Any, schema: Schema, classes: Array | None) 
         raise ValueError(f"monotonic_cst must hold only -1, 0 or 1; it has {wrong[0]!r}")
     if not signs.any():
         return None
+    if dataset.several:
+        raise ValueError("monotonic_cst is not supported with several targets (multi-output); fit a model for each")
     if classes is not None and len(classes) > 2:
         raise ValueError(
             "monotonic_cst is not supported with multiclass classification: it constrains one probability of two"
@@ -72,32 +74,16 @@ def row_count(minimum: Any, rows: int) -> int:
     return min(int(minimum) if isinstance(minimum, Integral) else math.ceil(minimum * rows), UNLIMITED)
 
 
-def tree_rule(config: TreeConfig, has_categories: bool) -> Impurity:
-    """A Textbook only if the parameters ask something of this table that scikit-learn's CART would not do."""
-    entropy, discount_subsets = config.impurity == "entropy", config.in_forest and not config.random_cuts
-    impurity = float(config.min_impurity_split or 0)
-    textbook = Textbook(
-        entropy,
-        discount_subsets,
-        one_vs_rest=has_categories and config.categorical_split == "one_vs_rest",
-        multiway=(has_categories and config.categorical_split == "multiway") or config.gain_ratio,
-        gain_ratio=config.gain_ratio,
-        min_merit=float(config.min_gain) * MERIT_SLACK,
-        min_impurity=(math.sqrt(impurity) if config.impurity == "squared_error" else impurity) * MERIT_SLACK,
-    )
-    return Impurity(entropy, discount_subsets) if textbook == Textbook(entropy, discount_subsets) else textbook
-
-
-def tree_params(config: TreeConfig, targets: Targets, columns: int, total_weight: float) -> SplitParams:
+def tree_params(config: TreeConfig, dataset: Dataset, targets: Targets, total_weight: float) -> SplitParams:
     """`total_weight` is that of one tree's root."""
-    rows = len(targets.values)
-    # Gains are compared in units of the root's weight and squared range, where none can overflow.
-    half_range = float(targets.values.max()) / 2 - float(targets.values.min()) / 2
-    range_exponent = math.frexp(half_range)[1] if config.impurity == "squared_error" else 0
+    rows, columns = dataset.rows, len(dataset.schema.kinds)
+    # Gains are compared in units of the root's weight and its range, squared or not, where none can overflow.
+    half_range = float(dataset.targets.max()) / 2 - float(dataset.targets.min()) / 2
+    range_exponent = math.frexp(half_range)[1] * _DEGREES.get(config.impurity, 0)
     weight_share, weight_exponent = math.frexp(total_weight)
     with np.errstate(over="ignore"):
-        by_share = np.ldexp(config.min_impurity_decrease * weight_share, -2 * range_exponent)
-        by_loss = np.ldexp(float(config.min_loss_decrease), -weight_exponent - 2 * range_exponent)
+        by_share = np.ldexp(config.min_impurity_decrease * weight_share, -range_exponent)
+        by_loss = np.ldexp(float(config.min_loss_decrease), -weight_exponent - range_exponent)
     min_samples_leaf = row_count(config.min_samples_leaf, rows)
     return SplitParams(
         random_cuts=config.random_cuts,
@@ -108,7 +94,7 @@ def tree_params(config: TreeConfig, targets: Targets, columns: int, total_weight
         min_samples_leaf=min_samples_leaf,
         min_weight_leaf=float(config.min_weight_fraction_leaf * total_weight),
         min_gain=float(max(by_share, by_loss)) * GAIN_SLACK,
-        gain_exponent=weight_exponent + 2 * range_exponent,
+        gain_exponent=weight_exponent + range_exponent,
         weights_are_rows=not config.in_forest and targets.weights.dtype.kind == "u",
     )
 
@@ -117,11 +103,10 @@ def boosting_rule(config: BoostConfig, units: LossUnits, rows: int, total_weight
     """In the kernels' units."""
     # Where a hessian is not the row's weight, no histogram has that, so its fraction is one of the rows.
     fraction, sampled = float(config.min_weight_fraction_leaf), float(config.subsample)
+    by_rows = config.objective.logarithmic or config.objective.loss in PRECOMPUTED_LOSSES
     min_samples_leaf = row_count(config.recipe.min_samples_leaf, rows)
-    min_samples_leaf = max(min_samples_leaf, row_count(fraction * sampled * config.objective.logarithmic, rows))
-    least_weight = max(
-        config.min_child_weight, 0 if config.objective.logarithmic else fraction * sampled * total_weight
-    )
+    min_samples_leaf = max(min_samples_leaf, row_count(fraction * sampled * by_rows, rows))
+    least_weight = max(config.min_child_weight, 0 if by_rows else fraction * sampled * total_weight)
     with np.errstate(over="ignore"):
         amounts = [
             least_weight,

@@ -11,16 +11,18 @@ from sklearn.utils import _safe_indexing
 from ..data.batched import BatchedTable
 from ..data.dataset import Dataset, recode
 from ..data.inputs import BatchedInput, as_input, predict_table
+from ..data.row_values import RowValues
 from ..data.tables import Sparse, readable_by
-from ..data.targets import read_labels, read_numbers, read_weights
+from ..data.targets import in_order_of, read_labels, read_number_columns, read_numbers, read_queries, read_weights
 from ..data.weights import class_weights_by_row
-from ..kernels.arrays import as_cupy, on_device, scaled, to_host
+from ..kernels.arrays import as_cupy, on_device, scaled, to_device, to_host
 from ..kernels.contract import Array, Backend, BinnedTable
 from ..kernels.host.binned import threshold_edges
+from ..kernels.objectives import CUSTOM_LOSS
 from ..kernels.objectives.objective import LeafRule
 from ..model.ensemble import Ensemble
 from .boost_round import Grown
-from .config import BoostConfig
+from .config import BoostConfig, LossTerms
 from .raw_predictions import RawPredictions
 
 TRAIN, VALIDATION, OUT_OF_BAG = "train", "validation", "out_of_bag"  # the sets of rows in a model's history
@@ -33,7 +35,7 @@ class ValidationSet(NamedTuple):
     X: Any  # as a scorer gets these rows
 
 
-def read_validation(X: Any, y: Any, sample_weight: Any, training: Dataset, backend: Backend) -> ValidationSet:
+def read_validation(X: Any, given: RowValues, training: Dataset, backend: Backend) -> Dataset:
     """With the columns and the classes of the training rows."""
     source, config = as_input(X), training.config
     table: Any
@@ -44,8 +46,15 @@ def read_validation(X: Any, y: Any, sample_weight: Any, training: Dataset, backe
     else:
         table = BatchedTable(X, training.schema, None)
     rows, threads = source.shape[0], backend.threads
-    y, weights = to_host(as_cupy(y)), read_weights(to_host(as_cupy(sample_weight)), rows, threads)
-    if training.classes is None:
+    y, weights = to_host(as_cupy(given.y)), read_weights(to_host(as_cupy(given.sample_weight)), rows, threads)
+    if training.several:
+        targets, wanted = (
+            read_number_columns(in_order_of(training.several.names, y), "y", rows, threads),
+            training.targets.shape[1],
+        )
+        if targets.shape[1] != wanted:
+            raise ValueError(f"y has {targets.shape[1]} targets, but the training rows have {wanted}")
+    elif training.classes is None:
         targets = read_numbers(y, rows, threads)
     else:
         problem = "the class {!r} is not among the training rows'"
@@ -57,7 +66,8 @@ def read_validation(X: Any, y: Any, sample_weight: Any, training: Dataset, backe
         raise ValueError("every weight of the validation rows is zero")
     table = Sparse(table.compressed.tocsc()) if isinstance(table, Sparse) else readable_by(backend.local, table)
     dataset = Dataset(table, training.schema, training.classes, targets, weights, math.nan, None, rows, config)
-    return ValidationSet(dataset, X)
+    queries = None if training.queries is None else read_queries(given.qid, rows)
+    return dataset._replace(several=training.several, queries=queries)
 
 
 def _as_given(X: Any, dataset: Dataset, rows: Array) -> Any:
@@ -73,8 +83,15 @@ def _metric_of(config: BoostConfig) -> str:
     objective = config.objective
     if config.scorer:
         return config.scorer.name
-    depends_on_alpha = objective.takes_alpha or objective.leaf_rule != LeafRule.NEWTON
-    return f"{objective.loss} {objective.alpha}" if depends_on_alpha else objective.loss
+    if objective.parameter or objective.leaf_rule != LeafRule.NEWTON:
+        return " ".join(map(str, [objective.loss, *dict.fromkeys(objective.parameters)]))
+    return objective.loss
+
+
+def _terms_among(training: RawPredictions, rows: Array) -> LossTerms:
+    """Held-out rows stay in the table, and a loss function may count on every row, so theirs are found there."""
+    places = to_device(rows, training.last_terms)
+    return lambda _: training.last_terms[:, places]
 
 
 class _ScoredRows(NamedTuple):
@@ -93,7 +110,8 @@ class Evaluator:
         self.scores: dict[str, list[float]] = {}  # of the model as it came, and after each round
         self.kept_rounds = previous.rounds if previous else 0
         # Scores in another unit would not compare with the new ones, so the kept rounds then have NaN.
-        self.kept_scores = previous.history if previous and previous.metric in (None, self.metric) else {}
+        comparable = previous and previous.metric in (None, self.metric) and self.metric != CUSTOM_LOSS
+        self.kept_scores = previous.history if previous and comparable else {}
 
     def watch(
         self,
@@ -106,16 +124,20 @@ class Evaluator:
     ) -> None:
         """Start predicting the validation rows: those `given`, or else the dataset's that are held out, if any."""
         training, scorer = self.training, self.config.scorer
+        make_terms, terms = self.config.make_terms, None
         if given:
             rows, own_bins = given, backend.bin(given.dataset.table, threshold_edges(bins))
+            terms = make_terms(given.dataset, held_out[:0], backend) if make_terms else None
         elif len(held_out):
             X = _as_given(scorer.X, dataset, held_out) if scorer else None
             rows, own_bins = ValidationSet(dataset.subset(held_out, backend.threads), X), backend.take(bins, held_out)
+            terms = _terms_among(training, held_out) if make_terms else None
         else:
             return
-        self.validation = RawPredictions(rows.dataset, own_bins, training.objective, training.units, backend, previous)
+        objective, units = training.objective, training.units
+        self.validation = RawPredictions(rows.dataset, own_bins, objective, units, backend, previous, terms)
         # Huber's limit stays as it was at the baseline, or the rounds' losses would not compare.
-        self.validation.baseline, self.validation.parameter = training.baseline, training.parameter
+        self.validation.baseline, self.validation.parameters = training.baseline, training.parameters
         self.validation.update()
         if scorer:
             self.scored[VALIDATION] = _ScoredRows(rows, self.validation, slice(None))
@@ -140,9 +162,8 @@ class Evaluator:
 
     def _scorers_score(self, model: Ensemble, scored: _ScoredRows) -> float:
         assert self.config.scorer
-        raw = (
-            scaled(scored.predictions.cache.fetch_margins()[scored.places], self.training.units.target) + model.baseline
-        )
+        margins = to_host(scored.predictions.cache.read_margins()).T[scored.places]
+        raw = self.training.units.to_real(margins) + model.baseline
         score = self.config.scorer.score(
             self.with_history(model, model.rounds), scored.rows.X, scored.rows.dataset, raw
         )

@@ -110,7 +110,7 @@ def open_child(parent: OpenNode, child: OpenNode, branch: int, start: int, stop:
     child.low, child.high = parent.middle if side > 0 else parent.low, parent.middle if side < 0 else parent.high
     child.histogram = child.sibling_histogram = -1
     child.next_histogram, child.output = parent.next_histogram, parent.output
-    child.direction, child.noise = 0, parent.noise
+    child.direction, child.noise, child.interactions = 0, parent.noise, parent.interactions
 
 
 @kernel

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -18,7 +18,11 @@ from ..contract import (
     Item,
     Job,
     Layout,
+    LeafSamples,
+    PackedForest,
+    Placed,
     PredictionCache,
+    Queries,
     Result,
     Router,
     Sampling,
@@ -28,6 +32,8 @@ from ..contract import (
 from ..host.sparse_bins import bin_sparse, take_sparse_rows
 from . import binning, deep, predict, route, sample, shallow
 from .grower import CpuGrower
+from .lambdarank import lambda_terms
+from .leaf_quantiles import leaf_quantiles
 from .prediction_cache import CpuPredictionCache
 from .records import Tuning
 from .shard import CpuShard
@@ -96,12 +102,12 @@ class CpuBackend:
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
         return sample.draw_counts(sample.make_sampler(sampling, self.threads), seeds, self.threads)[0]
 
-    def place(self, forest: Layout) -> Layout:
-        if isinstance(forest, Router):
-            return forest
-        placed = shallow.CpuForest(*forest)
+    def place(self, record: Placed) -> Placed:
+        if not isinstance(record, PackedForest):
+            return record
+        placed = shallow.CpuForest(*record)
         placed.level_rules = self.tuning.level_rules
-        return placed
+        return cast(Placed, placed)
 
     def predict(self, forest: Layout, table: Table, skip: Array | None = None) -> Array:
         sums = np.zeros((table.shape[0], forest.slots))
@@ -137,6 +143,12 @@ class CpuBackend:
             forest, table, lambda tile, rows: predict.walk_tile(tile, *trees, rows.start, predict.NO_SUMS, leaves[rows])
         )
         return leaves
+
+    def leaf_quantiles(self, samples: LeafSamples, leaves: Array, masses: Array) -> Array:
+        return leaf_quantiles(samples, leaves, masses, self.threads)
+
+    def lambda_terms(self, queries: Queries, scores: Array) -> Array:
+        return lambda_terms(queries, scores, self.threads, self.tuning)
 
     def find_leaf_indices(self, router: Router, table: Table) -> list[Array]:
         """Each row, node and fraction at which `predict` adds a value, in the order of rows."""

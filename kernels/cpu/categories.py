@@ -9,7 +9,7 @@ from ..contract import MISSING_BIN, Array, Targets
 from ..intrinsics import keep_scalar
 from ..jit import inline
 from .records import Tuning
-from .scan import FIRST_TARGET, ColumnScan, NodeStats, first_scored, has_high_half, sum_between
+from .scan import FIRST_TARGET, ColumnScan, Cuts, NodeStats, first_scored, has_high_half, sum_between
 
 # A sort key is a response with its last 16 bits replaced by the bin's position: no two are equal, and
 # equal responses keep the order of their codes.
@@ -32,6 +32,12 @@ def make_category_order(bins: int, tuning: Tuning) -> CategoryOrder:
 @inline
 def in_bin(scan: ColumnScan, line: int, j: int) -> int:
     return sum_between(scan, line, j, j + 1)
+
+
+@inline
+def bin_in_order(scan: ColumnScan, order: CategoryOrder, cuts: Cuts, j: int) -> int:
+    """The j-th of the bins that are being cut."""
+    return scan.occupied[order.ranked[j] if cuts.sums else j]
 
 
 @inline

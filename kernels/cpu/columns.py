@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arithmetic import COLUMN_DRAWS, below, mix
-from ..contract import Array, BinnedTable, SplitParams, Targets
+from ..arithmetic import COLUMN_DRAWS, below, count_under, mix
+from ..contract import Array, BinnedTable, Interactions, Job, SplitParams, Targets
 from ..intrinsics import holds_gradients, keep_scalar
 from ..jit import inline
 from .records import Entries, OpenNode, Tuning
@@ -21,12 +21,14 @@ class DrawnColumns(NamedTuple):
     places: Array  # int64 [columns]: where each of those starts in a histogram
     sources: Array  # int64 [columns]: where it starts in the table's bins
     feature_mask: Array  # uint8 [outputs * columns]: as in Round
+    interactions: Interactions | None
     line_bytes: int
 
 
-def make_drawn_columns(count: int, feature_mask: Array, tuning: Tuning) -> DrawnColumns:
-    group, places, sources = np.empty((3, count), np.int64)
-    return DrawnColumns(np.arange(count, dtype=np.int64), group, places, sources, feature_mask, tuning.line_bytes)
+def make_drawn_columns(job: Job, feature_mask: Array, tuning: Tuning) -> DrawnColumns:
+    order = np.arange(job.table.columns, dtype=np.int64)
+    group, places, sources = np.empty((3, len(order)), np.int64)
+    return DrawnColumns(order, group, places, sources, feature_mask, job.interactions, tuning.line_bytes)
 
 
 @inline
@@ -66,9 +68,25 @@ def is_masked(table: BinnedTable, targets: Targets, drawn: DrawnColumns, node: O
 
 
 @inline
+def state_after(interactions: Interactions | None, node: OpenNode, column: int) -> int:
+    """The state of the node's children if it splits this column, or -1 if interaction constraints forbid that."""
+    if interactions is None:
+        return 0
+    start, stop = interactions.starts[node.interactions], interactions.starts[node.interactions + 1]
+    at = start + count_under(interactions.columns, start, stop, column)
+    return interactions.following[at] + 0 if at < stop and interactions.columns[at] == column else -1
+
+
+@inline
+def is_forbidden(table: BinnedTable, targets: Targets, drawn: DrawnColumns, node: OpenNode, column: int) -> bool:
+    """Histograms leave out only the masked columns, so that a child's can be subtracted from its parent's."""
+    return is_masked(table, targets, drawn, node, column) | (state_after(drawn.interactions, node, column) < 0)
+
+
+@inline
 def is_skipped(table: BinnedTable, targets: Targets, drawn: DrawnColumns, node: OpenNode, column: int) -> bool:
-    """A column that the node's tree may not split counts as one that does not vary."""
-    return (node.constant & constant_bit(column) != 0) | is_masked(table, targets, drawn, node, column)
+    """A column that the node may not split counts as one that does not vary."""
+    return (node.constant & constant_bit(column) != 0) | is_forbidden(table, targets, drawn, node, column)
 
 
 @inline

@@ -4,6 +4,7 @@ from ..contract import LEAF, Array, Nodes
 from ..intrinsics import keep_scalar, pointers
 from ..jit import inline, kernel
 from ..linking import Bound, record_of, stage
+from .columns import state_after
 from .records import Codes, Entries, HistogramPool, Node, OpenNode
 from .scan import NodeStats, Split
 from .search import best_split
@@ -40,7 +41,7 @@ def evaluate_split(
 ) -> float:
     """Record the node as its best split, with any categories from categories[at] on, or as a leaf. Returns the gain.
 
-    The node learns what its children inherit: its scales, its constant columns and its bounds.
+    The node learns what its children inherit: its scales, its constant and forbidden columns, and its bounds.
     """
     splitter = record_of(bound)
     record_leaf(record, node)
@@ -56,6 +57,7 @@ def evaluate_split(
     record.feature, record.missing_left = split.feature, split.missing_left
     record.lower_bin, record.upper_bin = split.lower_bin, split.upper_bin
     record.start, record.size = at, split.size
+    node.interactions = state_after(splitter.drawn.interactions, node, split.feature)
     for j in range(split.size):
         keep_scalar()
         categories[at + j] = splitter.order.chosen[j]

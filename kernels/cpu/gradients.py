@@ -12,6 +12,7 @@ from ..contract import (
     EVERY_ROW,
     LEAST_HESSIAN,
     Array,
+    Gradients,
     GradientUpdate,
     Sample,
 )
@@ -30,6 +31,7 @@ class RowArrays(NamedTuple):
     size: int
     outputs: int
     targets: Array
+    target_stride: int  # from one output's targets to the next: `size`, or 0 if they have the same
     weights: Array
     weighted: bool
     margins: Array
@@ -127,8 +129,9 @@ class GradientPass(NamedTuple):
 def gradient_kernel(terms: Callable[..., Any], by_chunk: bool = False) -> Callable[..., None]:
     """An objective's kernel: a Team's task that makes a GradientUpdate.
 
-    terms(target, baseline, margin, parameter) gives one row's Terms. With `by_chunk`, terms(rows, update, first, size,
-    work) gives a chunk's: it finds the margins in `rows.gradients`, and leaves the losses in work[:size].
+    terms(target, baseline, margin, parameter) gives the Terms of one row and output, and a row's losses add up. With
+    `by_chunk`, terms(rows, update, first, size, work) gives a chunk's: it finds the margins in `rows.gradients`, and
+    leaves the losses in work[:size].
     """
 
     def update_gradients(bound: Bound, item: int, member: int) -> None:
@@ -143,12 +146,43 @@ def gradient_kernel(terms: Callable[..., Any], by_chunk: bool = False) -> Callab
             if by_chunk:
                 terms(rows, update, first, size, stats.work)
             else:
-                baseline, y, g, h = update.baseline[0], rows.targets, rows.gradients, rows.hessians
-                for i in range(first, first + size):
-                    stats.work[i - first], g[i], h[i] = terms(y[i], baseline, g[i], update.parameter)
+                for output in range(rows.outputs):
+                    baseline, parameter = update.baseline[output], update.parameters[output]
+                    y, at = from_index(rows.targets, output * rows.target_stride + first), output * rows.size + first
+                    losses, g, h = stats.work, from_index(rows.gradients, at), from_index(rows.hessians, at)
+                    for i in range(size):
+                        loss, g[i], h[i] = terms(y[i], baseline, g[i], parameter)
+                        losses[i] = losses[i] + loss if output else loss
             sum_losses(rows, update, first, size, stats)
             stats.sampled[first // block] += weigh_gradients(rows, first, size, stats)
             first += size
 
     update_gradients.__qualname__ = f"{terms.__module__.rpartition('.')[2]}.update_gradients"  # its own cache file
     return stage(update_gradients)
+
+
+class Projection(NamedTuple):
+    rows: RowArrays
+    direction: Array  # float64 [outputs]
+    projected: Gradients
+    item_rows: int
+    largest: Array  # int64 [members * member_words]: the bits of the largest gradient and hessian
+    member_words: int
+
+
+@stage
+def project_gradients(bound: Bound, item: int, member: int) -> None:
+    """A Team's task: the first and second derivatives of some rows' losses along the direction."""
+    rows, direction, projected, item_rows, every, member_words = record_of(bound)
+    largest, stop = from_index(every, member * member_words), min((item + 1) * item_rows, rows.size)
+    for first in range(item * item_rows, stop, CHUNK_ROWS):
+        g, h = from_index(projected.values, first), from_index(projected.weights, first)
+        size, gradient, hessian = min(CHUNK_ROWS, stop - first), largest[0], largest[1]
+        for output in range(rows.outputs):
+            at, part = output * rows.size + first, direction[output]
+            for i in range(size):
+                g[i] = (g[i] if output else 0.0) + part * rows.gradients[at + i]
+                h[i] = (h[i] if output else 0.0) + part * part * rows.hessians[at + i]
+        for i in range(size):
+            gradient, hessian = max(gradient, bits_of(abs(g[i]))), max(hessian, bits_of(h[i]))
+        largest[0], largest[1] = gradient, hessian

@@ -24,7 +24,7 @@ from ..jit import inline
 from ..linking import Bound, record_of, stage
 from ..objectives import OBJECTIVES
 from ..plan import LEAF_WORDS, count_shift
-from .gradients import SUM_WORDS, WORK_WORDS, GradientPass, RowArrays
+from .gradients import SUM_WORDS, WORK_WORDS, GradientPass, Projection, RowArrays, project_gradients
 from .records import Span, Tuning
 from .statistics import fixed_weight
 from .sweep import LABEL_BYTES
@@ -90,9 +90,12 @@ def leaves_of_block(
                 bins[k * SWEPT_ROWS + index.rows[at] - origin] = own.by_column[at]
                 at += 1
             cursors[k] = at
-    for output in range(own.rows.outputs):
+    for output in range(own.trees):
         start, stop, at = rows.start - origin, rows.stop - origin, output * size + origin
         find_leaf_indices(bins, stride, own.plan, output, start, stop, labels, own.rows.leaves, at)
+    for output in range(own.trees, own.rows.outputs):
+        for row in range(rows.start, rows.stop):
+            own.rows.leaves[output * size + row] = own.rows.leaves[row] + output * own.nodes
 
 
 class LeafPass(NamedTuple):
@@ -101,6 +104,8 @@ class LeafPass(NamedTuple):
     sparse: SparseColumns | None
     rows: RowArrays
     plan: WalkPlan
+    trees: int  # that are walked. The other outputs repeat the first
+    nodes: int  # of those trees
     exponents: Array  # int32 [outputs * 2]
     item_rows: int
     sums: Array  # int64 [members * member_words]: LEAF_WORDS for each node
@@ -135,14 +140,17 @@ class DigitPass(NamedTuple):
 def count_digits(bound: Bound, item: int, member: int) -> None:
     """A Team's task."""
     rows, step, item_rows, counts, member_words = record_of(bound)
-    for row in range(item * item_rows, min((item + 1) * item_rows, rows.size)):
-        residual = (rows.targets[row] - step.baseline) - rows.margins[row]
-        key = sort_key(abs(residual) if step.absolute else residual) ^ -(2**63)
-        group = rows.leaves[row] + 0 if step.by_leaf else 0
-        if (key ^ step.prefixes[group]) >> step.shift >> step.bits == 0 or step.shift + step.bits == 64:
-            digit = (key >> step.shift) & ((1 << step.bits) - 1)
-            weight = fixed_weight(rows.hessians[row], step.weight_exponent) * (rows.hessians[row] > 0.0)
-            counts[member * member_words + (group << step.bits) + digit] += weight
+    for output in range(rows.outputs):
+        baseline, targets = step.baseline[output], from_index(rows.targets, output * rows.target_stride)
+        for row in range(item * item_rows, min((item + 1) * item_rows, rows.size)):
+            at = output * rows.size + row
+            residual = (targets[row] - baseline) - rows.margins[at]
+            key = sort_key(abs(residual) if step.absolute else residual) ^ -(2**63)
+            group = rows.leaves[at] + 0 if step.by_leaf else output
+            if (key ^ step.prefixes[group]) >> step.shift >> step.bits == 0 or step.shift + step.bits == 64:
+                digit = (key >> step.shift) & ((1 << step.bits) - 1)
+                weight = fixed_weight(rows.hessians[at], step.weight_exponent) * (rows.hessians[at] > 0.0)
+                counts[member * member_words + (group << step.bits) + digit] += weight
 
 
 class CpuPredictionCache:
@@ -151,12 +159,21 @@ class CpuPredictionCache:
         self.table, self.block, self.team = given.table, given.block, team
         self.objective = OBJECTIVES[given.objective]
         self.level_rules = tuning.level_rules
-        margins = np.zeros(size) if given.margins is None else to_host(given.margins).T.flatten()
-        weights = given.weights, len(given.weights) > 0
-        self.gradients = Gradients(np.empty(size), np.empty(size), 1, count_shift(count))
+        self.vector_leaves = given.vector_leaves
         self.rows = RowArrays(
-            count, outputs, given.targets, *weights, margins, np.zeros(size, np.uint32), *self.gradients[:2]
+            size=count,
+            outputs=outputs,
+            targets=given.targets.reshape(-1),
+            target_stride=count * (given.targets.ndim > 1),
+            weights=given.weights,
+            weighted=len(given.weights) > 0,
+            margins=np.zeros(size) if given.margins is None else to_host(given.margins).flatten(),
+            leaves=np.zeros(size, np.uint32),
+            gradients=np.empty(size),
+            hessians=np.empty(size),
         )
+        gradients, hessians = np.empty((2, count)) if given.vector_leaves else (self.rows.gradients, self.rows.hessians)
+        self.gradients = Gradients(gradients, hessians, 1, count_shift(count))
         self.item_rows = max(pass_rows(count, team, tuning) // outputs // SWEPT_ROWS * SWEPT_ROWS, SWEPT_ROWS)
         self.item_rows = min(self.item_rows, pass_rows(count, team, tuning))
         self.items = -(-count // self.item_rows)
@@ -170,6 +187,9 @@ class CpuPredictionCache:
         """[members, at least so many words], with a cache line between members."""
         return np.zeros((self.team.size, words + LINE_WORDS), np.int64)
 
+    def set_targets(self, targets: Array) -> None:
+        self.rows = self.rows._replace(targets=np.require(to_host(targets), requirements=["C", "W"]).reshape(-1))
+
     def update_gradients(self, update: GradientUpdate) -> GradientStats:
         sampled_at, blocks = SUM_WORDS + 2 * self.rows.outputs + 1, -(-self.rows.size // self.block)
         stats, adding = self._zeros(sampled_at + blocks), len(update.leaf_values) > 0
@@ -181,8 +201,17 @@ class CpuPredictionCache:
             largest[:-1].reshape(-1, 2), float(largest[-1]), sums[:SUM_WORDS].reshape(2, 2, 2), sampled
         )
 
+    def project_gradients(self, direction: Array) -> Array:
+        largest = self._zeros(2)
+        projection = Projection(self.rows, direction, self.gradients, self.item_rows, largest, largest.shape[1])
+        self._run(project_gradients, projection)
+        return largest[:, :2].max(axis=0, keepdims=True).view(np.float64)
+
     def find_leaves(self, trees: BinnedTrees, exponents: Array) -> Array:
         table, offsets, sparse = self.table, self.table.offsets, None
+        words = len(trees.nodes) * LEAF_WORDS * (len(exponents) > 0)
+        if self.vector_leaves:
+            trees = trees._replace(nodes=trees.nodes[: trees.roots[1]], roots=trees.roots[:1], depths=trees.depths[:1])
         if table.sparse:
             nodes = trees.nodes.copy()
             numbers, nodes["column"] = np.unique(nodes["column"].astype(np.int64), return_inverse=True)
@@ -191,7 +220,6 @@ class CpuPredictionCache:
             block = aligned(len(cursors) * SWEPT_ROWS, table.by_column.dtype.type)
             sparse = SparseColumns(table.sparse, numbers, cursors, block)
         plan = make_plan(trees, offsets, self.level_rules)
-        words = len(trees.nodes) * LEAF_WORDS * (len(exponents) > 0)
         sums = self._zeros(words)
         leaf_pass = LeafPass(
             by_column=table.by_column,
@@ -199,6 +227,8 @@ class CpuPredictionCache:
             sparse=sparse,
             rows=self.rows,
             plan=plan,
+            trees=len(trees.roots),
+            nodes=len(trees.nodes),
             exponents=exponents,
             item_rows=self.item_rows,
             sums=sums,
@@ -215,5 +245,5 @@ class CpuPredictionCache:
         self._run(count_digits, DigitPass(self.rows, digits, self.item_rows, counts, counts.shape[1]))
         return counts[:, :words].sum(axis=0).reshape(len(digits.prefixes), -1)
 
-    def fetch_margins(self) -> Array:
-        return self.rows.margins.reshape(self.rows.outputs, -1).T.copy()
+    def read_margins(self) -> Array:
+        return self.rows.margins.reshape(self.rows.outputs, -1)

@@ -55,6 +55,7 @@ OPEN_NODE = np.dtype(
         ("high", np.float64),
         ("middle", np.float64),  # once it is split: the bound between its children
         ("noise", np.float64),  # in a booster: what a cut that tells nothing gains at its tree's root
+        ("interactions", np.int64),  # its state in the job's Interactions; once it is split, its children's
         ("direction", np.int32),  # 1 if the right child lies above that, -1 if below, 0 if there is no bound
         ("outcome", np.int32),  # of evaluating it: whether its left child is the larger, or NONE_VARIED
     ]

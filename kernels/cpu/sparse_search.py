@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..contract import MISSING_BIN
 from ..intrinsics import holds_gradients, keep_scalar
 from ..jit import inline
-from .columns import bin_count, draw_columns, is_masked, undo_draws
+from .columns import bin_count, draw_columns, is_forbidden, undo_draws
 from .histogram import Totals, cell_words, read_cell
 from .records import Entries, HistogramPool, OpenNode
 from .scan import NO_SCORE, NodeStats, Split, no_split
@@ -44,7 +44,7 @@ def scan_column(splitter: Splitter, cells: NodeCells, stats: NodeStats, node: Op
     """Put the column's running sums in `splitter.scan`. Returns its occupied bins, or 0 if it cannot vary."""
     table, targets, local, pool = splitter.table, splitter.targets, splitter.local, cells.pool
     index: Any = table.sparse
-    if is_masked(table, targets, splitter.drawn, node, column):
+    if is_forbidden(table, targets, splitter.drawn, node, column):
         return 0
     if cells.source == FROM_POOL:
         first = node.histogram * pool.size // cell_words(targets) + table.offsets[column]

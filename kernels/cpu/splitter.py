@@ -1,7 +1,7 @@
 """What `evaluate_split` works on, and the steps of it that a split rule supplies."""
 
 from dataclasses import dataclass, fields
-from typing import ClassVar, NamedTuple, dataclass_transform
+from typing import Any, ClassVar, NamedTuple, dataclass_transform
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Splitter(NamedTuple):
     scan: ColumnScan
     order: CategoryOrder
     stored: StoredCells | None  # for a sparse table
-    rule_scratch: Array  # float64 [columns * rule.column_words], for the rule's own use
+    rule_scratch: Any  # from the rule's `make_scratch`, for its own use
     monotonic_cst: Array  # int8 [columns]; empty unless `constrained`
     constrained: bool
     raw_weights: bool  # as from `has_raw_weights`
@@ -48,7 +48,7 @@ def make_splitter(job: Job, drawn: DrawnColumns, bins: int, stop: Array, sharded
         scan=make_column_scan(job, bins),
         order=make_category_order(bins, tuning),
         stored=make_stored_cells(job) if job.table.sparse else None,
-        rule_scratch=np.zeros(job.table.columns * job.rule.column_words),
+        rule_scratch=job.rule.make_scratch(job.table, bins),
         monotonic_cst=np.empty(0, np.int8) if job.monotonic_cst is None else job.monotonic_cst,
         constrained=job.monotonic_cst is not None,
         raw_weights=has_raw_weights(job),
@@ -67,6 +67,10 @@ class CpuSplitRule(SplitRule):
     """A split rule's code for the CPU. Its methods are compiled into `evaluate_split`, in this order."""
 
     _fields: ClassVar[tuple[str, ...]]
+
+    def make_scratch(self, table: BinnedTable, bins: int) -> Any:
+        """One thread's working memory, for columns of up to so many bins. Only this method is not compiled."""
+        return np.zeros(self.node_words(table.columns))
 
     def node_stats(
         self, splitter: Splitter, entries: Entries, pool: HistogramPool, node: OpenNode

@@ -26,7 +26,7 @@ class ThreadState:
         """The mask is a Round's, and the last two are as in Splitter."""
         self.job, self.tuning, self.stop, self.sharded = job, tuning, stop, sharded
         self.bins = padded_bins(job.table)
-        self.drawn = make_drawn_columns(job.table.columns, feature_mask, tuning)
+        self.drawn = make_drawn_columns(job, feature_mask, tuning)
         self._records: list[tuple[Any, ...]] = []  # they own the memory that the Bound stages point to
 
     def _bind(self, stage: Callable[..., Any], record: tuple[Any, ...]) -> Bound:

@@ -66,6 +66,7 @@ extern "C" __global__ void partition_chunks(BinnedTable table, Targets targets, 
         if (branch) node.start = middle;
         else node.stop = middle;
         node.path = mix(node.path, branch);
+        node.interactions = state_after(params, node, split.feature);
         int side = split.upper_bin == MISSING_BIN ? 0 : params.monotonic_cst[split.feature] * (2 * branch - 1);
         if (side > 0) node.low = middles[n];
         if (side < 0) node.high = middles[n];

@@ -20,7 +20,10 @@ from ..contract import (
     Item,
     Job,
     Layout,
+    LeafSamples,
+    Placed,
     PredictionCache,
+    Queries,
     Result,
     Sampling,
     Table,
@@ -29,7 +32,9 @@ from ..cpu import binning as host_binning
 from ..host.sparse_bins import as_dense
 from . import binning, memory, predict, sample
 from .grower import CudaGrower
+from .lambdarank import lambda_terms
 from .launch import upload
+from .leaf_quantiles import leaf_quantiles
 from .prediction_cache import CudaPredictionCache
 from .shard import CudaShard
 from .tuning import CudaTuning
@@ -122,11 +127,17 @@ class CudaBackend:
     def draw_counts(self, sampling: Sampling, seeds: Array) -> Array:
         return sample.draw_counts(sample.make_sampler(sampling), seeds, self.tuning.row_threads)[0]
 
-    def place(self, forest: Layout) -> Layout:
-        return predict.place(forest)
+    def place(self, record: Placed) -> Placed:
+        return predict.place(record)
 
     def predict(self, forest: Layout, table: Table, skip: Array | None = None) -> Array:
         return predict.predict(forest, table, skip, self.tuning.predict_cells)
 
     def apply(self, forest: Layout, table: Table) -> Array:
         return predict.apply(forest, table, self.tuning.predict_cells)
+
+    def leaf_quantiles(self, samples: LeafSamples, leaves: Array, masses: Array) -> Array:
+        return leaf_quantiles(samples, leaves, masses)
+
+    def lambda_terms(self, queries: Queries, scores: Array) -> Array:
+        return lambda_terms(queries, scores)

@@ -7,6 +7,10 @@ struct Keying {
     int which;
 };
 
+template <class AnyRule> INLINE int category_orders(const AnyRule&, const NodeStats& stats) {
+    return stats.present > 2 ? stats.present : 1;
+}
+
 template <class AnyRule, class Stats>
 INLINE i64 key_of(const AnyRule& rule, const Histogram& histogram, const Scratch& scratch, const Stats& stats,
                   const Keying& keying, int j) {

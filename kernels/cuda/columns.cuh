@@ -12,6 +12,19 @@ INLINE bool is_masked(const BinnedTable& table, const SplitParams& params, const
     return BOOSTED && params.feature_mask[node.output * table.columns + column];
 }
 
+// The state of the node's children if it splits this column, or -1 if interaction constraints forbid that.
+INLINE int state_after(const SplitParams& params, const OpenNode& node, int column) {
+    const auto& [starts, columns, following] = params.interactions;
+    if (!BOOSTED || !starts) return 0;
+    i64 start = starts[node.interactions], stop = starts[node.interactions + 1];
+    i64 at = start + count_under(columns + start, (int)(stop - start), column);
+    return at < stop && columns[at] == column ? following[at] : -1;
+}
+
+INLINE bool is_forbidden(const BinnedTable& table, const SplitParams& params, const OpenNode& node, int column) {
+    return is_masked(table, params, node, column) || state_after(params, node, column) < 0;
+}
+
 // The column that `draw_columns` of the CPU puts at place k, with no array to shuffle. Step k took the
 // column then at some place; go back through the earlier steps, 32 at a time, for any that moved it there.
 INLINE int drawn_column(const BinnedTable& table, const SplitParams& params, u64 path, int k) {

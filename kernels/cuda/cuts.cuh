@@ -42,7 +42,7 @@ INLINE void best_cut(const AnyRule& rule, const BinnedTable& table, const SplitP
     auto [path, column, precedence, count] = own;
     const u16* bins = scratch.occupied;
     bool categorical = table.categorical[column], has_missing = bins[0] == MISSING_BIN;
-    int orders = categorical ? (stats.present > 2 ? stats.present : 1) : (has_missing ? 2 : 1);
+    int orders = categorical ? category_orders(rule, stats) : (has_missing ? 2 : 1);
     if (params.random_cuts || count == 2) orders = 1;
     u64 seed = mix(mix(path, RANDOM_CUTS), column);
 

@@ -5,11 +5,11 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ..contract import Job
+from ..contract import Interactions, Job
 from ..plan import has_raw_weights, hessian_bits, histogram_shape
 from . import memory
 from .histograms import HistogramKernel
-from .launch import Module, module, upload
+from .launch import Module, module, upload, with_arrays_uploaded
 from .scratch import ScratchPlan
 from .source import Variant, type_name
 from .tuning import CudaTuning
@@ -41,7 +41,11 @@ class DeviceJob:
             if job.monotonic_cst is None
             else upload(job.monotonic_cst),
             "feature_mask": None,  # a booster's roots bring it
+            "interactions": with_arrays_uploaded(job.interactions._asdict())
+            if job.interactions
+            else dict.fromkeys(Interactions._fields),
         }
+        self.rule = with_arrays_uploaded(vars(job.rule))
         self.real_weights = weight == "f64" and has_raw_weights(job)
         self.may_requantise = self.real_weights or not self.classification
         self.scratch, self.histograms = ScratchPlan(job, tuning), HistogramKernel(job, self.variant, tuning)

@@ -5,6 +5,7 @@ struct RowArrays {
     i64 count;
     i64 outputs;
     const f64* targets;
+    i64 target_stride;
     const f64* weights;
     i32 weighted;
     f64* margins;
@@ -19,7 +20,7 @@ struct Sample {
 };
 
 struct GradientUpdate {
-    f64 parameter;
+    const f64* parameters;
     const f64* baseline;
     const f64* leaf_values;
     i32 adding;  // `leaf_values` is not empty

@@ -111,6 +111,10 @@ def upload(array: Any, dtype: Any = None) -> Array:
     return cupy.asarray(np.ascontiguousarray(array, dtype))
 
 
+def with_arrays_uploaded(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: upload(value) if isinstance(value, np.ndarray) else value for name, value in fields.items()}
+
+
 def describe(tile: Array) -> dict[str, Any]:
     """A Tile of records.cuh. A host tile goes up first; one on the device is read where it lies."""
     if isinstance(tile, np.ndarray) and abs(tile.strides[0]) < abs(tile.strides[1]):

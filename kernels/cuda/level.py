@@ -173,8 +173,10 @@ class Level:
     def evaluate_splits(self) -> list[Launch]:
         own, frontier, job = self.own, self.frontier, self.own.job
         variant = own.variant._replace(rule=job.rule.name, monotone=job.monotonic_cst is not None)
+        words = frontier.entry_count * job.rule.entry_words
+        layout = own.scratch.layout | {"by_entry": cupy.empty(words, np.uint64) if words else None}
         arguments = (
-            *(own.table, own.targets, own.params, vars(job.rule), frontier.entries, own.scratch.layout),
+            *(own.table, own.targets, own.params, own.rule, frontier.entries, layout),
             *(own.histograms.pool(self.cells), vars(frontier), self.plan, self.found, self.leaves),
         )
         warp_rows = self.plan["warp_rows"]

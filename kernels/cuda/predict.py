@@ -6,19 +6,18 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ..contract import Array, Layout, PackedForest, Router, Table
+from ..contract import Array, Layout, PackedForest, Queries, Router, Table
 from ..threads import slices
 from . import memory
-from .launch import blocks_for, describe, module, upload
+from .launch import blocks_for, describe, module, upload, with_arrays_uploaded
 
 
-def place(forest: Layout) -> Layout:
-    if isinstance(forest, PackedForest):
-        forest = forest._replace(nodes=forest.nodes.view(np.uint8))
-    arrays = {name: field for name, field in forest._asdict().items() if isinstance(field, np.ndarray)}
-    memory.require(sum(array.nbytes for array in arrays.values()), "the model's trees")
-    uploaded: dict[str, Any] = {name: upload(array) for name, array in arrays.items()}
-    return forest._replace(**uploaded)
+def place(record: Any) -> Any:
+    if isinstance(record, PackedForest):
+        record = record._replace(nodes=record.nodes.view(np.uint8))
+    what = "the queries" if isinstance(record, Queries) else "the model's trees"
+    memory.require(sum(field.nbytes for field in record if isinstance(field, np.ndarray)), what)
+    return record._replace(**with_arrays_uploaded(record._asdict()))
 
 
 def _by_tiles(

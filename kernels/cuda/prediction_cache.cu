@@ -7,13 +7,17 @@
 #include "gradients.cuh"
 #include "../objectives/OBJECTIVE.cuh"
 
-#ifndef SEVERAL_OUTPUTS
-// Add the row's leaf value to its margin, write its gradient with this weight, and return its loss.
+#ifndef UPDATES_ROWS
+// Add the row's leaf values to its margins, write its gradients with this weight, and return its loss.
 INLINE f64 update_row(const RowArrays& rows, const GradientUpdate& update, i64 row, f64 weight) {
-    f64 margin = add_leaf_value(rows, update, row);
-    RowTerms terms = row_terms(rows.targets[row], update.baseline[0], margin, update.parameter);
-    weigh_gradient(rows, row, weight, terms.gradient, terms.hessian);
-    return terms.loss;
+    f64 loss = 0.0;
+    ROLLED for (i64 output = 0, at = row; output < rows.outputs; output++, at += rows.count) {
+        f64 target = rows.targets[output * rows.target_stride + row], margin = add_leaf_value(rows, update, at);
+        RowTerms terms = row_terms(target, update.baseline[output], margin, update.parameters[output]);
+        weigh_gradient(rows, at, weight, terms.gradient, terms.hessian);
+        loss += terms.loss;
+    }
+    return loss;
 }
 #endif
 
@@ -70,6 +74,24 @@ extern "C" __global__ void update_gradients(RowArrays rows, const GradientUpdate
     }
 }
 
+// A block takes `chunk` rows. largest: [2], zeros.
+extern "C" __global__ void project_gradients(RowArrays rows, const f64* direction, i64 chunk, f64* gradients,
+                                             f64* hessians, i64* largest) {
+    i64 largest_gradient = 0, largest_hessian = 0;
+    EACH_ROW(row, blockIdx.x * chunk, lesser((blockIdx.x + 1) * chunk, rows.count)) {
+        f64 gradient = 0.0, hessian = 0.0;
+        ROLLED for (i64 output = 0, at = row; output < rows.outputs; output++, at += rows.count) {
+            gradient += direction[output] * rows.gradients[at];
+            hessian += direction[output] * direction[output] * rows.hessians[at];
+        }
+        gradients[row] = gradient, hessians[row] = hessian;
+        largest_gradient = greater(largest_gradient, bits_of(size_of(gradient)));
+        largest_hessian = greater(largest_hessian, bits_of(hessian));
+    }
+    raise_from_block(largest, largest_gradient);
+    raise_from_block(largest + 1, largest_hessian);
+}
+
 // A block takes `chunk` rows through one tree. Its last nodes, where most leaves are, get the `gathered` words of
 // shared memory. sums: [nodes * LEAF_WORDS], zeros. Without `summing`, there are no exponents and no sums.
 extern "C" __global__ void find_leaves(const Bin* bins, i64 row_stride, RowArrays rows, BinnedTrees trees,
@@ -99,7 +121,7 @@ extern "C" __global__ void find_leaves(const Bin* bins, i64 row_stride, RowArray
 }
 
 struct RadixStep {
-    f64 baseline;
+    const f64* baseline;
     i32 absolute;
     i32 by_leaf;
     const i64* prefixes;
@@ -113,12 +135,14 @@ extern "C" __global__ void count_digits(RowArrays rows, RadixStep digits, i64 ch
                                         u64* counts) {
     Gathered into = start_gathering(counts, size - gathered, size);
     EACH_ROW(row, blockIdx.x * chunk, lesser((blockIdx.x + 1) * chunk, rows.count)) {
-        f64 residual = (rows.targets[row] - digits.baseline) - rows.margins[row];
-        u64 key = unsigned_key(digits.absolute ? size_of(residual) : residual);
-        i64 group = digits.by_leaf ? rows.leaves[row] : 0;
-        if ((key ^ (u64)digits.prefixes[group]) >> digits.shift >> digits.bits || rows.hessians[row] == 0.0) continue;
-        i64 digit = (i64)(key >> digits.shift) & ((1 << digits.bits) - 1);
-        gather(into, (group << digits.bits) + digit, (i64)fixed_weight(rows.hessians[row], digits.weight_exponent));
+        ROLLED for (i64 output = 0, at = row; output < rows.outputs; output++, at += rows.count) {
+            f64 residual = (rows.targets[output * rows.target_stride + row] - digits.baseline[output]) - rows.margins[at];
+            u64 key = unsigned_key(digits.absolute ? size_of(residual) : residual);
+            i64 group = digits.by_leaf ? rows.leaves[at] : output;
+            if ((key ^ (u64)digits.prefixes[group]) >> digits.shift >> digits.bits || rows.hessians[at] == 0.0) continue;
+            i64 digit = (i64)(key >> digits.shift) & ((1 << digits.bits) - 1);
+            gather(into, (group << digits.bits) + digit, (i64)fixed_weight(rows.hessians[at], digits.weight_exponent));
+        }
     }
     finish_gathering(into);
 }

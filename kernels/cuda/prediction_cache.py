@@ -5,7 +5,6 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ..arrays import to_host
 from ..contract import (
     BINNED_NODE,
     Array,
@@ -18,7 +17,7 @@ from ..contract import (
 )
 from ..plan import LEAF_WORDS, MARGIN_BYTES, count_shift
 from . import memory
-from .launch import Launch, card_limits, module, upload
+from .launch import Launch, card_limits, module, upload, with_arrays_uploaded
 from .source import REDUCE_WORDS, Variant, type_name
 from .transfer import Bundle
 from .tuning import CudaTuning
@@ -37,19 +36,23 @@ class CudaPredictionCache:
         self.kernels = module(
             "prediction_cache", Variant(bin=type_name(self.table.by_row.dtype), objective=given.objective)
         )
-        self.gradients = Gradients(cupy.empty(size), cupy.empty(size), 1, count_shift(self.count))
-        self.margins = cupy.zeros(size) if given.margins is None else upload(given.margins.T).reshape(-1).copy()
-        self.rows = {
+        self.margins = cupy.zeros(size) if given.margins is None else upload(given.margins).reshape(-1).copy()
+        self.rows: dict[str, Any] = {
             "count": self.count,
             "outputs": self.outputs,
             "targets": upload(given.targets),
+            "target_stride": self.count * (given.targets.ndim > 1),
             "weights": upload(given.weights),
             "weighted": len(given.weights) > 0,
             "margins": self.margins,
             "leaves": cupy.empty(size, np.uint32),
-            "gradients": self.gradients.values,
-            "hessians": self.gradients.weights,
+            "gradients": cupy.empty(size),
+            "hessians": cupy.empty(size),
         }
+        gradients, hessians = (
+            cupy.empty(self.count) if given.vector_leaves else self.rows[name] for name in ("gradients", "hessians")
+        )
+        self.gradients = Gradients(gradients, hessians, 1, count_shift(self.count))
         blocks = BLOCKS_TO_A_MULTIPROCESSOR * card_limits().multiprocessors
         self.chunk = min(tuning.chunk_rows, max(tuning.partition_rows, -(-self.count // blocks)))
         self.chunks = -(-self.count // self.chunk)
@@ -62,9 +65,8 @@ class CudaPredictionCache:
 
     def _bind_update(self, nodes: int) -> None:
         update = self.kernels.source.dtype("GradientUpdate")
-        self.given = Bundle(
-            {"update": (update, 1), "baseline": (np.float64, self.outputs), "leaf_values": (np.float64, nodes)}
-        )
+        by_output = dict.fromkeys(("parameters", "baseline"), (np.float64, self.outputs))
+        self.given = Bundle({"update": (update, 1), **by_output, "leaf_values": (np.float64, nodes)})
         whole, rest = divmod(self.count, self.block)
         chunk = min(self.chunk, self.tuning.chunk_rows // UPDATE_DIVISOR)
         self._update = self.kernels.bind(
@@ -74,19 +76,29 @@ class CudaPredictionCache:
             shared_words=REDUCE_WORDS,
         )
 
+    def set_targets(self, targets: Array) -> None:
+        self.rows["targets"][...] = upload(targets)
+
     def update_gradients(self, update: GradientUpdate) -> GradientStats:
         if len(update.leaf_values) > len(self.given.device["leaf_values"]):
             self._bind_update(2 * len(update.leaf_values))
         # A GradientUpdate of gradients.cuh.
-        addresses = (self.given.device[name].data.ptr for name in ("baseline", "leaf_values"))
+        arrays = {name: getattr(update, name) for name in ("parameters", "baseline", "leaf_values")}
+        addresses = (self.given.device[name].data.ptr for name in arrays)
         samples, adding = (tuple(update.sample), tuple(update.scored)), len(update.leaf_values) > 0
-        record = update.parameter, *addresses, adding, update.keep, *samples, update.loss_exponent
-        self.given.upload(update=[record], baseline=update.baseline, leaf_values=update.leaf_values)
+        record = *addresses, adding, update.keep, *samples, update.loss_exponent
+        self.given.upload(update=[record], **arrays)
         self.stats.clear()
         self._update()
         found = self.stats.fetch()
         largest, sums = found["largest"].view(np.float64), found["sums"].view(np.int64).reshape(2, 2, 2)
         return GradientStats(largest[:-1].reshape(-1, 2), float(largest[-1]), sums, found["sampled"].view(np.int64))
+
+    def project_gradients(self, direction: Array) -> Array:
+        largest = cupy.zeros(2, np.int64)
+        arguments = self.rows, upload(direction), self.chunk, *self.gradients[:2], largest
+        self.kernels.launch("project_gradients", self.chunks, *arguments, shared_words=REDUCE_WORDS)
+        return largest.get().view(np.float64)[None]
 
     def bind_find_leaves(
         self, layout: dict[str, Any], tree_nodes: int, exponents: Array | None, sums: Array | None
@@ -135,10 +147,10 @@ class CudaPredictionCache:
     def count_digits(self, digits: RadixStep) -> Array:
         size = len(digits.prefixes) << digits.bits
         counts, gathered = cupy.zeros(size, np.uint64), min(size, self.tuning.shared_bytes // 8)
-        described = digits._asdict() | {"prefixes": upload(digits.prefixes)}
+        described = with_arrays_uploaded(digits._asdict())
         sizes = self.chunk, gathered, size
         self.kernels.launch("count_digits", self.chunks, self.rows, described, *sizes, counts, shared_words=gathered)
         return counts.get().view(np.int64).reshape(len(digits.prefixes), -1)
 
-    def fetch_margins(self) -> Array:
-        return to_host(self.margins).reshape(self.outputs, -1).T
+    def read_margins(self) -> Array:
+        return self.margins.reshape(self.outputs, -1)

@@ -50,6 +50,13 @@ struct Targets {
     i64 rows;
 };
 
+// All null without constraints.
+struct Interactions {
+    const i64* starts;
+    const i32* columns;
+    const i32* following;
+};
+
 // With what else a job or a round says about splits.
 struct SplitParams {
     i32 random_cuts;
@@ -66,6 +73,7 @@ struct SplitParams {
     i32 hessian_bits;
     const i8* monotonic_cst;
     const u8* feature_mask;
+    Interactions interactions;
 };
 
 struct Entries {
@@ -85,6 +93,7 @@ struct OpenNode {
     i32 output;     // which of a round's trees it is in
     i32 histogram;  // in the level's pool, or -1. Until its level is planned, this is its parent's
     f64 noise;      // in a booster: what a cut that tells nothing gains at its tree's root
+    i32 interactions;  // its state in the job's Interactions
 };
 
 // Some nodes of a frontier, each cut into chunks of up to `rows` entries. Kernels append to it: see level.cuh.

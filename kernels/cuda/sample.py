@@ -70,6 +70,7 @@ class RootSampler:
             "output": 0,
             "histogram": -1,
             "noise": 0.0,
+            "interactions": 0,
         }
         targets = own.targets | {"weighted": len(own.job.targets.weights) > 0}
         given = self.scale._asdict() | unset, upload(seeds), counts, upload(starts)

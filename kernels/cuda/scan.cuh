@@ -27,6 +27,12 @@ struct Cut {
 
 template <class AnyRule> INLINE bool adds_noise(const AnyRule&, const NodeStats&) { return false; }
 template <class AnyRule> INLINE f64 noisy_merit(const AnyRule&, const NodeStats&, f64 gain, u64, int) { return gain; }
+// For a rule that keeps sums of its own. It is called before each order of a column is scored.
+template <class AnyRule> INLINE void prepare_cuts(const AnyRule&, const Scratch&, const NodeStats&, const Cuts&) {}
+
+INLINE int bin_in_order(const Scratch& scratch, const Cuts& cuts, int j) {
+    return scratch.occupied[cuts.ranked ? scratch.keys[j] & POSITION : j];
+}
 
 INLINE f64 target_sum(i64 high, i64 low) {
     return !CLASSES && REAL_WEIGHTS ? (f64)high * 4294967296.0 + (f64)low : (f64)low;
@@ -74,6 +80,7 @@ template <bool ALONE, class AnyRule, class Stats>
 INLINE Cut score_cuts(const AnyRule& rule, const Histogram& histogram, const Scratch& scratch,
                       const SplitParams& params, const Stats& stats, const Cuts& cuts) {
     const Totals& all = stats.totals;
+    prepare_cuts(rule, scratch, stats, cuts);
     f64 whole = unsplit_score(rule, scratch, stats);
     auto left_sum = [](i64& carry, i64 value) { return ALONE ? value : carry_on(carry, value); };
 
@@ -81,7 +88,7 @@ INLINE Cut score_cuts(const AnyRule& rule, const Histogram& histogram, const Scr
     Cut best = {NO_SCORE, 0, 0};
     ROLLED for (int base = cuts.begin; base <= cuts.last; base += WARP) {
         int j = base + lane_number();
-        int bin = j > cuts.last ? -1 : scratch.occupied[cuts.ranked ? scratch.keys[j] & POSITION : j];
+        int bin = j > cuts.last ? -1 : bin_in_order(scratch, cuts, j);
         Totals cell = bin < 0 ? Totals{0, 0, 0, 0} : read_bin(histogram, scratch, stats.present, bin);
         // Whole weights share one sum with the rows, as they share a word of a cell.
         i64 weight = left_sum(carry.weight, REAL_WEIGHTS ? cell.weight : (cell.rows << histogram.shift) | cell.weight);
@@ -98,7 +105,7 @@ INLINE Cut score_cuts(const AnyRule& rule, const Histogram& histogram, const Scr
             if (!ALONE) return left_of_class(histogram, scratch, p, bin, base == cuts.begin);
             return bin < 0 ? 0 : class_weight(histogram, scratch, p, bin);
         };
-        f64 score = score_cut(rule, scratch, stats, whole, weight, weights, sum_targets, class_sum);
+        f64 score = score_cut(rule, scratch, stats, whole, lesser(j, cuts.last), weight, weights, sum_targets, class_sum);
 
         bool allowed = lesser(rows, all.rows - rows) >= params.min_samples_leaf &&
                        lesser(weight, all.weight - weight) >= stats.min_weight;

@@ -9,6 +9,7 @@ struct ScratchLayout {
     i64 key_words;
     i64 bin_words;
     const f64* entropy_terms;
+    u64* by_entry;  // [entries * the rule's entry_words]
 };
 
 // Between nodes, `class_sums` and `cells` are all 0.
@@ -16,13 +17,15 @@ struct Scratch {
     u64* class_sums;     // [2 * slots]
     i64* class_weights;  // [slots]: the weight of each of `present`
     i64* present;        // [slots]: the node's classes, or slot 0
-    f64* rule_scratch;   // [columns * the rule's column_words], for its own use
+    f64* rule_scratch;   // [the rule's node_words], for its own use
     u64* cells;          // from here on each warp has its own: one column's histogram
     i64* left_weights;   // [slots]: each class's weight before the bins being scored; lane 0's alone
     i64* keys;           // the sort keys of a column's categories, padded to a power of two
     u16* occupied;       // [bins]: the column's occupied bins, ascending
     u16* chosen;         // [bins]: the categories that the warp's best split lists
+    u64* by_bin;         // [bins * the rule's bin_words], for its own use
     const f64* entropy_terms;
+    u64* by_entry;
 };
 
 // What all the cuts of a node share. Two classes count as targets of 0 and 1.
@@ -49,7 +52,9 @@ template <bool SHARED> INLINE Scratch make_scratch(const ScratchLayout& layout, 
             (i64*)cells + layout.cell_words + slots,
             (u16*)bins,
             (u16*)(bins + layout.bin_words),
-            layout.entropy_terms};
+            bins + 2 * layout.bin_words,
+            layout.entropy_terms,
+            layout.by_entry};
 }
 
 // The node's totals and classes: from `bins` bins of a pooled histogram if it has one, else from its entries.

@@ -29,8 +29,8 @@ class ScratchPlan:
         self.most_categories = most_categories(job.table)
         cell_words, bin_words = slots * widest * words_in_cell(job.targets), -(-widest // 4)
         key_words = 1 << (self.most_categories - 1).bit_length()
-        block_words = 4 * slots + job.rule.column_words * job.table.columns
-        warp_words = cell_words + slots + key_words + 2 * bin_words
+        block_words = 4 * slots + job.rule.node_words(job.table.columns)
+        warp_words = cell_words + slots + key_words + 2 * bin_words + job.rule.bin_words * widest
 
         wanted = min(EVALUATE_THREADS // WARP, max(job.params.max_features, 2))
         fitting = (tuning.shared_bytes // 8 - REDUCE_WORDS - block_words) // warp_words

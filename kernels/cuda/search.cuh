@@ -38,7 +38,8 @@ INLINE int first_varying(const BinnedTable& table, const SplitParams& params, co
     ROLLED for (; first < table.columns && found == table.columns; first += warp_count()) {
         int k = first + warp_number();
         int column = k < table.columns ? drawn_column(table, params, node.path, k) : -1;
-        if (column >= 0 && !is_masked(table, params, node, column) && varies(table, entries, node, column)) found = k;
+        bool allowed = column >= 0 && !is_forbidden(table, params, node, column);
+        if (allowed && varies(table, entries, node, column)) found = k;
         found = across_block(found, Min());
     }
     return found;
@@ -65,6 +66,7 @@ INLINE int first_varying_in_pool(const Splitter& splitter, const NodeState& stat
     int found = end;
     ROLLED for (int k = state.first_drawn + warp_number(); k < found; k += warp_count()) {
         int column = drawn_column(table, splitter.params, state.node.path, k);
+        if (is_forbidden(table, splitter.params, state.node, column)) continue;
         Histogram histogram =
             pooled_column(table, splitter.params, splitter.pool, state.node.histogram, k - state.first_drawn, column);
         if (list_occupied(histogram, splitter.scratch, present, bin_count(table, column)) > 1) found = k;
@@ -89,7 +91,7 @@ INLINE Split best_split(const Rule& rule, const Splitter& splitter, NodeState& s
         int varied = 0;
         ROLLED for (int k = first + warp_number(); k < tried; k += warp_count()) {
             int column = drawn_column(table, params, node.path, k), precedence = params.seeded_ties ? k : column;
-            if (is_masked(table, params, node, column)) continue;
+            if (is_forbidden(table, params, node, column)) continue;
             auto search = [&](const Histogram& histogram, int count) {
                 if (count < 2) return;
                 varied = 1;

@@ -26,6 +26,10 @@ class TreeArrays(NamedTuple):
     leaf_weights: Array  # float64: the weight of each of `leaf_classes`, or of each leaf for regression
     leaf_means: Array  # float64 [leaves]; empty for classification
     leaf_deviations: Array  # float64 [leaves]: the targets' standard deviation; empty for classification
+    # A tree of several targets, or by the absolute error or the Poisson deviance, stores the statistics of every node.
+    # It has no `leaf_sizes` and no `leaf_deviations`, and its `leaf_means` are [leaves * slots] of values.
+    split_values: Array = np.empty(0)  # float64 [splits * slots]
+    impurities: Array = np.empty(0)  # float64 [nodes]; for the squared error, their square roots
 
 
 @inline

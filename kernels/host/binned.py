@@ -93,6 +93,13 @@ def lay_out_round(grown: list[tuple[Nodes, Array]], table: BinnedTable) -> Binne
     return BinnedTrees(nodes, roots[:-1], depths, flags)
 
 
+def repeated(tree: BinnedTrees, count: int) -> BinnedTrees:
+    """So many copies of one tree, which share its flags."""
+    nodes, roots = np.tile(tree.nodes.view(np.uint32), count).view(BINNED_NODE), len(tree.nodes) * np.arange(count)
+    nodes["child"] += roots.repeat(len(tree.nodes)).astype(np.uint32)
+    return BinnedTrees(nodes, roots, tree.depths.repeat(count), tree.flags)
+
+
 @kernel
 def fill_thresholds(offsets: Array, categorical: Array, lowest: Array, highest: Array, cuts: Array) -> None:
     for column in range(len(categorical)):

@@ -72,13 +72,28 @@ def _category_words(tree: TreeArrays) -> int:
     return int(np.where(as_bits, BITSET_WORDS, 1 + np.diff(tree.category_offsets)).sum())
 
 
+def _pack_vectors(tree: TreeArrays, rate: float, nodes: Array) -> None:
+    """Give the packed leaves a value for each slot: the first in the leaf's own node, the others after all nodes."""
+    count, values = len(tree.feature), tree.leaf_means.reshape(len(tree.leaf_rows), -1)
+    further = count + np.arange(values[:, 1:].size).reshape(len(values), -1)
+    places = np.column_stack([np.flatnonzero(tree.feature == LEAF), further])
+    nodes["value"][places] = rate * values
+    nodes["info"][places] = np.arange(values.shape[1]) << INFO_SHIFT | IS_LEAF
+    nodes["link"][places] = np.column_stack([further, np.zeros(len(values), np.int64)])
+
+
 def pack_forest(trees: Sequence[TreeArrays], slots: int, rates: list[float] | None, backend: Device) -> PackedForest:
-    """A booster's trees have `rates`, and take the slots in turn."""
+    """A booster's trees have `rates`. Trees whose leaves have one number take the slots in turn."""
     factors = rates or [1.0] * len(trees)
-    roots = np.cumsum([0] + [len(t.feature) + len(t.leaf_weights) - len(t.leaf_rows) for t in trees])
+    sizes = [len(t.feature) + max(len(t.leaf_weights), len(t.leaf_means)) - len(t.leaf_rows) for t in trees]
+    roots = np.cumsum([0, *sizes])
     sets = np.cumsum([0] + [_category_words(tree) for tree in trees])
     nodes, categories = np.empty(roots[-1], PACKED_NODE), np.zeros(sets[-1], np.uint16)
-    backend.map(
-        lambda t: pack_tree(trees[t], t % slots, factors[t], nodes[roots[t] :], categories, sets[t]), range(len(trees))
-    )
+
+    def pack(t: int) -> None:
+        pack_tree(trees[t], t % slots, factors[t], nodes[roots[t] :], categories, sets[t])
+        if len(trees[t].leaf_means) > len(trees[t].leaf_rows):
+            _pack_vectors(trees[t], factors[t], nodes[roots[t] :])
+
+    backend.map(pack, range(len(trees)))
     return PackedForest(nodes, roots[:-1], categories, slots)

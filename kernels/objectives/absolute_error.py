@@ -6,7 +6,6 @@ OBJECTIVE = quantile.OBJECTIVE._replace(
     name="absolute_error",
     loss="absolute_error",
     metric="mean absolute error",
-    takes_alpha=False,
+    parameter=None,
     doubled=True,
-    alpha=0.5,
 )

@@ -18,10 +18,10 @@ def row_terms(target: float, baseline: float, margin: float, _: float) -> Terms:
     return raw + ratio, 1.0 - ratio, ratio
 
 
-def check_targets(lowest: float, highest: float, name: str) -> None:
+def check_targets(loss: str, lowest: float, highest: float, name: str) -> None:
     if lowest <= 0:
-        raise ValueError(f"loss='gamma' requires strictly positive {name}, but it has {lowest:g}")
-    check_amounts("gamma", (lowest, highest), name)
+        raise ValueError(f"loss={loss!r} requires strictly positive {name}, but it has {lowest:g}")
+    check_amounts(loss, (lowest, highest), name)
 
 
 def line_search(newton_values: Array) -> Array:

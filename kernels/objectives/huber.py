@@ -19,5 +19,5 @@ OBJECTIVE = Objective(
     link=Link.IDENTITY,
     update_gradients=gradient_kernel(row_terms),
     leaf_rule=LeafRule.HUBER,
-    takes_alpha=True,
+    parameter="alpha",
 )

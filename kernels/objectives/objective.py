@@ -14,8 +14,19 @@ class Link(StrEnum):
 
     IDENTITY = auto()
     EXP = auto()
+    SORT = auto()  # several quantiles, so that they never cross
     LOGISTIC = auto()
+    HALF_LOGISTIC = auto()  # the logistic function of twice the raw prediction
     SOFTMAX = auto()
+
+    @property
+    def classifies(self) -> bool:
+        return self in (Link.LOGISTIC, Link.HALF_LOGISTIC, Link.SOFTMAX)
+
+    @property
+    def logarithmic(self) -> bool:
+        """Whether raw predictions are logarithms or log odds. Otherwise they are in the target's units."""
+        return self not in (Link.IDENTITY, Link.SORT)
 
 
 class LeafRule(Enum):
@@ -33,26 +44,35 @@ class Objective(NamedTuple):
     link: Link
     update_gradients: Callable[..., None]  # the CPU's kernel: `gradient_kernel(row_terms)`
     leaf_rule: LeafRule = LeafRule.NEWTON
-    # Given the lowest and the highest target, and their name. It raises ValueError if the loss does not take them.
-    check_targets: Callable[[float, float, str], None] | None = None
+    # Given the loss's name, the lowest and the highest target, and theirs. It raises ValueError if it cannot take them.
+    check_targets: Callable[[str, float, float, str], None] | None = None
     # Given Newton's leaf values: those of least loss, where a formula gives them. n_estimators="auto" takes these.
     line_search: Callable[[Array], Array] | None = None
     # Under the IDENTITY link, the gradient grows with the target's scale to this power, and the loss to one more.
     gradient_degree: int = 1
-    takes_alpha: bool = False  # the loss depends on the estimator's `alpha`
+    parameter: str | None = None  # the estimator's parameter on which the loss depends
     # The next four matter only where a loss must report or regularise as scikit-learn's does.
     doubled: bool = False  # the loss is twice what the kernel computes
     counts_events: bool = False  # the target counts events, so that a hessian of 1 is one event
     metric_factor: float = 1.0  # the metric is this times the loss
     score_factor: float = 1.0  # and `train_score_` of scikit-learn's GradientBoosting classes this
     # `choose_objective` sets these for a fit.
-    alpha: float = 0.0  # unless the loss fixes it
-    outputs: int = 1  # the raw predictions of a row, and the trees of a round
+    parameters: tuple[float, ...] = (0.5,)  # for each output, the value of `parameter`
+    vector_leaves: bool = False  # the outputs are several targets, which share a tree. Otherwise each has its own
+
+    @property
+    def outputs(self) -> int:
+        """The raw predictions of a row."""
+        return len(self.parameters)
+
+    @property
+    def trees(self) -> int:
+        """Of a round."""
+        return 1 if self.vector_leaves else self.outputs
 
     @property
     def logarithmic(self) -> bool:
-        """Whether raw predictions are logarithms or log odds. Otherwise they are in the target's units."""
-        return self.link != Link.IDENTITY
+        return self.link.logarithmic
 
 
 def check_amounts(loss: str, values: tuple[float, ...], name: str) -> None:
@@ -60,3 +80,9 @@ def check_amounts(loss: str, values: tuple[float, ...], name: str) -> None:
         if not LEAST_AMOUNT <= value <= MOST_AMOUNT:
             limits = f"from {LEAST_AMOUNT:g} to {MOST_AMOUNT:g}"
             raise ValueError(f"loss={loss!r} takes {name} of sizes {limits}, but it has {value:g}; scale it")
+
+
+def check_counts(loss: str, lowest: float, highest: float, name: str) -> None:
+    if lowest < 0:
+        raise ValueError(f"loss={loss!r} requires non-negative {name}, but it has {lowest:g}")
+    check_amounts(loss, (highest or 1,), name)

@@ -3,7 +3,7 @@
 from ..arithmetic import exp
 from ..cpu.gradients import Terms, gradient_kernel
 from ..jit import inline
-from .objective import Link, Objective, check_amounts
+from .objective import Link, Objective, check_counts
 
 
 @inline
@@ -13,18 +13,12 @@ def row_terms(target: float, baseline: float, margin: float, _: float) -> Terms:
     return mean - target * raw, mean - target, mean
 
 
-def check_targets(lowest: float, highest: float, name: str) -> None:
-    if lowest < 0:
-        raise ValueError(f"loss='poisson' requires non-negative {name}, but it has {lowest:g}")
-    check_amounts("poisson", (highest or 1,), name)
-
-
 OBJECTIVE = Objective(
     name="poisson",
     loss="poisson",
     metric="Poisson loss",
     link=Link.EXP,
     update_gradients=gradient_kernel(row_terms),
-    check_targets=check_targets,
+    check_targets=check_counts,
     counts_events=True,
 )

@@ -19,6 +19,6 @@ OBJECTIVE = Objective(
     link=Link.IDENTITY,
     update_gradients=gradient_kernel(row_terms),
     leaf_rule=LeafRule.QUANTILE,
-    takes_alpha=True,
+    parameter="alpha",
     gradient_degree=0,
 )

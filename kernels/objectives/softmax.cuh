@@ -1,5 +1,5 @@
 // The twin of softmax.py.
-#define SEVERAL_OUTPUTS
+#define UPDATES_ROWS
 
 INLINE f64 update_row(const RowArrays& rows, const GradientUpdate& update, i64 row, f64 weight) {
     f64 highest = -infinity(), total = 0.0, own = 0.0, target = rows.targets[row];

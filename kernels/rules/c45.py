@@ -57,9 +57,11 @@ class C45(Impurity):
     many_categories: float = np.inf  # a column with this many stays out of the average gain
 
     name = "c45"
-    column_words = COLUMN_WORDS
     multiway = fractional = True
     shardable = False
+
+    def node_words(self, columns: int) -> int:
+        return COLUMN_WORDS * columns
 
     def node_stats(
         self, splitter: Splitter, entries: Entries, pool: HistogramPool, node: OpenNode

@@ -50,10 +50,10 @@ template <class AnyRule> INLINE f64 unsplit_score(const AnyRule& rule, const Scr
     return CLASSES && rule.entropy ? node_entropy(scratch, stats) : 0.0;
 }
 
-// Of each lane's cut, which has `weight` on its left. sum_targets() gives both sides' targets, and class_sum(p) the
-// weight of a class on the left. Every lane calls each at most once.
+// Of each lane's cut, which is after the bin of this number and has `weight` on its left. sum_targets() gives both
+// sides' targets, and class_sum(p) the weight of a class on the left. Every lane calls each at most once.
 template <class AnyRule, class SumTargets, class ClassSum>
-INLINE f64 score_cut(const AnyRule& rule, const Scratch& scratch, const NodeStats& stats, f64 whole, i64 weight,
+INLINE f64 score_cut(const AnyRule& rule, const Scratch& scratch, const NodeStats& stats, f64 whole, int, i64 weight,
                      const Sides& weights, SumTargets sum_targets, ClassSum class_sum) {
     if (CLASSES && rule.entropy) {
         if (MONOTONE) sum_targets();

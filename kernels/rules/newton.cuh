@@ -72,8 +72,8 @@ INLINE f64 noisy_merit(const Newton&, const NewtonStats& stats, f64 gain, u64 se
 INLINE f64 unsplit_score(const Newton&, const Scratch&, const NewtonStats& stats) { return stats.parent_score; }
 
 template <class SumTargets, class ClassSum>
-INLINE f64 score_cut(const Newton&, const Scratch&, const NewtonStats& stats, f64 whole, i64, const Sides& hessians,
-                     SumTargets sum_targets, ClassSum) {
+INLINE f64 score_cut(const Newton&, const Scratch&, const NewtonStats& stats, f64 whole, int, i64,
+                     const Sides& hessians, SumTargets sum_targets, ClassSum) {
     Sides gradients = sum_targets();
     f64 left = soft_threshold(gradients.left, stats.l1), left_weight = hessians.left + stats.l2;
     f64 right = soft_threshold(gradients.right, stats.l1), right_weight = hessians.right + stats.l2;

@@ -11,10 +11,10 @@ import math
 from typing import NamedTuple
 
 from ..arithmetic import SCORE_NOISE, WEIGHT_SLACK, ldexp, mix
-from ..contract import LEAF, MISSING_BIN, Array, BinnedTable, SplitParams
+from ..contract import LEAF, MISSING_BIN, Array, BinnedTable, Interactions, SplitParams
 from ..cpu.apply_splits import open_child
 from ..cpu.categories import POSITION, heap_sort
-from ..cpu.columns import bin_count, draw_columns, undo_draws
+from ..cpu.columns import bin_count, draw_columns, state_after, undo_draws
 from ..cpu.evaluate_splits import record_leaf
 from ..cpu.records import HistogramPool, OpenNode
 from ..intrinsics import choose, from_index, keep_scalar
@@ -48,6 +48,7 @@ class SymmetricLevels(NamedTuple):
     rule: Newton
     feature_mask: Array  # uint8 [outputs * columns]
     monotonic_cst: Array  # int8 [columns]
+    interactions: Interactions | None  # all the nodes of a tree's level have the same state
     pool: HistogramPool
     nodes: Array  # OPEN_NODE, by number
     records: Array  # NODE, by number
@@ -230,6 +231,8 @@ def score_column(bound: Bound, item: int, member: int) -> None:
     least = least_gain(levels, tree, limits)
     if least == math.inf or levels.feature_mask[root.output * table.columns + column]:
         return
+    if state_after(levels.interactions, levels.nodes[first], column) < 0:
+        return
     for n in range(first, stop if levels.zero_bins[column] >= 0 else first):
         if is_open(levels, levels.nodes[n]):
             fill_zero_bin(levels, levels.nodes[n], column)
@@ -332,6 +335,7 @@ def split_level(bound: Bound, tree: int, _member: int) -> None:
         scan_node(levels, node, column, order, cut[BEGIN], at + 1, levels.scans)
         left, whole = left_of(levels.scans, levels.line, at), totals_of(levels.pool, node)[0]
         balance += 2.0 * left.rows - whole.rows
+        node.interactions = state_after(levels.interactions, node, column)
         if is_allowed(limits, left, whole) or (limits.rows == 1.0 and left.rows * (whole.rows - left.rows) == 0.0):
             levels.records[n].child = open_children(levels, node, int(left.rows))
     start, size, lower, upper, missing_left = levels.counters[LISTED], 0, 0, 0, balance > 0.0

@@ -73,6 +73,7 @@ def variants_of(name, every):
         variants += [
             own._replace(**change) for own in ENDS * every for change in ({"rule": "textbook"}, {"monotone": True})
         ]
+        variants += [ENDS[0]._replace(rule="vector"), *(ENDS[1]._replace(rule=rule) for rule in ("poisson", "median"))]
     if name == "prediction_cache":
         variants += [Variant(objective=objective) for objective in OBJECTIVES]
     return variants

@@ -1,0 +1,104 @@
+"""Learning to rank."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, Self
+
+from ..data.row_values import RowValues
+from ..data.targets import read_numbers, read_queries, read_weights
+from ..devices import cpu_backend
+from ..kernels.contract import Array
+from ..kernels.objectives import RANKING_LOSS
+from ..train.config import MakeTerms
+from ..train.ranking import LambdaTerms, mean_ndcg
+from .booster import FitArguments
+from .gradient_boosting import GradientBoosting
+from .sources import batchwise
+
+_NO_QID = "a ranker needs the query of each row: pass qid=, and with X_val also qid_val="
+
+
+class GradientBoostingRanker(GradientBoosting):
+    """LambdaMART: boosted trees whose scores order the rows of each query. docs/api.md describes the parameters."""
+
+    _classification, _losses = False, (RANKING_LOSS,)
+    # The parameters of the other boosters that it does not take.
+    loss, scoring, criterion, init, class_weight = RANKING_LOSS, "loss", "deprecated", None, None
+
+    def __init__(
+        self,
+        *,
+        ndcg_at: int = 10,
+        learning_rate: float | str = "auto",
+        n_estimators: int | str = "auto",
+        subsample: float = 1.0,
+        min_samples_split: float = 2,
+        min_samples_leaf: float | str = "auto",
+        min_weight_fraction_leaf: float = 0.0,
+        max_depth: int | str | None = "auto",
+        min_impurity_decrease: float = 0.0,
+        random_state: Any = None,
+        max_features: float | str | None = None,
+        verbose: int = 0,
+        max_leaf_nodes: int | None = None,
+        warm_start: bool = False,
+        validation_fraction: float | None = 0.1,
+        n_iter_no_change: int | None = None,
+        tol: float = 0.0,
+        grow_policy: str = "auto",
+        path_smooth: float | str = "auto",
+        random_strength: float | str = "auto",
+        min_child_weight: float = 1e-3,
+        l2_regularization: float = 1.0,
+        l1_regularization: float = 0.0,
+        colsample_bytree: float = 1.0,
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        early_stopping: bool | str = "auto",
+        max_bins: int | str | None = "auto",
+        categorical_features: Any = "from_dtype",
+        device: str = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        monitor: Any = None,
+        *,
+        qid: Any = None,
+        offset: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        qid_val: Any = None,
+        offset_val: Any = None,
+    ) -> Self:
+        """y is each row's relevance, and `qid` its query. A query's rows need not be together."""
+        if qid is None or (X_val is not None and qid_val is None):
+            raise ValueError(_NO_QID)
+        validation = X_val, RowValues(y_val, sample_weight_val, offset_val, qid_val)
+        return self._fit(FitArguments(X, RowValues(y, sample_weight, offset, qid), *validation, monitor))
+
+    def _make_terms(self, y: Any) -> MakeTerms:
+        return partial(LambdaTerms, int(self.ndcg_at))
+
+    @batchwise
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """Each row's score. Within a query, a higher one ranks first."""
+        return self._from_raw(X, offset, self._linked)
+
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        return self._staged(X, offset, self._linked)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, qid: Any = None, offset: Any = None) -> float:
+        """The mean over the queries of NDCG at `ndcg_at`. A query with nothing relevant has 1."""
+        if qid is None:
+            raise ValueError(_NO_QID)
+        given, scores = self._scored(X, RowValues(y, sample_weight, offset, qid))
+        relevance, queries = read_numbers(given.y, len(scores)), read_queries(given.qid, len(scores))
+        weights = read_weights(given.sample_weight, len(scores))
+        return mean_ndcg(relevance, scores, queries, weights, int(self.ndcg_at), cpu_backend(self.n_jobs))
