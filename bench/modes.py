@@ -5,7 +5,20 @@ from typing import NamedTuple
 from programs import CATBOOST, ONE_THREAD
 
 # Each is a file test_<suite>.py.
-SUITES = ("throughput", "stages", "cores", "frames", "process", "textbook", "shap", "accuracy", "large", "host", "gpu")
+SUITES = (
+    "throughput",
+    "stages",
+    "cores",
+    "frames",
+    "process",
+    "textbook",
+    "shap",
+    "accuracy",
+    "tasks",
+    "large",
+    "host",
+    "gpu",
+)
 
 
 class Mode(NamedTuple):

@@ -15,7 +15,9 @@ import psutil
 
 FOLDER = Path(__file__).parent.parent / "build" / "bench"
 PARTS = "workloads", "figures"
-PACKAGES = "arraytree numba numpy scikit-learn scikit-learn-intelex xgboost xgboost-cpu lightgbm catboost shap"
+PACKAGES = (
+    "arraytree numba numpy scikit-learn scikit-learn-intelex xgboost xgboost-cpu lightgbm catboost shap quantile-forest"
+)
 
 
 def load(file):

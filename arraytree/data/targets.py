@@ -112,6 +112,8 @@ def read_numbers(y: Any, rows: int, threads: int = 1) -> Array:
 
 def read_number_columns(values: Any, name: str, rows: int, threads: int = 1) -> Array:
     """float64 [rows, columns], on the host."""
+    if getattr(values, "shape", ())[1:] == (1,) and not sparse.issparse(values):
+        values = np.asarray(to_host(values))[:, 0]
     columns = (read_vector(to_host(column), name, rows) for column in split_columns(values)[0])
     return np.column_stack([_finite(column, name, threads) for column in columns])
 
@@ -123,8 +125,6 @@ def read_offsets(offset: Any, rows: int, outputs: int, name: str = "offset") -> 
         offset = np.full(rows, offset)
     elif isinstance(offset, str):
         raise TypeError(f"{name} may name a column only of an Arrow dataset or a Dask frame; pass X[{offset!r}]")
-    elif np.shape(offset)[1:] == (1,):
-        offset = np.asarray(offset)[:, 0]
     offsets = read_number_columns(offset, name, rows)
     if offsets.shape[1] not in (1, outputs):
         raise ValueError(f"{name} has {offsets.shape[1]} columns, but a row has {outputs} raw predictions")

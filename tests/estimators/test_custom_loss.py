@@ -31,22 +31,22 @@ def raw_predictions(model):
     return model.decision_function(X) if hasattr(model, "classes_") else model.predict(X)
 
 
-@pytest.mark.parametrize("rounds", [5, "auto"])
 @pytest.mark.parametrize("loss", TWINS)
-def test_it_gives_the_model_of_its_twin(loss, rounds):
+def test_it_gives_the_model_and_the_drops_in_loss_of_its_twin(loss):
     kind, name, y = boosting_problem(loss, SCORE)
     y = 1_000 * y if loss == "poisson" else y
-    custom, twin = (small(kind, rounds, loss=own).fit(X, y, np.arange(400) % 4) for own in (TWINS[loss], name))
-    assert custom.chosen_params_ == twin.chosen_params_
+    custom, twin = (small(kind, 5, loss=own).fit(X, y, np.arange(400) % 4) for own in (TWINS[loss], name))
     expected = np.log(twin.predict(X)) if loss == "poisson" else raw_predictions(twin)
-    assert (
-        np.std(raw_predictions(custom) - expected) < 0.1 * np.std(expected)
-        if rounds == "auto"
-        else np.allclose(raw_predictions(custom), expected, atol=1e-6)
-    )
+    np.testing.assert_allclose(raw_predictions(custom), expected, atol=1e-6)
     factor = 2 if loss in ("squared_error", "two classes") else 1
-    if rounds != "auto":
-        np.testing.assert_allclose(np.diff(custom.train_score_) * factor, np.diff(twin.train_score_), rtol=1e-3)
+    np.testing.assert_allclose(np.diff(custom.train_score_) * factor, np.diff(twin.train_score_), rtol=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "two classes"])
+def test_it_chooses_the_rounds_of_its_twin(loss):
+    kind, name, y = boosting_problem(loss, SCORE)
+    custom, twin = (small(kind, "auto", loss=own, max_depth=3).fit(X, y) for own in (TWINS[loss], name))
+    assert custom.chosen_params_ == twin.chosen_params_
 
 
 def test_it_gets_every_row_though_some_are_held_out(device):

@@ -36,7 +36,7 @@ def by_treelite(model, X, **options):
     return None, np.c_[1 - outputs, outputs] if outputs.shape[1] < len(model.classes_) else outputs
 
 
-def read_json(document, row):
+def read_json(document, row, offset=0.0):
     """What docs/deploy.md tells a reader to do. Returns the class index or None, and the outputs."""
     scores = np.zeros(len(document["baseline"]))
     for tree in document["trees"]:
@@ -52,6 +52,9 @@ def read_json(document, row):
             node = tree["left" if left else "right"][node]
         scores[tree["score"] : tree["score"] + len(tree["value"][node])] += tree["value"][node]
     scores, link = scores / document["divisor"] + document["baseline"], document["link"]
+    scores = scores + document.get("offset", 0) * offset
+    if link == "sort":
+        return None, np.sort(scores)
     scores = np.r_[0, scores] if link == "logistic" else scores
     outputs = scores if link == "identity" else np.exp(scores) / (1 if link == "exp" else np.exp(scores).sum())
     return np.argmax(scores >= scores.max() - document["tie"]), outputs
