@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # pip leaves each module to be compiled at its first import, so the result must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint bench bench-quick bench-tiny gpu-budget gpu-check wheel
+.PHONY: demo test test-slow test-sklearn lint bench bench-quick bench-tiny gpu-budget gpu-check wheel
 
 demo: $(VENV)/.core
 	$(BIN)/arraytree fit examples/flights.parquet
@@ -12,14 +12,22 @@ demo: $(VENV)/.core
 # ARGS=-n0 runs in one process.
 TEST_OPTIONS := -n 2 --dist worksteal
 # Idle threads of BLAS and OpenMP would spin on the other worker's core.
-test test-slow: export OPENBLAS_NUM_THREADS = 1
-test test-slow: export OMP_WAIT_POLICY = passive
+test test-slow test-sklearn: export OPENBLAS_NUM_THREADS = 1
+test test-slow test-sklearn: export OMP_WAIT_POLICY = passive
 
 test: $(VENV)/.dev
 	$(BIN)/pytest $(TEST_OPTIONS) -m "not slow" $(ARGS)
 
 test-slow: $(VENV)/.dev
 	$(BIN)/pytest $(TEST_OPTIONS) -m slow $(ARGS)
+
+# Each file stays on one worker, since its tests share a stream of random numbers.
+SKLEARN_TESTS := tree.tests.test_tree tree.tests.test_monotonic_tree ensemble.tests.test_forest \
+	ensemble.tests.test_gradient_boosting ensemble._hist_gradient_boosting.tests.test_gradient_boosting
+
+test-sklearn: $(VENV)/.dev
+	PYTHONPATH=tests/sklearn_suite $(BIN)/pytest -p in_place_of_sklearn -n 2 --dist loadfile -q --disable-warnings \
+		--pyargs $(SKLEARN_TESTS:%=sklearn.%) $(ARGS)
 
 # mypy does not follow the mapping of kernels/ to arraytree.kernels, so it gets a link of that shape.
 lint: $(VENV)/.dev

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:the held-out score", "ignore:X d
 
 APART, SKLEARN, LIGHTGBM = f"{OURS}, a model for each", "scikit-learn", "LightGBM"
 QUANTILES = [0.05, 0.5, 0.95]
-WARM_UP_ROWS = 3_000
+WARM_UP_ROWS = 20_000
 
 
 def read(name, mode):
@@ -236,7 +236,6 @@ def test_ranking(race, ours, lightgbm, mode, threads):
 
     programs = {
         OURS: by(ours("GradientBoostingRanker")),
-        f"{OURS}, 100 rounds": by(ours("GradientBoostingRanker", n_estimators=100)),
         LIGHTGBM: by(lightgbm("LGBMRanker"), lambda rows: {"group": np.unique(qid[rows], return_counts=True)[1]}),
         "XGBoost": by(xgboost.XGBRanker(n_estimators=mode.trees(100), n_jobs=threads)),
     }

@@ -30,7 +30,7 @@ def _refuse_missing(items: list[Any], name: str) -> None:
 
 def read_vector(values: Any, name: str, rows: int) -> Array:
     if sparse.issparse(values):
-        raise ValueError(f"{name} is sparse, which is not supported; pass {name}.toarray()")
+        raise TypeError(f"{name} is sparse, which is not supported; pass {name}.toarray()")
     if isinstance(values, dict):
         values = np.column_stack(list(values.values()))
     if not isinstance(values, np.ndarray) and not on_device(values):

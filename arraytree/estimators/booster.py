@@ -37,6 +37,7 @@ from .members import HasMembers
 from .sources import batchwise, opened
 from .tree import DecisionTreeRegressor, SingleTree
 
+_TREE_PARAMETERS = "max_leaf_nodes", "min_samples_split", "min_impurity_decrease", "device", "n_jobs"
 USUAL_ALPHA = 0.9
 USUAL_ROUNDS = 300  # a guess at what n_estimators="auto" will choose
 BEST_FIRST_WAITS = 10  # and at the levels of a best-first tree
@@ -70,6 +71,10 @@ class Boosting(HasMembers):
 
     def _columns_per_node(self, columns: int) -> int:
         raise NotImplementedError
+
+    def _share_of_columns(self, columns: int) -> float:
+        """That a tree may split."""
+        return float(self.colsample_bytree)
 
     def _loss_parameter(self) -> Any:
         """As `choose_objective` takes it."""
@@ -155,7 +160,7 @@ class Boosting(HasMembers):
                 except ValueError as error:
                     raise ValueError(f"in the validation rows: {error}") from None
                 model = train_booster(with_init(dataset, given.X), config, backend, validation, previous)
-            self._set_model(model, backend.name)
+            self._set_grown_model(model, backend.name, previous)
 
         return self._fit_on(given.X, given.values, self._data_config(self.class_weight, previous), train)
 
@@ -195,7 +200,7 @@ class Boosting(HasMembers):
             given=given,
             recipe=plain_recipe(given, dataset.rows, self.max_leaf_nodes),
             subsample=float(self.subsample),
-            colsample_bytree=float(self.colsample_bytree),
+            colsample_bytree=self._share_of_columns(len(dataset.schema.kinds)),
             columns_per_node=self._columns_per_node(len(dataset.schema.kinds)),
             max_leaf_nodes=self.max_leaf_nodes,
             min_samples_split=self.min_samples_split,
@@ -246,7 +251,7 @@ class Boosting(HasMembers):
         return model
 
     def _make_template(self) -> SingleTree:
-        shared = {name: getattr(self, name) for name in ("max_leaf_nodes", "device", "n_jobs")}
+        shared = {name: getattr(self, name) for name in _TREE_PARAMETERS}
         used = self._given_recipe() | self._model.recipe
         shared |= {name: used[name] for name in used.keys() & {"max_depth", "min_samples_leaf"}}
         return DecisionTreeRegressor(**shared)

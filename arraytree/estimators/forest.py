@@ -72,10 +72,7 @@ class Forest(HasMembers, Prunable):
         def train(dataset: Dataset, backend: Backend) -> None:
             model, sampling = train_forest(dataset, config, backend, previous), plan_sampling(dataset, config)
             scores = score_out_of_bag(model, dataset, sampling, backend, self.oob_score) if self.oob_score else {}
-            members = self.__dict__.get("estimators_") if previous else None
-            self._set_model(model, backend.name)
-            if members:  # as in scikit-learn, they stay the same objects
-                self.estimators_[:kept] = members
+            self._set_grown_model(model, backend.name, previous)
             self.__dict__.update(
                 scores, _drawn_from=(dataset.rows, sampling.draws, to_host(sampling.weights), dataset.row_numbers)
             )
@@ -157,7 +154,7 @@ class Forest(HasMembers, Prunable):
         if "_drawn_from" not in self.__dict__:
             raise AttributeError("estimators_samples_ is not kept in a model file")
         count, draws, weights, row_numbers = self.__dict__["_drawn_from"]
-        rows = np.arange(count) if row_numbers is None else row_numbers
+        rows = (np.arange(count) if row_numbers is None else row_numbers).astype(np.int32)
         sampling, backend = Sampling(count, draws, weights, False), cpu_backend(self.n_jobs)
         if not sampling.draws:
             return [rows.copy() for _ in self.estimators_]

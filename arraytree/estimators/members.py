@@ -1,5 +1,6 @@
 """`estimators_`: the trees of a forest or a booster as estimators, made when they are first asked for."""
 
+import copy
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
@@ -30,6 +31,16 @@ class HasMembers(TreeModel):
         super()._set_model(model, device)
         self._member_template = self._make_template()
         return self
+
+    def _set_grown_model(self, model: Ensemble, device: str, previous: Ensemble | None) -> None:
+        """As in scikit-learn, the trees that a warm start keeps stay the same objects, with their own parameters."""
+        earlier = copy.copy(self)
+        self._set_model(model, device)
+        if previous and (
+            "estimators_" in vars(earlier) or repr(earlier._member_template) != repr(self._member_template)
+        ):
+            kept = min(len(earlier.estimators_), len(self.estimators_))
+            self.estimators_[:kept] = earlier.estimators_[:kept]
 
     @cached_property
     def estimators_(self) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from ..data.row_values import RowValues
 from ..data.targets import read_numbers, read_queries, read_weights
@@ -11,10 +11,12 @@ from ..kernels.contract import Array
 from ..kernels.objectives import RANKING_LOSS
 from ..train.config import MakeTerms
 from ..train.ranking import LambdaTerms, mean_ndcg
+from .allowed import AllowedValues, or_auto
 from .booster import FitArguments
 from .gradient_boosting import GradientBoosting
 from .sources import batchwise
 
+LEAST_COLUMNS = 32  # a tree draws half the columns, as ranking features mostly overlap; but no fewer than these
 _NO_QID = "a ranker needs the query of each row: pass qid=, and with X_val also qid_val="
 
 
@@ -24,6 +26,7 @@ class GradientBoostingRanker(GradientBoosting):
     _classification, _losses = False, (RANKING_LOSS,)
     # The parameters of the other boosters that it does not take.
     loss, scoring, criterion, init, class_weight = RANKING_LOSS, "loss", "deprecated", None, None
+    _allowed: ClassVar[AllowedValues] = GradientBoosting._allowed | or_auto(["colsample_bytree"])
 
     def __init__(
         self,
@@ -51,7 +54,7 @@ class GradientBoostingRanker(GradientBoosting):
         min_child_weight: float = 1e-3,
         l2_regularization: float = 1.0,
         l1_regularization: float = 0.0,
-        colsample_bytree: float = 1.0,
+        colsample_bytree: float | str = "auto",
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
         early_stopping: bool | str = "auto",
@@ -82,6 +85,10 @@ class GradientBoostingRanker(GradientBoosting):
             raise ValueError(_NO_QID)
         validation = X_val, RowValues(y_val, sample_weight_val, offset_val, qid_val)
         return self._fit(FitArguments(X, RowValues(y, sample_weight, offset, qid), *validation, monitor))
+
+    def _share_of_columns(self, columns: int) -> float:
+        auto = isinstance(self.colsample_bytree, str)
+        return min(max(0.5, LEAST_COLUMNS / columns), 1.0) if auto else float(self.colsample_bytree)
 
     def _make_terms(self, y: Any) -> MakeTerms:
         return partial(LambdaTerms, int(self.ndcg_at))

@@ -12,7 +12,7 @@ from ..kernels.host.feature_mask import draw_feature_mask
 from ..kernels.host.node_statistics import merge_children
 from ..kernels.host.smoothing import smooth_values, subtree_sums
 from ..kernels.host.walk import sum_up
-from ..kernels.objectives.objective import LeafRule
+from ..kernels.objectives.objective import LeafRule, Link
 from ..kernels.plan import histogram_shape, symmetric_histograms, with_every_column
 from ..kernels.threads import slices
 from ..machine import require_memory
@@ -44,6 +44,7 @@ class Splits(NamedTuple):
     trees: list[TreeArrays]
     layout: BinnedTrees  # a tree for each output: one of vector leaves is repeated
     leaf_sums: Array | None  # those of `find_leaves`, if the grower has found them
+    finished: list[int]  # the outputs that take no more rounds
 
 
 class Grown(NamedTuple):
@@ -64,9 +65,11 @@ class RoundGrower:
         backend: Backend,
         rows: int,
         may_split: bool,
+        quantile_rounds: tuple[int, ...],
     ) -> None:
-        """`rows` are those of the dataset that have weight."""
+        """`rows` are those of the dataset that have weight. `quantile_rounds` are as in Schedule."""
         self.predictions, self.config, self.schema = predictions, config, dataset.schema
+        self.quantile_rounds = quantile_rounds
         params, self.rule = boosting_rule(config, predictions.units, rows, dataset.total_weight)
         max_leaves, outputs = min(int(config.max_leaf_nodes or 0), rows + 1), config.objective.trees
         self.job = Job(
@@ -89,11 +92,15 @@ class RoundGrower:
             tree_bytes += level_bytes
         self.batches = slices(outputs, max(1, backend.batch_bytes() // tree_bytes))
 
-    def _start(self, seed: int) -> Round:
+    def _start(self, seed: int, finished: list[int]) -> Round:
         outputs, columns = self.job.outputs, self.job.table.columns
         seeds, masked = np.arange(seed << 16, (seed << 16) + outputs), np.zeros((outputs, columns), np.uint8)
+        if self.config.objective.link == Link.SORT:  # so that each quantile gets the trees of a model of its own
+            seeds[:] = seeds[0]
         if (drawn := feature_count(self.config.colsample_bytree, columns)) < columns:
             draw_feature_mask(seeds, drawn, masked)
+        for output in finished:
+            masked[output] = 1
         return Round(seeds, self.predictions.project(seed), self.predictions.stats.sampled, masked)
 
     def _grow(self, start: Round, outputs: slice, symmetric: bool) -> GrownNodes:
@@ -101,8 +108,10 @@ class RoundGrower:
             return GrownNodes(self.grower.grow_symmetric(start, outputs))
         return grow_nodes(self.grower, self.job, self.grower.gradient_roots(start, outputs))
 
-    def grow_splits(self, seed: int, symmetric: bool) -> Splits:
-        job, table, start = self.job, self.job.table, self._start(seed)
+    def grow_splits(self, seed: int, round_number: int) -> Splits:
+        finished = [output for output, rounds in enumerate(self.quantile_rounds) if round_number >= rounds]
+        job, table, start = self.job, self.job.table, self._start(seed, finished)
+        symmetric = self.config.recipe.is_symmetric(round_number)
         shapes: list[TreeArrays] = []
         grown: list[tuple[Nodes, Array]] = []
         for outputs in self.batches:
@@ -117,7 +126,7 @@ class RoundGrower:
                 grown.append((nodes, order))
         layout, objective = lay_out_round(grown, table), self.config.objective
         layout = repeated(layout, objective.outputs) if objective.vector_leaves else layout
-        return Splits(shapes, layout, self.grower.leaf_sums())
+        return Splits(shapes, layout, self.grower.leaf_sums(), finished)
 
     def _newton_values(self, gradients: Array, hessians: Array) -> Array:
         rule, objective, rate = self.rule, self.config.objective, self.config.recipe.learning_rate
@@ -164,6 +173,8 @@ class RoundGrower:
         layout, units = splits.layout, self.predictions.units
         rows, gradients, hessians = self.predictions.sum_leaves(layout, splits.leaf_sums)
         values = self._values(layout, sample, gradients, hessians)
+        for output in splits.finished:
+            values[layout.roots[output]] = 0.0
         if self.config.recipe.path_smooth or self.job.symmetric_depth:
             values = self._node_values(layout, values, gradients, hessians)
             smooth_values(layout.nodes, subtree_sums(layout, rows), float(self.config.recipe.path_smooth), values)

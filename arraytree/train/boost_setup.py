@@ -58,7 +58,9 @@ def start_boosting(
     if schedule.patience or schedule.validation:
         evaluator.score_training_rows(dataset, held_out, first_seed(config, previous), backend.threads)
     rows = dataset.rows - len(held_out)
-    grower = RoundGrower(training, bins, predictions, config, backend, rows, may_split=schedule.rounds > 0)
+    grower = RoundGrower(
+        training, bins, predictions, config, backend, rows, schedule.rounds > 0, schedule.quantile_rounds
+    )
 
     incomplete = {*bins.incomplete, *(previous.schema.incomplete if previous else ())}
     model = Ensemble(

@@ -28,8 +28,13 @@ def train_booster(
     bins, groups = bin_and_group_rows(dataset, backend, config.report_groups)
 
     def run_trial(recipe: Recipe, schedule: Schedule) -> EarlyStopping:
-        _, stopper = boost(dataset, bins, replace(config, recipe=recipe, monitor=None), backend, schedule, None)
-        return stopper
+        rows, trial = dataset, replace(config, recipe=recipe, monitor=None)
+        if (k := schedule.only_quantile) is not None:
+            rows = rows._replace(offsets=None if rows.offsets is None else rows.offsets[:, k : k + 1])
+            trial = replace(
+                trial, objective=config.objective._replace(parameters=config.objective.parameters[k : k + 1])
+            )
+        return boost(rows, bins, trial, backend, schedule, None)[1]
 
     recipe, schedule = plan_fit(bins, groups, config, validation, first_seed(config, previous), run_trial)
     model, stopper = boost(dataset, bins, replace(config, recipe=recipe), backend, schedule, previous)
@@ -57,7 +62,7 @@ def boost(
         while model.rounds < schedule.max_rounds and not stopper.stopped:
             seed = config.seeds[model.rounds]
             sample = predictions.finalise_sample(row_sample(seed, config))
-            splits = grower.grow_splits(seed, config.recipe.is_symmetric(model.rounds))
+            splits = grower.grow_splits(seed, model.rounds)
             grown = grower.fit_leaves(splits, sample)
             model.add_round(grown.trees, seed, config.recipe.learning_rate)
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 DEPTHWISE, SYMMETRIC, MIXED = GROW_POLICIES = "depthwise", "symmetric", "mixed"
 USUAL_RATE, USUAL_DEPTH = 0.1, 6
+FEW_QUERIES_DEPTH = 5  # of a ranker that has too few queries for a trial
 MIXED_DEPTH = 6  # the most levels of the symmetric trees among mixed ones
 MOST_SYMMETRIC_DEPTH = 16
 LEAF_ROWS, LEAST_LEAVES = 5, 16  # a plain leaf has so many rows, or fewer to allow so many leaves

@@ -10,16 +10,18 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from ..kernels.contract import Array, BinnedTable
-from ..kernels.objectives.objective import LeafRule, Objective
+from ..kernels.objectives import RANKING_LOSS
+from ..kernels.objectives.objective import LeafRule, Link, Objective
 from ..model.ensemble import Ensemble
 from .config import BoostConfig
 from .holdout import RowGroups
-from .recipe import USUAL_RATE, Recipe, accurate_recipe, noisy_recipe, rounds_and_rate
+from .recipe import FEW_QUERIES_DEPTH, USUAL_RATE, Recipe, accurate_recipe, noisy_recipe, rounds_and_rate
 from .validation import EarlyStopping, ValidationSet
 
 MOST_FACTOR = 20  # a lower rate than USUAL_RATE raises the limits in proportion, up to this many times
 LEAST_ROWS, HELD_SHARE, MOST_HELD_ROWS = 100, 0.2, 50_000
 STEADY_ROWS = 500  # fewer held-out rows choose by luck, so more trials then hold out others
+LEAST_QUERIES = 500  # NDCG is so rough that trials on fewer choose by luck
 MOST_MIXED_COLUMNS, MOST_MIXED_BINS = 256, 1 << 16
 DEFAULT_CHILD_WEIGHT = 1e-3
 # A trial that only has to find the total shrinkage takes large steps. Smaller ones overfit later, by SHRINKAGE_FACTOR.
@@ -44,6 +46,8 @@ class Schedule(NamedTuple):
     patience: int | None = None  # it stops after so many rounds that do not improve, and keeps the best
     held_out: Array = np.arange(0)  # these rows stay in the table with no weight, so that all runs share its bins
     validation: ValidationSet | None = None
+    only_quantile: int | None = None  # of several, the one that a trial fits alone
+    quantile_rounds: tuple[int, ...] = ()  # of several, those that each takes. Its later trees are leaves of 0
 
     @property
     def max_rounds(self) -> int:
@@ -56,6 +60,8 @@ def first_seed(config: BoostConfig, previous: Ensemble | None) -> int:
 
 
 def _has_rows_for_trials(rows: int, groups: Callable[[], RowGroups], objective: Objective) -> bool:
+    if objective.loss == RANKING_LOSS:
+        return groups().originals >= LEAST_QUERIES
     return rows >= LEAST_ROWS and groups().originals >= 5 * objective.trees
 
 
@@ -77,7 +83,8 @@ def _best_rounds(
 ) -> float:
     """For a fit on every row, which takes more than the trials in proportion. 0 if nothing beats the baseline."""
     held = min(int(HELD_SHARE * groups.rows), MOST_HELD_ROWS)
-    turns = min(math.ceil(STEADY_ROWS / (HELD_SHARE * groups.originals)), round(1 / HELD_SHARE))
+    independent = groups.rows if groups.by_query else groups.originals
+    turns = min(math.ceil(STEADY_ROWS / (HELD_SHARE * independent)), round(1 / HELD_SHARE))
     trials = [run_trial(trial._replace(held_out=groups.hold_out(held, seed, turn))) for turn in range(turns)]
     longest = max(trials, key=lambda trial: len(trial.scores))
     # A trial that ended sooner keeps its last score. Only the baseline's can be NaN.
@@ -124,10 +131,18 @@ def plan_fit(
     if not auto:
         return recipe, schedule
     if not by_trials:
+        if objective.loss == RANKING_LOSS and recipe.max_depth:
+            recipe = recipe._replace(max_depth=FEW_QUERIES_DEPTH)._replace(**config.given)
         return recipe, schedule._replace(rounds=limits.plain)
     if "learning_rate" in config.given or not newton:
-        best = _best_rounds(groups(), seed, partial(run_trial, recipe), Schedule(limits.most, patience), objective)
-        return recipe, schedule._replace(rounds=int(best))
+        apart = objective.link == Link.SORT and not config.scorer  # a tail overfits sooner than the median
+        trials = [
+            Schedule(limits.most, patience, only_quantile=k) for k in (range(objective.outputs) if apart else [None])
+        ]
+        each = tuple(
+            int(_best_rounds(groups(), seed, partial(run_trial, recipe), trial, objective)) for trial in trials
+        )
+        return recipe, schedule._replace(rounds=max(each), quantile_rounds=each if apart else ())
     quick = partial(run_trial, recipe._replace(learning_rate=QUICK_RATE))
     best = _best_rounds(groups(), seed, quick, Schedule(QUICK_ROUNDS, QUICK_PATIENCE), objective)
     rounds, rate = rounds_and_rate(best * QUICK_RATE * SHRINKAGE_FACTOR, bins.rows, limits.most)

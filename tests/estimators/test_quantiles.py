@@ -8,13 +8,14 @@ from samples import BOOSTERS, FORESTS, fitted, mixed, numeric, small
 
 import arraytree
 
-ALPHAS = [0.125, 0.4375, 0.5, 0.875]  # their gradients need no rounding, whose seeds differ between outputs
+ALPHAS = [0.05, 0.45, 0.5, 0.95]
 QUANTILE_FORESTS = [arraytree.RandomForestQuantileRegressor, arraytree.ExtraTreesQuantileRegressor]
 
 
-def test_several_quantiles_are_those_of_separate_models_in_order():
+@pytest.mark.parametrize("rounds", [4, "auto"])
+def test_several_quantiles_are_those_of_separate_models_in_order(rounds):
     X, y = numeric(300)
-    model = small(BOOSTERS[1], 1, loss="quantile", learning_rate=1, max_depth=1, min_samples_leaf=30)
+    model = small(BOOSTERS[1], rounds, loss="quantile", learning_rate=0.5, max_depth=2)
     apart = np.column_stack([model.set_params(alpha=alpha).fit(X, y).predict(X) for alpha in ALPHAS])
     assert (np.diff(apart) < 0).any()
     np.testing.assert_array_equal(model.set_params(alpha=ALPHAS).fit(X, y).predict(X), np.sort(apart))
