@@ -17,6 +17,7 @@ from .estimators.quinlan import C45Classifier, ID3Classifier
 from .estimators.ranker import GradientBoostingRanker
 from .estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 from .explain.graphviz import export_graphviz
+from .explain.history import plot_history
 from .explain.plot import plot_importances, plot_tree
 from .explain.scores import split_scores
 from .explain.shapley import shap_values
@@ -60,6 +61,7 @@ __all__ = [
     "load",
     "onnx_inputs",
     "oob_permutation_importance",
+    "plot_history",
     "plot_importances",
     "plot_tree",
     "shap_values",

@@ -10,22 +10,27 @@ from sklearn.base import clone
 from .estimators.base import TreeModel
 from .estimators.forest import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from .estimators.gradient_boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from .estimators.quantile_forest import RandomForestQuantileRegressor
 from .estimators.quinlan import C45Classifier, ID3Classifier
+from .estimators.ranker import GradientBoostingRanker
 from .estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from .kernels.arrays import to_card, to_host
 
 ROWS = 40_000  # two bootstrap blocks, and several chunks in a node
 # The large table goes up in many tiles, needs two groups of columns, and has levels wide enough for both tiers.
 LARGE_ROWS, LARGE_COLUMNS = 600_000, 40
+QUERY_ROWS = 50
 
 
 class Case(NamedTuple):
     name: str
     model: TreeModel
-    classes: int  # 0 for regression
+    classes: int  # or a ranker's grades of relevance; 0 for regression
     weighted: bool = False
     large: bool = False
     on_card: bool = False  # whether X lies there already
+    targets: int = 1
+    eval_metric: tuple[str, ...] = ()
 
 
 SHORT_CASES = [
@@ -66,6 +71,13 @@ CASES = [
         0,
         weighted=True,
     ),
+    Case("tree, two targets", DecisionTreeClassifier(max_depth=4), 3, targets=2),
+    Case("Poisson tree", DecisionTreeRegressor(criterion="poisson", max_depth=6), 0),
+    Case("absolute error tree", DecisionTreeRegressor(criterion="absolute_error", max_depth=3), 0),
+    Case("quantile forest", RandomForestQuantileRegressor(2, max_depth=6), 0),
+    Case("boosting, two targets", GradientBoostingRegressor(n_estimators=2), 0, targets=2, eval_metric=("r2",)),
+    Case("boosting, metrics", GradientBoostingClassifier(n_estimators=2), 2, eval_metric=("roc_auc", "neg_log_loss")),
+    Case("ranker", GradientBoostingRanker(n_estimators=2), 4),
     Case("tree, 200 classes", DecisionTreeClassifier(max_depth=3, max_bins=255), 200),
     Case("large table: forest", RandomForestClassifier(2, max_features=2), 2, large=True),
     Case("large table on the GPU: regression tree", DecisionTreeRegressor(max_depth=5), 0, large=True, on_card=True),
@@ -94,12 +106,22 @@ def _fingerprint(case: Case, device: str) -> list[bytes]:
     y[0] = 1e9
     if case.classes:
         y = np.digitize(y, np.quantile(y, np.arange(1, case.classes) / case.classes))
+    elif case.model.criterion == "poisson":
+        y = abs(y)
+    if case.targets > 1:
+        y = np.column_stack([np.roll(y, shift) for shift in range(case.targets)])
     if case.on_card and device != "cpu":
         X = to_card(X, device)
     model = clone(case.model).set_params(device=device, random_state=0, categorical_features=[4])
-    model.fit(X, y, rng.lognormal(0, 3, rows) if case.weighted else None)
-    predictions = model.predict_proba(X) if case.classes else model.predict(X)
-    return [array.tobytes() for tree in model._trees() for array in tree.arrays] + [to_host(predictions).tobytes()]
+    more: dict[str, Any] = {"X_val": X, "y_val": y, "eval_metric": case.eval_metric} if case.eval_metric else {}
+    if isinstance(model, GradientBoostingRanker):
+        more["qid"] = np.arange(rows) // QUERY_ROWS
+    model.fit(X, y, rng.lognormal(0, 3, rows) if case.weighted else None, **more)
+    predictions = getattr(model, "predict_proba", model.predict)(X)
+    arrays = [array for tree in model._trees() for array in tree.arrays]
+    arrays += predictions if isinstance(predictions, list) else [predictions]
+    arrays += [values for by_metric in model._model.evals_result.values() for values in by_metric.values()]
+    return [to_host(array).tobytes() for array in arrays]
 
 
 def gives_the_cpus_bytes(case: Case, device: str) -> bool:

@@ -23,7 +23,7 @@ from .kernels.objectives import REGRESSION_LOSSES
 
 SHORT_ROWS = 600  # single trees get a bin for each value
 LONG_ROWS = 120_000  # threads share a node, rare values are sought, and each kind of model predicts in its fastest way
-EXPLAINED_ROWS = 20
+EXPLAINED_ROWS = QUERY_ROWS = 20
 MANY_CATEGORIES = 300  # they need two-byte bins
 
 # Each kind's classifiers and regressors. Sparse tables are a kind of their own, since few programs have both.
@@ -34,7 +34,8 @@ KINDS: dict[str, list[Any]] = {
     ],
     "boosting": [
         public.GradientBoostingClassifier(n_estimators=12, early_stopping=True, grow_policy="mixed"),
-        public.HistGradientBoostingClassifier(max_iter=2),
+        public.HistGradientBoostingClassifier(max_iter=2, early_stopping=True, scoring="accuracy"),
+        public.GradientBoostingClassifier(n_estimators=2, loss="exponential"),
         *(public.GradientBoostingRegressor(n_estimators=12, loss=loss) for loss in REGRESSION_LOSSES),
     ],
     "tree": [
@@ -49,6 +50,12 @@ KINDS: dict[str, list[Any]] = {
         public.DecisionTreeRegressor(max_depth=4, criterion="poisson"),
         public.DecisionTreeRegressor(max_depth=4, criterion="absolute_error"),
     ],
+    "multi-output": [
+        public.RandomForestClassifier(2, max_depth=6),
+        public.RandomForestRegressor(2, max_depth=6),
+        public.GradientBoostingRegressor(n_estimators=12, grow_policy="mixed"),
+    ],
+    "ranker": [public.GradientBoostingRanker(n_estimators=12, early_stopping=True, grow_policy="mixed")],
     "quantile-forest": [public.RandomForestQuantileRegressor(2, max_depth=6)],
     "sparse": [
         public.RandomForestClassifier(2, max_depth=12),
@@ -78,17 +85,27 @@ def _tables(rng: np.random.Generator, is_sparse: bool) -> Iterator[tuple[Any, np
         yield ds.dataset(frame.drop_columns("category")), y  # as the command line reads a file
 
 
+def _targets(kind: str, model: Any, y: np.ndarray) -> list[np.ndarray]:
+    """Two for the model: binary and multiclass, if it is a classifier."""
+    grades = np.digitize(y, [0.5, 2])
+    targets = [y > 1, grades] if hasattr(model, "predict_proba") else [grades if kind == "ranker" else y] * 2
+    return [np.column_stack([own, own[::-1]]) for own in targets] if kind == "multi-output" else targets
+
+
 def do_job(kind: str, number: int) -> set[tuple[str, Any]]:
     """Use one of the kind's models. Returns the kernels that this process has needed."""
     model, rng = KINDS[kind][number], np.random.default_rng(0)
     model.set_params(device="cpu", n_jobs=2, random_state=0)
     for X, y in _tables(rng, kind == "sparse"):
-        targets = [y > 1, np.digitize(y, [0.5, 2])] if hasattr(model, "predict_proba") else [y, y]
         few = X.head(EXPLAINED_ROWS) if isinstance(X, ds.Dataset) else X[:EXPLAINED_ROWS]
-        for target, weights in zip(targets, (None, rng.random(len(y)) + 0.5), strict=True):
-            model.fit(X, target, weights).predict(X)
+        queries = {"qid": np.arange(len(y)) // QUERY_ROWS} if kind == "ranker" else {}
+        for target, weights in zip(_targets(kind, model, y), (None, rng.random(len(y)) + 0.5), strict=True):
+            if getattr(model, "loss", None) == "exponential":
+                target = y > 1
+            model.fit(X, target, weights, **queries).predict(X)
             model.predict(few)
-            public.shap_values(model, few)
+            if kind != "quantile-forest":
+                public.shap_values(model, few)
             getattr(model, "feature_importances_", None)
             if kind == "tree":
                 model.decision_path(few)

@@ -385,6 +385,22 @@ class PredictionCache(Protocol):
         """float64 [outputs, rows], on the device, until the next update."""
 
 
+# The evaluation metrics that are a weighted mean over the rows. The deviances take logarithmic raw predictions.
+METRIC_SQUARED, METRIC_ABSOLUTE, METRIC_PERCENTAGE, METRIC_POISSON, METRIC_GAMMA = range(5)
+METRIC_ACCURACY, METRIC_LOG_LOSS, METRIC_BRIER = range(5, 8)  # for classification
+METRIC_EPSILON = 2.0**-52  # as in scikit-learn: the least probability, and the least divisor of a percentage error
+
+
+class MetricRows(NamedTuple):
+    """A validation set's rows for one evaluation metric."""
+
+    metric: int  # one of the METRIC_ codes
+    logarithmic: int  # in regression, whether the prediction is the exponential of the raw prediction
+    scale: float  # a power of two that residuals are multiplied by, so that their squares do not overflow
+    targets: Array  # float64 [rows]: values of one target, or class indices
+    weights: Array  # float64 [rows]
+
+
 # LambdaMART divides a pair's gradient by its scores' distance plus this, as LightGBM does.
 LEAST_DISTANCE = 0.01
 MAX_QUERY_ROWS = 65_536  # a row's place in its query fills the low 16 bits of its sort key
@@ -476,7 +492,7 @@ class Router(NamedTuple):
 
 
 Layout: TypeAlias = PackedForest | Router
-Placed = TypeVar("Placed", bound="Layout | Queries | LeafSamples")
+Placed = TypeVar("Placed", bound="Layout | Queries | LeafSamples | MetricRows")
 TREE_MASS = 2**36  # the fixed-point weight that one tree shares among the training rows of a leaf
 
 
@@ -553,3 +569,6 @@ class Device(Backend, Protocol):
 
     def lambda_terms(self, queries: Queries, scores: Array) -> Array:
         """float64 [3, rows]: LambdaMART's gradients and hessians at these scores, and the rows' losses."""
+
+    def metric_terms(self, rows: MetricRows, raw: Array) -> Array:
+        """float64 [rows]: each row's weight times its term of the metric, from [outputs, rows] raw predictions."""

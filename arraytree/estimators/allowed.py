@@ -10,6 +10,7 @@ import numpy as np
 from ..kernels.contract import MAX_BINS
 from ..train.recipe import GROW_POLICIES
 from ..train.split_params import UNLIMITED
+from .other_libraries import advice_on_value
 
 AllowedValues = dict[str, tuple[Callable[[Any], Any], str]]  # each parameter's test, and what to say if it fails
 
@@ -124,7 +125,7 @@ _RULES: AllowedValues = {
     "init": (lambda v: is_among(v, None, "zero") or hasattr(v, "fit"), "None, 'zero' or an estimator"),
     "interaction_cst": (
         lambda v: is_among(v, None, "pairwise", "no_interactions") or _are_groups(v),
-        "None, 'pairwise', 'no_interactions', or a list of groups of columns",
+        "None, 'pairwise', 'no_interactions', or a list of groups of features",
     ),
 }
 
@@ -142,13 +143,18 @@ def check_parameters(parameters: dict[str, Any], owner: str, own_rules: AllowedV
     rules = _RULES | (own_rules or {})
     for name, value in parameters.items():
         if name in rules and not rules[name][0](value):
-            raise ValueError(f"The {name!r} parameter of {owner} must be {rules[name][1]}. Got {value!r} instead.")
+            raise ValueError(
+                f"The {name!r} parameter of {owner} must be {rules[name][1]}. Got {value!r} instead."
+                + advice_on_value(name, value)
+            )
 
 
 def check_choice(name: str, value: Any, options: tuple[str, ...], owner: str) -> None:
     if not is_among(value, *options):
         advised = " or ".join(repr(option) for option in options if option != "deprecated")
-        raise ValueError(f"{name}={value!r} is unknown in {owner}; use {advised}")
+        raise ValueError(
+            f"{name}={value!r} is unknown in {owner}, which takes {advised}.{advice_on_value(name, value)}"
+        )
 
 
 def read_criterion(criterion: Any, meanings: dict[str, str], owner: str) -> str:

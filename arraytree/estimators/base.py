@@ -31,6 +31,7 @@ from ..model.tree import Tree
 from ..train.config import ReportGroups
 from .allowed import AllowedValues, check_parameters, read_criterion
 from .limits import check_classes, check_shape
+from .other_libraries import advice_on_name, with_advice
 from .sources import batchwise, by_batches, is_dask, opened
 
 # These say how a model is computed, not what it is. Without them, every machine writes the same file.
@@ -52,6 +53,21 @@ class TreeModel(BaseEstimator):
     _model: Ensemble  # as it was fitted or loaded. Users may edit `tree_` and `estimators_` since: see `_ensemble`
     classes_: Any
     n_classes_: Any
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name in ("__init__", "fit"):
+            if name in cls.__dict__ and cls.__module__.startswith("arraytree."):  # a user's may take any keyword
+                setattr(cls, name, with_advice(cls.__dict__[name]))
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters by name, as in scikit-learn. Returns the estimator."""
+        known = list(self.get_params(deep=False))
+        for name in params:
+            if name.partition("__")[0] not in known:
+                advice = advice_on_name(name, known)
+                raise ValueError(f"Invalid parameter {name!r} for estimator {type(self).__name__}{advice}")
+        return super().set_params(**params)
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` as attributes, as scikit-learn requires."""

@@ -8,14 +8,13 @@ from functools import partial, reduce
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.metrics import check_scoring
 
 from ..data.dataset import DataConfig, Dataset
 from ..data.inputs import InputData, as_input
 from ..data.row_values import RowValues
 from ..data.targets import in_order_of, read_offsets
 from ..kernels.arithmetic import log_of_array
-from ..kernels.arrays import as_cupy, row_argmax, to_host
+from ..kernels.arrays import as_cupy, row_argmax
 from ..kernels.contract import Array, Backend
 from ..kernels.objectives import CLASSIFICATION_LOSSES, CUSTOM_LOSS, REGRESSION_LOSSES, choose_objective
 from ..kernels.objectives.objective import Objective
@@ -24,13 +23,14 @@ from ..model.ensemble import BOOSTER, Ensemble
 from ..model.flat_tree import BINARY
 from ..model.predict import apply_link, from_raw, leaf_indices, predict, staged
 from ..train.booster import train_booster
-from ..train.config import BoostConfig, MakeTerms, RoundSeeds, Scorer
+from ..train.config import BoostConfig, Evaluation, MakeTerms, RoundSeeds
 from ..train.custom_loss import CustomTerms
 from ..train.interactions import read_interaction_cst
 from ..train.recipe import Recipe, plain_recipe
-from ..train.validation import ValidationSet, read_validation
+from ..train.validation import read_validation
 from .allowed import check_choice, is_among
 from .base import Classifier, Regressor
+from .evaluation import GivenSet, MetricReader, read_eval_sets
 from .init_estimator import fit_init, init_offsets
 from .limits import check_tree_count
 from .members import HasMembers
@@ -46,9 +46,17 @@ BEST_FIRST_WAITS = 10  # and at the levels of a best-first tree
 class FitArguments(NamedTuple):
     X: Any
     values: RowValues
-    X_val: Any
-    values_val: RowValues
-    monitor: Any = None
+    eval_sets: dict[str, GivenSet]
+    eval_metric: Any
+    monitor: Any
+
+    @classmethod
+    def read(cls, arguments: dict[str, Any]) -> Self:
+        """From the `locals()` of a `fit`."""
+        values = RowValues(*(arguments.get(name) for name in RowValues._fields))
+        return cls(
+            arguments["X"], values, read_eval_sets(arguments), arguments["eval_metric"], arguments.get("monitor")
+        )
 
 
 class Boosting(HasMembers):
@@ -114,10 +122,14 @@ class Boosting(HasMembers):
         if not callable(self.loss):
             check_choice("loss", self.loss, self._losses, type(self).__name__)
         self._loss_parameter()
-        if given.values_val.y is None if given.X_val is not None else any(v is not None for v in given.values_val):
-            raise ValueError("X_val and y_val must be passed together, and the other _val arguments only with them")
-        if given.X_val is not None and (given.values.offset is None) != (given.values_val.offset is None):
-            raise ValueError("with X_val, offset and offset_val must be passed together")
+        if any((given.values.offset is None) != (own.values.offset is None) for own in given.eval_sets.values()):
+            raise ValueError(
+                "offset must be passed together with one for each validation set, as offset_val or offset_eval_set"
+            )
+        if given.eval_metric is not None and not given.eval_sets:
+            raise ValueError("eval_metric needs eval_set or X_val; to score rows that are held out from X, set scoring")
+        if given.eval_metric is not None and not is_among(self.scoring, "loss"):
+            raise ValueError("eval_metric replaces scoring, so pass only one of them")
 
     def _with_offsets(self, dataset: Dataset, offset: Any) -> Dataset:
         if offset is None:
@@ -151,14 +163,16 @@ class Boosting(HasMembers):
                 return rows if absent else self._with_offsets(rows, init_offsets(init, config.objective.link, X))
 
             with ExitStack() as stack:
-                validation = None
-                try:
-                    if given.X_val is not None:
-                        X, values = stack.enter_context(opened(given.X_val, given.values_val, self.n_jobs))
-                        rows = self._with_offsets(read_validation(X, values, dataset, backend), values.offset)
-                        validation = ValidationSet(with_init(rows, X), X)
-                except ValueError as error:
-                    raise ValueError(f"in the validation rows: {error}") from None
+                validation = {}
+                for name, own in given.eval_sets.items():
+                    try:
+                        X, values = stack.enter_context(opened(own.X, own.values, self.n_jobs))
+                        rows = read_validation(X, values, dataset, backend)
+                        with_offsets = self._with_offsets(rows.dataset, values.offset)
+                        validation[name] = rows._replace(dataset=with_init(with_offsets, X))
+                    except ValueError as error:
+                        which = f" {name!r}" * (len(given.eval_sets) > 1)
+                        raise ValueError(f"in the validation set{which}: {error}") from None
                 model = train_booster(with_init(dataset, given.X), config, backend, validation, previous)
             self._set_grown_model(model, backend.name, previous)
 
@@ -175,11 +189,12 @@ class Boosting(HasMembers):
         self, arguments: FitArguments, dataset: Dataset, device: str, seeds: RoundSeeds, init: Any
     ) -> BoostConfig:
         objective, monitor = self._objective(dataset.classes, len(dataset.target_columns)), arguments.monitor
-        early_stopping, tol = self._stops_early(dataset.rows, arguments.X_val is not None), float(self.tol or 0)
-        scorer = None
-        if self.scoring != "loss":
-            name = getattr(self.scoring, "__qualname__", str(self.scoring))
-            scorer = Scorer(name, arguments.X, partial(self._score_preview, device), self._scores_training_rows)
+        early_stopping, tol = self._stops_early(dataset.rows, bool(arguments.eval_sets)), float(self.tol or 0)
+        reader = MetricReader(self, objective, dataset.classes, partial(self._scorers_preview, device))
+        if arguments.eval_metric is None:
+            metrics = [reader.of_scoring(self.scoring)]
+        else:
+            metrics = reader.of_eval_metric(arguments.eval_metric, early_stopping)
         given = self._given_recipe()
         return BoostConfig(
             objective=objective,
@@ -192,7 +207,7 @@ class Boosting(HasMembers):
             tol=tol,
             relative_tol=tol == self._relative_tol,
             score_factor=self._score_factor(objective),
-            scorer=scorer,
+            evaluation=Evaluation(metrics, arguments.X, self._scores_training_rows),
             monitor=monitor and (lambda model: monitor(model.rounds - 1, self._preview(model, device), {})),
             seeds=seeds,
             init=init,
@@ -221,13 +236,10 @@ class Boosting(HasMembers):
         preview.__dict__ = self.get_params(deep=False)
         return preview._set_model(model, device)
 
-    def _score_preview(self, device: str, model: Ensemble, X: Any, rows: Dataset, raw: Array) -> float:
-        """The raw predictions spare the scorer a walk through all the trees."""
-        y = to_host(rows.targets) if rows.classes is None else rows.classes[to_host(rows.targets)]
-        weights = {} if rows.weights is None else {"sample_weight": to_host(rows.weights)}
+    def _scorers_preview(self, device: str, model: Ensemble, X: Any, raw: Array) -> Self:
         preview = self._preview(model, device)
         preview._known = X, raw
-        return float(check_scoring(self, self.scoring)(preview, X, y, **weights))
+        return preview
 
     def _previous(self) -> Ensemble | None:
         """The rounds that a warm start keeps."""
@@ -241,7 +253,7 @@ class Boosting(HasMembers):
                 f"{name}={self.n_estimators} must be at least the {model.rounds} rounds that warm_start keeps"
             )
         if self.n_estimators == model.rounds:
-            warnings.warn(f"Warm-start fitting without increasing {name} does not fit new trees.", stacklevel=4)
+            warnings.warn(f"Warm-start fitting without increasing {name} does not fit new trees.", stacklevel=5)
         objective = self._objective(model.classes, model.targets)
         if (objective.link, objective.outputs) != (model.link, model.outputs):
             raise ValueError(
@@ -261,6 +273,7 @@ class Boosting(HasMembers):
 
     def _set_model(self, model: Ensemble, device: str) -> Self:
         self.n_trees_per_iteration_, self.do_early_stopping_ = model.trees_per_round, model.early_stopping
+        self.evals_result_ = model.evals_result
         self.__dict__.pop("init_", None)
         if model.init is not None:
             self.init_ = model.init

@@ -114,7 +114,7 @@ class Forest(HasMembers, Prunable):
                 f"n_estimators={self.n_estimators} must be at least the {kept} trees that warm_start keeps"
             )
         if self.n_estimators == kept:
-            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3)
+            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4)
         return model
 
     def _make_template(self) -> SingleTree:

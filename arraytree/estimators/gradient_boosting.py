@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..data.row_values import RowValues
 from ..kernels.objectives.objective import Objective
 from ..model.ensemble import Ensemble
 from ..train.recipe import Recipe
@@ -33,6 +32,10 @@ class GradientBoosting(Boosting):
         monitor: Any = None,
         *,
         offset: Any = None,
+        eval_set: Any = None,
+        eval_metric: Any = None,
+        sample_weight_eval_set: Any = None,
+        offset_eval_set: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
@@ -42,8 +45,7 @@ class GradientBoosting(Boosting):
 
         `monitor(round, model so far, {})` is called after each round, and ends the fit by returning True.
         """
-        validation = X_val, RowValues(y_val, sample_weight_val, offset_val)
-        return self._fit(FitArguments(X, RowValues(y, sample_weight, offset), *validation, monitor))
+        return self._fit(FitArguments.read(locals()))
 
     def _stops_early(self, rows: int, has_validation: bool) -> bool:
         if isinstance(self.early_stopping, str):

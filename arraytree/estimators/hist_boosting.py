@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..data.row_values import RowValues
 from ..data.schema import CATEGORY
 from ..kernels.objectives.objective import Objective
 from ..model.ensemble import Ensemble
@@ -39,6 +38,10 @@ class HistGradientBoosting(Boosting):
         sample_weight: Any = None,
         *,
         offset: Any = None,
+        eval_set: Any = None,
+        eval_metric: Any = None,
+        sample_weight_eval_set: Any = None,
+        offset_eval_set: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
@@ -47,8 +50,7 @@ class HistGradientBoosting(Boosting):
         """Grow the rounds or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable."""
         if self.loss == "quantile" and getattr(self, "quantile", 0.5) is None:
             raise ValueError("loss='quantile' needs the parameter quantile, a float in (0, 1)")
-        validation = X_val, RowValues(y_val, sample_weight_val, offset_val)
-        return self._fit(FitArguments(X, RowValues(y, sample_weight, offset), *validation))
+        return self._fit(FitArguments.read(locals()))
 
     def _stops_early(self, rows: int, has_validation: bool) -> bool:
         if isinstance(self.early_stopping, str):

@@ -17,7 +17,7 @@ from .gradient_boosting import GradientBoosting
 from .sources import batchwise
 
 LEAST_COLUMNS = 32  # a tree draws half the columns, as ranking features mostly overlap; but no fewer than these
-_NO_QID = "a ranker needs the query of each row: pass qid=, and with X_val also qid_val="
+_NO_QID = "a ranker needs the query of each row: pass qid=, and for validation sets qid_eval_set= or qid_val="
 
 
 class GradientBoostingRanker(GradientBoosting):
@@ -74,6 +74,11 @@ class GradientBoostingRanker(GradientBoosting):
         *,
         qid: Any = None,
         offset: Any = None,
+        eval_set: Any = None,
+        eval_metric: Any = None,
+        sample_weight_eval_set: Any = None,
+        offset_eval_set: Any = None,
+        qid_eval_set: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
@@ -81,10 +86,10 @@ class GradientBoostingRanker(GradientBoosting):
         offset_val: Any = None,
     ) -> Self:
         """y is each row's relevance, and `qid` its query. A query's rows need not be together."""
-        if qid is None or (X_val is not None and qid_val is None):
+        given = FitArguments.read(locals())
+        if qid is None or any(own.values.qid is None for own in given.eval_sets.values()):
             raise ValueError(_NO_QID)
-        validation = X_val, RowValues(y_val, sample_weight_val, offset_val, qid_val)
-        return self._fit(FitArguments(X, RowValues(y, sample_weight, offset, qid), *validation, monitor))
+        return self._fit(given)
 
     def _share_of_columns(self, columns: int) -> float:
         auto = isinstance(self.colsample_bytree, str)

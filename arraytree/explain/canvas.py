@@ -149,6 +149,13 @@ def choose_axes(ax: Any) -> tuple[Any, bool]:
     return pyplot.gca(), new
 
 
+def new_panels(count: int, inches: tuple[float, float]) -> Any:
+    """A row of axes in a new figure, each of this width and height."""
+    from matplotlib import pyplot
+
+    return pyplot.subplots(1, count, figsize=(count * inches[0], inches[1]), squeeze=False, layout="constrained")[1][0]
+
+
 def detached_axes() -> Any:
     """The axes of a figure that pyplot does not know, and no window shows."""
     return Figure().add_subplot()

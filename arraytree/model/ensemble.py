@@ -55,6 +55,8 @@ class Ensemble:
     learning_rates: list[float] = field(default_factory=list)  # for each round
     history: dict[str, Array] = field(default_factory=dict)  # by set of rows: scores of the baseline and of each round
     metric: str | None = None  # that those scores are in, if it is known
+    # By validation set and metric: a value for each round that was run, even those that early stopping dropped.
+    evals_result: dict[str, dict[str, Array]] = field(default_factory=dict)
     early_stopping: bool = False
     recipe: dict[str, Any] = field(default_factory=dict)  # the parameters that may be "auto", as they were last used
     quantiles: list[float] = field(default_factory=list)  # if it predicts a list of them

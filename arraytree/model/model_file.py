@@ -85,6 +85,10 @@ def write_model(path: str | os.PathLike[str], saved: SavedModel) -> None:
         header["recipe"] = {name: tagged(value) for name, value in model.recipe.items()}
         tensors |= {"baseline": model.baseline, "rates": np.array(model.learning_rates)}
         tensors |= {_SCORES + name: scores for name, scores in model.history.items()}
+    if model.evals_result:
+        by_set = [*model.evals_result.values()]
+        header["evals"] = {"sets": [*model.evals_result], "metrics": [*by_set[0]]}
+        tensors["evals"] = np.array([[*by_metric.values()] for by_metric in by_set])
     header["checksum"] = _checksum(header, tensors)
     text = json.dumps(header, allow_nan=False)
     if (size := len(json.dumps(text))) > MAX_HEADER_BYTES:
@@ -180,6 +184,16 @@ def _read_trees(header: dict[str, Any], tensors: dict[str, Array], model: Ensemb
     ]
 
 
+def _read_evals(header: dict[str, Any], tensors: dict[str, Array], rounds: int) -> dict[str, dict[str, Array]]:
+    if "evals" not in header:
+        return {}
+    sets, metrics = (_list_of(header["evals"][key], (str,), "evals") for key in ("sets", "metrics"))
+    values = tensors["evals"]
+    if values.dtype != np.float64 or values.ndim != 3 or values.shape[2] < rounds or not values.size:
+        raise ValueError("'evals' does not match its trees")
+    return {name: dict(zip(metrics, own, strict=True)) for name, own in zip(sets, values, strict=True)}
+
+
 def _read_boosting(model: Ensemble, header: dict[str, Any], tensors: dict[str, Array]) -> None:
     """Give the model the fields that only a booster has."""
     regression = model.classes is None
@@ -202,6 +216,7 @@ def _read_boosting(model: Ensemble, header: dict[str, Any], tensors: dict[str, A
         raise ValueError("its baseline or its rates are not finite")
     model.baseline, model.learning_rates = tensors["baseline"], tensors["rates"].tolist()
     model.history = {name.removeprefix(_SCORES): tensors[name] for name in histories}
+    model.evals_result = _read_evals(header, tensors, rounds)
     model.early_stopping = bool(header["early_stopping"])
     model.recipe = {name: untagged(value) for name, value in header["recipe"].items()}
     [model.metric] = _list_of([header["scoring"]], (str, type(None)), "scoring")

@@ -12,22 +12,23 @@ from ..kernels.plan import MARGIN_BYTES
 from ..machine import require_memory
 from ..model.ensemble import BOOSTER, Ensemble
 from .boost_round import RoundGrower, row_sample
-from .config import BoostConfig
+from .config import BoostConfig, ValidationSet
+from .evaluator import Evaluator
 from .loss_units import units_of
 from .raw_predictions import EVERY, RawPredictions
 from .schedule import Schedule, first_seed
-from .validation import Evaluator, ValidationSet
 
 LIGHT_SHARE = 0.1  # of the rows: fewer of next to no weight may be meant not to count
 
 
-def check_fit(dataset: Dataset, config: BoostConfig, backend: Backend, validation: ValidationSet | None) -> None:
+def check_fit(dataset: Dataset, config: BoostConfig, backend: Backend, validation: dict[str, ValidationSet]) -> None:
     """Say at once if the fit cannot end, or will not learn."""
     objective, rows, threads = config.objective, dataset.rows, backend.threads
     if objective.check_targets:
         objective.check_targets(objective.loss, *extremes(dataset.targets, threads), "y")
-        if validation:
-            objective.check_targets(objective.loss, *extremes(validation.dataset.targets, threads), "y_val")
+        for rows_given in validation.values():
+            name = "y in the validation set"
+            objective.check_targets(objective.loss, *extremes(rows_given.dataset.targets, threads), name)
     if dataset.weights is not None:
         # The penalties are amounts of hessian, so rows that have next to none get no leaves of their own.
         least = max(config.l2_regularization, config.min_child_weight) / rows
@@ -37,7 +38,7 @@ def check_fit(dataset: Dataset, config: BoostConfig, backend: Backend, validatio
                 "and will hardly be fitted; scale the weights up",
                 stacklevel=2,
             )
-    what = f"the margins of {rows:,} rows and {objective.outputs:,} outputs"
+    what = f"the raw predictions of {rows:,} rows and {objective.outputs:,} outputs"
     require_memory(MARGIN_BYTES * rows * objective.outputs * (backend.name == "cpu"), what, "use fewer rows or classes")
 
 
@@ -53,10 +54,10 @@ def start_boosting(
     held_out = schedule.held_out
     training = dataset.with_zero_weight(held_out, backend.threads) if len(held_out) else dataset
     predictions = _start_predictions(dataset, training, held_out, bins, config, backend, previous)
-    evaluator = Evaluator(config, predictions, previous)
-    evaluator.watch(dataset, bins, held_out, schedule.validation, backend, previous)
+    evaluator = Evaluator(config, predictions, backend, previous)
+    evaluator.watch(dataset, bins, held_out, schedule.validation or {})
     if schedule.patience or schedule.validation:
-        evaluator.score_training_rows(dataset, held_out, first_seed(config, previous), backend.threads)
+        evaluator.score_training_rows(dataset, held_out, first_seed(config, previous))
     rows = dataset.rows - len(held_out)
     grower = RoundGrower(
         training, bins, predictions, config, backend, rows, schedule.rounds > 0, schedule.quantile_rounds

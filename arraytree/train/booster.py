@@ -7,20 +7,20 @@ from ..kernels.contract import Backend, BinnedTable
 from ..model.ensemble import Ensemble
 from .boost_round import row_sample
 from .boost_setup import check_fit, start_boosting
-from .config import BoostConfig
+from .config import BoostConfig, ValidationSet
 from .holdout import bin_and_group_rows
 from .progress import progress, report_choices
 from .recipe import Recipe
 from .schedule import Schedule, first_seed, plan_fit, warn_if_unfinished
-from .validation import EarlyStopping, ValidationSet
+from .validation import EarlyStopping
 
 
 def train_booster(
     dataset: Dataset,
     config: BoostConfig,
     backend: Backend,
-    validation: ValidationSet | None = None,
-    previous: Ensemble | None = None,
+    validation: dict[str, ValidationSet],
+    previous: Ensemble | None,
 ) -> Ensemble:
     """Bin the rows, choose the recipe and the rounds, and boost. A warm start goes on from the `previous` model."""
     check_fit(dataset, config, backend, validation)

@@ -53,14 +53,33 @@ class ForestConfig(NamedTuple):
     quantiles: bool  # keep the leaves of the training rows
 
 
-class Scorer(NamedTuple):
-    """A metric other than the loss, by which rounds are evaluated."""
+class ValidationSet(NamedTuple):
+    dataset: Dataset  # whose weights include the class weights
+    X: Any  # as a scorer gets these rows
+    sample_weight: Array | None  # the weights that a metric takes
+
+
+# A metric's value on one set, from its [outputs, rows] raw predictions. The second argument makes the model so far.
+Measure = Callable[[Array, Callable[[], Ensemble]], float]
+
+
+class Metric(NamedTuple):
+    """An evaluation metric."""
 
     name: str
+    prepare: Callable[[ValidationSet, Backend], Measure] | None  # None for the loss, which the gradient kernel sums
+    sign: int = 1  # 1 if higher is better, -1 if lower is, and 0 if that is not known
+
+
+LOSS = Metric("loss", None, -1)
+
+
+class Evaluation(NamedTuple):
+    """How a booster's rounds are scored."""
+
+    metrics: list[Metric]  # the first decides early stopping
     X: Any  # the training rows, as the user gave them
-    # The score of a model on some rows: as the user gave them, as a Dataset, and by their raw predictions.
-    score: Callable[[Ensemble, Any, Dataset, Array], float]
-    scores_training_rows: bool  # even where there are validation rows
+    scores_training_rows: bool  # by the first metric, even where there is a validation set
 
 
 class RoundSeeds:
@@ -88,7 +107,7 @@ class BoostConfig:
     tol: float
     relative_tol: bool  # `tol` shrinks with a first loss under 1, so that a tiny target does not stop early
     score_factor: float  # a score in the model's history is this times the mean loss
-    scorer: Scorer | None
+    evaluation: Evaluation
     monitor: Callable[[Ensemble], bool] | None  # it is given the model after each round, and ends the fit by True
     seeds: RoundSeeds
     init: Any  # None, "zero", or a fitted estimator whose raw predictions are among the offsets

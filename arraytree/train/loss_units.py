@@ -8,7 +8,7 @@ import numpy as np
 from ..data.dataset import Dataset
 from ..data.weights import class_totals, exact_sum
 from ..kernels.arithmetic import portable_log
-from ..kernels.arrays import scaled
+from ..kernels.arrays import scaled, to_device
 from ..kernels.chunks import count_rows, extremes, map_rows
 from ..kernels.contract import Array
 from ..kernels.objectives import PRECOMPUTED_LOSSES
@@ -33,7 +33,7 @@ class LossUnits(NamedTuple):
         return scaled(values, -self.target) if self.scales is None else values / self.scales
 
     def to_real(self, values: Array) -> Array:
-        return scaled(values, self.target) if self.scales is None else values * self.scales
+        return scaled(values, self.target) if self.scales is None else values * to_device(self.scales, values)
 
 
 def _deviation(targets: Array, threads: int) -> float:

@@ -13,10 +13,10 @@ from ..kernels.contract import Array, BinnedTable
 from ..kernels.objectives import RANKING_LOSS
 from ..kernels.objectives.objective import LeafRule, Link, Objective
 from ..model.ensemble import Ensemble
-from .config import BoostConfig
+from .config import LOSS, BoostConfig, ValidationSet
 from .holdout import RowGroups
 from .recipe import FEW_QUERIES_DEPTH, USUAL_RATE, Recipe, accurate_recipe, noisy_recipe, rounds_and_rate
-from .validation import EarlyStopping, ValidationSet
+from .validation import EarlyStopping
 
 MOST_FACTOR = 20  # a lower rate than USUAL_RATE raises the limits in proportion, up to this many times
 LEAST_ROWS, HELD_SHARE, MOST_HELD_ROWS = 100, 0.2, 50_000
@@ -45,7 +45,7 @@ class Schedule(NamedTuple):
     rounds: int  # in all, at most. With 0 it is one round of single leaves, which predicts the baseline
     patience: int | None = None  # it stops after so many rounds that do not improve, and keeps the best
     held_out: Array = np.arange(0)  # these rows stay in the table with no weight, so that all runs share its bins
-    validation: ValidationSet | None = None
+    validation: dict[str, ValidationSet] | None = None  # those that the user gave, by name
     only_quantile: int | None = None  # of several, the one that a trial fits alone
     quantile_rounds: tuple[int, ...] = ()  # of several, those that each takes. Its later trees are leaves of 0
 
@@ -107,7 +107,7 @@ def plan_fit(
     bins: BinnedTable,
     groups: Callable[[], RowGroups],
     config: BoostConfig,
-    validation: ValidationSet | None,
+    validation: dict[str, ValidationSet],
     seed: int,
     run_trial: Callable[[Recipe, Schedule], EarlyStopping],
 ) -> tuple[Recipe, Schedule]:
@@ -135,7 +135,8 @@ def plan_fit(
             recipe = recipe._replace(max_depth=FEW_QUERIES_DEPTH)._replace(**config.given)
         return recipe, schedule._replace(rounds=limits.plain)
     if "learning_rate" in config.given or not newton:
-        apart = objective.link == Link.SORT and not config.scorer  # a tail overfits sooner than the median
+        # Each quantile gets its own number of rounds, since a tail overfits sooner than the median.
+        apart = objective.link == Link.SORT and config.evaluation.metrics == [LOSS]
         trials = [
             Schedule(limits.most, patience, only_quantile=k) for k in (range(objective.outputs) if apart else [None])
         ]

@@ -19,6 +19,7 @@ from ..contract import (
     Job,
     Layout,
     LeafSamples,
+    MetricRows,
     PackedForest,
     Placed,
     PredictionCache,
@@ -34,6 +35,7 @@ from . import binning, deep, predict, route, sample, shallow
 from .grower import CpuGrower
 from .lambdarank import lambda_terms
 from .leaf_quantiles import leaf_quantiles
+from .metrics import metric_terms
 from .prediction_cache import CpuPredictionCache
 from .records import Tuning
 from .shard import CpuShard
@@ -146,6 +148,9 @@ class CpuBackend:
 
     def leaf_quantiles(self, samples: LeafSamples, leaves: Array, masses: Array) -> Array:
         return leaf_quantiles(samples, leaves, masses, self.threads)
+
+    def metric_terms(self, rows: MetricRows, raw: Array) -> Array:
+        return metric_terms(rows, raw, self.threads)
 
     def lambda_terms(self, queries: Queries, scores: Array) -> Array:
         return lambda_terms(queries, scores, self.threads, self.tuning)

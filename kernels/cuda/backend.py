@@ -21,6 +21,7 @@ from ..contract import (
     Job,
     Layout,
     LeafSamples,
+    MetricRows,
     Placed,
     PredictionCache,
     Queries,
@@ -35,6 +36,7 @@ from .grower import CudaGrower
 from .lambdarank import lambda_terms
 from .launch import upload
 from .leaf_quantiles import leaf_quantiles
+from .metrics import metric_terms
 from .prediction_cache import CudaPredictionCache
 from .shard import CudaShard
 from .tuning import CudaTuning
@@ -138,6 +140,9 @@ class CudaBackend:
 
     def leaf_quantiles(self, samples: LeafSamples, leaves: Array, masses: Array) -> Array:
         return leaf_quantiles(samples, leaves, masses)
+
+    def metric_terms(self, rows: MetricRows, raw: Array) -> Array:
+        return metric_terms(rows, raw)
 
     def lambda_terms(self, queries: Queries, scores: Array) -> Array:
         return lambda_terms(queries, scores)

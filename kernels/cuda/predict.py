@@ -6,7 +6,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ..contract import Array, Layout, PackedForest, Queries, Router, Table
+from ..contract import Array, Layout, MetricRows, PackedForest, Queries, Router, Table
 from ..threads import slices
 from . import memory
 from .launch import blocks_for, describe, module, upload, with_arrays_uploaded
@@ -15,7 +15,7 @@ from .launch import blocks_for, describe, module, upload, with_arrays_uploaded
 def place(record: Any) -> Any:
     if isinstance(record, PackedForest):
         record = record._replace(nodes=record.nodes.view(np.uint8))
-    what = "the queries" if isinstance(record, Queries) else "the model's trees"
+    what = {Queries: "the queries", MetricRows: "the validation targets"}.get(type(record), "the model's trees")
     memory.require(sum(field.nbytes for field in record if isinstance(field, np.ndarray)), what)
     return record._replace(**with_arrays_uploaded(record._asdict()))
 

@@ -199,7 +199,7 @@ def test_labels_come_back_in_their_type(labels):
         ([0, np.inf, 1], None, "infinity in row 1"),
         ([0.5, 1, 2], None, "continuous"),
         ([0, 1], None, "X has 3 rows, but y has 2"),
-        (np.zeros((3, 2)), None, "multi-output"),
+        (np.zeros((3, 2, 2)), None, "shape"),
         ([0, 1, 0], [1, -1, 1], "negative in row 1"),
         ([0, 1, 0], [0, 0, 0], "every sample weight is zero"),
     ],

@@ -13,6 +13,7 @@ import arraytree
 from arraytree.data import edges
 from arraytree.data.dataset import bin_dataset, make_dataset
 from arraytree.data.inputs import as_input
+from arraytree.data.row_values import RowValues
 from arraytree.kernels.cpu import sparse_histograms
 from arraytree.kernels.cpu.backend import CpuBackend
 from arraytree.kernels.host import sparse_bins
@@ -33,7 +34,7 @@ def table(rows=400, columns=90, seed=0):
 
 
 def bins_and_dataset(model, X, y):
-    dataset = make_dataset(as_input(X), y, None, model._data_config(None, None), CpuBackend(2))
+    dataset = make_dataset(as_input(X), RowValues(y), model._data_config(None, None), CpuBackend(2))
     return bin_dataset(dataset, CpuBackend(2)), dataset
 
 

@@ -209,11 +209,10 @@ def test_one_of_its_trees_can_be_read():
 @pytest.mark.parametrize(
     ("kind", "parameters", "given", "message"),
     [
-        (0, {"loss": "exponential"}, {}, "'exponential' is not supported"),
         (1, {"loss": "log_loss"}, {}, "'log_loss' is unknown"),
         (1, {"loss": "poisson"}, {}, "non-negative y"),
         (1, {"loss": "gamma"}, {}, "strictly positive y"),
-        (1, {"init": GradientBoostingRegressor()}, {}, "'init'.*not supported"),
+        (1, {"init": "mean"}, {}, "'init'.*None, 'zero' or an estimator"),
         (1, {"ccp_alpha": 0.1}, {}, "ccp_alpha is not supported"),
         (1, {"learning_rate": -1}, {}, "learning_rate"),
         (1, {"learning_rate": 10, "n_estimators": 99}, {}, "diverges with learning_rate=10"),
@@ -225,7 +224,7 @@ def test_one_of_its_trees_can_be_read():
         (1, {}, {"y_val": [1]}, "X_val and y_val"),
         (1, {}, {"X_val": [[1, 2]], "y_val": [1]}, "2 features"),
         (0, {}, {"X_val": [[0] * 5], "y_val": [7]}, "validation rows: the class 7"),
-        (2, {"interaction_cst": "pairwise"}, {}, "interaction_cst.*not supported"),
+        (2, {"interaction_cst": "all"}, {}, "interaction_cst.*'pairwise'"),
         (3, {"loss": "quantile"}, {}, "needs the parameter quantile"),
         (3, {"max_features": 2}, {}, "max_features"),
     ],

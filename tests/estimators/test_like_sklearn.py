@@ -164,8 +164,7 @@ def test_grid_search_over_a_pipeline():
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"criterion": "absolute_error"}, "'absolute_error' is not supported"),
-        ({"criterion": "poisson"}, "'poisson' is not supported"),
+        ({"criterion": "mae"}, "'mae' is unknown"),
         ({"criterion": "gini"}, "'gini' is unknown"),
         ({"n_estimators": "auto"}, "'auto' is for boosting"),
         ({"ccp_alpha": "cv"}, "'cv' is for single trees"),

@@ -1,4 +1,4 @@
-"""A pytest plugin for `make test-sklearn`: scikit-learn's own tests, as installed, with our classes in place of its own.
+"""A pytest plugin for `make test-sklearn`: the installed scikit-learn's tests, with our classes in place of its own.
 
 failures.toml lists the tests that fail. Any other failure fails the run, and so do fewer than LEAST_PASSED passes.
 """

@@ -18,7 +18,7 @@ PLAIN = {"learning_rate": 1, "min_samples_leaf": 1, "l2_regularization": 0}
 def margins_of(model, X):
     if hasattr(model, "classes_"):
         return model.decision_function(X).reshape(len(X), -1)
-    return (np.log if model.loss in ("poisson", "gamma") else np.asarray)(model.predict(X))[:, None]
+    return (np.log if model.loss in ("poisson", "gamma", "tweedie") else np.asarray)(model.predict(X))[:, None]
 
 
 def test_the_textbooks_two_stumps():
@@ -50,7 +50,7 @@ def test_each_loss_is_the_oracles(tuning, loss, rule):
     kind, name, y = boosting_problem(loss, score)
     weights = rng.uniform(0.5, 2, 200)  # so that no two splits tie
     settings = PLAIN | {"n_estimators": 3, "learning_rate": 0.25, "max_depth": 2, "min_samples_leaf": 4} | rule
-    settings |= {"loss": name} | ({} if name == "log_loss" else {"alpha": 0.8})
+    settings |= {"loss": name} | ({} if kind is GradientBoostingClassifier else {"alpha": 0.8})
     model = kind(**settings, n_jobs=2, random_state=0).fit(X, y, weights)
     np.testing.assert_allclose(margins_of(model, X), Booster(**settings).margins(X, y, weights), atol=1e-10)
 
