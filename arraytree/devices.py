@@ -57,7 +57,7 @@ def choose_backend(device: str, n_jobs: int | None, values: Any, large: bool) ->
     if problem := probe.examine(index).problem:
         raise ValueError(f"device={device!r} cannot be used: {problem}")
     if home not in (None, index):
-        raise ValueError(f"X lies on cuda:{home}, but device={device!r}; move X, or pass device='cuda'")
+        raise ValueError(f"X is on cuda:{home}, but device={device!r}; move X, or pass device='cuda'")
     from .kernels.cuda.backend import CudaBackend
 
     return CudaBackend(index, thread_count(n_jobs))
@@ -84,7 +84,9 @@ def run_on(backend: Backend, device: str, work: Callable[[Backend], Result], rel
                 return work(backend)
         except DeviceMemoryError as error:
             if not may_fall_back(backend, device):
-                raise DeviceMemoryError(f"{error}; free some, use fewer rows, or pass device='cpu'") from None
+                raise DeviceMemoryError(
+                    f"{error}; free some GPU memory, use fewer rows, or pass device='cpu'"
+                ) from None
             warnings.warn(f"{error}; using the CPU", stacklevel=3)
         except DeviceError as error:
             if not may_fall_back(backend, device):
@@ -96,7 +98,7 @@ def run_on(backend: Backend, device: str, work: Callable[[Backend], Result], rel
     except MemoryError as error:
         if ";" in str(error):  # one of our own checks, which gives its advice
             raise
-        raise MemoryError(f"out of memory ({error}); use fewer rows, columns or trees, or allow more") from error
+        raise MemoryError(f"out of memory ({error}); use fewer rows, features or trees, or more memory") from error
     except KeyboardInterrupt:
         dismiss()
         raise

@@ -114,6 +114,8 @@ def compare_with_cpu(device: str) -> Iterator[tuple[str, bool]]:
 
 def first_difference(device: str) -> str | None:
     """The short check that `device="auto"` makes before it first uses a card."""
-    print(f"arraytree: checking {device} against the CPU; later runs remember a pass", file=sys.stderr, flush=True)
+    print(
+        f"arraytree: checking {device} against the CPU; if it passes, later runs skip this", file=sys.stderr, flush=True
+    )
     differing = next((case for case in SHORT_CASES if not gives_the_cpus_bytes(case, device)), None)
     return differing and f"it did not give the CPU's model ({differing.name})"

@@ -81,7 +81,7 @@ class ClusterBackend:
                 future.release()
         if mismatched := [worker.address for worker in self.workers if worker.kernels != FINGERPRINT]:
             raise ValueError(
-                f"the Dask worker {mismatched[0]} has another version of arraytree; install the client's on all"
+                f"the Dask worker {mismatched[0]} has another version of arraytree; use the client's on all workers"
             )
 
     @contextmanager
@@ -252,10 +252,10 @@ class ClusterBackend:
             limits = f"set max_depth to {depth} or max_leaf_nodes to {MAX_SHARDED_LEAVES:,} at most"
             if not job.rule.shardable:
                 limits = (
-                    "use a CART tree of one target, with categorical_split='subset', no min_impurity_split and another "
-                    f"criterion than 'absolute_error', and {limits}"
+                    "use a CART tree with one target, categorical_split='subset', no min_impurity_split and a "
+                    f"criterion other than 'absolute_error', and {limits}"
                 )
             raise MemoryError(
                 f"the bins of {rows:,} x {job.table.columns:,} cells fit on no single worker, and these trees cannot "
-                f"be grown from shards; {limits}, or give a worker more memory"
+                f"be grown with the rows divided among workers; {limits}, or give a worker more memory"
             )

@@ -11,14 +11,14 @@ from weakref import WeakSet
 try:
     import distributed
 except ImportError:
-    raise ImportError("fitting on Dask needs its scheduler: pip install 'arraytree[dask]'") from None
+    raise ImportError("fitting on Dask needs the package distributed: pip install 'arraytree[dask]'") from None
 
 POLL_SECONDS = 0.25  # between checks that the workers are still alive
 TRANSFER_SECONDS = 120
 RESTART_SECONDS = 60  # how long to wait when the cluster has no workers
 SCALING_SECONDS = 1_800  # the same for an adaptive cluster, which may have to start one
 MAX_FAILURES = 4  # workers lost in one step; more suggest that the step itself kills them, as by using their memory
-_DATA_LOST = "a Dask worker was lost with a part of X that cannot be computed again"
+_DATA_LOST = "a Dask worker was lost with a partition of X that cannot be computed again"
 _LOCAL_HOSTS = ("127.0.0.1", "localhost", "[::1]", "inproc:")
 
 
@@ -134,7 +134,8 @@ class Connection:
             if future.status == "error":
                 if isinstance(error := future.exception(), distributed.KilledWorker):
                     raise ConnectionError(
-                        "a task of the fit has killed several Dask workers; give them more memory, or X more partitions"
+                        "a task of the fit has killed several Dask workers; give them more memory, or split X into "
+                        "more partitions"
                     ) from error
                 raise error.with_traceback(future.traceback())
             try:
@@ -153,7 +154,7 @@ class Connection:
             ) from error
         if isinstance(error, DataLostError):
             if not self.resend:
-                raise ConnectionError(f"{error}; make X anew, and fit again") from error
+                raise ConnectionError(f"{error}; create X again, and refit") from error
             self.resends += 1
             try:
                 self.resend()

@@ -102,7 +102,9 @@ class BatchedTable:
 
     def take(self, rows: Array) -> "BatchedTable":
         if (np.diff(rows) <= 0).any():
-            raise ValueError("a table in batches is read in order, so each fold must list its rows ascending, once")
+            raise ValueError(
+                "X is read in batches, so each fold of cv must list its rows in ascending order, without repeats"
+            )
         return BatchedTable(self.batches, self.schema, rows if self.row_numbers is None else self.row_numbers[rows])
 
     def sketch(self, backend: Device, max_bins: int) -> QuantileSketch:

@@ -85,14 +85,14 @@ class BinnedData:
         if isinstance(rows, tuple) and len(rows) == 2 and rows[1] is Ellipsis:  # as scikit-learn writes it
             rows = rows[0]
         if not isinstance(rows, slice) and (isinstance(rows, tuple) or np.ndim(rows := np.asarray(rows)) != 1):
-            raise TypeError("a binned table is indexed by rows alone: a slice, a mask or a list of numbers")
+            raise TypeError("a binned table is indexed by rows alone; pass a slice, a mask or a list of row indices")
         y, weights = (None if values is None else values[rows] for values in (self.y, self.sample_weight))
         return BinnedData(self._bins.take(rows), self._schema, self._binning, self._given_rows, y, weights)
 
     def read_by(self, schema: Schema | None, owner: str) -> Bins:
         """Return the bins, after checking that a model with this schema, if one is given, can read them."""
         if schema and not self._schema.extends(schema):
-            raise ValueError(f"this table was binned with other columns or categories than {owner} was fitted with")
+            raise ValueError(f"this table was binned with other features or categories than {owner} was fitted on")
         return self._bins
 
 

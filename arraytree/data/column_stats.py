@@ -15,7 +15,7 @@ from .identifiers import TrainingRows
 from .schema import BOOLEAN, CATEGORY, NUMBER, UNUSED, ColumnSpec, ReadConfig, Schema
 from .spellings import warn_of_near_duplicates
 
-LIKE_AN_ID = "looks like an ID: nearly every row has its own value"
+LIKE_AN_ID = "looks like an ID: nearly every row has a unique value"
 
 
 class ColumnStats(NamedTuple):
@@ -54,7 +54,9 @@ def _longer_order(one: list[Any] | None, other: list[Any] | None, label: str) ->
         return None
     shorter, longer = sorted((one, other), key=len)
     if [value for value in longer if value in shorter] != shorter:
-        raise ValueError(f"{label} orders its categories differently in two batches of X; give all one ordered dtype")
+        raise ValueError(
+            f"{label} orders its categories differently in two batches of X; give them the same ordered dtype"
+        )
     return longer
 
 
@@ -132,13 +134,13 @@ def _add_categories(
     if (capped and not values) or (may_drop and _is_identifier(index, tally, stats.filled, training)):
         advice = "name it in categorical_features (--categorical) to keep it" if not too_many else "drop it"
         if tally.text and tally.numeric_text:
-            advice += ", or if it is an amount, convert it to a number, as with astype(float)"
+            advice += ", or if it is a quantity, convert it to a number, as with astype(float)"
         reason = f"has over {MAX_BINS:,} categories, as an ID would" if too_many else LIKE_AN_ID
         _leave_out(schema, index, f"{reason}. It is left out; {advice}")
         return
     if capped:
         schema.capped.append(index)
-        reason = f"has over {MAX_BINS:,} categories" if too_many else "has its own value in most rows"
+        reason = f"has over {MAX_BINS:,} categories" if too_many else "has a unique value in most rows"
         outcome = f"the {len(values):,} most frequent are kept, and the others count as missing"
         warnings.warn(f"{label} {reason}; {outcome}", stacklevel=2)
     elif not named and identifiers.is_nearly_unique(tally, stats.filled):

@@ -52,7 +52,7 @@ def _unify_dates(values: Any, label: str) -> Any:
     times = [value for value in values if isinstance(value, datetime.datetime) and value == value]
     days = [type(value) is datetime.date for value in values]
     if len({time.tzinfo is None for time in times} | ({True} if any(days) else set())) > 1:
-        raise ValueError(f"{label} has times with a zone and times without; give all one, or none")
+        raise ValueError(f"{label} mixes times with a zone and times without; give all of them a time zone, or none")
     if not (times and any(days)):
         return values
     midnight = datetime.time()

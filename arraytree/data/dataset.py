@@ -126,7 +126,7 @@ def _already_binned(data: BinnedData, row_numbers: Array | None, config: DataCon
     if (wanted := config.binning(data._given_rows)) != data._binning:
         raise ValueError(
             f"this table was binned for another kind of model, or with another max_bins ({data._binning.max_bins}), "
-            f"than this {read_config.estimator_name} ({wanted.max_bins}); pass that to bin_table"
+            f"than this {read_config.estimator_name} ({wanted.max_bins}); pass this model to bin_table"
         )
     named = named_categories(read_config.categorical_features, InputData(data, data.names))
     if numeric := named - schema.categories.keys():
@@ -166,7 +166,9 @@ def _read_targets(
     columns, names = split_columns(y) if config.several_targets else ([y], None)
     known = config.known_classes or [None] * len(columns)
     if len(known) != len(columns):
-        raise ValueError(f"y has {len(columns)} targets, but the trees kept by warm_start have {len(known)}; fit anew")
+        raise ValueError(
+            f"y has {len(columns)} targets, but the trees kept by warm_start have {len(known)}; set warm_start=False"
+        )
     if len(columns) == 1:
         if config.classification:
             return *_read_labels(columns[0], rows, known[0], threads), None
@@ -253,7 +255,7 @@ def bin_rows(table: Table, schema: Schema, config: DataConfig, backend: Backend)
     edges = find_edges(backend.local, table, schema, *config.bin_limits(rows), config.every_tail)
     if np.diff(edges.offsets).max() >= 255:
         what = f"the two-byte bins of {rows:,} x {columns:,} cells"
-        require_memory(4 * host_cells, what, "keep to 255 bins and 255 categories a column")
+        require_memory(4 * host_cells, what, "use at most 255 bins or categories per feature")
     binned = backend.bin(table, edges)
     for column in schema.ordinal:  # thresholds lie between the bins' values, which a category without rows lacks
         bins = slice(binned.offsets[column] + 1, binned.offsets[column + 1])

@@ -227,7 +227,7 @@ def _bins_for_many_values(schema: Schema, column: int, fallback_bins: int | None
     problem = f"{schema.describe(column)} has more than {MAX_BINS:,} distinct values"
     if fallback_bins is None:
         raise ValueError(f"max_bins=None gives each value a bin, but {problem}; set max_bins to a number, such as 255")
-    warnings.warn(f"{problem}, and is cut into {fallback_bins} bins; max_bins sets another number", stacklevel=3)
+    warnings.warn(f"{problem}, so it gets {fallback_bins} bins; set max_bins to change that", stacklevel=3)
     return fallback_bins
 
 

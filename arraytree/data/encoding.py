@@ -29,7 +29,7 @@ def _check_zone(column: Any, schema: Schema, index: int) -> None:
         had, has, remedy = ("no", "one", "tz_localize(None)") if zoned else ("a", "none", "tz_localize(zone)")
         raise ValueError(
             f"{schema.describe(index)} had {had} time zone at fit, but now has {has}, so its times would shift; "
-            f"make it as at fit, as with pandas' {remedy}"
+            f"convert it to match, as with pandas' {remedy}"
         )
 
 

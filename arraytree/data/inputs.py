@@ -111,7 +111,9 @@ def as_input(X: Any) -> InputData:
         if all(isinstance(name, Integral) for name in columns):
             labels = list(map(int, columns))
     elif hasattr(X, "get_fragments"):
-        raise TypeError(f"this call needs X in memory, not a {type(X).__name__}; read it, or a part of it, first")
+        raise TypeError(
+            f"this call needs X in memory, not a {type(X).__name__}; first read all or part of it into a table"
+        )
     elif hasattr(X, "__arrow_c_stream__") and hasattr(X, "num_columns"):
         return as_input(nw.from_arrow(X, backend="pyarrow"))
     else:
@@ -145,8 +147,8 @@ def named_categories(choice: Any, source: InputData) -> set[int]:
     wrong = [n for n in indices if isinstance(n, bool) or not isinstance(n, Integral) or not 0 <= int(n) < count]
     if wrong or not is_list:
         raise ValueError(
-            "categorical_features must be 'from_dtype', None, or a list of X's column names, of its column "
-            f"numbers or of one boolean a column; got {(wrong or [choice])[0]!r}"
+            "categorical_features must be 'from_dtype', None, or a list of feature names, of feature "
+            f"indices or of one boolean per feature; got {(wrong or [choice])[0]!r}"
         )
     return {int(index) for index in indices}
 

@@ -47,5 +47,5 @@ def feature_names(columns: list[str], named: dict[str, list[str]]) -> list[str]:
     """The columns but for those that are named."""
     taken = set(names_in(named))
     if not (rest := [name for name in columns if name not in taken]):
-        raise ValueError("X has 0 features beside its target")
+        raise ValueError("X has 0 features: every column is named as the target, the weights, the offset or qid")
     return rest

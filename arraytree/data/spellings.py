@@ -25,7 +25,7 @@ def warn_of_near_duplicates(texts: list[str], label: str) -> None:
             show = ascii if unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", text) else repr
             warnings.warn(
                 f"{label} has both {show(first)} and {show(text)}, which differ only in letter case, spaces or Unicode "
-                "form, and are kept apart; write them alike if they are one",
+                "form, and are kept apart; if they are the same category, spell them alike",
                 stacklevel=2,
             )
             return
@@ -52,11 +52,13 @@ def check_unseen(column: Any, codes: Array, schema: Schema, index: int) -> None:
             if enough_rows and 2 * near.sum() > filled:
                 raise ValueError(
                     f"most values of {label} differ from those at fit only in case or spaces: it has {example}; "
-                    "write them as at fit"
+                    "spell them as in the training data"
                 )
             if index not in schema.warned:
                 schema.warned.add(index)
-                warnings.warn(f"{label} has {example}; it counts as missing, so write it as at fit", stacklevel=2)
+                warnings.warn(
+                    f"{label} has {example}; it counts as missing, so spell it as in the training data", stacklevel=2
+                )
     if enough_rows and 2 * unseen.counts.sum() > filled and index not in schema.capped:
         warnings.warn(
             f"most values of {label} were not seen at fit, such as {values[unseen.counts.argmax()]!r}, "

@@ -45,8 +45,8 @@ def read_vector(values: Any, name: str, rows: int) -> Array:
     if name == "y" and vector.ndim == 2:
         if vector.shape[1] != 1:
             raise ValueError(
-                f"y has {vector.shape[1]} columns, but this takes one target; several at once (multi-output) are for "
-                "CART trees, their forests and GradientBoostingRegressor"
+                f"y has {vector.shape[1]} columns, but this takes one target; for several (multi-output), use a "
+                "CART tree, a random forest, extra trees or GradientBoostingRegressor"
             )
         message = "A column-vector y was passed when a 1d array was expected; pass y.ravel()"
         warnings.warn(message, DataConversionWarning, stacklevel=2)
@@ -127,7 +127,7 @@ def read_offsets(offset: Any, rows: int, outputs: int, name: str = "offset") -> 
         raise TypeError(f"{name} may name a column only of an Arrow dataset or a Dask frame; pass X[{offset!r}]")
     offsets = read_number_columns(offset, name, rows)
     if offsets.shape[1] not in (1, outputs):
-        raise ValueError(f"{name} has {offsets.shape[1]} columns, but a row has {outputs} raw predictions")
+        raise ValueError(f"{name} has {offsets.shape[1]} columns, but the model has {outputs} raw predictions per row")
     return np.broadcast_to(offsets, (rows, outputs))
 
 

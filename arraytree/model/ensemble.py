@@ -109,7 +109,7 @@ class Ensemble:
         """For `what`, which sees only the trees' leaf values."""
         if self.training_leaves:
             raise ValueError(
-                f"{what} cannot hold a quantile forest, whose predictions are no sum over its trees; use "
+                f"{what} cannot represent a quantile forest, whose predictions are not a sum over its trees; use "
                 "GradientBoostingRegressor with loss='quantile'"
             )
         self.require_no_init(what)
@@ -117,7 +117,8 @@ class Ensemble:
     def require_no_init(self, what: str) -> None:
         if self.init is not None:
             raise ValueError(
-                f"{what} cannot hold the {type(self.init).__name__} of init; fit with its predictions as offset instead"
+                f"{what} cannot include the {type(self.init).__name__} that was given as init; fit with its raw "
+                "predictions as offset instead"
             )
 
     def add_round(self, trees: list[Tree], seed: int, rate: float) -> None:

@@ -129,7 +129,7 @@ class FlatTree:
     @_derived
     def children_left(self) -> Array:
         if np.diff(self.children).max() > 2:
-            raise ValueError("this tree has multiway splits; node i's children are children[i] up to children[i + 1]")
+            raise ValueError("this tree has multiway splits; node i's children are range(children[i], children[i + 1])")
         return np.where(self.feature == LEAF, NO_CHILD, self.children[:-1]).astype(np.intp)
 
     @_derived
@@ -169,7 +169,9 @@ class FlatTree:
         weights = self.weighted_n_node_samples
         if self.has_classes:
             what = f"the values of {self.node_count:,} nodes and {self.max_n_classes:,} classes"
-            require_memory(8 * self.node_count * self.max_n_classes, what, "read `arrays`, which lists those present")
+            require_memory(
+                8 * self.node_count * self.max_n_classes, what, "read `arrays`, which lists each leaf's classes"
+            )
             fractions = np.zeros((self.node_count, self.slots))
             for slot, nodes, class_weights in self.class_weights():
                 fractions[nodes, slot] = class_weights / weights[nodes]
@@ -259,7 +261,7 @@ class FlatTree:
         In a multiway tree they are those of its branches, after one for missing values if `missing_go_to_left`.
         """
         if not np.isnan(self.threshold[node]):
-            raise ValueError(f"node {node} is not a category split")
+            raise ValueError(f"node {node} is not a categorical split")
         split = np.searchsorted(self._category_splits, node)
         return self.arrays.categories[slice(*self.arrays.category_offsets[split : split + 2])]
 

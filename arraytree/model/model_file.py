@@ -112,7 +112,7 @@ def _list_of(values: Any, kinds: tuple[type, ...], what: str) -> list[Any]:
 def _read_schema(header: dict[str, Any]) -> Schema:
     names, kinds = header["names"], _list_of(header["kinds"], (str,), "kinds")
     if not kinds or set(kinds) - set(KINDS):
-        raise ValueError("the header has unknown kinds of column")
+        raise ValueError("the header has unknown feature types")
     if names is not None and not len(set(_list_of(names, (str,), "names"))) == len(names) == len(kinds):
         raise ValueError("the header does not name each column once")
     columns = [column for column, kind in enumerate(kinds) if kind == CATEGORY]
@@ -152,7 +152,7 @@ def _read_targets(header: dict[str, Any]) -> TargetLayout | None:
 def _read_classes(header: dict[str, Any], several: TargetLayout | None) -> Array | None:
     if header["classes"] is None:
         if several and max(several.slots) > 1:
-            raise ValueError("its targets have slots for classes that it lacks")
+            raise ValueError("its targets are for classification, but it lists no classes")
         return None
     classes = untagged_labels(header["classes"])
     if not 0 < len(classes) <= MAX_CLASSES or (several and len(classes) != sum(several.slots)):
@@ -199,7 +199,7 @@ def _read_boosting(model: Ensemble, header: dict[str, Any], tensors: dict[str, A
         if (tensors[name].shape, tensors[name].dtype) != ((size,), np.float64) or len(model.trees) % per_round:
             raise ValueError(f"{name!r} does not match its trees")
     if not (np.isfinite(tensors["baseline"]).all() and np.isfinite(tensors["rates"]).all()):
-        raise ValueError("its baseline or its rates are not finite")
+        raise ValueError("its baseline or its learning rates are not finite")
     model.baseline, model.learning_rates = tensors["baseline"], tensors["rates"].tolist()
     model.history = {name.removeprefix(_SCORES): tensors[name] for name in histories}
     model.early_stopping = bool(header["early_stopping"])
@@ -208,7 +208,7 @@ def _read_boosting(model: Ensemble, header: dict[str, Any], tensors: dict[str, A
     rated = zip(model.tree_rates, model.trees, strict=True)
     largest_sum = sum(abs(rate) * float(np.abs(tree.arrays.leaf_means).max()) for rate, tree in rated)
     if model.classes is not None and max(largest_sum, np.abs(model.baseline).max()) > MAX_SAFE_RAW:
-        raise ValueError("its margins could overflow")
+        raise ValueError("its raw predictions could overflow")
 
 
 def _rebuild(header: dict[str, Any], tensors: dict[str, Array]) -> SavedModel:
@@ -243,7 +243,7 @@ def read_model(path: str | os.PathLike[str], restore: Callable[[SavedModel], Res
             version = header["format_version"]
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
     except (SafetensorError, LookupError, ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise ModelFileError(f"{path} is not an arraytree model, or was cut or altered ({error})") from None
+        raise ModelFileError(f"{path} is not an arraytree model, or was truncated or altered ({error})") from None
     if version not in range(1, FORMAT_VERSION + 1):
         raise ModelFileError(
             f"{path} has format version {version!r}, and this arraytree reads up to {FORMAT_VERSION}; upgrade it"

@@ -138,7 +138,9 @@ def invert_link(link: Link, predicted: Array) -> Array:
         return predicted
     if link == Link.EXP:
         if not predicted.min() > 0:
-            raise ValueError(f"this loss takes the logarithm of init's predictions, but one is {predicted.min():g}")
+            raise ValueError(
+                f"this loss has a log link, so init must predict positive values, but it predicts {predicted.min():g}"
+            )
         return log_of_array(predicted)
     logs = log_of_array(np.maximum(predicted, LEAST_PROBABILITY))
     if link == Link.SOFTMAX:

@@ -37,5 +37,5 @@ def test_arrays_and_collections_with_other_chunks(client, name):
 
 def test_a_rule_that_reads_rows_cannot_be_sharded(client, by_rows):
     task = TASKS["absolute error forest"]
-    with pytest.raises(MemoryError, match="another criterion than 'absolute_error'"):
+    with pytest.raises(MemoryError, match="a criterion other than 'absolute_error'"):
         clone(task.model).fit(cut(X), task.y)

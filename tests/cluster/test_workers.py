@@ -210,7 +210,7 @@ def test_data_that_is_gone_is_named(own_client, kill_at):
     futures = own_client.scatter([X[:300], X[300:]], workers=sorted(own_client.nthreads())[:1])
     X = da.concatenate([da.from_delayed(dask.delayed(future), (300, 5), X.dtype) for future in futures])
     kill_at(actor_group.ActorProxy, "send_request", 9, workers=2)
-    with pytest.raises(ConnectionError, match="cannot be computed again; make X anew"):
+    with pytest.raises(ConnectionError, match="cannot be computed again; create X again"):
         small(BOOSTERS[1]).fit(X, y)
 
 

@@ -188,7 +188,7 @@ def test_a_card_by_its_number(card):
         second = stand_in.asarray(X)
     model = DecisionTreeRegressor().fit(second, y)
     assert (model.device_, model.predict(second).device.id) == ("cuda:1", 1)
-    with pytest.raises(ValueError, match="X lies on cuda:1"):
+    with pytest.raises(ValueError, match="X is on cuda:1"):
         DecisionTreeRegressor(device="cuda:0").fit(second, y)
     with pytest.raises(ValueError, match="no card 2"):
         DecisionTreeRegressor(device="cuda:2").fit(X, y)

@@ -46,7 +46,7 @@ def test_a_model_that_would_bin_otherwise_is_refused():
     for model in (FORESTS[1](max_bins=9), BOOSTERS[1](), TREES[1](), FORESTS[1](categorical_features=["few"])):
         with pytest.raises(ValueError, match="to bin_table"):
             model.fit(data, y)
-    with pytest.raises(ValueError, match="other columns or categories"):
+    with pytest.raises(ValueError, match="other features or categories"):
         small(FORESTS[1]).fit(*mixed(100, categories=30)).predict(data)
     with pytest.raises(TypeError, match="rows alone"):
         data[:, :2]

@@ -82,7 +82,7 @@ def test_a_code_and_its_name_are_no_identifiers(source, noise):
 
 def test_an_identifier_with_a_placeholder_keeps_only_that(source):
     X, y = frame(200, key=["guest" if n % 5 == 0 else f"k{n}" for n in range(200)])
-    with pytest.warns(UserWarning, match="its own value in most rows"):
+    with pytest.warns(UserWarning, match="a unique value in most rows"):
         model = DecisionTreeRegressor().fit(source(X), y)
     assert (model.categories_[3], model.score(X, y)) == (["guest"], 1)
     with pytest.raises(ValueError, match="'GUEST' where"):

@@ -108,7 +108,7 @@ def test_what_cannot_hold_an_init_says_so(tmp_path):
         lambda: arraytree.to_json(model),
         lambda: arraytree.shap_values(model, X),
     ):
-        with pytest.raises(ValueError, match="cannot hold the KNeighborsRegressor of init"):
+        with pytest.raises(ValueError, match="cannot include the KNeighborsRegressor that was given as init"):
             call()
     with pytest.raises(ValueError, match="takes no sample_weight"):
         model.fit(X, SCORE, OFFSET)
