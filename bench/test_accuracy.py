@@ -1,4 +1,4 @@
-"""Boosters beside CatBoost: default settings on public tables, and symmetric trees. Nothing asserts a time."""
+"""Boosters beside the peers' default settings on public tables, and symmetric trees. Nothing asserts a time."""
 
 import time
 import timeit
@@ -13,13 +13,19 @@ from sklearn.model_selection import train_test_split
 
 import arraytree
 
-catboost = pytest.importorskip("catboost")
+catboost, lightgbm, xgboost = map(pytest.importorskip, ("catboost", "lightgbm", "xgboost"))
 pytestmark = pytest.mark.filterwarnings("ignore:the held-out score")
 
 PEER = "CatBoost"
 SUITE = tables.ROOT.parent / "shared/data/suite"  # a table named c-* has classes, and one named r-* a number
 LEAST_RATIO, MOST_RATIO = 0.8, 1.25  # that a table counts for, so that one with a loss near 0 cannot decide
 PREDICTED_ROWS = 50_000
+# As in docs/moving.md.
+LIKE = {
+    "XGBoost": {"n_estimators": 100, "learning_rate": 0.3, "min_child_weight": 1, "min_samples_leaf": 1},
+    "LightGBM": {"n_estimators": 100, "max_leaf_nodes": 31, "min_samples_leaf": 20, "l2_regularization": 0},
+    PEER: {"grow_policy": "symmetric"},
+}
 
 
 def with_text_filled(X, names):
@@ -60,6 +66,27 @@ def read_split(path, most_rows):
     return tables.Split(X, y, X_test, y_test), classes
 
 
+def losses_over_the_peers(split, classes, threads, settings, catboosts_loss):
+    """Ours with the settings that are like a peer's, over its own with its defaults."""
+    text = [name for name in split.X if not pd.api.types.is_numeric_dtype(split.X[name])]
+    both = pd.concat([split.X, split.X_test]).astype(dict.fromkeys(text, "category"))
+    both.columns = [f"x{number}" for number in range(both.shape[1])]  # LightGBM refuses some names
+    kind, shared = "Classifier" if classes else "Regressor", {"random_state": 0, "n_jobs": threads} | settings
+
+    def loss(model):
+        model.fit(both[: len(split.y)], split.y)
+        predict = model.predict_proba if classes else model.predict
+        return (log_loss if classes else root_mean_squared_error)(split.y_test, predict(both[len(split.y) :]))
+
+    theirs = {
+        "XGBoost": loss(getattr(xgboost, "XGB" + kind)(enable_categorical=True, **shared)),
+        "LightGBM": loss(getattr(lightgbm, "LGBM" + kind)(verbose=-1, **shared)),
+        PEER: catboosts_loss,
+    }
+    ours = getattr(arraytree, "GradientBoosting" + kind)
+    return [loss(ours(device="cpu", **LIKE[peer] | shared)) / theirs[peer] for peer in LIKE]
+
+
 def record_race(record, work, figures):
     for program, (seconds, loss, predict_seconds) in figures.items():
         record(f"{work}: fit, with the held-out loss", program, seconds, "s", loss)
@@ -70,7 +97,7 @@ def test_defaults(record, mode, threads):
     paths = sorted(SUITE.glob("*.parquet"))[: 1 if mode.tiny else None]
     if not paths:
         pytest.skip("the tables have their own terms of use and are not part of the project")
-    few, ratios = {"n_estimators": 2}, []
+    few, ratios, alike = {"n_estimators": 2}, [], []
     settings = few if mode.tiny else {}
     for path in paths:
         split, classes = read_split(path, mode.most_real_rows)
@@ -78,6 +105,11 @@ def test_defaults(record, mode, threads):
         figures = race(split, classes, threads, min(mode.rows, PREDICTED_ROWS), settings, settings)
         record_race(record, f"defaults, {path.stem}", figures)
         ratios.append(np.divide(figures[OURS], figures[PEER]))
+        alike.append(losses_over_the_peers(split, classes, threads, settings, figures[PEER][1]))
+    for peer, own in zip(LIKE, np.transpose(alike), strict=True):
+        mean = np.exp(np.log(own.clip(LEAST_RATIO, MOST_RATIO)).mean())
+        for name, amount in {"geometric mean": mean, "best": own.min(), "worst": own.max()}.items():
+            record(f"settings like {peer}'s, loss over its own: {name}", OURS, amount, "")
     fits, losses, predictions = np.transpose(ratios)
     summary = {
         "loss, geometric mean": np.exp(np.log(losses.clip(LEAST_RATIO, MOST_RATIO)).mean()),
