@@ -14,7 +14,7 @@ from sklearn.model_selection import train_test_split
 import arraytree
 
 catboost, lightgbm, xgboost = map(pytest.importorskip, ("catboost", "lightgbm", "xgboost"))
-pytestmark = pytest.mark.filterwarnings("ignore:the held-out score")
+pytestmark = pytest.mark.filterwarnings("ignore:the validation score")
 
 PEER = "CatBoost"
 SUITE = tables.ROOT.parent / "shared/data/suite"  # a table named c-* has classes, and one named r-* a number

@@ -17,7 +17,7 @@ from sklearn.multioutput import MultiOutputRegressor
 
 import arraytree
 
-pytestmark = pytest.mark.filterwarnings("ignore:the held-out score", "ignore:X does not have valid feature names")
+pytestmark = pytest.mark.filterwarnings("ignore:the validation score", "ignore:X does not have valid feature names")
 
 APART, SKLEARN, LIGHTGBM = f"{OURS}, a model for each", "scikit-learn", "LightGBM"
 QUANTILES = [0.05, 0.5, 0.95]

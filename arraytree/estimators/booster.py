@@ -258,7 +258,7 @@ class Boosting(HasMembers):
         if (objective.link, objective.outputs) != (model.link, model.outputs):
             raise ValueError(
                 f"warm_start cannot go from loss={model.loss!r} to {self.loss!r}: their raw predictions differ in "
-                "number, or in whether they are logarithms"
+                "number, or in their link function"
             )
         return model
 
@@ -287,13 +287,17 @@ class Boosting(HasMembers):
             own = member._ensemble()
             form = own.trees[0].branching, own.trees[0].criterion, own.targets
             if form != (BINARY, "squared_error", self.n_outputs_) or not self._schema.extends(own.schema):
-                raise ValueError(f"tree {number} of estimators_ is no binary regression tree of the booster's columns")
+                raise ValueError(
+                    f"tree {number} of estimators_ is not a binary regression tree on the booster's features"
+                )
 
     def _offsets_for(self, X: Any, source: InputData, offset: Any) -> Array | None:
         """All that is added to the rows' raw predictions, beside the trees and the baseline."""
         model, name = self._model, type(self).__name__
         if model.takes_offset and offset is None:
-            raise ValueError(f"this {name} was fitted with an offset, so it needs offset= too; pass 0 for none")
+            raise ValueError(
+                f"this {name} was fitted with an offset, so it needs offset= too; pass offset=0 to predict without one"
+            )
         given = [] if offset is None else [in_order_of(model.several and model.several.names, offset)]
         given += [] if model.init is None else [init_offsets(model.init, model.link, X)]
         return reduce(np.add, (read_offsets(own, source.shape[0], model.outputs) for own in given)) if given else None

@@ -137,7 +137,7 @@ class Forest(HasMembers, Prunable):
                 raise ValueError(f"estimators_[{number}] was fitted by another criterion, or on other targets")
             if not (alike and self._schema.extends(own.schema)):
                 raise ValueError(
-                    f"estimators_[{number}] was fitted on other columns, categories or classes than the forest"
+                    f"estimators_[{number}] was fitted on other features, categories or classes than the forest"
                 )
 
     def _saved_arrays(self) -> dict[str, Array]:

@@ -20,7 +20,7 @@ class HistGradientBoosting(Boosting):
     _scores_training_rows, _relative_tol = True, 1e-7
     _rounds_parameter, _alpha_parameter = "max_iter", "quantile"
     _allowed: ClassVar[AllowedValues] = {
-        "max_features": (lambda v: is_share(v) or is_whole(v, 1, 1), "a share of the columns, in (0, 1]")
+        "max_features": (lambda v: is_share(v) or is_whole(v, 1, 1), "a fraction of the features, in (0, 1]")
     }
     # What scikit-learn's classes fix.
     criterion, init, min_child_weight, min_samples_split = "squared_error", None, 1e-3, 2

@@ -23,12 +23,12 @@ def check_classes(classes: Array, rows: int, steps: int) -> None:
     if rows > 20 and count > rows / 2:
         if count > MANY_CLASSES and steps > MOST_STEPS:
             raise ValueError(
-                f"{problem}, as a continuous target or an ID has, and the fit would hardly end; "
+                f"{problem}, as a continuous target or an ID has, and the fit would take very long; "
                 "use a regressor, or merge the rare classes"
             )
         warnings.warn("y has more classes than half its rows; it may be a target for a regressor", stacklevel=2)
     elif count > MANY_CLASSES and classes.dtype.kind in "iuf":
-        warnings.warn(f"{problem}, so the fit will be slow; if they are amounts, use a regressor", stacklevel=2)
+        warnings.warn(f"{problem}, so the fit will be slow; if y is continuous, use a regressor", stacklevel=2)
 
 
 def check_tree_count(trees: int, parameter: str) -> None:

@@ -57,7 +57,9 @@ def opened(
     elif stream := as_stream(X):
         yield stream.opened(given, cpu_backend(n_jobs), reader)
     elif isinstance(X, BinnedData) and (isinstance(given.y, str) or isinstance(given.sample_weight, str)):
-        raise TypeError("a binned table holds its target and weights apart; pass its attributes y and sample_weight")
+        raise TypeError(
+            "a binned table has no columns for the target or the weights; pass its attributes y and sample_weight"
+        )
     else:
         yield X, given
 

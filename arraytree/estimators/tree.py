@@ -90,7 +90,7 @@ class SingleTree(Prunable):
 
     def _check_tree(self) -> None:
         if (self.tree_.n_features, self.tree_.target_slots) != (self.n_features_in_, self._model.trees[0].target_slots):
-            raise ValueError("tree_ was replaced by a tree for other columns or classes")
+            raise ValueError("tree_ was replaced by a tree for other features or classes")
 
     @batchwise
     def apply(self, X: Any, check_input: bool = True) -> Array:

@@ -115,7 +115,7 @@ class Prunable(TreeModel):
         earlier: Any = getattr(self, "ccp_alpha_", self.ccp_alpha)
         if not isinstance(earlier, str) and ccp_alpha < earlier:
             warnings.warn(
-                f"this model was already pruned with ccp_alpha={earlier:g}; a fit can prune less", stacklevel=2
+                f"this model was already pruned with ccp_alpha={earlier:g}; fit it again to prune less", stacklevel=2
             )
             ccp_alpha = earlier
         trees = cpu_backend(self.n_jobs).map(lambda tree: prune_by_cost(tree, ccp_alpha, self.ccp_risk), self._trees())

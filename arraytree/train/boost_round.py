@@ -182,7 +182,7 @@ class RoundGrower:
             largest = units.to_real(np.abs(values).max())
         if np.isinf(largest).any():
             raise ValueError(
-                "y has values further apart than a float64 can hold, which no step can span; scale it down"
+                "y has values further apart than a float64 can hold, so its residuals would overflow; scale it down"
             )
         if self.job.monotonic_cst is not None:
             values = self._node_values(layout, values, gradients, hessians)

@@ -114,7 +114,9 @@ def _start_predictions(
         predictions.update()
         predictions.finalise_sample(EVERY)
     if objective.loss == CUSTOM_LOSS and predictions.stats.largest[:, 1].max() <= LEAST_HESSIAN:
-        raise ValueError("the loss function returned a hessian of 0 for every row, so no tree can split; return ones")
+        raise ValueError(
+            "the loss function returned a hessian of 0 for every row, so no tree can split; return 1 instead"
+        )
     if huber and previous:
         baseline, limits = predictions.baseline, predictions.parameters
         del predictions  # so that two caches never coexist

@@ -55,7 +55,7 @@ def _with_every_branch(tree: Tree, table: BinnedTable) -> PrunedNodes:
     by_category, parents = np.isnan(tree.threshold), tree.parents()[1:]
     branches = np.where(by_category, np.diff(table.offsets)[np.maximum(tree.feature, 0)] - 1, np.diff(tree.children))
     firsts, count = 1 + np.cumsum(branches) - branches, 1 + int(branches.sum())
-    advice = "drop the columns of many categories, or raise min_samples_leaf"
+    advice = "drop the features with many categories, or raise min_samples_leaf"
     require_memory(count * PRUNED_NODE_BYTES, f"the {count:,} branches of the unpruned tree", advice)
     own_branch = np.arange(1, tree.node_count) - tree.children[parents]
     places = np.r_[0, firsts[parents] + np.where(by_category[parents], tree.branch_codes()[1:], own_branch)]

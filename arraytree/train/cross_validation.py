@@ -70,7 +70,7 @@ def cross_validate(
             sums += losses_by_alpha(other, ccp_risk, middles, reached, truth[held], weights[held])
             total, scored[held] = total + math.fsum(weights[held]), True
     if not total:
-        raise ValueError("cv gives no fold that has both rows to grow on and rows to hold out")
+        raise ValueError("cv gives no fold that has both training rows and test rows")
     errors, squares = np.maximum(sums / total, 0)
     # Unequal weights count as fewer rows, whatever their scale.
     spread = np.sqrt(np.maximum(squares - errors**2, 0) * math.fsum(weights[scored] ** 2)) / math.fsum(weights[scored])

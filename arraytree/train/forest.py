@@ -82,7 +82,7 @@ def _check_histograms(job: Job, backend: Backend) -> None:
         require_memory(
             (scan_bytes(job) + 8 * job.rule.bin_words * bins) * threads,
             f"the histograms of {slots:,} classes and {bins:,} bins, on {threads} threads,",
-            "use a regressor if y is continuous; or lower max_bins or n_jobs, or drop the columns of many categories",
+            "use a regressor if y is continuous; or lower max_bins or n_jobs, or drop high-cardinality features",
         )
 
 

@@ -20,7 +20,7 @@ def _column_number(column: Any, schema: Schema, numbers: dict[str, int]) -> int:
         return numbers[column]
     if isinstance(column, Integral) and not isinstance(column, bool) and 0 <= int(column) < len(schema.kinds):
         return int(column)
-    raise ValueError(f"interaction_cst has {column!r}, which is not the name or the number of one of X's columns")
+    raise ValueError(f"interaction_cst has {column!r}, which is not the name or the index of a feature of X")
 
 
 def _read_groups(constraints: Any, schema: Schema) -> list[set[int]]:

@@ -17,7 +17,7 @@ def _check(relevance: Array, sizes: Array) -> None:
     if (wrong := (relevance != np.floor(relevance)) | (relevance < 0) | (relevance > MAX_RELEVANCE)).any():
         raise ValueError(
             f"a ranker's y is relevance, in whole numbers from 0 to {MAX_RELEVANCE}, but it has "
-            f"{relevance[wrong][0]:g}; turn it into grades"
+            f"{relevance[wrong][0]:g}; convert it to relevance grades"
         )
     if sizes.max() > MAX_QUERY_ROWS:
         raise ValueError(

@@ -112,7 +112,7 @@ class RawPredictions:
 
     def raise_if_diverged(self, learning_rate: float) -> None:
         if not (self.objective.logarithmic or self.terms) and self.stats.largest_loss > DIVERGED:
-            raise ValueError(f"the fit diverges with learning_rate={learning_rate:g}; take one of 1 or less")
+            raise ValueError(f"the fit diverges with learning_rate={learning_rate:g}; use a learning rate of 1 or less")
 
     def best_constant(self, threads: int) -> Array:
         """The baseline of least loss."""

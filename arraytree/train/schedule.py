@@ -71,7 +71,7 @@ def warn_if_unfinished(trial: EarlyStopping, objective: Objective) -> None:
     negligible = first < 0 and abs(last) < -first * (1e-2 if objective.link.classifies else 1e-6)
     if not (trial.stopped or negligible):
         warnings.warn(
-            f"the held-out score was still improving after {len(trial.scores) - 1:,} rounds, the most that "
+            f"the validation score was still improving after {len(trial.scores) - 1:,} rounds, the most that "
             "n_estimators='auto' tries; fit with the model's chosen_params_ and a larger n_estimators",
             ConvergenceWarning,
             stacklevel=2,

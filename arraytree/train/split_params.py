@@ -40,7 +40,8 @@ def read_monotonic_cst(constraints: Any, dataset: Dataset) -> Array | None:
         raise ValueError("monotonic_cst is not supported with several targets (multi-output); fit a model for each")
     if classes is not None and len(classes) > 2:
         raise ValueError(
-            "monotonic_cst is not supported with multiclass classification: it constrains one probability of two"
+            "monotonic_cst is not supported with multiclass classification: it can constrain only the "
+            "probability of the second of two classes"
         )
     if unordered := [column for column in schema.categories if signs[column] and column not in schema.ordinal]:
         raise ValueError(
@@ -66,7 +67,9 @@ def draw_count(max_samples: Any, rows: int, total_weight: float) -> int:
     if not isinstance(draws, Integral):
         draws = max(int(max_samples * max(total_weight, rows)), 1)
     if int(draws) > UNLIMITED:
-        raise ValueError(f"max_samples={max_samples} means {draws:,} draws a tree; pass an int up to {UNLIMITED:,}")
+        raise ValueError(
+            f"max_samples={max_samples} means {draws:,} draws for each tree; pass an int up to {UNLIMITED:,}"
+        )
     return int(draws)
 
 

@@ -39,7 +39,7 @@ def rare_values(tile: Array, bounds: Array, known: Edges) -> list[Array]:
 
 def require_room(rows: int, columns: int, bin_bytes: int) -> None:
     """For rows of so many bytes of bins. They are dense here, for a sparse table too."""
-    memory.require(rows * (bin_bytes + ROW_BYTES), f"the bins and entries of {rows:,} x {columns:,} cells")
+    memory.require(rows * (bin_bytes + ROW_BYTES), f"the bins and row indices of {rows:,} x {columns:,} cells")
 
 
 def bin_table(source: Table, edges: Edges, thread_count: int) -> BinnedTable:

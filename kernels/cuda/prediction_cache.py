@@ -32,7 +32,7 @@ class CudaPredictionCache:
         self.table, self.block, self.tuning = given.table, given.block, tuning
         self.count, self.outputs = self.table.rows, given.outputs
         size = self.count * self.outputs
-        memory.require(MARGIN_BYTES * size, f"the margins of {self.count:,} rows and {self.outputs:,} outputs")
+        memory.require(MARGIN_BYTES * size, f"the raw predictions of {self.count:,} rows and {self.outputs:,} outputs")
         self.kernels = module(
             "prediction_cache", Variant(bin=type_name(self.table.by_row.dtype), objective=given.objective)
         )

@@ -249,7 +249,7 @@ def test_a_booster_with_edited_rounds_predicts_by_them_or_refuses():
             predict(X)
 
 
-@pytest.mark.filterwarnings("ignore:the held-out score")
+@pytest.mark.filterwarnings("ignore:the validation score")
 def test_by_default_a_trial_chooses_the_rounds_and_every_row_is_used():
     X, score = numeric(2_000)
     clean, noise = (BOOSTERS[1](random_state=0).fit(X, y) for y in (X[:, 0] * X[:, 1], score[::-1]))

@@ -16,7 +16,7 @@ from arraytree.train import schedule
 Classifier, Regressor = BOOSTERS[:2]
 
 
-@pytest.mark.filterwarnings("ignore:the held-out score")
+@pytest.mark.filterwarnings("ignore:the validation score")
 def test_the_ceiling_on_rounds_follows_the_rate():
     X, y = numeric(2_600, 3)
     usual, slow = (Regressor(learning_rate=rate, max_depth=3, random_state=0).fit(X, y) for rate in (0.1, 0.02))

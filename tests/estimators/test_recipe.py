@@ -23,7 +23,7 @@ PLAIN = {
     "path_smooth": 0,
     "random_strength": 0,
 }
-pytestmark = pytest.mark.filterwarnings("ignore:the held-out score")
+pytestmark = pytest.mark.filterwarnings("ignore:the validation score")
 
 
 @pytest.fixture

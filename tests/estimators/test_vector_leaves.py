@@ -63,7 +63,7 @@ def test_a_warm_start_goes_on():
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:the held-out score was still")
+@pytest.mark.filterwarnings("ignore:the validation score was still")
 def test_meats_are_as_accurate_as_by_a_model_for_each():
     table, model = pd.read_parquet(shared_file("tasks/meats.parquet")), BOOSTERS[1](random_state=0)
     columns, y, folds = table.iloc[:, :-3], table.iloc[:, -3:], KFold(3, shuffle=True, random_state=0)
