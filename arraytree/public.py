@@ -20,6 +20,8 @@ from .explain.graphviz import export_graphviz
 from .explain.plot import plot_importances, plot_tree
 from .explain.scores import split_scores
 from .explain.shapley import shap_values
+from .explain.shapley_explanation import shap_explanation
+from .explain.shapley_interactions import shap_interaction_values
 from .explain.text import export_rules, export_text
 from .export.encoding import encode
 from .export.json_text import to_json
@@ -62,6 +64,8 @@ __all__ = [
     "oob_permutation_importance",
     "plot_importances",
     "plot_tree",
+    "shap_explanation",
+    "shap_interaction_values",
     "shap_values",
     "split_scores",
     "to_json",

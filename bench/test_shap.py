@@ -1,4 +1,4 @@
-"""SHAP values beside the `shap` package and XGBoost's `pred_contribs`. Nothing asserts a time.
+"""SHAP values and interaction values beside the `shap` package and XGBoost. Nothing asserts a time.
 
 The peers take seconds for what takes us too little to time, so they explain fewer rows. Figures are for 1,000,
 after a first call on one row.
@@ -17,6 +17,7 @@ import arraytree
 SHAP = "shap.TreeExplainer (one thread)"
 MOST_ROWS = 100_000  # to fit on: more would add time to the suite, and few nodes to the trees
 OUR_ROWS, PEER_ROWS = 2_048, 64
+OUR_PAIR_ROWS, PEER_PAIR_ROWS = 512, 4  # for interaction values
 
 
 @functools.cache
@@ -51,6 +52,21 @@ def test_forest(per_thousand, work, classes, mode, rows, threads):
     np.testing.assert_allclose(explain(few[:8])[0], explainer.shap_values(few[:8]), rtol=0, atol=1e-9)
 
 
+def test_forest_interactions(per_thousand, mode, rows, threads):
+    """The package gets the very same trees, and both run on one thread."""
+    shap, split = pytest.importorskip("shap"), split_for(rows, 0)
+    model = PROGRAMS[OURS].make(Model("forest", mode.trees(100), 10), 0, threads)
+    model.set_params(max_features="sqrt").fit(split.X, split.y).set_params(n_jobs=1)
+    work = "SHAP interactions, 100 trees of depth 10, regression"
+    explain = functools.partial(arraytree.shap_interaction_values, model)
+    per_thousand(work, OURS, explain, split.X_test[:OUR_PAIR_ROWS])
+
+    explainer = shap.TreeExplainer({"trees": [as_shap_tree(member.tree_, 1 / len(model)) for member in model]})
+    few = split.X_test[:PEER_PAIR_ROWS]
+    per_thousand(work, SHAP, explainer.shap_interaction_values, few)
+    np.testing.assert_allclose(explain(few[:1]), explainer.shap_interaction_values(few[:1]), rtol=0, atol=1e-9)
+
+
 def as_shap_tree(tree, factor):
     left, right = tree.children_left, tree.children_right
     return {
@@ -80,3 +96,19 @@ def test_booster(per_thousand, record_least, program, depth, mode, rows, threads
     work, count = f"SHAP, 100 rounds of depth {depth}", OUR_ROWS if program == OURS else PEER_ROWS * threads
     per_thousand(work, program, explain, split.X_test[:count])
     record_least(f"{work}, 1 row", program, lambda: explain(split.X_test[:1]))
+
+
+@pytest.mark.parametrize("program", [OURS, XGBOOST])
+def test_booster_interactions(per_thousand, program, mode, rows, threads):
+    """Each explains its own model, of the same settings, on the same threads."""
+    split = split_for(rows, 2)
+    library = pytest.importorskip(PROGRAMS[program].module)
+    model = PROGRAMS[program].make(Model("booster", mode.trees(100), 6), 2, threads).fit(split.X, split.y)
+
+    def explain(X):
+        if program == OURS:
+            return arraytree.shap_interaction_values(model, X)
+        return model.get_booster().predict(library.DMatrix(X), pred_interactions=True)
+
+    count = OUR_PAIR_ROWS if program == OURS else PEER_PAIR_ROWS * threads
+    per_thousand("SHAP interactions, 100 rounds of depth 6", program, explain, split.X_test[:count])

@@ -1,4 +1,4 @@
-"""SHAP values: how much each column adds to a row's prediction. kernels/host/shapley.py has the method."""
+"""SHAP values: how much each feature adds to a row's prediction. kernels/host/shapley.py has the method."""
 
 import math
 from collections.abc import Iterable
@@ -19,14 +19,16 @@ from ..kernels.threads import PerThread
 from ..machine import require_memory
 from ..model.ensemble import BOOSTER, Ensemble, HoldsEnsemble
 from .fitted import ensemble_to_explain
+from .formatting import counted
 from .shapley_layout import HEADROOM, TASK_VISITS, ShapPass, TreeGroup, group_trees
 
+FEWER_ROWS = "explain fewer rows at a time"
 # Laying trees out takes as long as explaining a hundred rows, and about 70 bytes a node.
 CACHED_NODES = 1 << 20  # a model with up to this many caches its layout for the next call
 _layout_cache: WeakKeyDictionary[Ensemble, list[TreeGroup]] = WeakKeyDictionary()
 
 
-def _tree_groups(model: Ensemble) -> Iterable[TreeGroup]:
+def tree_groups(model: Ensemble) -> Iterable[TreeGroup]:
     if model in _layout_cache:
         return _layout_cache[model]
     count = len(model.trees)
@@ -65,24 +67,44 @@ def shap_values(model: HoldsEnsemble, X: Any) -> tuple[Array, Any]:
 
 
 def explain_rows(model: Ensemble, X: Any, n_jobs: int | None) -> tuple[Array, Any]:
+    return explain_table(model, *table_to_explain(model, X, n_jobs))
+
+
+def table_to_explain(model: Ensemble, X: Any, n_jobs: int | None) -> tuple[Table, int]:
+    """X as the model's trees see it, readable on the CPU, and the number of threads."""
     model.require_sum_of_trees("SHAP values")
     backend = cpu_backend(n_jobs)
-    table = readable_by(backend, predict_table(as_input(X), model.schema, model.name))
-    baseline = model.baseline if model.kind == BOOSTER else np.zeros(model.outputs)
-    shape = (*table.shape, len(baseline))
-    what = f"the SHAP values of {shape[0]:,} rows, {shape[1]:,} columns and {shape[2]:,} outputs"
-    require_memory(8 * math.prod(shape), what, "explain fewer rows at a time")
+    return readable_by(backend, predict_table(as_input(X), model.schema, model.name)), backend.threads
 
-    values, base = np.zeros(shape), np.zeros(len(baseline))
-    for group in _tree_groups(model):
+
+def has_output_axis(model: Ensemble) -> bool:
+    return model.trees[0].has_classes or model.outputs > 1 or bool(model.quantiles)
+
+
+def is_mirrored(model: Ensemble) -> bool:
+    """Whether the outputs are two probabilities, so that the first's values are minus the second's."""
+    return model.trees[0].has_classes and model.outputs == 2
+
+
+def describe_size(rows: int, features: int, outputs: int) -> str:
+    if outputs == 1:
+        return f"{counted(rows, 'row', 'rows')} and {counted(features, 'feature', 'features')}"
+    return f"{counted(rows, 'row', 'rows')}, {counted(features, 'feature', 'features')} and {outputs:,} outputs"
+
+
+def explain_table(model: Ensemble, table: Table, threads: int) -> tuple[Array, Any]:
+    shape = (*table.shape, model.outputs)
+    require_memory(8 * math.prod(shape), f"the SHAP values of {describe_size(*shape)}", FEWER_ROWS)
+
+    values, base = np.zeros(shape), np.zeros(model.outputs)
+    for group in tree_groups(model):
         base += group.base
         for shap_pass in group.passes:
-            _add_pass(shap_pass, table, values, backend.threads)
+            _add_pass(shap_pass, table, values, threads)
     values *= HEADROOM
-    base = base * HEADROOM + baseline
-    classification = model.trees[0].has_classes
-    if not classification and len(base) == 1 and not model.quantiles:
+    base = base * HEADROOM + (model.baseline if model.kind == BOOSTER else 0.0)
+    if not has_output_axis(model):
         return values[:, :, 0], float(base[0])
-    if classification and len(base) == 2:
+    if is_mirrored(model):
         np.subtract(0.0, values[:, :, 1], out=values[:, :, 0])
     return values, base

@@ -129,7 +129,7 @@ def trace_branches(whole_branches: ShapBranches, weights: Array, columns: int, w
         paths.distinct[node], paths.fractions[node], paths.zero_fractions[node] = distinct, fraction, zero_fraction
 
 
-def _aligned(count: int, value: float) -> Array:
+def aligned(count: int, value: float) -> Array:
     """Lanes that straddle two cache lines take twice as long."""
     buffer = np.full(count + LANES, value)
     return buffer[-(buffer.ctypes.data // buffer.itemsize) % LANES :]
@@ -138,19 +138,19 @@ def _aligned(count: int, value: float) -> Array:
 def make_scratch(plan: ShapPlan) -> ShapScratch:
     """Level 0 stands for the root, and for any column before its first branch: every row is kept, and f = P = 1."""
     used, levels = len(plan.used), plan.depth + 1
-    terms = _aligned(levels * TERMS, 0.0)
+    terms = aligned(levels * TERMS, 0.0)
     terms[INVERSE : INVERSE + LANES] = 1.0
     return ShapScratch(
-        _aligned(used * BLOCK, 0.0),
+        aligned(used * BLOCK, 0.0),
         np.empty(used, np.int64),
         np.empty(plan.code_starts[-1], np.int64),
-        _aligned(used * BLOCK, 0.0),
+        aligned(used * BLOCK, 0.0),
         np.empty(levels, np.int64),
         np.empty(levels, np.int64),
         np.full(levels, -1, np.int64),
         terms,
-        _aligned(levels * LEVEL, 1.0),
-        _aligned(levels * LEVEL, 0.0),
+        aligned(levels * LEVEL, 1.0),
+        aligned(levels * LEVEL, 0.0),
     )
 
 
@@ -251,29 +251,52 @@ def go_up(
 
 
 @inline
+def shared_levels(branches: ShapBranches, paths: ShapPaths, scratch: ShapScratch, leaf: int, top: int) -> int:
+    """How many of the current path's `top` levels are also above this leaf."""
+    shared, fork = paths.depths[leaf] - 1, branches.parents[leaf] + 0
+    while shared and (shared > top or scratch.nodes[shared] != fork):
+        shared, fork = shared - 1, branches.parents[fork] + 0
+    return shared
+
+
+@inline
+def descend(
+    branches: ShapBranches,
+    paths: ShapPaths,
+    plan: ShapPlan,
+    scratch: ShapScratch,
+    leaf: int,
+    shared: int,
+    sweep: Any,
+    rows: int,
+) -> None:
+    """Extend the path from its first `shared` levels to the leaf."""
+    nodes, depth = scratch.nodes, paths.depths[leaf] + 0
+    nodes[depth] = leaf
+    for level in range(depth - 1, shared, -1):
+        nodes[level] = branches.parents[nodes[level + 1]]
+    for level in range(shared + 1, depth + 1):
+        enter(branches, paths, plan, scratch, level, sweep.rule)
+        if level < depth:
+            go_down(scratch, level, rows, sweep.points, paths.fractions[nodes[level]])
+
+
+@inline
 def sweep_leaves(
     branches: ShapBranches, paths: ShapPaths, plan: ShapPlan, scratch: ShapScratch, sweep: Any, rows: int
 ) -> None:
-    """Walk from leaf to leaf: up to the last split that the two share, then down."""
-    nodes, top, points, rule = scratch.nodes, 0, sweep.points, sweep.rule
-    for number in range(sweep.start, sweep.stop + 1):
-        leaf = plan.leaves[min(number, sweep.stop - 1)]
-        depth, fork = paths.depths[leaf] + 0, branches.parents[leaf] + 0
-        shared = depth - 1 if number < sweep.stop else 0
-        while shared and (shared > top or nodes[shared] != fork):
-            shared, fork = shared - 1, branches.parents[fork] + 0
-        for level in range(top, shared, -1):
-            go_up(scratch, level, rows, points, branches.columns[nodes[level]], False, 0.0, 0.0)
-        if number == sweep.stop:
-            return
-        nodes[depth], top = leaf, depth - 1
-        for level in range(top, shared, -1):
-            nodes[level] = branches.parents[nodes[level + 1]]
-        for level in range(shared + 1, depth + 1):
-            enter(branches, paths, plan, scratch, level, rule)
-            if level < depth:
-                go_down(scratch, level, rows, points, paths.fractions[nodes[level]])
+    """Walk from leaf to leaf: down to one, then up to the last split that it shares with the next."""
+    points, shared = sweep.points, 0
+    for number in range(sweep.start, sweep.stop):
+        leaf = plan.leaves[number]
+        depth = paths.depths[leaf] + 0
+        descend(branches, paths, plan, scratch, leaf, shared, sweep, rows)
         go_up(scratch, depth, rows, points, branches.columns[leaf], True, paths.fractions[leaf], plan.values[number])
+        shared = 0
+        if number + 1 < sweep.stop:
+            shared = shared_levels(branches, paths, scratch, plan.leaves[number + 1], depth - 1)
+        for level in range(depth - 1, shared, -1):
+            go_up(scratch, level, rows, points, branches.columns[scratch.nodes[level]], False, 0.0, 0.0)
 
 
 @kernel

@@ -1,8 +1,6 @@
 """SHAP values against their definition, against the `shap` package, and at the extremes."""
 
 import gc
-import itertools
-import math
 import pickle
 import weakref
 
@@ -14,6 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from samples import BOOSTERS, FORESTS, QUINLAN, TREES, mixed, numeric, small, target_for, textbook
 from scipy import sparse
+from shapley_oracle import awkward_rows, by_definition, coded, explained, tree_explainer
 from sklearn import tree as sklearn_tree
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
@@ -26,11 +25,6 @@ from arraytree.explain.quadrature import gauss_rule
 EVERY_KIND = TREES + QUINLAN + FORESTS + BOOSTERS
 
 
-def explained(model, X):
-    """What the values must add up to."""
-    return getattr(model, next(m for m in ("decision_function", "predict_proba", "predict") if hasattr(model, m)))(X)
-
-
 def assert_adds_up(model, X, atol=1e-12):
     values, base = shap_values(model, X)
     expected = explained(model, X)
@@ -38,55 +32,6 @@ def assert_adds_up(model, X, atol=1e-12):
     assert np.shape(base) == expected.shape[1:]
     assert_allclose(base + values.sum(axis=1), expected, rtol=0, atol=atol)
     return values, base
-
-
-def branch_taken(tree, node, value):
-    """The child for a known column, None to stop at the split, or "all" to be shared; as the manual words it."""
-    children, missing_left = range(*tree.children[node : node + 2]), bool(tree.missing_go_to_left[node])
-    if math.isnan(value) and tree.fractional:
-        return "all"
-    if not math.isnan(tree.threshold[node]):
-        return children[not missing_left if math.isnan(value) else int(value > tree.threshold[node])]
-    listed = tree.listed_categories(node).tolist()
-    if not tree.multiway:
-        return children[(value in listed) == missing_left]
-    if math.isnan(value):
-        return children[0] if missing_left else None
-    return children[missing_left + listed.index(value)] if value in listed else None
-
-
-def expectation(tree, row, known, node=0):
-    """The tree's prediction from the known columns, averaged over the others by the training weights."""
-    column, weights = tree.feature[node], tree.weighted_n_node_samples
-    child = None if column < 0 else branch_taken(tree, node, row[column]) if column in known else "all"
-    if child is None:
-        return tree.value[node, 0]
-    if child != "all":
-        return expectation(tree, row, known, child)
-    children = range(*tree.children[node : node + 2])
-    return sum(weights[c] / weights[node] * expectation(tree, row, known, c) for c in children)
-
-
-def by_definition(tree, row):
-    """[columns, slots]: each column's gain on joining a set of the others, averaged over all orders."""
-    count = len(row)
-    sets = [frozenset(s) for size in range(count + 1) for s in itertools.combinations(range(count), size)]
-    worth = {known: expectation(tree, row, known) for known in sets}
-    return np.array(
-        [
-            sum((worth[s | {c}] - worth[s]) / (count * math.comb(count - 1, len(s))) for s in sets if c not in s)
-            for c in range(count)
-        ]
-    )
-
-
-def coded(model, X):
-    """A category as its code, and one that the model lacks as missing."""
-    columns = [
-        X[name] if values is None else X[name].map({value: code for code, value in enumerate(values)})
-        for name, values in zip(X, model.categories_, strict=True)
-    ]
-    return np.column_stack(columns).astype(float)
 
 
 def assert_as_defined(model, X):
@@ -100,14 +45,6 @@ def assert_as_defined(model, X):
     else:
         expected = each.mean(axis=0)
     assert_allclose(np.atleast_3d(values), expected, rtol=0, atol=1e-12)
-
-
-def awkward_rows(X, count, seed=0):
-    """Columns shuffled apart, so that rows meet splits that never saw their like, with more missing and new values."""
-    rng = np.random.default_rng(seed)
-    rows = pd.DataFrame({name: rng.choice(X[name].to_numpy(), count) for name in X})
-    rows.loc[0, "kind"] = "new"
-    return rows.mask((rng.random(rows.shape) < 0.15) & (rows.columns != "flag"))
 
 
 @pytest.mark.parametrize(
@@ -165,22 +102,7 @@ def test_every_estimator_agrees_with_the_shap_package(kind):
     if kind is not C45Classifier:  # whose sharing of rows the package lacks
         X[np.random.default_rng(0).random(X.shape) < 0.1] = np.nan
     model = small(kind, 2).fit(X, target_for(kind, score))
-    boosted, trees = kind in BOOSTERS, model._trees()
-    outputs = model.n_trees_per_iteration_ if boosted else 1
-    described = [
-        {
-            "children_left": tree.children_left,
-            "children_right": tree.children_right,
-            "children_default": np.where(tree.missing_go_to_left, tree.children_left, tree.children_right),
-            "features": tree.feature,
-            "thresholds": tree.threshold.copy(),
-            "values": tree.value[:, 0]
-            * (model._model.learning_rates[0] * np.eye(outputs)[n % outputs] if boosted else 1 / len(trees)),
-            "node_sample_weight": tree.weighted_n_node_samples.copy(),
-        }
-        for n, tree in enumerate(trees)
-    ]
-    explainer = shap.TreeExplainer({"trees": described})
+    boosted, explainer = kind in BOOSTERS, tree_explainer(shap, model)
     values, base = assert_adds_up(model, X[:70])
     assert_allclose(values, explainer.shap_values(X[:70], check_additivity=False), rtol=0, atol=1e-10)
     assert_allclose(base - (model._model.baseline if boosted else 0), explainer.expected_value, rtol=0, atol=1e-12)
