@@ -11,7 +11,7 @@ try:
     from matplotlib.figure import Figure
     from matplotlib.textpath import text_to_path
 except ImportError as error:
-    raise ImportError("pictures need matplotlib: install arraytree's extra `plot`") from error
+    raise ImportError("plotting needs matplotlib: install arraytree's extra `plot`") from error
 
 from .box_layout import GAP, BoxLayout, Size, place_boxes
 from .boxes import PALETTE, Drawing
@@ -134,7 +134,8 @@ def draw_bars(names: list[str], values: Any, ax: Any, resize: bool) -> None:
     bars = ax.barh(range(len(names)), values, color=[channel / 255 for channel in PALETTE[5]], height=0.7)
     ax.bar_label(bars, fmt="%.3f", padding=3, fontsize="small")
     ax.set_yticks(range(len(names)), names, **text_settings())
-    ax.set(xlabel="share of the drop in impurity", ylim=(len(names) - 0.4, -0.6), xlim=(0, 1.12 * max(values) or 1))
+    ax.set(xlabel="fraction of the total impurity decrease")
+    ax.set(ylim=(len(names) - 0.4, -0.6), xlim=(0, 1.12 * max(values) or 1))
     ax.spines[["top", "right"]].set_visible(False)
     ax.tick_params(axis="y", length=0)
 

@@ -16,7 +16,7 @@ def ensemble_to_explain(estimator: object, wanted: str, kind: str | None = None)
     """`wanted` starts the error message, and says which estimators the caller takes."""
     if not isinstance(estimator, HoldsEnsemble) or kind not in (None, estimator._kind):
         wraps = any(hasattr(estimator, name) for name in ("steps", "estimator", "best_estimator_"))
-        advice = "; pass the fitted estimator inside it, and the X that this one sees" * wraps
+        advice = "; pass the fitted estimator inside it, with X transformed as that estimator receives it" * wraps
         raise TypeError(f"{wanted}, not a {type(estimator).__module__}.{type(estimator).__name__}{advice}")
     if not (model := estimator._ensemble()).trees:
         raise ValueError("estimators_ is empty, so there is nothing to explain; fit the model again")
@@ -30,4 +30,4 @@ def single_tree_of(estimator: object) -> Ensemble:
     first = "0, 0" if getattr(estimator, "_kind", None) == BOOSTER else "0"
     advice = f"; pass one of its trees, such as model.estimators_[{first}]" * hasattr(estimator, "estimators_")
     package, kind = type(estimator).__module__.partition(".")[0], type(estimator).__name__
-    raise TypeError(f"{package}'s {kind} is not one of arraytree's single trees{advice}")
+    raise TypeError(f"{package}'s {kind} is not one of arraytree's single decision trees{advice}")

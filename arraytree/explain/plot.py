@@ -71,7 +71,7 @@ def plot_importances(
     check_is_fitted(model)
     names = column_names(getattr(model, "feature_names_in_", None), model.n_features_in_, feature_names)
     if importances is not None and np.shape(getattr(importances, "importances_se", ())) != (len(names),):
-        raise ValueError("importances must be what oob_permutation_importance returned for this model")
+        raise ValueError("importances must be the result of oob_permutation_importance for this model")
     values = model.feature_importances_ if importances is None else importances.importances_mean
     return _draw_importances(values, names, importances, max_features, *canvas.choose_axes(ax))
 
@@ -92,7 +92,8 @@ def _draw_importances(
             label.xy = max(values[bar] + errors[bar], 0), bar
             label.set(text=f"{values[bar]:.3g}", position=(3, 0), horizontalalignment="left")
         low, high = min((values - errors).min(), 0), max((values + errors).max(), 0)
-        ax.set(xlabel="rise in out-of-bag error when shuffled", xlim=(low, high + 0.15 * (high - low) or 1))
+        ax.set(xlabel="increase in out-of-bag error when the feature is permuted")
+        ax.set(xlim=(low, high + 0.15 * (high - low) or 1))
     return ax
 
 
@@ -108,7 +109,9 @@ def _as_file(draw: Callable[[Any], Any], kind: str, what: str, other_kinds: str)
     try:
         ax.figure.savefig(file, format=kind, dpi=PICTURE_DPI, facecolor="white")
     except RuntimeError as error:  # such as .pgf without TeX
-        raise ValueError(f"matplotlib cannot write .{kind} here: {error}") from None
+        raise ValueError(
+            f"matplotlib cannot write a .{kind} file on this machine: {error}; use another format"
+        ) from None
     return file.getvalue()
 
 

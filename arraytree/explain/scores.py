@@ -143,7 +143,7 @@ def split_scores(
     "regression" override that.
     """
     if not isinstance(base, Real) or not 1 < float(base) < math.inf:
-        raise ValueError(f"base must be a number above 1, such as 2 or math.e, not {base!r}")
+        raise ValueError(f"base is the base of the logarithms and must be above 1, such as 2 or math.e, not {base!r}")
     if task not in ("auto", "classification", "regression"):
         raise ValueError(f"task must be 'auto', 'classification' or 'regression', not {task!r}")
     table, schema = fit_table(
@@ -169,7 +169,7 @@ def split_scores(
             offsets = targets - targets.mean()
             scores = Bunch(rows=rows, mean=float(targets.mean()), sse=float((offsets**2).sum()))
         if not math.isfinite(scores.sse * rows):
-            raise ValueError("the squared errors of these targets are too large for a float64; scale y down")
+            raise ValueError("the squared errors of y are too large for a float64; divide y by a constant")
 
     scores.features = {}
     for number in range(columns):

@@ -24,7 +24,7 @@ def given_names(names: Any, count: int, argument: str) -> list[str]:
     if isinstance(names, str) or not np.iterable(names):
         raise TypeError(f"{argument} must be a list of names, not {names!r}")
     if len(listed := [plain(name) for name in names]) != count:
-        raise ValueError(f"{argument} must contain {count} elements, got {len(listed)}")
+        raise ValueError(f"{argument} must contain {count} elements, but it has {len(listed)}")
     return listed
 
 
