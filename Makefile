@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # pip leaves each module to be compiled at its first import, so the result must be kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-sklearn lint bench bench-quick bench-tiny gpu-budget gpu-check wheel
+.PHONY: demo test test-slow test-sklearn lint docs bench bench-quick bench-tiny gpu-budget gpu-check wheel
 
 demo: $(VENV)/.core
 	$(BIN)/arraytree fit examples/flights.parquet
@@ -36,6 +36,10 @@ lint: $(VENV)/.dev
 	mkdir -p build/mypy/arraytree
 	ln -sfn ../../../kernels build/mypy/arraytree/kernels
 	MYPYPATH=build/mypy $(BIN)/mypy -p arraytree -p arraytree.kernels
+
+# Writes docs/api.md and the stub from which editors read the estimators' docstrings.
+docs: $(VENV)/.core
+	$(BIN)/python tools/make_docs.py
 
 # ARGS=--help lists the options. Without -c, pytest would look for its settings beside a user's --table.
 BENCH_OPTIONS := -c pyproject.toml -o pythonpath="bench tests" -rfEs

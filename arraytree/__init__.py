@@ -16,7 +16,7 @@ if _find_spec(f"{__name__}.kernels") is None:
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
-    from .public import *  # noqa: F403
+    from .documented import *  # noqa: F403 (a stub of `public`, with the docstrings that are assembled at import)
 else:
 
     def __getattr__(name: str) -> object:

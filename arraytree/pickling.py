@@ -8,7 +8,28 @@ _KINDS: dict[str, type] = {}
 
 
 def unpickle(kind: str, fields: dict[str, Any]) -> object:
-    """What a pickle calls to rebuild a part of a model. A field that it lacks takes its default."""
+    """Rebuild a part of a pickled model. `pickle` calls it, so that a pickle names no private class.
+
+    Parameters
+    ----------
+    kind : str
+        The permanent name of the kind of part.
+    fields : dict
+        Its fields by name. A field that is absent takes its default.
+
+    Returns
+    -------
+    object
+        The part.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> import pickle
+    >>> model = arraytree.DecisionTreeRegressor().fit([[1], [2], [3], [4]], [0.0, 0.0, 10.0, 10.0])
+    >>> pickle.loads(pickle.dumps(model)).predict([[4]])
+    array([10.])
+    """
     return _KINDS[kind](**fields)
 
 

@@ -1,6 +1,7 @@
 """The names that `arraytree` offers."""
 
 from .data.binned import BinnedData
+from .estimators.base import TreeModel
 from .estimators.binning import bin_table
 from .estimators.forest import (
     ExtraTreesClassifier,
@@ -30,6 +31,7 @@ from .export.treelite_model import to_treelite
 from .model.model_file import ModelFileError
 from .model.tree import Tree
 from .pickling import unpickle
+from .reference.docstrings import complete_docstrings
 
 __all__ = [
     "BinnedData",
@@ -74,3 +76,8 @@ __all__ = [
 # Pickles name these by their public place, so that the modules behind it can move.
 for _name in __all__:
     globals()[_name].__module__ = __package__
+
+ESTIMATORS = [
+    own for own in map(globals().__getitem__, __all__) if isinstance(own, type) and issubclass(own, TreeModel)
+]
+complete_docstrings(ESTIMATORS)

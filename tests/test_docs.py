@@ -5,7 +5,6 @@ A page's blocks run in order, in one namespace and one empty folder. A `python` 
 """
 
 import doctest
-import inspect
 import re
 import shlex
 from contextlib import ExitStack
@@ -16,7 +15,6 @@ import pytest
 from clusters import connected
 from samples import ROOT
 
-import arraytree
 from arraytree import selfcheck
 from arraytree.cli.main import COMMANDS as SUMMARIES
 from arraytree.cli.main import main, make_command
@@ -125,23 +123,6 @@ def test_the_readme_lists_every_page():
 def quoted(text):
     """The names and flags between backticks."""
     return set(re.findall(r"[\w-]+", " ".join(re.findall(r"`([^`]+)`", text))))
-
-
-def table_entries(page):
-    """The first cell of each row, where a reader looks a name up."""
-    return re.findall(r"^\| (.*?) \|", prose(page), re.MULTILINE)
-
-
-@pytest.mark.parametrize("name", arraytree.__all__)
-def test_the_reference_has_each_name_and_its_parameters(name):
-    public, entries = getattr(arraytree, name), table_entries("docs/api.md")
-    own = [entry for entry in entries if name in quoted(entry)]
-    assert own
-    if inspect.isfunction(public):
-        assert set(inspect.signature(public).parameters) - quoted(" ".join(own)) == set()
-    elif hasattr(public, "fit"):
-        parameters = {*inspect.signature(public).parameters, *inspect.signature(public.fit).parameters}
-        assert parameters - {"self"} - quoted(" ".join(entries)) == set()
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -23,6 +23,7 @@ LAYERS = [
     "explain",
     "estimators",
     "selfcheck",
+    "reference",
     "public",
     "warmup",
     "__init__",

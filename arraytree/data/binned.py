@@ -48,9 +48,29 @@ class Bins:
 
 
 class BinnedData:
-    """What `arraytree.bin_table` returns. Any estimator that bins alike takes it as X, and `data[rows]` too.
+    """A table that `bin_table` has binned, which `fit` takes as X. `data[rows]` selects by a slice, a mask or indices.
 
-    `y` and `sample_weight` are those that came with its rows, or None.
+    Any estimator that would bin the table in the same way accepts it. It can be pickled.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The numbers of rows and of features.
+    names : list of str or None
+        The names of the features, if they had any.
+    nbytes : int
+        The memory that the bins take, in bytes.
+    y : ndarray or None
+        The targets of its rows, if `bin_table` was given them.
+    sample_weight : ndarray or None
+        The sample weights of its rows, if `bin_table` was given them.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> data = arraytree.bin_table(arraytree.DecisionTreeClassifier(), [[1], [2], [3], [4]], [0, 0, 1, 1])
+    >>> data[1:].shape, data[1:].y
+    ((3, 1), array([0, 1, 1]))
     """
 
     ndim = 2

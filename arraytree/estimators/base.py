@@ -273,7 +273,7 @@ class TreeModel(BaseEstimator):
         return parameters
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file, atomically. `arraytree.load` reads it."""
+        """Write the model to one file, atomically."""
         public = next(kind for kind in type(self).__mro__ if kind.__module__ == "arraytree")  # for a user's subclass
         model = self._ensemble()
         model.require_no_init("a model file")
@@ -296,19 +296,17 @@ class Classifier(ClassifierMixin, TreeModel):
 
     @batchwise
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
-        """[rows, classes]: the class fractions of each row's leaf, averaged over the trees.
-
-        For several targets it is a list of those.
-        """
+        """Predict the probability of each class: its fraction of the row's leaf, averaged over the trees."""
         return self._by_target(self._predict(X, mean_of_trees))
 
     @batchwise
     def predict_log_proba(self, X: Any) -> Any:
+        """Predict the logarithm of each class's probability."""
         return self._by_target(self._predict(X, log_mean_of_trees))
 
     @batchwise
     def predict(self, X: Any, check_input: bool = True) -> Array:
-        """The most probable class of each row; the first on a tie. [rows, targets] for several."""
+        """Predict the class of each row."""
         return self._labels_of(self._predict(X, most_probable))
 
     def _labels_of(self, numbers: Array) -> Array:
@@ -328,7 +326,7 @@ class Classifier(ClassifierMixin, TreeModel):
         return float(accuracy_score(y, predicted, sample_weight=weights))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy. With several targets, a row counts only if all are right."""
+        """Return the accuracy of the predictions for X."""
         return self._accuracy(X, RowValues(y, sample_weight))
 
     def __sklearn_tags__(self) -> Any:
@@ -344,7 +342,7 @@ class Regressor(RegressorMixin, TreeModel):
 
     @batchwise
     def predict(self, X: Any, check_input: bool = True) -> Array:
-        """The value of each row's leaf, averaged over the trees. [rows, targets] for several."""
+        """Predict the target of each row: the value of its leaf, averaged over the trees."""
         means = self._predict(X, mean_of_trees)
         return means if self._model.several else means[:, 0]
 
@@ -353,5 +351,5 @@ class Regressor(RegressorMixin, TreeModel):
         return r_squared(read_number_columns(y, "y", len(predicted)) if self._model.several else y, predicted, weights)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination, R2, averaged over several targets."""
+        """Return the coefficient of determination, R2, of the predictions for X."""
         return self._r_squared(X, RowValues(y, sample_weight))

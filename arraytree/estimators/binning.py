@@ -19,10 +19,37 @@ from .sources import is_dask, opened
 
 
 def bin_table(model: TreeModel, X: Any, y: Any = None, sample_weight: Any = None) -> BinnedData:
-    """Read X and bin it as `model.fit` would. Fits on the result skip both steps, and give the same models.
+    """Read and bin a table once, so that many fits on it skip both steps.
 
-    For a dataset, y and sample_weight may name its columns. Rows of weight zero are left out. It is all done on the
-    CPU, and fits on any device can use it.
+    Fits on the result give the same models as fits on X. The binning runs on the CPU, and fits on any device can use
+    it.
+
+    Parameters
+    ----------
+    model : estimator
+        An arraytree estimator, fitted or not, whose `max_bins` and `categorical_features` decide the bins. An estimator
+        that would bin differently refuses the result.
+    X : array-like of shape (n_samples, n_features) or Arrow dataset
+        The features, in any form that `fit` takes except a Dask collection.
+    y : array-like, str or None, default=None
+        The targets, or the name of a dataset's column. They are kept as the result's `y`.
+    sample_weight : array-like, str or None, default=None
+        The sample weights, or the name of a dataset's column. Rows of weight 0 are left out.
+
+    Returns
+    -------
+    BinnedData
+        The binned table, to pass to `fit` or to a search in place of X.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = arraytree.DecisionTreeClassifier()
+    >>> data = arraytree.bin_table(model, X, y)
+    >>> [model.set_params(max_depth=depth).fit(data, data.y).get_n_leaves() for depth in (1, 2)]
+    [2, 3]
     """
     if not isinstance(model, TreeModel):
         raise TypeError(f"bin_table takes one of arraytree's estimators first, not a {type(model).__name__}")

@@ -308,7 +308,7 @@ class Boosting(HasMembers):
 
     @batchwise
     def apply(self, X: Any) -> Array:
-        """Each row's leaves: [rows, rounds] or, for classes or several quantiles, [rows, rounds, trees a round]."""
+        """Find the leaf that each row reaches in each tree."""
         leaves, per_round = self._predict(X, leaf_indices), self._model.trees_per_round
         return leaves.reshape(len(leaves), -1, per_round) if self._classification or per_round > 1 else leaves
 
@@ -324,34 +324,38 @@ class BoostingClassifier(Boosting, Classifier):
 
     @batchwise
     def decision_function(self, X: Any, *, offset: Any = None) -> Array:
-        """The log odds of the second of two classes, halved by the exponential loss; or [rows, classes] for more."""
+        """Compute the raw predictions, before they are turned into probabilities."""
         return self._from_raw(X, offset, self._decisions)
 
     @batchwise
     def predict_proba(self, X: Any, *, offset: Any = None) -> Array:  # type: ignore[override]
-        """[rows, classes]."""
+        """Predict the probability of each class."""
         return self._from_raw(X, offset, self._linked)
 
     @batchwise
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
+        """Predict the logarithm of each class's probability."""
         return self._from_raw(X, offset, lambda raw: log_of_array(self._linked(raw)))
 
     @batchwise
     def predict(self, X: Any, *, offset: Any = None) -> Array:  # type: ignore[override]
-        """The most probable class of each row; the first on a tie."""
+        """Predict the class of each row."""
         return self._labels_of(self._from_raw(X, offset, self._class_indices))
 
     def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        """Iterate over the raw predictions after each round."""
         return self._staged(X, offset, self._decisions)
 
     def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        """Iterate over the class probabilities after each round."""
         return self._staged(X, offset, self._linked)
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        """Iterate over the predicted classes after each round."""
         return map(self._labels_of, self._staged(X, offset, self._class_indices))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """The accuracy."""
+        """Return the accuracy of the predictions for X."""
         return self._accuracy(X, RowValues(y, sample_weight, offset))
 
 
@@ -360,13 +364,15 @@ class BoostingRegressor(Boosting, Regressor):
 
     @batchwise
     def predict(self, X: Any, *, offset: Any = None) -> Array:  # type: ignore[override]
+        """Predict the target of each row."""
         return self._from_raw(X, offset, self._linked)
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        """Iterate over the predictions after each round."""
         return self._staged(X, offset, self._linked)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """R2, averaged over several targets. For several quantiles, the mean fraction of their losses explained."""
+        """Score the predictions for X: by R2 or, for several quantiles, by their pinball losses."""
         self._require_fitted()
         if not self._model.quantiles:
             return self._r_squared(X, RowValues(y, sample_weight, offset))

@@ -57,7 +57,7 @@ class Forest(HasMembers, Prunable):
     estimator_params = (*_TREE_PARAMETERS, "random_state")
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable."""
+        """Grow the forest or, with `warm_start`, add trees to it. If the fit fails, an earlier one stays usable."""
         criterion = self._check_parameters()
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             raise ValueError(f"{'oob_score' if self.oob_score else 'max_samples'} is only available if bootstrap=True")
@@ -162,11 +162,11 @@ class Forest(HasMembers, Prunable):
 
     @batchwise
     def apply(self, X: Any) -> Array:
-        """[rows, trees]: the node of the leaf that each row reaches in each tree."""
+        """Find the leaf that each row reaches in each tree."""
         return self._predict(X, leaf_indices)
 
     def decision_path(self, X: Any) -> tuple[Any, Array]:
-        """A CSR matrix [rows, nodes of all trees] of the nodes passed, and where each tree's columns start."""
+        """Find the nodes that each row passes through in each tree."""
         paths = [tree.paths_to(leaves) for leaves, tree in zip(to_host(self.apply(X)).T, self._trees(), strict=True)]
         return sparse.hstack(paths).tocsr(), np.cumsum([0] + [path.shape[1] for path in paths])
 
@@ -189,9 +189,16 @@ class RegressionForest(Regressor, Forest):
 
 
 class RandomForestClassifier(ClassificationForest):
-    """A random forest of classification trees.
+    """A random forest for classification, which averages the probabilities of trees grown on bootstrap samples.
 
-    The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.
+    Examples
+    --------
+    >>> import arraytree
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = arraytree.RandomForestClassifier(n_estimators=10, random_state=0).fit(X, y)
+    >>> model.predict(X.iloc[[0, 60, 120]])
+    array([0, 1, 2])
     """
 
     def __init__(
@@ -227,9 +234,15 @@ class RandomForestClassifier(ClassificationForest):
 
 
 class RandomForestRegressor(RegressionForest):
-    """A random forest of regression trees.
+    """A random forest for regression, which averages the predictions of trees grown on bootstrap samples.
 
-    The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.
+    Examples
+    --------
+    >>> import arraytree
+    >>> X, y = [[x] for x in range(100)], [0.0] * 50 + [10.0] * 50
+    >>> model = arraytree.RandomForestRegressor(n_estimators=10, random_state=0).fit(X, y)
+    >>> model.predict([[10], [90]]).round()
+    array([ 0., 10.])
     """
 
     def __init__(
@@ -264,9 +277,16 @@ class RandomForestRegressor(RegressionForest):
 
 
 class ExtraTreesClassifier(ClassificationForest):
-    """A forest of classification trees that try one random cut a column.
+    """A forest of extremely randomised classification trees, which try one random split of each candidate feature.
 
-    The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.
+    Examples
+    --------
+    >>> import arraytree
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = arraytree.ExtraTreesClassifier(n_estimators=10, random_state=0).fit(X, y)
+    >>> model.predict(X.iloc[[0, 60, 120]])
+    array([0, 1, 2])
     """
 
     _random_cuts = True
@@ -304,9 +324,15 @@ class ExtraTreesClassifier(ClassificationForest):
 
 
 class ExtraTreesRegressor(RegressionForest):
-    """A forest of regression trees that try one random cut a column.
+    """A forest of extremely randomised regression trees, which try one random split of each candidate feature.
 
-    The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.
+    Examples
+    --------
+    >>> import arraytree
+    >>> X, y = [[x] for x in range(100)], [0.0] * 50 + [10.0] * 50
+    >>> model = arraytree.ExtraTreesRegressor(n_estimators=10, random_state=0).fit(X, y)
+    >>> model.predict([[10], [90]]).round()
+    array([ 0., 10.])
     """
 
     _random_cuts = True

@@ -38,10 +38,7 @@ class GradientBoosting(Boosting):
         sample_weight_val: Any = None,
         offset_val: Any = None,
     ) -> Self:
-        """Grow the rounds or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable.
-
-        `monitor(round, model so far, {})` is called after each round, and ends the fit by returning True.
-        """
+        """Train the booster or, with `warm_start`, add rounds to it. If the fit fails, an earlier one stays usable."""
         validation = X_val, RowValues(y_val, sample_weight_val, offset_val)
         return self._fit(FitArguments(X, RowValues(y, sample_weight, offset), *validation, monitor))
 
@@ -79,7 +76,17 @@ class GradientBoosting(Boosting):
 
 
 class GradientBoostingClassifier(BoostingClassifier, GradientBoosting):
-    """Boosted trees for two classes or many. docs/api.md describes the parameters."""
+    """Gradient-boosted trees for classification, with defaults that adapt to the data.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = arraytree.GradientBoostingClassifier(n_estimators=10, random_state=0).fit(X, y)
+    >>> model.predict(X.iloc[[0, 60, 120]])
+    array([0, 1, 2])
+    """
 
     def __init__(
         self,
@@ -125,7 +132,16 @@ class GradientBoostingClassifier(BoostingClassifier, GradientBoosting):
 
 
 class GradientBoostingRegressor(BoostingRegressor, GradientBoosting):
-    """Boosted trees for one target or several. docs/api.md describes the parameters."""
+    """Gradient-boosted trees for regression on one target or several, with defaults that adapt to the data.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> X, y = [[x] for x in range(100)], [0.0] * 50 + [10.0] * 50
+    >>> model = arraytree.GradientBoostingRegressor(n_estimators=50, random_state=0).fit(X, y)
+    >>> model.predict([[10], [90]]).round()
+    array([ 0., 10.])
+    """
 
     _several_targets = True
 

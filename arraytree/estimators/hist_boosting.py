@@ -44,7 +44,7 @@ class HistGradientBoosting(Boosting):
         sample_weight_val: Any = None,
         offset_val: Any = None,
     ) -> Self:
-        """Grow the rounds or, with `warm_start`, those still lacking. If this fails, an earlier fit stays usable."""
+        """Train the booster or, with `warm_start`, add rounds to it. If the fit fails, an earlier one stays usable."""
         if self.loss == "quantile" and getattr(self, "quantile", 0.5) is None:
             raise ValueError("loss='quantile' needs the parameter quantile, a float in (0, 1)")
         validation = X_val, RowValues(y_val, sample_weight_val, offset_val)
@@ -71,7 +71,17 @@ class HistGradientBoosting(Boosting):
 
 
 class HistGradientBoostingClassifier(BoostingClassifier, HistGradientBoosting):
-    """Boosted trees for two classes or many. docs/api.md describes the parameters."""
+    """Gradient-boosted trees for classification, with the parameters and defaults of scikit-learn's class.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = arraytree.HistGradientBoostingClassifier(max_iter=10).fit(X, y)
+    >>> model.predict(X.iloc[[0, 60, 120]])
+    array([0, 1, 2])
+    """
 
     def __init__(
         self,
@@ -104,7 +114,16 @@ class HistGradientBoostingClassifier(BoostingClassifier, HistGradientBoosting):
 
 
 class HistGradientBoostingRegressor(BoostingRegressor, HistGradientBoosting):
-    """Boosted trees for a number. docs/api.md describes the parameters."""
+    """Gradient-boosted trees for regression, with the parameters and defaults of scikit-learn's class.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> X, y = [[x] for x in range(100)], [0.0] * 50 + [10.0] * 50
+    >>> model = arraytree.HistGradientBoostingRegressor(max_iter=50).fit(X, y)
+    >>> model.predict([[10], [90]]).round()
+    array([ 0., 10.])
+    """
 
     def __init__(
         self,

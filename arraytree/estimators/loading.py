@@ -44,5 +44,29 @@ def _restore(saved: SavedModel) -> TreeModel:
 
 
 def load(path: str | os.PathLike[str]) -> TreeModel:
-    """Read a model that `save` wrote. Raises ModelFileError if the file is cut, altered or something else."""
+    """Read a model from the file that its `save` method wrote.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The model file.
+
+    Returns
+    -------
+    estimator
+        The fitted estimator, of the class that was saved.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is truncated, altered, of a later version, or not a model file.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> model = arraytree.DecisionTreeClassifier().fit([[1], [2], [3], [4]], ["no", "no", "yes", "yes"])
+    >>> model.save("model.arraytree")
+    >>> arraytree.load("model.arraytree").predict([[4]]).tolist()
+    ['yes']
+    """
     return read_model(path, _restore)

@@ -59,12 +59,41 @@ def _tasks(
 def oob_permutation_importance(
     model: Forest, X: Any, y: Any, sample_weight: Any = None, *, random_state: Any = 0
 ) -> Bunch:
-    """How much each tree's error rises, on the rows that its bootstrap left out, when a column is shuffled among them.
+    """Compute a forest's permutation importances on its out-of-bag rows.
 
-    X, y and sample_weight must be those of the fit; anything else is refused. The error is the share of rows
-    misclassified, or the mean squared error, with the rows weighted as at fit. Returns a Bunch with `importances`
-    [columns, trees], and over the trees their `importances_mean`, `importances_std` and the mean's standard error,
-    `importances_se`. A tree that left out fewer than two rows has NaN, and is not counted.
+    A feature's importance in a tree is the increase in that tree's error when the feature is shuffled among the rows
+    that its bootstrap sample left out. The error is the misclassification rate or the mean squared error, with the
+    sample and class weights of the fit. Several targets are not supported.
+
+    Parameters
+    ----------
+    model : estimator
+        A forest that was fitted with `bootstrap=True`.
+    X : array-like of shape (n_samples, n_features)
+        The training features, in the same order as at fit. Any other rows are refused.
+    y : array-like of shape (n_samples,)
+        The training targets.
+    sample_weight : array-like of shape (n_samples,) or None, default=None
+        The sample weights of the fit, if it had any.
+    random_state : int, RandomState or None, default=0
+        The seed of the shuffles.
+
+    Returns
+    -------
+    Bunch
+        `importances` has the shape (n_features, n_estimators). `importances_mean`, `importances_std` and
+        `importances_se` are its mean, its standard deviation and the mean's standard error over the trees. A tree with
+        fewer than two out-of-bag rows has NaN, and is not counted.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> forest = arraytree.RandomForestClassifier(n_estimators=10, random_state=0).fit(X, y)
+    >>> result = arraytree.oob_permutation_importance(forest, X, y)
+    >>> sorted(X.columns[result.importances_mean.argsort()[-2:]])
+    ['petal length (cm)', 'petal width (cm)']
     """
     trees = ensemble_to_explain(model, "oob_permutation_importance takes one of arraytree's forests", FOREST).trees
     backend, seed = cpu_backend(model.n_jobs), int(check_random_state(random_state).randint(2**31 - 1))

@@ -26,7 +26,7 @@ class QuantileForest(Regressor, Forest):
 
     @batchwise
     def predict(self, X: Any, quantiles: Any = None) -> Array:
-        """[rows] for one quantile or "mean", and [rows, quantiles] for a list. By default, `default_quantiles`."""
+        """Predict quantiles of the target for each row."""
         if isinstance(quantiles := self._wanted(quantiles), str):
             return super().predict(X)
         found = self._predict(X, partial(forest_quantiles, np.array(quantiles, np.float64, ndmin=1)))
@@ -37,7 +37,7 @@ class QuantileForest(Regressor, Forest):
         return [f"{quantile:.15g}" for quantile in wanted] if method == "predict" and np.ndim(wanted) else None
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R2 for one default quantile. For a list, the mean fraction of their pinball losses that is explained."""
+        """Score the predictions of `default_quantiles` for X."""
         given, predicted = self._scored(X, RowValues(y, sample_weight))
         if predicted.ndim == 1:
             return r_squared(given.y, predicted, given.sample_weight)
@@ -45,7 +45,21 @@ class QuantileForest(Regressor, Forest):
 
 
 class RandomForestQuantileRegressor(QuantileForest):
-    """A random forest that predicts any quantile of the target. docs/api.md describes the parameters."""
+    """A random forest that predicts any quantile of the target, for prediction intervals.
+
+    The quantiles are those of the training targets, weighted by how often their rows share a leaf with
+    the row to predict (Meinshausen, 2006). The model and its file therefore keep the training targets.
+    SHAP values and exports are not supported.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> X, y = [[x] for x in range(100)], [0.0] * 50 + [10.0] * 50
+    >>> model = arraytree.RandomForestQuantileRegressor(n_estimators=10, random_state=0).fit(X, y)
+    >>> model.predict([[10], [90]], quantiles=[0.05, 0.5, 0.95])
+    array([[ 0.,  0.,  0.],
+           [10., 10., 10.]])
+    """
 
     def __init__(
         self,
@@ -80,7 +94,19 @@ class RandomForestQuantileRegressor(QuantileForest):
 
 
 class ExtraTreesQuantileRegressor(QuantileForest):
-    """Extra trees that predict any quantile of the target. docs/api.md describes the parameters."""
+    """A forest of extremely randomised trees that predicts any quantile of the target.
+
+    It finds its quantiles as `RandomForestQuantileRegressor` does, and has the same limits.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> X, y = [[x] for x in range(100)], [0.0] * 50 + [10.0] * 50
+    >>> model = arraytree.ExtraTreesQuantileRegressor(n_estimators=10, random_state=0).fit(X, y)
+    >>> model.predict([[10], [90]], quantiles=[0.05, 0.5, 0.95])
+    array([[ 0.,  0.,  0.],
+           [10., 10., 10.]])
+    """
 
     _random_cuts = True
 

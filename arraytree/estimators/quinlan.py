@@ -25,10 +25,18 @@ class QuinlanTree(ClassificationTree):
 
 
 class ID3Classifier(QuinlanTree):
-    """A tree by information gain, with a branch for each category. Numeric columns are cut at midpoints.
+    """Quinlan's ID3 tree, which splits by information gain, with a branch for each category.
 
-    `criterion="gain_ratio"` gives the plain C4.5 of the textbooks. A node whose best gain in bits, or best ratio, is
-    under `min_gain` is a leaf. docs/api.md describes the other parameters.
+    Numeric features are split in two, midway between neighbouring values.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = arraytree.ID3Classifier().fit(X, y)
+    >>> model.predict(X.iloc[[0, 60, 120]])
+    array([0, 1, 2])
     """
 
     def __init__(
@@ -55,10 +63,18 @@ class ID3Classifier(QuinlanTree):
 
 
 class C45Classifier(QuinlanTree):
-    """C4.5 as Weka's J48 grows and prunes it. A row with an unknown value is shared among the branches.
+    """Quinlan's C4.5 tree, as Weka's J48 grows and prunes it.
 
-    A lower `confidence` prunes more. Two branches of a split must each have a weight of `min_samples_leaf`, so a
-    row of weight 2 counts as two rows. docs/api.md describes the other parameters.
+    A row with a missing value is divided among the branches of a split, in proportion to their weights.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = arraytree.C45Classifier().fit(X, y)
+    >>> model.predict(X.iloc[[0, 60, 120]])
+    array([0, 1, 2])
     """
 
     criterion, min_samples_split = "gain_ratio", 2
@@ -89,11 +105,11 @@ class C45Classifier(QuinlanTree):
         return partial(grow_c45, pruning_params(self.confidence, self.subtree_raising) if self.prune else None)
 
     def apply(self, X: Any, check_input: bool = True) -> Array:
-        """The node of one leaf for each row. An unknown value takes the heaviest branch."""
+        """Find one leaf for each row. A missing value takes the branch with the most training weight."""
         return super().apply(X)
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
-        """A CSR matrix [rows, nodes] of the nodes that each row, or a fraction of it, passes through."""
+        """Find the nodes that each row passes through. A missing value takes every branch."""
         table = predict_table(as_input(X), self._ensemble().schema, type(self).__name__)
         reached = find_leaf_indices(self.tree_, table, thread_count(self.n_jobs))
         owners = sparse.csr_matrix((np.ones_like(reached.rows), (reached.rows, np.arange(len(reached.rows)))))

@@ -21,7 +21,16 @@ _NO_QID = "a ranker needs the query of each row: pass qid=, and with X_val also 
 
 
 class GradientBoostingRanker(GradientBoosting):
-    """LambdaMART: boosted trees whose scores order the rows of each query. docs/api.md describes the parameters."""
+    """Gradient-boosted trees for learning to rank (LambdaMART), which order the rows of each query.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> X, relevance, qid = [[0.1], [0.5], [0.9]] * 20, [0, 1, 2] * 20, sorted(list(range(20)) * 3)
+    >>> model = arraytree.GradientBoostingRanker(n_estimators=10, random_state=0).fit(X, relevance, qid=qid)
+    >>> model.predict([[0.5], [0.1], [0.9]]).argsort()[::-1]
+    array([2, 0, 1])
+    """
 
     _classification, _losses = False, (RANKING_LOSS,)
     # The parameters of the other boosters that it does not take.
@@ -80,7 +89,7 @@ class GradientBoostingRanker(GradientBoosting):
         qid_val: Any = None,
         offset_val: Any = None,
     ) -> Self:
-        """y is each row's relevance, and `qid` its query. A query's rows need not be together."""
+        """Train the ranker on the relevance `y` of each row to its query `qid`."""
         if qid is None or (X_val is not None and qid_val is None):
             raise ValueError(_NO_QID)
         validation = X_val, RowValues(y_val, sample_weight_val, offset_val, qid_val)
@@ -95,14 +104,15 @@ class GradientBoostingRanker(GradientBoosting):
 
     @batchwise
     def predict(self, X: Any, *, offset: Any = None) -> Array:
-        """Each row's score. Within a query, a higher one ranks first."""
+        """Predict the score by which each row is ranked."""
         return self._from_raw(X, offset, self._linked)
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        """Iterate over the ranking scores after each round."""
         return self._staged(X, offset, self._linked)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, qid: Any = None, offset: Any = None) -> float:
-        """The mean over the queries of NDCG at `ndcg_at`. A query with nothing relevant has 1."""
+        """Return the NDCG of the ranking that the model gives X."""
         if qid is None:
             raise ValueError(_NO_QID)
         given, scores = self._scored(X, RowValues(y, sample_weight, offset, qid))

@@ -41,7 +41,7 @@ class SingleTree(Prunable):
         return grow_tree
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grow the tree. If this fails, an earlier fit stays usable."""
+        """Grow the tree. If the fit fails, an earlier one stays usable."""
         config, [seed] = self._tree_config(self._check_parameters()), self._seeds(1).tolist()
 
         def train(dataset: Dataset, backend: Backend) -> None:
@@ -72,9 +72,9 @@ class SingleTree(Prunable):
             self.cv_results_ = {name: arrays[f"cv_results_.{name}"] for name in CV_COLUMNS}
 
     def cost_complexity_pruning_path(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Bunch:
-        """The `ccp_alphas`, `impurities` (by `ccp_risk`) and `n_leaves` of the subtrees that pruning can give.
+        """List the subtrees that cost-complexity pruning can give.
 
-        With X and y, as in scikit-learn, they are those of a new, unpruned tree. Without, of the fitted one.
+        With X and y it grows a new, unpruned tree for that, as scikit-learn does. Without them it uses the fitted tree.
         """
         model = self if X is None else clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
         model._require_fitted()
@@ -94,19 +94,21 @@ class SingleTree(Prunable):
 
     @batchwise
     def apply(self, X: Any, check_input: bool = True) -> Array:
-        """The node of the leaf that each row reaches, or of the multiway split that has no branch for it."""
+        """Find the leaf that each row reaches."""
         return self._predict(X, leaf_indices)[:, 0]
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
-        """A CSR matrix [rows, nodes] of the nodes that each row passes through."""
+        """Find the nodes that each row passes through."""
         leaves = to_host(self.apply(X))
         return self.tree_.paths_to(leaves)
 
     def get_depth(self) -> int:
+        """Return the depth of the tree."""
         self._require_fitted()
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
+        """Count the leaves of the tree."""
         self._require_fitted()
         return self.tree_.n_leaves
 
@@ -122,9 +124,16 @@ class ClassificationTree(Classifier, SingleTree):
 
 
 class DecisionTreeClassifier(ClassificationTree):
-    """A classification tree.
+    """A CART decision tree for classification.
 
-    The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.
+    Examples
+    --------
+    >>> import arraytree
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = arraytree.DecisionTreeClassifier(max_depth=2).fit(X, y)
+    >>> model.predict(X.iloc[[0, 60, 120]])
+    array([0, 1, 2])
     """
 
     def __init__(
@@ -158,9 +167,15 @@ class DecisionTreeClassifier(ClassificationTree):
 
 
 class DecisionTreeRegressor(Regressor, SingleTree):
-    """A regression tree.
+    """A CART decision tree for regression.
 
-    The parameters are those of scikit-learn's class of this name, and a few more. docs/api.md describes them.
+    Examples
+    --------
+    >>> import arraytree
+    >>> X, y = [[x] for x in range(100)], [0.0] * 50 + [10.0] * 50
+    >>> model = arraytree.DecisionTreeRegressor(max_depth=2).fit(X, y)
+    >>> model.predict([[10], [90]]).round()
+    array([ 0., 10.])
     """
 
     def __init__(
@@ -193,7 +208,17 @@ class DecisionTreeRegressor(Regressor, SingleTree):
 
 
 class ExtraTreeClassifier(DecisionTreeClassifier):
-    """A classification tree that tries one random cut a column, as those of ExtraTreesClassifier do."""
+    """A single classification tree that tries one random split of each candidate feature.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> model = arraytree.ExtraTreeClassifier(random_state=0).fit(X, y)
+    >>> model.predict(X.iloc[[0, 60, 120]])
+    array([0, 1, 2])
+    """
 
     def __init__(
         self,
@@ -226,7 +251,16 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
 
 
 class ExtraTreeRegressor(DecisionTreeRegressor):
-    """A regression tree that tries one random cut a column, as those of ExtraTreesRegressor do."""
+    """A single regression tree that tries one random split of each candidate feature.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> X, y = [[x] for x in range(100)], [0.0] * 50 + [10.0] * 50
+    >>> model = arraytree.ExtraTreeRegressor(random_state=0).fit(X, y)
+    >>> model.predict([[10], [90]]).round()
+    array([ 0., 10.])
+    """
 
     def __init__(
         self,

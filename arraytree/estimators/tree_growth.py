@@ -105,7 +105,7 @@ class Prunable(TreeModel):
         return self._set_model(replace(self._ensemble(), trees=trees), self.device_)
 
     def pruned(self, ccp_alpha: float) -> Self:
-        """A copy with the trees that a fit with this `ccp_alpha` would give, by `ccp_risk`. Nothing is refitted."""
+        """Apply cost-complexity pruning to a copy of the model, without refitting it."""
         self._require_fitted()
         if isinstance(ccp_alpha, str):
             raise ValueError(
@@ -122,7 +122,7 @@ class Prunable(TreeModel):
         return copy.copy(self).set_params(ccp_alpha=ccp_alpha)._with_pruned(trees)
 
     def pruned_on(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A copy without the splits that do not lower the errors, or squared errors, on these held-out rows."""
+        """Apply reduced-error pruning to a copy of the model, with X and y as the validation set."""
         table, truth, weights = _read_held_out(self._ensemble(), self.class_weight, X, y, sample_weight)
         threads = thread_count(self.n_jobs)
         trees = [

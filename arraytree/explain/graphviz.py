@@ -40,7 +40,55 @@ def export_graphviz(
     precision: int | None = 3,
     fontname: str = "helvetica",
 ) -> str | None:
-    """The tree as DOT, with scikit-learn's arguments. It is returned, or written to `out_file`: a path or a file."""
+    """Export a tree in Graphviz's DOT language.
+
+    Parameters
+    ----------
+    decision_tree : estimator
+        A fitted single tree, or one of an ensemble's `estimators_`.
+    out_file : str, path-like, file object or None, default=None
+        Where to write the text. With `None` it is returned.
+    max_depth : int or None, default=None
+        The deepest level to show. `None` shows all levels, as far as the size of a picture allows.
+    feature_names : list of str or None, default=None
+        A name for each feature. `None` uses the model's own.
+    class_names : list of str or None, default=None
+        A name for each class, in the order of `classes_`. `None` uses the labels.
+    label : {"all", "root", "none"}, default="all"
+        Which boxes name their figures, as in "samples = 50".
+    filled : bool, default=False
+        Whether to colour each box by its majority class or its predicted value.
+    leaves_parallel : bool, default=False
+        Whether to draw all leaves on one level.
+    impurity : bool, default=True
+        Whether to show each node's impurity.
+    node_ids : bool, default=False
+        Whether to show each node's index.
+    proportion : bool, default=False
+        Whether to show the rows and the class weights as proportions instead of counts.
+    rotate : bool, default=False
+        Whether the tree runs from left to right instead of from the top down.
+    rounded : bool, default=False
+        Whether the boxes have rounded corners.
+    special_characters : bool, default=False
+        Whether to write HTML-like labels, with "≤" in place of "<=".
+    precision : int or None, default=3
+        The number of decimals of thresholds and values. `None` gives seven significant digits.
+    fontname : str, default="helvetica"
+        The font of the text.
+
+    Returns
+    -------
+    str or None
+        The DOT text, or `None` if it was written to `out_file`.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> model = arraytree.DecisionTreeClassifier().fit([[1], [2], [3], [4]], ["no", "no", "yes", "yes"])
+    >>> arraytree.export_graphviz(model, filled=True).splitlines()[0]
+    'digraph Tree {'
+    """
     style = DrawingStyle(label, filled, impurity, node_ids, proportion, "≤" if special_characters else "<=")
     boxes = Drawing(single_tree_of(decision_tree), feature_names, class_names, precision, style).boxes(max_depth)
     text = _marked_up if special_characters else _quoted

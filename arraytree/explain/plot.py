@@ -38,10 +38,51 @@ def plot_tree(
     ax: Any = None,
     fontsize: float | None = None,
 ) -> list[Any]:
-    """Draw the tree, with scikit-learn's arguments. Returns the annotations of its boxes, breadth first.
+    """Draw a tree with matplotlib.
 
-    With no `ax` and no open figure, a new one takes the tree's size. Otherwise the text is as large as fits, up to
-    `fontsize`. A dashed box marks each part of a large tree that is left out.
+    A new figure takes the size of the tree. In an existing one, the text is as large as fits. A dashed box marks each
+    part of a large tree that is left out.
+
+    Parameters
+    ----------
+    decision_tree : estimator
+        A fitted single tree, or one of an ensemble's `estimators_`.
+    max_depth : int or None, default=None
+        The deepest level to show. `None` shows all levels, as far as the size of a picture allows.
+    feature_names : list of str or None, default=None
+        A name for each feature. `None` uses the model's own.
+    class_names : list of str or None, default=None
+        A name for each class, in the order of `classes_`. `None` uses the labels.
+    label : {"all", "root", "none"}, default="all"
+        Which boxes name their figures, as in "samples = 50".
+    filled : bool, default=False
+        Whether to colour each box by its majority class or its predicted value.
+    impurity : bool, default=True
+        Whether to show each node's impurity.
+    node_ids : bool, default=False
+        Whether to show each node's index.
+    proportion : bool, default=False
+        Whether to show the rows and the class weights as proportions instead of counts.
+    rounded : bool, default=False
+        Whether the boxes have rounded corners.
+    precision : int or None, default=3
+        The number of decimals of thresholds and values. `None` gives seven significant digits.
+    ax : matplotlib Axes or None, default=None
+        The axes to draw on. `None` uses the current axes, or a new figure if none is open.
+    fontsize : float or None, default=None
+        The largest size of the text, in points.
+
+    Returns
+    -------
+    list of matplotlib Annotation
+        The boxes of the nodes, breadth first.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> model = arraytree.DecisionTreeClassifier().fit([[1], [2], [3], [4]], ["no", "no", "yes", "yes"])
+    >>> len(arraytree.plot_tree(model, feature_names=["size"], filled=True))
+    3
     """
     from . import canvas
 
@@ -61,9 +102,33 @@ def plot_importances(
     ax: Any = None,
     importances: Any = None,
 ) -> Any:
-    """Draw the largest of `feature_importances_` as sorted bars. Returns the axes.
+    """Plot the largest feature importances as sorted bars, with matplotlib.
 
-    With `importances` from `oob_permutation_importance` it draws those, and a standard error to each side.
+    Parameters
+    ----------
+    model : estimator
+        A fitted estimator.
+    feature_names : list of str or None, default=None
+        A name for each feature. `None` uses the model's own.
+    max_features : int or None, default=20
+        The largest number of features to show. `None` shows all.
+    ax : matplotlib Axes or None, default=None
+        The axes to draw on. `None` uses the current axes, or a new figure if none is open.
+    importances : Bunch or None, default=None
+        The result of `oob_permutation_importance`, which is drawn with error bars of one standard error. `None` draws
+        the model's `feature_importances_`.
+
+    Returns
+    -------
+    matplotlib Axes
+        The axes of the plot.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> model = arraytree.DecisionTreeClassifier().fit([[1], [2], [3], [4]], ["no", "no", "yes", "yes"])
+    >>> ax = arraytree.plot_importances(model, feature_names=["size"])
+    >>> ax.figure.savefig("importances.png")
     """
     from . import canvas
 

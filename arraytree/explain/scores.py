@@ -137,10 +137,35 @@ def _is_classification(y: Array) -> bool:
 def split_scores(
     X: Any, y: Any, base: float = 2, *, task: str = "auto", categorical_features: Any = "from_dtype"
 ) -> Bunch:
-    """How well each column of X would split y, with logarithms to this `base`. docs/textbook.md lists the fields.
+    """Score how well each feature would split y, by the measures that textbooks use.
 
-    `task="auto"` takes text, booleans, or whole numbers with at most 20 values as classes. "classification" and
-    "regression" override that.
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        The features.
+    y : array-like of shape (n_samples,)
+        The class labels or the regression targets.
+    base : float, default=2
+        The base of the logarithms in entropies. With 2 they are in bits.
+    task : {"auto", "classification", "regression"}, default="auto"
+        How to read y. `"auto"` means classification for text, booleans, and whole numbers with at most 20 distinct
+        values.
+    categorical_features : list of str or int, boolean mask or "from_dtype", default="from_dtype"
+        The features to treat as categorical, as in the estimators.
+
+    Returns
+    -------
+    Bunch
+        `rows` and, for classification, `classes`, `entropy` and `gini`, or for regression `mean` and `sse`, describe y.
+        `features` has a Bunch for each feature, by name or index, with its `best_split` and such scores as
+        `information_gain`, `gain_ratio` and `best_gini`, or `best_sse`. docs/textbook.md lists them all.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> scores = arraytree.split_scores([["sun"], ["sun"], ["rain"], ["rain"]], ["play", "play", "stay", "stay"])
+    >>> round(scores.entropy, 6), round(scores.features[0].information_gain, 6)
+    (1.0, 1.0)
     """
     if not isinstance(base, Real) or not 1 < float(base) < math.inf:
         raise ValueError(f"base must be a number above 1, such as 2 or math.e, not {base!r}")

@@ -54,12 +54,34 @@ def _add_pass(shap_pass: ShapPass, table: Table, values: Array, threads: int) ->
 
 
 def shap_values(model: HoldsEnsemble, X: Any) -> tuple[Array, Any]:
-    """Exact path-dependent SHAP values, as `(values, base)`. They are computed on the CPU, and returned on the host.
+    """Compute exact SHAP values, which divide each prediction among the features.
 
-    `base + values.sum(axis=1)` is `predict_proba` for a classification tree or forest, the raw prediction for a
-    booster, and otherwise `predict`. Where that is one number a row, `values` is [rows, columns] and `base` a float.
-    Otherwise they are [rows, columns, outputs] and [outputs], for the classes, targets or quantiles. A booster's raw
-    prediction is here without its offset, and before its quantiles are sorted. The columns are the model's.
+    They are those of path-dependent TreeSHAP, computed on the CPU. `base + values.sum(axis=1)` equals `predict_proba`
+    for a classification tree or forest, the raw prediction for a booster, and otherwise `predict`. A booster's raw
+    prediction is taken without its offset, and before several quantiles are sorted.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted arraytree estimator, or one of an ensemble's `estimators_`.
+    X : array-like of shape (n_samples, n_features)
+        The rows, in any form that the model's `predict` takes in memory.
+
+    Returns
+    -------
+    values : ndarray of shape (n_samples, n_features) or (n_samples, n_features, n_outputs)
+        The contribution of each of the model's features to each row. The last axis is for the classes, targets or
+        quantiles, and is absent if the prediction is one number, as in a binary booster.
+    base : float or ndarray of shape (n_outputs,)
+        The expected prediction, to which the contributions are added.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> model = arraytree.DecisionTreeRegressor().fit([[1], [2], [3], [4]], [0.0, 0.0, 10.0, 10.0])
+    >>> values, base = arraytree.shap_values(model, [[1], [4]])
+    >>> values.round(6).tolist(), round(base, 6)
+    ([[-5.0], [5.0]], 5.0)
     """
     return explain_rows(ensemble_to_explain(model, "shap_values takes one of arraytree's estimators"), X, model.n_jobs)
 

@@ -40,10 +40,41 @@ def export_text(
     show_weights: bool = False,
     X: Any = None,
 ) -> str:
-    """The tree as an outline, in scikit-learn's form.
+    """Show a tree as an indented outline, in scikit-learn's format.
 
-    `decimals=None` gives seven digits. With a table `X`, each branch lists the rows that reach it, by their pandas
-    index or their positions from 0.
+    Parameters
+    ----------
+    decision_tree : estimator
+        A fitted single tree, or one of an ensemble's `estimators_`.
+    feature_names : list of str or None, default=None
+        A name for each feature. `None` uses the model's own.
+    class_names : list of str or None, default=None
+        A name for each class, in the order of `classes_`. `None` uses the labels.
+    max_depth : int or None, default=10
+        The deepest level to show. `None` shows all levels.
+    spacing : int, default=3
+        The number of characters by which each level is indented.
+    decimals : int or None, default=2
+        The number of decimals of thresholds and values. `None` gives seven significant digits.
+    show_weights : bool, default=False
+        Whether each leaf of a classifier shows the sample weight of each class.
+    X : array-like or None, default=None
+        A table whose rows are listed at each branch that they reach, by their pandas index or their position from 0.
+
+    Returns
+    -------
+    str
+        The outline.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> model = arraytree.DecisionTreeClassifier().fit([[1], [2], [3], [4]], ["no", "no", "yes", "yes"])
+    >>> print(arraytree.export_text(model, feature_names=["size"]))
+    |--- size <= 2.50
+    |   |--- class: no
+    |--- size >  2.50
+    |   |--- class: yes
     """
     check_count(max_depth, "max_depth")
     check_count(decimals, "decimals")
@@ -78,12 +109,36 @@ def export_text(
 def export_rules(
     decision_tree: HoldsEnsemble, *, feature_names: Any = None, class_names: Any = None, decimals: int | None = None
 ) -> str:
-    """One if-then rule a line, for each leaf, with one condition for each column on the way to it.
+    """List a tree as if-then rules, one for each leaf.
 
-    A rule's support is the weight of its training rows, and their share of all. Its confidence is the share of those
-    that have its class. A regression rule has their standard deviation instead or, like one of several targets, their
-    impurity. A booster's rule has what it adds to the prediction, and its support is a number of rows.
-    `decimals=None` gives seven digits.
+    A rule has one condition for each feature on the path to its leaf. Its support is the sample weight of its training
+    rows and their fraction of the total, and its confidence is the fraction of those that have its class. A regression
+    rule shows their standard deviation instead, or their impurity for several targets and for absolute error. A
+    booster's rule shows what it adds to the raw prediction, and its support is a number of rows.
+
+    Parameters
+    ----------
+    decision_tree : estimator
+        A fitted single tree, or one of an ensemble's `estimators_`.
+    feature_names : list of str or None, default=None
+        A name for each feature. `None` uses the model's own.
+    class_names : list of str or None, default=None
+        A name for each class, in the order of `classes_`. `None` uses the labels.
+    decimals : int or None, default=None
+        The number of decimals of thresholds and values. `None` gives seven significant digits.
+
+    Returns
+    -------
+    str
+        The rules, one on each line.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> model = arraytree.DecisionTreeClassifier().fit([[1], [2], [3], [4]], ["no", "no", "yes", "yes"])
+    >>> print(arraytree.export_rules(model, feature_names=["size"]))
+    if size <= 2.5 then no (support 2, 50.0%; confidence 100.0%)
+    if size > 2.5 then yes (support 2, 50.0%; confidence 100.0%)
     """
     check_count(decimals, "decimals")
     view = TreeView(single_tree_of(decision_tree), feature_names, class_names, decimals, "feature_{}")

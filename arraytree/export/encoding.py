@@ -15,9 +15,27 @@ EXACT_INTEGERS = 2**53  # from here on, two integers may be one float64
 
 
 def encode(model: HoldsEnsemble, X: Any) -> Array:
-    """X as float64 [rows, the model's columns], which Treelite and the JSON export take.
+    """Convert X to the numeric matrix that the Treelite and JSON exports take.
 
-    A category is its code, a date, time or duration its microseconds, and a missing value or an unseen category NaN.
+    Parameters
+    ----------
+    model : estimator
+        A fitted arraytree estimator, or one of an ensemble's `estimators_`.
+    X : array-like of shape (n_samples, n_features)
+        The rows, in any form that the model's `predict` takes in memory.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, n_features)
+        Float64 values, in the model's order of features. A category is its index in `categories_`, a date, time or
+        duration is a number of microseconds, and a missing value or an unseen category is NaN.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> model = arraytree.DecisionTreeClassifier().fit([["red"], ["blue"], ["red"], ["blue"]], [1, 0, 1, 0])
+    >>> arraytree.encode(model, [["blue"], ["red"], ["green"]]).tolist()
+    [[0.0], [1.0], [nan]]
     """
     schema = ensemble_to_export(model).schema
     table = predict_table(as_input(X), schema, type(model).__name__)

@@ -51,9 +51,28 @@ def _tree(score: int, tree: BinaryTree) -> dict[str, Any]:
 
 
 def to_json(model: HoldsEnsemble, *, assume_known: bool = False) -> str:
-    """The model as strict JSON, with every tree as flat lists of binary splits.
+    """Export a model as JSON, with each tree as flat lists of binary splits.
 
-    `assume_known` exports C4.5 for rows without unknown values.
+    Parameters
+    ----------
+    model : estimator
+        A fitted arraytree estimator, or one of an ensemble's `estimators_`.
+    assume_known : bool, default=False
+        Whether to export a C4.5 tree, which is otherwise refused. The export then agrees with `predict` only for rows
+        without missing values or unseen categories.
+
+    Returns
+    -------
+    str
+        Strict JSON, for a reader of your own. docs/deploy.md describes its keys, and `encode` prepares its input.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> import json
+    >>> model = arraytree.DecisionTreeClassifier().fit([[1], [2], [3], [4]], ["no", "no", "yes", "yes"])
+    >>> json.loads(arraytree.to_json(model))["trees"][0]["threshold"]
+    [2.5, None, None]
     """
     exported = ExportModel(ensemble_to_export(model), assume_known)
     described = describe(exported)

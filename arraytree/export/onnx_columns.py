@@ -76,7 +76,29 @@ def read_columns(graph: OnnxGraph, schema: Schema) -> str:
 
 
 def onnx_inputs(model: HoldsEnsemble, X: Any, *, offset: Any = None) -> dict[str, Array]:
-    """X, and a booster's offset, as the inputs of `to_onnx(model)`, by name and in the types that it declares."""
+    """Convert X to the inputs of the model that `to_onnx` exports.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted arraytree estimator, or one of an ensemble's `estimators_`.
+    X : array-like of shape (n_samples, n_features)
+        The rows, in any form that the model's `predict` takes in memory.
+    offset : float, array-like or None, default=None
+        The offset of each row. Pass it if and only if the model is a booster that was fitted with one.
+
+    Returns
+    -------
+    dict of ndarray
+        The inputs by name, in the types that the ONNX model declares, for onnxruntime's `InferenceSession.run`.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> model = arraytree.DecisionTreeClassifier().fit([[1], [2], [3], [4]], ["no", "no", "yes", "yes"])
+    >>> arraytree.onnx_inputs(model, [[4]])
+    {'X': array([[4.]])}
+    """
     ensemble, matrix, inputs = ensemble_to_export(model), encode(model, X), {}
     schema = ensemble.schema
     if ensemble.takes_offset != (offset is not None):

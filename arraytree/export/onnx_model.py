@@ -50,9 +50,33 @@ def _classification_outputs(
 
 
 def to_onnx(model: HoldsEnsemble, *, assume_known: bool = False) -> Any:
-    """The model as an `onnx.ModelProto` in float64, which takes the columns that it was fitted with.
+    """Export a model to ONNX.
 
-    It gives `label` and `probabilities`, or `prediction`. `assume_known` exports C4.5 for rows without unknown values.
+    It needs the extra `export`, and the result needs onnxruntime 1.23 or later.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted arraytree estimator, or one of an ensemble's `estimators_`.
+    assume_known : bool, default=False
+        Whether to export a C4.5 tree, which is otherwise refused. The export then agrees with `predict` only for rows
+        without missing values or unseen categories.
+
+    Returns
+    -------
+    onnx.ModelProto
+        A float64 graph that takes the original features, text included, and any `offset`; `onnx_inputs` prepares them.
+        Its outputs are `label` and `probabilities` for classification, and `prediction` for regression. Several
+        classification targets each have a `label_NAME` and a `probabilities_NAME`.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> import onnxruntime
+    >>> model = arraytree.DecisionTreeClassifier().fit([[1], [2], [3], [4]], ["no", "no", "yes", "yes"])
+    >>> session = onnxruntime.InferenceSession(arraytree.to_onnx(model).SerializeToString())
+    >>> session.run(["label"], arraytree.onnx_inputs(model, [[4]]))[0].tolist()
+    ['yes']
     """
     exported = ExportModel(ensemble_to_export(model), assume_known)
     if exported.depth > MAX_DEPTH:

@@ -186,11 +186,42 @@ def to_sql(
     dialect: str | None = None,
     assume_known: bool = False,
 ) -> str:
-    """One query that gives, for each row of `table`: `keep`, `prediction`, and `probability_LABEL` for each class.
+    """Export a model as one SQL query that predicts each row of a table.
 
-    `table` is a name, or its parts, as in `("sales", "orders")`. The query runs on both SQLite and DuckDB. With a
-    `dialect` it is for that one, and can read dates. `assume_known` exports C4.5 for rows without unknown values.
-    `offset` names the column of a booster's offset. Several targets or quantiles each have a `prediction_NAME`.
+    Parameters
+    ----------
+    model : estimator
+        A fitted arraytree estimator, or one of an ensemble's `estimators_`.
+    table : str or sequence of str
+        The name of a table or a view, or its parts, as in `("sales", "orders")`. Its columns are named as the model's
+        features, or `x0`, `x1` and so on if those have no names.
+    keep : str or iterable of str, default=()
+        Columns to copy to the result, such as a key, since SQL promises no order of rows.
+    offset : str, iterable of str or None, default=None
+        The column that holds the offset, or one for each output, for a booster that was fitted with an offset.
+    dialect : {"sqlite", "duckdb", "postgres"} or None, default=None
+        The database to write for. `None` gives a query that runs on both SQLite and DuckDB, but cannot read dates,
+        times or durations.
+    assume_known : bool, default=False
+        Whether to export a C4.5 tree, which is otherwise refused. The export then agrees with `predict` only for rows
+        without missing values or unseen categories.
+
+    Returns
+    -------
+    str
+        A query whose result has the columns of `keep`, then `prediction`, then `probability_LABEL` for each class.
+        Several targets or quantiles each have a `prediction_NAME`.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> import sqlite3
+    >>> model = arraytree.DecisionTreeRegressor().fit([[1], [2], [3], [4]], [0.0, 0.0, 10.0, 10.0])
+    >>> database = sqlite3.connect(":memory:")
+    >>> _ = database.execute("CREATE TABLE items AS SELECT 4 AS x0")
+    >>> database.execute(arraytree.to_sql(model, "items")).fetchall()
+    [(10.0,)]
+    >>> database.close()
     """
     if dialect is not None and dialect not in DIALECTS:
         raise ValueError(f"dialect must be 'sqlite', 'duckdb', or None for both; got {dialect!r}")

@@ -100,9 +100,30 @@ def _fields(tree: BinaryTree) -> dict[str, Array]:
 
 
 def to_treelite(model: HoldsEnsemble, *, assume_known: bool = False) -> Any:
-    """The model as a `treelite.Model` in float64, which takes `arraytree.encode(model, X)`.
+    """Export a model to Treelite.
 
-    `assume_known` exports C4.5 for rows without unknown values.
+    It needs the extra `export`. Boosters with an offset or with several quantiles are not supported.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted arraytree estimator, or one of an ensemble's `estimators_`.
+    assume_known : bool, default=False
+        Whether to export a C4.5 tree, which is otherwise refused. The export then agrees with `predict` only for rows
+        without missing values or unseen categories.
+
+    Returns
+    -------
+    treelite.Model
+        A float64 model whose input is `arraytree.encode(model, X)`.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> import treelite
+    >>> model = arraytree.DecisionTreeRegressor().fit([[1], [2], [3], [4]], [0.0, 0.0, 10.0, 10.0])
+    >>> treelite.gtil.predict(arraytree.to_treelite(model), arraytree.encode(model, [[4]])).item()
+    10.0
     """
     exported = ExportModel(ensemble_to_export(model), assume_known)
     if exported.offset_factor or exported.quantiles:

@@ -254,9 +254,8 @@ class FlatTree:
         return codes
 
     def listed_categories(self, node: int) -> Array:
-        """The codes that a category split sends the other way than missing values and all other codes.
-
-        In a multiway tree they are those of its branches, after one for missing values if `missing_go_to_left`.
+        """Return the category codes that a categorical split sends the opposite way from missing values. At a multiway
+        split they are the codes of its branches, which follow one for missing values if `missing_go_to_left`.
         """
         if not np.isnan(self.threshold[node]):
             raise ValueError(f"node {node} is not a category split")
@@ -264,13 +263,13 @@ class FlatTree:
         return self.arrays.categories[slice(*self.arrays.category_offsets[split : split + 2])]
 
     def compute_node_depths(self) -> Array:
-        """As in scikit-learn, the root's is 1."""
+        """Return the depth of each node. As in scikit-learn, the root's is 1."""
         depths = np.ones(self.node_count, np.int64)
         find_depths(self.arrays.children, depths)
         return depths
 
     def compute_feature_importances(self, normalize: bool = True) -> Array:
-        """Each column's drop in impurity, summed over its splits and weighted by their share of the rows."""
+        """Return each feature's weighted decrease in impurity. With `normalize`, they sum to 1."""
         weights = self._weights()
         impurity, exponent = self._impurity(weights)
         costs = weights / weights[0] * impurity

@@ -39,7 +39,19 @@ class SavedModel(NamedTuple):
 
 
 class ModelFileError(ValueError):
-    """A file is not a whole, sound arraytree model."""
+    """The `ValueError` that `load` raises for a file that is truncated, altered, too new, or not a model file.
+
+    Examples
+    --------
+    >>> import arraytree
+    >>> from pathlib import Path
+    >>> _ = Path("notes.txt").write_text("This is not a model.")
+    >>> try:
+    ...     arraytree.load("notes.txt")
+    ... except arraytree.ModelFileError:
+    ...     print("refused")
+    refused
+    """
 
 
 def _checksum(header: dict[str, Any], tensors: dict[str, Array]) -> int:
