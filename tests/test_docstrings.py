@@ -118,7 +118,7 @@ def test_an_editor_shows_what_help_does(expression, tmp_path, monkeypatch):
 
 
 def test_docstrings_that_python_has_stripped_are_left_alone():
-    """Only this module runs under -OO, which would otherwise recompile every dependency."""
+    """A class stands in for the estimators, whose import under -OO would recompile every dependency."""
     code = """
 from arraytree.reference.docstrings import complete_docstrings
 class Stripped:

@@ -42,7 +42,8 @@ forests, and *boosters* include the ranker. A `*` stands for the rest of a class
 
 ## Parameters
 
-A name in parentheses limits a row to those estimators.
+Names in parentheses limit a row to those estimators. A parameter whose meaning differs between them has several rows,
+and the boosters share some of the rows under [Growing a tree](#growing-a-tree).
 
 {parameters}
 
@@ -80,7 +81,8 @@ A name after `*` is passed by keyword. [Explaining a model](explain.md), [deploy
 
 STUB = '''\
 # {notice}
-# mypy: ignore-errors
+# A booster's predict does not match that of its base class, here as in the source.
+# mypy: disable-error-code="misc"
 """The public names with their complete docstrings, for editors, which read source and do not run it."""
 
 from collections.abc import Iterator

@@ -49,7 +49,7 @@ def export_graphviz(
     out_file : str, path-like, file object or None, default=None
         Where to write the text. With `None` it is returned.
     max_depth : int or None, default=None
-        The deepest level to show. `None` shows all levels, as far as the size of a picture allows.
+        The deepest level to show. `None` shows all levels.
     feature_names : list of str or None, default=None
         A name for each feature. `None` uses the model's own.
     class_names : list of str or None, default=None
