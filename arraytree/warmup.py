@@ -106,6 +106,7 @@ def do_job(kind: str, number: int) -> set[tuple[str, Any]]:
             model.predict(few)
             if kind != "quantile-forest":
                 public.shap_values(model, few)
+                public.shap_interaction_values(model, few)
             getattr(model, "feature_importances_", None)
             if kind == "tree":
                 model.decision_path(few)

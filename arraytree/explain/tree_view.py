@@ -42,7 +42,9 @@ def _raw_prediction(membership: Membership, class_names: Any) -> str:
         return f"the logarithm of {what}" if membership.logarithmic else what
     labels = membership.classes if class_names is None else class_names
     names = given_names(labels, len(membership.classes), "class_names")
-    return f"the log odds of {names[1]}" if len(names) == 2 else f"the logit of {names[membership.output]}"
+    if len(names) != 2:
+        return f"the logit of {names[membership.output]}"
+    return "half " * membership.halved + f"the log odds of {names[1]}"
 
 
 class TreeView:

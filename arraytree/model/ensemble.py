@@ -29,6 +29,7 @@ class Membership(NamedTuple):
     logarithmic: bool = False  # whether the raw prediction is a logarithm or a log odds
     output: int = 0  # which of the booster's raw predictions it adds to
     quantile: float | None = None  # that output's, if the booster has several
+    halved: bool = False  # whether the raw prediction is half the log odds
 
 
 @dataclass(eq=False)
@@ -162,7 +163,8 @@ class Ensemble:
         if self.kind == BOOSTER:
             round_number, output = divmod(number, self.trees_per_round)
             rate, quantile = self.learning_rates[round_number], self.quantiles[output] if self.quantiles else None
-            membership = Membership(self.classes, rate, self.link.logarithmic, output, quantile)
+            halved = self.link == Link.HALF_LOGISTIC
+            membership = Membership(self.classes, rate, self.link.logarithmic, output, quantile, halved)
         elif self.classes is not None:
             classes = np.concatenate([np.arange(len(own), dtype=np.float64) for own in self.classes_by_target])
         return Ensemble(TREE, name, self.schema, classes, [self.trees[number]], [], membership, self.several)

@@ -45,6 +45,7 @@ def raw_predictions(model, X, loss):
         ("quantile", "to the prediction"),
         ("poisson", "to the logarithm of the prediction"),
         ("two classes", "to the log odds of 1"),
+        ("exponential", "to half the log odds of 1"),
         ("many classes", "to the logit of 2"),
     ],
 )

@@ -280,7 +280,7 @@ def test_mistakes_are_named():
     with pytest.raises(MemoryError, match="fewer rows at a time"):
         shap_values(model, np.broadcast_to(X[0], (10**12, 5)))
     model.estimators_[0] = DecisionTreeRegressor().fit(np.tile(X, 2), y)
-    with pytest.raises(ValueError, match="other columns"):
+    with pytest.raises(ValueError, match="other features"):
         shap_values(model, X)
     model.estimators_.clear()
     with pytest.raises(ValueError, match="estimators_ is empty"):
