@@ -36,4 +36,10 @@ def unpickle(kind: str, fields: dict[str, Any]) -> object:
 def pickle_as(kind: str, record: type, fields: Iterable[str]) -> None:
     """Pickle this class by these arguments of its constructor. The kind and the fields' names must never change."""
     names, _KINDS[kind] = tuple(fields), record
-    copyreg.pickle(record, lambda own: (unpickle, (kind, {name: getattr(own, name) for name in names})))
+
+    def state(own: object) -> dict[str, Any]:
+        return {name: getattr(own, name) for name in names}
+
+    copyreg.pickle(record, lambda own: (unpickle, (kind, state(own))))
+    # skops, which MLflow saves with, ignores copyreg, and would store the caches in the record's __dict__.
+    record.__getstate__ = state  # type: ignore[method-assign, assignment]

@@ -372,6 +372,9 @@ def predict_table(source: InputData, schema: Schema, owner: str, threads: int = 
     frame = source.pandas_frame
     if frame is not None and schema.all_numbers and not schema.missing_marks and (read := numeric_frame(frame, order)):
         return read
+    if isinstance(source.values, np.ndarray) and source.numeric and len(source.values) == 1 and not source.values.any():
+        # MAPIE asks whether a model is fitted by predicting one row of zeros, which stand for no text and no date.
+        order = [given if schema.takes_numbers(index) else None for index, given in enumerate(order)]
     if schema.blank:
         order = [None if index in schema.blank else given for index, given in enumerate(order)]
     return _encoded(schema, _as_arrow(source, order, lambda _: True, threads)[0], threads, checked)

@@ -64,6 +64,11 @@ class Schema:
     def marked_numbers(self) -> list[float]:
         return numbers_among(self.missing_marks)
 
+    def takes_numbers(self, column: int) -> bool:
+        if self.kinds[column] == CATEGORY:
+            return not any(isinstance(value, str) for value in self.categories[column][:1])
+        return self.kinds[column] in (NUMBER, BOOLEAN)
+
     def describe(self, column: int) -> str:
         return describe_column(self.names, column)
 

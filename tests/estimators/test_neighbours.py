@@ -26,13 +26,14 @@ from arraytree import (
 )
 
 X, SCORE = numeric(1_500)
-FRAME = pd.DataFrame(X, columns=list("abcde")).assign(
+FRAME = pd.DataFrame(X, columns=list("abcde"), dtype=float).assign(
     town=np.array(["Aden", "Bonn", "Cork"])[np.arange(1_500) % 3],
     size=pd.Categorical(np.array(["S", "M", None])[np.arange(1_500) // 7 % 3]),
 )
 FRAME.loc[::11, "d"] = np.nan
 Y = SCORE + 2 * (FRAME["town"] == "Bonn").to_numpy()
 LABELS = np.where(Y > 1, "yes", "no")
+pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # MAPIE predicts a row of zeros
 TRAIN, CALIBRATE, TEST = slice(500), slice(500, 1_000), slice(1_000, None)
 
 
@@ -60,17 +61,24 @@ def test_optuna_prunes_a_fit_on_a_binned_table():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", [GradientBoostingClassifier, RandomForestClassifier])
-def test_mlflow_logs_a_model_and_loads_it(kind, tmp_path, monkeypatch):
+@pytest.mark.parametrize("form", ["cloudpickle", "skops"])
+def test_mlflow_logs_a_model_and_loads_it(kind, form, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/runs.db")
     monkeypatch.chdir(tmp_path)
     import mlflow.sklearn
+    import skops.io
 
     frame = FRAME.astype({"size": object}).dropna(subset="size")  # a signature has no categorical type
     model = small(kind).fit(FRAME, LABELS)
+    model.predict(FRAME.assign(town="Doha")[:3])  # which fills caches
+    saving = {"serialization_format": form, "pip_requirements": []}
+    if form == "skops":
+        saving["skops_trusted_types"] = skops.io.get_untrusted_types(data=skops.io.dumps(model))
+        assert not any("cpu" in name for name in saving["skops_trusted_types"])
     with mlflow.start_run() as run:
         mlflow.log_params(model.get_params())
-        logged = mlflow.sklearn.log_model(model, name="model", input_example=frame.head(), pip_requirements=[])
+        logged = mlflow.sklearn.log_model(model, name="model", input_example=frame.head(), **saving)
     assert mlflow.get_run(run.info.run_id).data.params["n_estimators"] == "4"
     loaded = mlflow.sklearn.load_model(logged.model_uri)
     np.testing.assert_array_equal(loaded.predict_proba(FRAME), model.predict_proba(FRAME))
@@ -170,3 +178,11 @@ def test_a_pipeline_transforms_the_validation_set():
     pipeline.fit(100 * X[TRAIN], LABELS[TRAIN], X_val=100 * X[TEST], y_val=LABELS[TEST])
     expected = log_loss(LABELS[TEST], pipeline.predict_proba(100 * X[TEST]))
     assert model.evals_result_["validation_0"]["loss"][-1] == pytest.approx(expected)
+
+
+def test_only_a_single_row_of_zeros_may_stand_for_text():
+    model = small(RandomForestRegressor).fit(FRAME, Y)
+    assert model.predict(np.zeros((1, 7))) == model.predict(np.array([[0.0] * 5 + [None] * 2]))
+    for codes in (np.zeros((2, 7)), np.eye(1, 7)):
+        with pytest.raises(ValueError, match="had text as its categories"):
+            model.predict(codes)
