@@ -52,9 +52,9 @@ class ExportModel:
         first = self._trees[0]
         if first.fractional and first.node_count > 1 and not assume_known:
             raise ValueError(
-                "C4.5 shares a row with a missing value or an unseen category among branches, which no export can do. "
-                "To export it for rows without them, pass assume_known=True (--assume-known); "
-                "any other row then takes the heaviest branch"
+                "C4.5 divides a row with a missing value or an unseen category among several branches, which no export "
+                "can do. To export it for rows without such values, pass assume_known=True (--assume-known); "
+                "any other row then takes the branch with the most training weight"
             )
         self.several, self.quantiles, self.output_labels = model.several, model.quantiles, model.output_labels
         # For each target of a classifier.

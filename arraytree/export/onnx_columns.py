@@ -80,9 +80,8 @@ def onnx_inputs(model: HoldsEnsemble, X: Any, *, offset: Any = None) -> dict[str
     ensemble, matrix, inputs = ensemble_to_export(model), encode(model, X), {}
     schema = ensemble.schema
     if ensemble.takes_offset != (offset is not None):
-        raise ValueError(
-            f"pass offset= if and only if the model was fitted with one; it was{' not' * (offset is not None)}"
-        )
+        advice = "with an offset; pass offset=" if offset is None else "without an offset; leave offset= out"
+        raise ValueError(f"this model was fitted {advice}")
     if offset is not None:
         name = UniqueNames(input_names(schema)).new(OFFSET)
         inputs[name] = read_offsets(offset, len(matrix), ensemble.outputs).copy()

@@ -57,8 +57,8 @@ def to_onnx(model: HoldsEnsemble, *, assume_known: bool = False) -> Any:
     exported = ExportModel(ensemble_to_export(model), assume_known)
     if exported.depth > MAX_DEPTH:
         raise ValueError(
-            f"this model has a tree of depth {exported.depth:,}, and onnxruntime crashes on one far over "
-            f"{MAX_DEPTH:,}; set max_depth, or export it to Treelite, SQL or JSON"
+            f"this model has a tree of depth {exported.depth:,}, over the {MAX_DEPTH:,} that onnxruntime can "
+            "load safely; set max_depth, or export it to Treelite, SQL or JSON"
         )
     graph = OnnxGraph(UniqueNames(input_names(exported.schema)))
     scores = add_trees(graph, read_columns(graph, exported.schema), exported)

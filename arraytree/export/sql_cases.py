@@ -15,7 +15,7 @@ import numpy as np
 
 from .binary import BinaryTree
 from .sql_columns import tokens
-from .sql_literals import double
+from .sql_literals import POSTGRES, double
 
 MAX_NESTING = 8  # the parser of SQLite before 3.46 holds about 14; the rest is for a query around ours
 PLAIN_LOOKUP = 16  # a longer lookup finds its block first
@@ -39,19 +39,20 @@ def _nesting(left: list[int], right: list[int]) -> list[int]:
     return depths
 
 
-def _condition(tree: BinaryTree, node: int, left: bool, hide_constants: bool) -> str:
+def _condition(tree: BinaryTree, node: int, left: bool, dialect: str | None, hide_constants: bool) -> str:
     """True for the rows that take this side. For the others it is false or NULL."""
     cell, threshold = column_alias(tree.feature.item(node)), tree.threshold.item(node)
-    constant = tokens(tree.listed(node)) if math.isnan(threshold) else double(threshold)
+    constant = tokens(tree.listed(node)) if math.isnan(threshold) else double(threshold, dialect)
     if hide_constants:
         constant = f"coalesce({constant}, {cell})"
     if math.isnan(threshold):
-        return f"instr({constant}, {cell}) {'>' if left else '='} 0"
+        search = "strpos" if dialect == POSTGRES else "instr"
+        return f"{search}({constant}, {cell}) {'>' if left else '='} 0"
     test = f"{cell} {'<=' if left else '>'} {constant}"
     return f"({test} OR {cell} IS NULL)" if tree.missing_left.item(node) == left else test
 
 
-def tree_case(tree: BinaryTree, results: list[str], hide_constants: bool) -> str:
+def tree_case(tree: BinaryTree, results: list[str], dialect: str | None, hide_constants: bool) -> str:
     """The SQL that gives each row the item of `results` for its leaf.
 
     SQLite compares each constant of a test with all before it, which takes quadratic time. With `hide_constants`,
@@ -72,7 +73,7 @@ def tree_case(tree: BinaryTree, results: list[str], hide_constants: bool) -> str
             continue
         goes_left = depths[left[node]] <= depths[right[node]]
         side, other = (left[node], right[node]) if goes_left else (right[node], left[node])
-        test = f"{guard} AND " * bool(guard) + _condition(tree, node, goes_left, hide_constants)
+        test = f"{guard} AND " * bool(guard) + _condition(tree, node, goes_left, dialect, hide_constants)
         pending.append((other, guard, level))
         if 0 < depths[side] <= MAX_NESTING - level:
             parts.append(f"\n{'  ' * level}WHEN {test} THEN CASE")
@@ -82,16 +83,18 @@ def tree_case(tree: BinaryTree, results: list[str], hide_constants: bool) -> str
     return "".join(parts)
 
 
-def lookup(key: str, values: list[float]) -> str:
+def lookup(key: str, values: list[float], dialect: str | None) -> str:
     """The SQL that gives values[key]."""
+    zero = double(0.0, dialect)
 
     def plain(pairs: list[tuple[int, float]]) -> str:
-        return f"CASE {key}{''.join(f' WHEN {index} THEN {double(value)}' for index, value in pairs)} ELSE 0e0 END"
+        whens = "".join(f" WHEN {index} THEN {double(value, dialect)}" for index, value in pairs)
+        return f"CASE {key}{whens} ELSE {zero} END"
 
     pairs = [(index, value) for index, value in enumerate(values) if value]
     if len(pairs) <= PLAIN_LOOKUP:
-        return plain(pairs) if pairs else "0e0"
+        return plain(pairs) if pairs else zero
     size = math.isqrt(len(pairs))
     blocks = [pairs[first : first + size] for first in range(0, len(pairs), size)]
     whens = "".join(f"\n  WHEN {key} <= {block[-1][0]} THEN {plain(block)}" for block in blocks)
-    return f"CASE{whens} ELSE 0e0 END"
+    return f"CASE{whens} ELSE {zero} END"

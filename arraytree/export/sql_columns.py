@@ -6,8 +6,9 @@ import numpy as np
 
 from ..data.float_keys import float_keys
 from ..data.schema import BOOLEAN, CATEGORY, DATE, DURATION, MISSING_TEXTS, NUMBER, TIME, Schema
+from . import sql_postgres
 from .encoding import value_type
-from .sql_literals import DUCKDB, INFINITY, SQLITE, double, needs_dialect, text
+from .sql_literals import DUCKDB, INFINITY, POSTGRES, SQLITE, double, needs_dialect, text
 
 _SECOND, _YEAR_1973 = 1e6, 1e14  # in microseconds
 
@@ -20,8 +21,10 @@ def tokens(codes: list[int]) -> str:
     return f"',{','.join(map(str, codes))},'"
 
 
-def read_number(cell: str) -> str:
+def read_number(cell: str, dialect: str | None) -> str:
     """DuckDB's NaN sorts above infinity. SQLite would cast text that is not a number, such as an empty cell, to 0."""
+    if dialect == POSTGRES:
+        return sql_postgres.read_number(cell)
     cast = f"CAST({cell} AS DOUBLE)"
     return f"CASE WHEN {cast} <= {INFINITY} AND (typeof({cell}) <> 'text' OR {cell} = {cast}) THEN {cast} END"
 
@@ -46,15 +49,20 @@ def _epoch(cell: str) -> str:
 def _microseconds(cell: str, kind: str, dialect: str) -> str:
     if dialect == DUCKDB:
         return _epoch(cell)
-    return read_number(cell) if kind == DURATION else _from_iso(cell if kind == DATE else f"'1970-01-01 ' || {cell}")
+    if dialect == POSTGRES:
+        return sql_postgres.read_microseconds(cell)
+    if kind == DURATION:
+        return read_number(cell, dialect)
+    return _from_iso(cell if kind == DATE else f"'1970-01-01 ' || {cell}")
 
 
 def _number_or_microseconds(cell: str, dialect: str) -> str:
     """A model keeps dates, times and durations that are categories as floats, and forgets which they were."""
     if dialect == SQLITE:
-        return (
-            f"coalesce({read_number(cell)}, {_microseconds(cell, TIME, SQLITE)}, {_microseconds(cell, DATE, SQLITE)})"
-        )
+        time, date = (_microseconds(cell, kind, SQLITE) for kind in (TIME, DATE))
+        return f"coalesce({read_number(cell, SQLITE)}, {time}, {date})"
+    if dialect == POSTGRES:
+        return sql_postgres.read_number_or_microseconds(cell)
     types = {"TIMESTAMP_NS": "TIMESTAMP_NS", "TIMESTAMP WITH%": "TIMESTAMPTZ", "TIMESTAMP%": "TIMESTAMP"}
     types |= {"DATE": "DATE", "TIME%": "TIME", "INTERVAL": "INTERVAL"}
     whens = (f"WHEN typeof({cell}) LIKE '{a}' THEN {_epoch(f'TRY_CAST({cell} AS {b})')}" for a, b in types.items())
@@ -65,6 +73,10 @@ def _may_be_microseconds(values: list[Any]) -> bool:
     if not all(isinstance(value, float) and abs(value) < 2**63 for value in values):
         return False
     return max(map(abs, values)) >= _YEAR_1973 or (any(values) and all(value % _SECOND == 0 for value in values))
+
+
+def _read_boolean(cell: str, dialect: str | None) -> str:
+    return sql_postgres.read_boolean(cell) if dialect == POSTGRES else read_number(cell, dialect)
 
 
 def _token(cell: str, schema: Schema, column: int, codes: list[int], dialect: str | None) -> str:
@@ -78,10 +90,16 @@ def _token(cell: str, schema: Schema, column: int, codes: list[int], dialect: st
         pairs = [
             (key, code) for key, code in zip(*map(np.ndarray.tolist, float_keys(known)), strict=True) if code in wanted
         ]
-        keys, codes = [double(key) for key, _ in pairs], [code for _, code in pairs]
+        keys, codes = [double(key, dialect) for key, _ in pairs], [code for _, code in pairs]
         if dialect is None and _may_be_microseconds(known):
             raise needs_dialect(f"the categories of {schema.describe(column)} may be dates, times or durations")
-        cell = _number_or_microseconds(cell, dialect) if dialect and isinstance(known[0], float) else read_number(cell)
+        if dialect and isinstance(known[0], float):
+            cell = _number_or_microseconds(cell, dialect)
+        else:
+            cell = _read_boolean(cell, dialect) if isinstance(known[0], bool) else read_number(cell, dialect)
+    elif dialect == POSTGRES:  # its text cannot hold a NUL, so no row has such a category
+        cell = f'CAST({cell} AS text) COLLATE "C"'
+        keys = ["NULL" if "\0" in value else text(value, dialect) for value in values]
     elif any("\0" in value for value in values):  # the 0 tells '' from NULL, whose hex in SQLite is ''
         cell = f"hex('0' || CAST({cell} AS TEXT))"
         keys = [f"'30{value.encode().hex().upper()}'" for value in values]
@@ -98,12 +116,12 @@ def read_column(cell: str, schema: Schema, column: int, codes: list[int], dialec
     if kind == CATEGORY:
         return _token(cell, schema, column, codes, dialect)
     if kind in (NUMBER, BOOLEAN):
-        number = read_number(cell)
+        number = _read_boolean(cell, dialect) if kind == BOOLEAN else read_number(cell, dialect)
         if "stored" in schema.formats.get(column, {}):  # DuckDB refuses to cast the marks among numbers held as text
             marks = ", ".join(text(mark.lower(), dialect) for mark in (*MISSING_TEXTS, *schema.missing_marks))
             number = f"CASE WHEN lower(trim(CAST({cell} AS TEXT))) NOT IN ({marks}) THEN {number} END"
         for mark in schema.marked_numbers:
-            number = f"nullif({number}, {double(mark)})"
+            number = f"nullif({number}, {double(mark, dialect)})"
         return number
     if dialect is None:
         raise needs_dialect(f"{schema.describe(column)} holds {kind}s")

@@ -1,6 +1,8 @@
 """A model as one SQL query: its columns, then the sums of its trees, then its predictions."""
 
+import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import cycle, islice
 from typing import Any
 
@@ -14,13 +16,24 @@ from .export_model import MAX_RAW, MIN_RAW, ExportModel, ensemble_to_export
 from .naming import PREDICTION, UniqueNames, column_names
 from .sql_cases import column_alias, lookup, tree_case
 from .sql_columns import read_column, read_number
-from .sql_ctes import MAX_STEPS, SOURCE, CteChain
-from .sql_literals import DIALECTS, DUCKDB, double, folded, identifier, literal
+from .sql_ctes import MAX_STEPS, POSTGRES_MAX_COLUMNS, SOURCE, CteChain
+from .sql_literals import (
+    DIALECTS,
+    DUCKDB,
+    POSTGRES,
+    POSTGRES_NAME_BYTES,
+    double,
+    folded,
+    identifier,
+    literal,
+    truncated,
+)
 
 TERMS = 200  # of one sum; each is a level of the 1,000 that both databases allow an expression
 LOOKUP_TERMS = 10  # of a sum of lookups: DuckDB reads each term again for every one that follows it
 STEP_TREES = 500  # each is a column, of the 2,000 that SQLite allows a step
 PLAIN_NODES = 5_000  # up to here SQLite is quick with plain constants, which are easier to read
+JIT_NODES = 200  # up to here PostgreSQL compiles a query quickly, so its estimates are left alone
 MAX_COMPARED = 8  # scores in one search for the highest, which compares every pair
 
 
@@ -40,59 +53,85 @@ def _read_columns(exported: ExportModel, dialect: str | None) -> dict[str, str]:
             codes.setdefault(column, set()).update(tree.codes[owners == column].tolist())
     names = column_names(exported.schema)
     columns = {}
-    spellings = {folded(name): name for name in names}
+    spellings: dict[bytes, list[str]] = {}
+    for name in names:
+        spellings.setdefault(folded(name, dialect), []).append(name)
     for column in sorted(codes):
-        twins = [name for name in names if folded(name) == folded(names[column])] if len(spellings) < len(names) else []
+        twins = spellings[folded(names[column], dialect)]
         if twins[1:]:
-            raise ValueError(f"SQL takes the columns {twins[0]!r} and {twins[1]!r} for one; rename one and fit again")
-        cell = f"{SOURCE}.{identifier(names[column])}"
+            cause = f"reads only {POSTGRES_NAME_BYTES} bytes" if dialect == POSTGRES else "ignores the case"
+            raise ValueError(
+                f"the database {cause} of a name, so it takes the columns {twins[0]!r} and {twins[1]!r} for one; "
+                "rename one and fit again"
+            )
+        cell = f"{SOURCE}.{identifier(names[column], dialect)}"
         columns[column_alias(column)] = read_column(cell, exported.schema, column, sorted(codes[column]), dialect)
     return columns
 
 
-def _tree_terms(tree: BinaryTree, name: str, hide_constants: bool) -> tuple[str, list[str]]:
+def _tree_terms(tree: BinaryTree, name: str, dialect: str | None, hide_constants: bool) -> tuple[str, list[str]]:
     """The tree's CASE, and the term that it adds to each of its scores once that is the column `name`.
 
     With several slots the CASE gives an index into the distinct leaves, and each slot looks up its own value.
     """
     if tree.values.shape[1] == 1:
-        return tree_case(tree, list(map(double, tree.values[:, 0].tolist())), hide_constants), [name]
+        values = [double(value, dialect) for value in tree.values[:, 0].tolist()]
+        return tree_case(tree, values, dialect, hide_constants), [name]
     distinct, numbers = tree.distinct_values()
-    return tree_case(tree, list(map(str, numbers.tolist())), hide_constants), [
-        lookup(name, fractions) for fractions in distinct.T.tolist()
-    ]
+    terms = [lookup(name, fractions, dialect) for fractions in distinct.T.tolist()]
+    return tree_case(tree, list(map(str, numbers.tolist())), dialect, hide_constants), terms
 
 
-def _trees_per_step(exported: ExportModel) -> int:
+def _trees_per_step(exported: ExportModel, carried: int, dialect: str | None) -> int:
+    if dialect == POSTGRES:  # its planner copies all earlier steps for each one, so few large steps are best
+        room = POSTGRES_MAX_COLUMNS - carried - exported.scores
+        return max(1, min(TERMS * exported.scores // exported.width, room))
     if exported.width == 1:
         return min(TERMS * exported.scores, STEP_TREES)
     return min(max(LOOKUP_TERMS, 4 * exported.count // MAX_STEPS), TERMS)  # a huge forest must save steps
 
 
 def _add_trees(
-    steps: CteChain, exported: ExportModel, kept: list[str], columns: list[str], hide_constants: bool
+    steps: CteChain, exported: ExportModel, kept: list[str], columns: list[str], dialect: str | None
 ) -> list[str]:
     """Returns the names of the scores. Their terms come in the model's order, so they round as its own do."""
     trees = exported.trees()
+    hide_constants = dialect not in (DUCKDB, POSTGRES) and exported.nodes > PLAIN_NODES
     sums: list[str] = []
-    for chunk in slices(exported.count, _trees_per_step(exported)):
+    for chunk in slices(exported.count, _trees_per_step(exported, len(kept + columns), dialect)):
         cases = {}
         terms = [sums[score : score + 1] for score in range(exported.scores)]
         for number, (score, tree) in enumerate(islice(trees, chunk.stop - chunk.start), chunk.start):
-            cases[f"tree{number}"], added = _tree_terms(tree, f"tree{number}", hide_constants)
+            cases[f"tree{number}"], added = _tree_terms(tree, f"tree{number}", dialect, hide_constants)
             for score_terms, term in zip(terms[score:], added, strict=False):
                 score_terms.append(term)
-        totals = ["\n+ ".join(score_terms) or "0e0" for score_terms in terms]
+        totals = ["\n+ ".join(score_terms) or double(0.0, dialect) for score_terms in terms]
         carried = kept
         if chunk.stop < exported.count:
             carried = kept + columns
         elif exported.boosted:
-            totals = [f"{total}\n+ {double(base)}" for total, base in zip(totals, exported.baseline, strict=True)]
-        elif exported.divisor > 1:
+            totals = [
+                f"{total}\n+ {double(base, dialect)}" for total, base in zip(totals, exported.baseline, strict=True)
+            ]
+        elif exported.divisor > 1 and dialect != POSTGRES:
             totals = [f"({total}) / {double(exported.divisor)}" for total in totals]
         steps.add(carried + sums, cases)
         sums = steps.add(carried, {f"sum{chunk.stop}_{score}": total for score, total in enumerate(totals)})
+    if exported.divisor > 1 and dialect == POSTGRES:
+        return steps.add(kept, {f"{name}_mean": _postgres_mean(name, exported.divisor) for name in sums})
     return sums
+
+
+def _postgres_mean(total: str, count: int) -> str:
+    """PostgreSQL raises an error where a quotient rounds to zero."""
+    vanishing = double(count // 2 * math.ulp(0.0), POSTGRES)
+    return f"CASE WHEN abs({total}) <= {vanishing} THEN 0 ELSE {total} / {double(count, POSTGRES)} END"
+
+
+def _clipped_exp(score: str, dialect: str | None) -> str:
+    """As in the model. PostgreSQL would raise an error where exp overflows or underflows."""
+    low, high = double(MIN_RAW, dialect), double(MAX_RAW, dialect)
+    return f"exp(CASE WHEN {score} < {low} THEN {low} WHEN {score} > {high} THEN {high} ELSE {score} END)"
 
 
 def _highest(values: list[str]) -> str:
@@ -108,7 +147,7 @@ def _classification_outputs(
     steps: CteChain, exported: ExportModel, kept: list[str], sums: list[str], dialect: str | None
 ) -> list[str]:
     """For each target: the label, and each class's probability."""
-    targets = exported.by_target(["0e0", *sums] if exported.link == Link.LOGISTIC else sums)
+    targets = exported.by_target([double(0.0, dialect), *sums] if exported.link == Link.LOGISTIC else sums)
     bests = [scores for _, _, scores in targets]
     while (count := max(map(len, bests))) > 1:
         found = [
@@ -122,15 +161,14 @@ def _classification_outputs(
         bests = [list(own) for own in found]
     results = []
     for (_, labels, scores), [best] in zip(targets, bests, strict=True):
-        cutoff = f"{best} - {double(exported.tie)}" if exported.tie else best
+        cutoff = f"{best} - {double(exported.tie, dialect)}" if exported.tie else best
         pairs = zip(scores, labels, strict=True)
         whens = "".join(f"\n  WHEN {score} >= {cutoff} THEN {literal(label, dialect)}" for score, label in pairs)
         results += [f"CASE{whens} END", *scores]
     if exported.link == Link.IDENTITY:
         return results
-    powers = {
-        f"odds{number}": f"exp({score} - {best})" for number, score in enumerate(scores)
-    }  # of a booster's one target
+    exp = partial(_clipped_exp, dialect=dialect) if dialect == POSTGRES else "exp({})".format
+    powers = {f"odds{number}": exp(f"{score} - {best}") for number, score in enumerate(scores)}  # of the one target
     label, *odds = steps.add(kept, {"winner": results[0]} | powers)
     all_odds = " + ".join(f"({' + '.join(odds[group])})" for group in slices(len(odds), TERMS))
     [total] = steps.add([*kept, label, *odds], {"all_odds": all_odds})
@@ -150,7 +188,7 @@ def _sorted(steps: CteChain, kept: list[str], sums: list[str]) -> list[str]:
     return [f"CASE {n}{''.join(f' WHEN {rank} THEN {value}' for rank, value in pairs)} END" for n in range(len(sums))]
 
 
-def _read_offsets(exported: ExportModel, offset: Any) -> dict[str, str]:
+def _read_offsets(exported: ExportModel, offset: Any, dialect: str | None) -> dict[str, str]:
     """One column for all scores, or one for each."""
     names = [] if offset is None else _listed(offset, "offset")
     if exported.offset_factor and len(names) not in (1, exported.scores):
@@ -158,7 +196,8 @@ def _read_offsets(exported: ExportModel, offset: Any) -> dict[str, str]:
         raise ValueError(f"this model was fitted with an offset; name its column with offset= (--offset){each}")
     if names and not exported.offset_factor:
         raise ValueError("this model was fitted without an offset; leave offset= (--offset) out")
-    return {f"offset{number}": read_number(f"{SOURCE}.{identifier(name)}") for number, name in enumerate(names)}
+    cells = (f"{SOURCE}.{identifier(name, dialect)}" for name in names)
+    return {f"offset{number}": read_number(cell, dialect) for number, cell in enumerate(cells)}
 
 
 def _output_names(exported: ExportModel) -> list[str]:
@@ -171,10 +210,27 @@ def _output_names(exported: ExportModel) -> list[str]:
     ]
 
 
-def _regression_output(score: str, link: Link) -> str:
-    low, high = double(MIN_RAW), double(MAX_RAW)
-    clipped = f"CASE WHEN {score} < {low} THEN {low} WHEN {score} > {high} THEN {high} ELSE {score} END"
-    return f"exp({clipped})" if link == Link.EXP else score
+def _distinct_names(wanted: list[str], dialect: str | None) -> list[str]:
+    """Names that the database tells apart. In PostgreSQL, one that is cut to an earlier one ends in its position."""
+    wanted = [name.replace("\0", r"\0") for name in wanted]
+    if dialect != POSTGRES:
+        return list(map(UniqueNames([], partial(folded, dialect=dialect)).new, wanted))
+    names: dict[str, None] = {}
+    for position, name in enumerate(wanted):
+        short, suffix = truncated(name), str(position)
+        while short in names:
+            suffix = "_" + suffix
+            short = truncated(name, POSTGRES_NAME_BYTES - len(suffix)) + suffix
+        names[short] = None
+    return list(names)
+
+
+def _check_kept(keep: list[str], outputs: list[str], dialect: str | None) -> None:
+    taken = {folded(name, dialect) for name in outputs}
+    for name in keep:
+        if folded(name, dialect) in taken:
+            raise ValueError(f"keeping {name!r} would give the result two columns of that name; leave it out")
+        taken.add(folded(name, dialect))
 
 
 def to_sql(
@@ -193,33 +249,32 @@ def to_sql(
     `offset` names the column of a booster's offset. Several targets or quantiles each have a `prediction_NAME`.
     """
     if dialect is not None and dialect not in DIALECTS:
-        raise ValueError(f"dialect must be 'sqlite', 'duckdb', or None for both; got {dialect!r}")
+        raise ValueError(
+            f"dialect must be 'sqlite', 'duckdb', 'postgres', or None for both SQLite and DuckDB; got {dialect!r}"
+        )
     exported = ExportModel(ensemble_to_export(model), assume_known)
     parts, keep = _listed(table, "table"), _listed(keep, "keep")
-    names = UniqueNames([], folded)
-    outputs = [names.new(name.replace("\0", r"\0")) for name in _output_names(exported)]
-    for name in keep:
-        if names.new(name) != name:
-            raise ValueError(f"keeping {name!r} would give the result two columns of that name; leave it out")
+    outputs = _distinct_names(_output_names(exported), dialect)
+    _check_kept(keep, outputs, dialect)
 
-    steps = CteChain(".".join(map(identifier, parts or [""])), parts, dialect)
-    copies = {f"kept{number}": f"{SOURCE}.{identifier(name)}" for number, name in enumerate(keep)}
+    quoted = partial(identifier, dialect=dialect)
+    steps = CteChain(".".join(map(quoted, parts or [""])), parts, dialect)
+    copies = {f"kept{number}": f"{SOURCE}.{quoted(name)}" for number, name in enumerate(keep)}
     kept = list(copies)
     columns = _read_columns(exported, dialect)
-    offsets = _read_offsets(exported, offset)
+    offsets = _read_offsets(exported, offset, dialect)
     steps.add([], copies | offsets | columns)
-    sums = _add_trees(
-        steps, exported, [*kept, *offsets], list(columns), dialect != DUCKDB and exported.nodes > PLAIN_NODES
-    )
+    if dialect == POSTGRES and exported.nodes > JIT_NODES:
+        steps.avoid_jit()
+    sums = _add_trees(steps, exported, [*kept, *offsets], list(columns), dialect)
     if offsets:
+        factor = double(exported.offset_factor, dialect)
         pairs = zip(sums, cycle(offsets), strict=False)
-        sums = steps.add(
-            kept, {f"{name}_offset": f"{name} + {own} * {double(exported.offset_factor)}" for name, own in pairs}
-        )
+        sums = steps.add(kept, {f"{name}_offset": f"{name} + {own} * {factor}" for name, own in pairs})
     if exported.labels:
         results = _classification_outputs(steps, exported, kept, sums, dialect)
     elif exported.link == Link.SORT:
         results = _sorted(steps, kept, sums)
     else:
-        results = [_regression_output(score, exported.link) for score in sums]
-    return steps.finish(dict(zip(map(identifier, keep + outputs), kept + results, strict=True)))
+        results = [_clipped_exp(score, dialect) if exported.link == Link.EXP else score for score in sums]
+    return steps.finish(dict(zip(map(quoted, keep + outputs), kept + results, strict=True)))

@@ -13,6 +13,7 @@ import onnxruntime
 import pandas as pd
 import pyarrow as pa
 import treelite
+from export import postgres
 
 import arraytree
 
@@ -96,7 +97,9 @@ def _sqlite_cells(column):
 def connect(database, X, name="data"):
     """A database in memory that holds X."""
     table = as_arrow(X)
-    if database == "duckdb":
+    if database == "postgres":
+        connection = postgres.connect(table, name)
+    elif database == "duckdb":
         connection = duckdb.connect(config={"threads": 1})
         connection.register("arrow_table", table)
         connection.execute(f"CREATE TABLE {quoted(name)} AS SELECT * FROM arrow_table")
@@ -108,14 +111,19 @@ def connect(database, X, name="data"):
     return closing(connection)
 
 
+def dialect_for(database, own_dialect=False):
+    return database if own_dialect or database == "postgres" else None
+
+
 def by_sql(database, model, X, own_dialect=False, **options):
-    query = arraytree.to_sql(model, "data", dialect=database if own_dialect else None, **options)
+    query = arraytree.to_sql(model, "data", dialect=dialect_for(database, own_dialect), **options)
     with connect(database, X) as connection:
         predictions, *probabilities = zip(*connection.execute(query).fetchall(), strict=True)
     return predictions, np.transpose(probabilities) if probabilities else None
 
 
-DATABASES = ["sqlite", "duckdb"]
+SHARED_DIALECT = ["sqlite", "duckdb"]
+DATABASES = [*SHARED_DIALECT, "postgres"]
 RUNTIMES = {"onnx": by_onnx, "treelite": by_treelite, "json": by_json}
 RUNTIMES |= {database: partial(by_sql, database) for database in DATABASES}
 

@@ -151,7 +151,7 @@ def test_c45_takes_probabilities_within_its_margin_as_tied(runtime):
 @every_runtime
 def test_c45_is_refused_unless_rows_are_known_and_then_others_take_the_heaviest_branch(runtime):
     model, X = fitted(C45Classifier)
-    with pytest.raises(ValueError, match=r"C4\.5 shares a row.*assume_known=True"):
+    with pytest.raises(ValueError, match=r"C4\.5 divides a row.*assume_known=True"):
         RUNTIMES[runtime](model, X)
     rows = probes(model, X)
     _, probabilities = RUNTIMES[runtime](model, rows, assume_known=True)
@@ -219,6 +219,8 @@ MOMENTS = {
 @pytest.mark.parametrize("as_categories", [None, [0]])
 def test_dates_times_and_durations_to_the_last_tick(runtime, moment, as_categories):
     kind, first = MOMENTS[moment]
+    if (runtime, moment) == ("postgres", "nanoseconds"):
+        pytest.skip("PostgreSQL's timestamps have no nanoseconds")
 
     def table(ticks):
         return pa.table({"when": pa.array(ticks, pa.int32() if moment == "date" else pa.int64()).cast(kind)})
@@ -253,6 +255,8 @@ AWKWARD += ["7", "None", "nan", "NULL", "?", ",0,", "%", "\u00a0"]
 @pytest.mark.filterwarnings("ignore:y has more classes", "ignore:.*looks like an ID")
 @pytest.mark.parametrize("more", [[], ["\0", "a\0", "a\0b"]], ids=["plain", "with NUL"])
 def test_any_text_stays_text(runtime, more):
+    if more and runtime == "postgres":
+        pytest.skip("PostgreSQL's text holds no NUL; see test_postgres.py")
     values = AWKWARD + more
     names = ['the "kind"', "it's\na -- name", "select", "label", "step1", "c0", "constant_0"]
     table = pa.table({name: np.roll(np.array(values, object), shift) for shift, name in enumerate(names)})
@@ -309,7 +313,8 @@ def test_any_small_table(problem):
     if isinstance(model, C45Classifier):
         X = X.fillna({"u": 0.0, "v": 0.0, "text": "a"})
     for runtime in RUNTIMES:
-        check(runtime, model, X)
+        if runtime != "postgres" or not any("\0" in text for text in X.text.dropna()):
+            check(runtime, model, X)
 
 
 @every_runtime

@@ -8,21 +8,22 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from export.runtimes import DATABASES, assert_predicts_alike, connect, probes
+from export.runtimes import DATABASES, SHARED_DIALECT, assert_predicts_alike, connect, probes
 from samples import BOOSTERS, FORESTS, mixed, numeric, small, target_for
 
 from arraytree import DecisionTreeClassifier, DecisionTreeRegressor, to_sql
 from arraytree.export import sql_cases, sql_ctes, sql_query
 from arraytree.export.sql_literals import double
 
-both = pytest.mark.parametrize("database", DATABASES)
+both = pytest.mark.parametrize("database", SHARED_DIALECT)
+every_database = pytest.mark.parametrize("database", DATABASES)
 
 
 def stump(name="x", values=(0.0, 1.0), **parameters):
     return DecisionTreeRegressor(**parameters).fit(pd.DataFrame({name: values}), 10.0 * np.arange(1, len(values) + 1))
 
 
-@both
+@every_database
 def test_a_default_forest(database):
     X, score = mixed(110)
     model = FORESTS[0](random_state=0).fit(X, target_for(FORESTS[0], score))
@@ -30,7 +31,7 @@ def test_a_default_forest(database):
     assert_predicts_alike(database, model, mixed(300, 1)[0])
 
 
-@both
+@every_database
 @pytest.mark.parametrize("kind", BOOSTERS[:2])
 @pytest.mark.slow
 def test_more_trees_than_one_sum_or_one_select_can_hold(database, kind):
@@ -40,7 +41,7 @@ def test_more_trees_than_one_sum_or_one_select_can_hold(database, kind):
     assert_predicts_alike(database, model.fit(X, target_for(kind, score)), X)
 
 
-@both
+@every_database
 @pytest.mark.parametrize("kind", [FORESTS[0], BOOSTERS[0]])
 def test_many_classes_and_mixed_leaves_in_small_steps(database, kind, monkeypatch):
     for name, value in {"TERMS": 2, "STEP_TREES": 7, "MAX_COMPARED": 2, "PLAIN_NODES": 0}.items():
@@ -65,7 +66,7 @@ def test_a_full_tree_deeper_than_sqlites_parser():
         assert np.ravel(connection.execute(query).fetchall()).tolist() == model.predict(X[::7]).tolist()
 
 
-@both
+@every_database
 @pytest.mark.parametrize("nesting", [1, 2])
 def test_subtrees_that_join_their_parents_case(database, nesting, monkeypatch):
     monkeypatch.setattr(sql_cases, "MAX_NESTING", nesting)
@@ -86,7 +87,7 @@ def test_numbers_are_read_back_to_the_bit(database):
     assert {type(value) for value in found} == {float}
 
 
-@both
+@every_database
 def test_narrow_columns_are_compared_as_doubles(database):
     low = np.float32(0.1)
     X = pa.table({"x": pa.array([low, np.nextafter(low, 1), np.nextafter(np.nextafter(low, 1), 1)], pa.float32())})
@@ -166,7 +167,7 @@ def test_each_split_is_written_once_and_sqlite_computes_it_once(kind):
 
 def test_categories_with_a_nul_need_no_dialect():
     model = stump(values=pd.Series(["", "a", "a\0b"], dtype=object))
-    for database in DATABASES:
+    for database in SHARED_DIALECT:
         assert_predicts_alike(database, model, pa.table({"x": ["", "a", "a\0b", "a\0", None]}))
 
 
@@ -179,7 +180,7 @@ DAYS = pd.to_datetime(["2024-01-01", "2024-01-02"])
         (lambda: stump(values=DAYS), {}, "column 'x' holds dates.*dialect="),
         (lambda: stump(values=DAYS, categorical_features=[0]), {}, "column 'x' may be dates.*dialect="),
         (lambda: DecisionTreeClassifier().fit([[0]], np.array(["a\0b"], object)), {}, "holds a NUL.*dialect="),
-        (stump, {"dialect": "oracle"}, "dialect must be 'sqlite', 'duckdb', or None"),
+        (stump, {"dialect": "oracle"}, "dialect must be 'sqlite', 'duckdb', 'postgres', or None"),
         (lambda: stump("a\0b"), {}, "cannot be a name in SQL"),
         (lambda: stump(""), {}, "cannot be a name in SQL"),
         (stump, {"table": ()}, "cannot be a name in SQL"),
@@ -208,7 +209,7 @@ def test_the_longest_query_runs_and_a_longer_one_is_refused(monkeypatch):
     monkeypatch.setattr(sql_query, "STEP_TREES", 1)
     X, score = numeric(10, 3)
     most = (sql_ctes.MAX_STEPS - 1) // 2
-    for database in DATABASES:
+    for database in SHARED_DIALECT:
         assert_predicts_alike(database, small(FORESTS[1], most, max_depth=1).fit(X, score), X)
     with pytest.raises(ValueError, match="too large for one query"):
         to_sql(small(FORESTS[1], most + 1, max_depth=1).fit(X, score), "data")

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pytest
 import treelite
-from export.runtimes import DATABASES, connect, read_json, session_of
+from export.runtimes import DATABASES, connect, dialect_for, read_json, session_of
 from sklearn.base import clone
 from tasks import TASKS, X, assert_same_model, outputs
 
@@ -78,7 +78,9 @@ def test_onnx(name):
 def test_sql(name, database):
     model, task = TASKS[name].fitted(), TASKS[name]
     with connect(database, task.table) as connection:
-        cursor = connection.execute(arraytree.to_sql(model, "data", **task.names("offset")))
+        cursor = connection.execute(
+            arraytree.to_sql(model, "data", dialect=dialect_for(database), **task.names("offset"))
+        )
         columns = dict(zip((own[0] for own in cursor.description), zip(*cursor.fetchall(), strict=True), strict=True))
     labels, numbers = ([columns[own] for own in columns if own.startswith(start)] for start in ("pred", "prob"))
     assert_outputs(model, task, labels, numbers or labels)
