@@ -13,7 +13,9 @@ from .console import say
 def devices(
     check: Annotated[
         bool,
-        typer.Option("--check", help="Train many models on each GPU and on the CPU, and compare their bytes."),
+        typer.Option(
+            "--check", help="Train many models on each GPU and on the CPU, and check that they are identical."
+        ),
     ] = False,
 ) -> None:
     say(f"cpu     usable: {thread_count(None)} threads")

@@ -35,7 +35,7 @@ def _rows_where(condition: str, X: Any, files: Files) -> Any:
     """A mask of the rows that meet a --where. Names may contain operators, so it takes one that follows a name."""
     operators = list(re.finditer("|".join(_COMPARISONS), condition))
     if not operators:
-        raise ValueError(f"--where takes COLUMN=VALUE, or <, <=, >, >= or != for =, and not {condition!r}")
+        raise ValueError(f"--where takes COLUMN=VALUE, or the same with <, <=, >, >= or !=, not {condition!r}")
     after_name = (match for match in operators if condition[: match.start()].strip() in X.column_names)
     operator = next(after_name, operators[0])
     name = files.find(condition[: operator.start()].strip(), "named by --where")
@@ -55,7 +55,9 @@ def _rows_where(condition: str, X: Any, files: Files) -> Any:
             value = value.cast(column.type) if pa.types.is_float32(column.type) else value
         return _COMPARISONS[operator[0]](column, value)
     except (ValueError, pa.ArrowException):
-        raise ValueError(f"--where {condition!r}: {text!r} is no value for the {kind} column {name!r}") from None
+        raise ValueError(
+            f"--where {condition!r}: {text!r} is not a valid value for the {kind} column {name!r}"
+        ) from None
 
 
 def _show_candidates(name: str, feature: Any, loss: str, heading: str, kind: str) -> None:
@@ -64,7 +66,7 @@ def _show_candidates(name: str, feature: Any, loss: str, heading: str, kind: str
     if not candidates:
         return
     shown = set(sorted(candidates, key=candidates.get)[:MAX_CANDIDATES])
-    table = make_table("value against the rest" if one_vs_rest else "cut", heading)
+    table = make_table("value against the rest" if one_vs_rest else "threshold", heading)
     for key, score in candidates.items():
         if key in shown:
             label = (MISSING if key is None else category(key)) if one_vs_rest else _cut(key, kind)
@@ -87,13 +89,13 @@ def _show_classes(scores: Any, base: str) -> None:
     say("Classes: " + ", ".join(f"{plain(label)} {count:,}" for label, count in scores.classes.items()))
     unit = {"2": "bits", "e": "nats"}.get(base, f"(base {base})")
     say(f"Entropy: {_format_score(scores.entropy)} {unit}\nGini: {_format_score(scores.gini)}\n")
-    table = make_table("column", "conditional entropy", "gain", "split information", "gain ratio", "multiway Gini")
+    table = make_table("feature", "conditional entropy", "gain", "split information", "gain ratio", "multiway Gini")
     for name, feature in scores.features.items():
         keys = ("conditional_entropy", "information_gain", "split_information", "gain_ratio", "gini_multiway")
         table.add_row(plain(name), *(_format_score(feature[key]) for key in keys))
     say(table)
     if any(feature.get("cut") is not None for feature in scores.features.values()):
-        say("  A column of numbers counts as two branches, cut where its gain is highest.")
+        say("  A numeric feature has two branches, split at the threshold with the highest gain.")
     say("")
     for key in ("information_gain", "gain_ratio"):
         best = max(scores.features, key=lambda name: round(scores.features[name][key], 10))
@@ -105,7 +107,7 @@ def explain(
     target: options.Target = None,
     where: Annotated[
         list[str] | None,
-        typer.Option(help="Only the rows of a branch: COLUMN=VALUE, or with <, <=, >, >=, !=. May be repeated."),
+        typer.Option(help="Use only the rows where COLUMN=VALUE (or <, <=, >, >=, !=). May be repeated."),
     ] = None,
     base: Annotated[str, typer.Option(help="The base of the logarithms: 2, e or another number.")] = "2",
     task: options.TaskFlag = Task.AUTO,
@@ -153,6 +155,6 @@ def explain(
             multiway = [] if roles.classification else [error]
             table.add_row(feature.best_split, _format_score(feature[f"best_{loss}"]), *multiway)
     say("")
-    say(table if table.row_count else "No column varies, so none can split these rows.")
+    say(table if table.row_count else "Every feature is constant, so none can split these rows.")
     for name, feature in scores.features.items():
         _show_candidates(name, feature, loss, heading, kind_of(data.X[name], name))

@@ -21,20 +21,28 @@ def export(
     model: options.SavedModel,
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", help="An .onnx, .tl (Treelite), .sql or .json file.", show_default=False),
+        typer.Option(
+            "--output", "-o", help="The .onnx, .tl (Treelite), .sql or .json file to write.", show_default=False
+        ),
     ],
-    table: Annotated[str | None, typer.Option(help="For SQL, the table to read.", show_default=DEFAULT_TABLE)] = None,
-    schema: Annotated[str | None, typer.Option(help="For SQL, the schema that holds the table.")] = None,
-    keep: Annotated[list[str] | None, typer.Option(help="For SQL, a column to copy. May be repeated.")] = None,
-    offset: Annotated[list[str] | None, typer.Option(help="For SQL, the column of a booster's offset.")] = None,
-    dialect: Annotated[str | None, typer.Option(help="For SQL, sqlite or duckdb.", show_default="both")] = None,
+    table: Annotated[str | None, typer.Option(help="For SQL: the table to read.", show_default=DEFAULT_TABLE)] = None,
+    schema: Annotated[str | None, typer.Option(help="For SQL: the schema that holds the table.")] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(help="For SQL: a column to copy to the result. May be repeated.")
+    ] = None,
+    offset: Annotated[list[str] | None, typer.Option(help="For SQL: the column of a booster's offset.")] = None,
+    dialect: Annotated[
+        str | None,
+        typer.Option(help="For SQL: the database, sqlite, duckdb or postgres.", show_default="both SQLite and DuckDB"),
+    ] = None,
     assume_known: Annotated[
-        bool, typer.Option("--assume-known", help="Export C4.5 for rows without unknown values.")
+        bool,
+        typer.Option("--assume-known", help="Export a C4.5 tree, assuming no missing values or unseen categories."),
     ] = False,
 ) -> None:
     suffix = output.suffix.lower()
     if suffix not in SUFFIXES:
-        raise ValueError(f"cannot tell a format from the name {output}; end it in one of {', '.join(SUFFIXES)}")
+        raise ValueError(f"cannot tell the format from the name {output}; end it in one of {', '.join(SUFFIXES)}")
     for flag, value in {
         "--table": table,
         "--schema": schema,

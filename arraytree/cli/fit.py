@@ -1,6 +1,8 @@
 """`arraytree fit`: train on a file or a folder, report scores, and save the model."""
 
+import sys
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,13 +17,25 @@ from ..kernels.objectives import OBJECTIVES, REGRESSION_LOSSES
 from ..train.holdout import RowGroups
 from . import options
 from .console import say
+from .evaluation import show_evaluation, write_json
 from .labelled_data import ColumnFlags, HeldOutFiles, Task, formats_by_column, read_labelled_data
 from .models import ModelKind, make_estimator
+from .monotone import errors_naming_the_flag, read_constraints
 from .report import show_cross_validation, show_importances
+from .saved_roles import save_with_roles
 from .scheduler import connected, fit_on
-from .scoring import are_independent, score_held_out, score_on, score_out_of_bag
+from .scoring import (
+    Refit,
+    are_independent,
+    check_folds,
+    cross_validate,
+    score_held_out,
+    score_out_of_bag,
+    score_test_rows,
+)
 from .summary import ColumnSummary
 
+_REGRESSION_LOSSES = ", ".join(REGRESSION_LOSSES)
 _LOSSES_WITH_ALPHA = [name for name, objective in OBJECTIVES.items() if objective.parameter == "alpha"]
 
 
@@ -37,85 +51,157 @@ def fit(
     context: typer.Context,
     file: options.File,
     target: Annotated[
-        list[str] | None, typer.Option(help="The column to predict. May be repeated.", show_default="the last")
+        list[str] | None,
+        typer.Option(help="The column to predict. Repeat it for several targets.", show_default="the last column"),
     ] = None,
     model: Annotated[
         ModelKind | None,
-        typer.Option(help="What to train.", show_default="forest, or what the other flags need"),
+        typer.Option(help="The kind of model to train.", show_default="forest, unless other flags imply another"),
     ] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the model here.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the model to this file.")] = None,
     task: options.TaskFlag = Task.AUTO,
     ignore: options.Ignore = None,
     categorical: options.Categorical = None,
-    weight: Annotated[str | None, typer.Option(help="A column of row weights.")] = None,
+    weight: Annotated[str | None, typer.Option(help="A column of sample weights.")] = None,
     offset: options.Offset = None,
-    qid: Annotated[str | None, typer.Option(help="For a ranker: the column of each row's query.")] = None,
-    test: Annotated[Path | None, typer.Option(help="Score on this file.")] = None,
-    prune_on: Annotated[Path | None, typer.Option(help="Prune the splits that do not help on this file.")] = None,
-    validation: Annotated[
-        Path | None, typer.Option(help="For boosting: keep the round that is best on this file.")
+    qid: options.Qid = None,
+    test: Annotated[Path | None, typer.Option(help="Report scores on this test set.")] = None,
+    folds: Annotated[
+        int | None, typer.Option(help="Report scores from cross-validation with this many folds.", min=2)
     ] = None,
-    n_estimators: Annotated[int | None, _parameter("Trees in a forest, or rounds of boosting.")] = None,
+    as_json: options.Json = False,
+    prune_on: Annotated[
+        Path | None, typer.Option(help="Prune the splits that do not reduce the error on this validation set.")
+    ] = None,
+    validation: Annotated[
+        Path | None, typer.Option(help="For boosting: a validation set for early stopping. The best round is kept.")
+    ] = None,
+    n_estimators: Annotated[int | None, _parameter("The number of trees in a forest, or of boosting rounds.")] = None,
     loss: Annotated[
         str | None,
-        _parameter(f"For boosting: log_loss or exponential; in regression, {', '.join(REGRESSION_LOSSES)}."),
+        _parameter(f"For boosting: log_loss or exponential in classification; {_REGRESSION_LOSSES} in regression."),
     ] = None,
     alpha: Annotated[
-        list[float] | None, _parameter("The quantile of the losses huber and quantile: 0.9. May be repeated.")
+        list[float] | None,
+        _parameter("The quantile of the huber or quantile loss (default 0.9). Repeat it for several quantiles."),
     ] = None,
-    tweedie_power: Annotated[float | None, _parameter("For the loss tweedie, between 1 and 2: 1.5.")] = None,
+    tweedie_power: Annotated[
+        float | None, _parameter("The power of the tweedie loss, between 1 and 2 (default 1.5).")
+    ] = None,
     quantile: options.Quantile = None,
-    ndcg_at: Annotated[int | None, _parameter("For a ranker: the top ranks that NDCG counts: 10.")] = None,
+    ndcg_at: Annotated[
+        int | None, _parameter("For a ranker: the number of top positions that NDCG counts (default 10).")
+    ] = None,
+    monotone: Annotated[
+        list[str] | None,
+        _parameter("A monotonic constraint: COLUMN=+ for increasing, COLUMN=- for decreasing. May be repeated."),
+    ] = None,
     interaction_cst: Annotated[
         list[str] | None,
-        _parameter("For boosting: columns that may interact, as a,b,c. May be repeated. Or pairwise, no_interactions."),
+        _parameter(
+            "For boosting: a group of features that may interact, as a,b,c. May be repeated. "
+            "It also takes pairwise or no_interactions."
+        ),
     ] = None,
     learning_rate: Annotated[float | None, _parameter("For boosting: the factor that shrinks each tree.")] = None,
-    grow_policy: Annotated[str | None, _parameter("For boosting: depthwise, symmetric or mixed.")] = None,
-    path_smooth: Annotated[float | None, _parameter("For boosting: rows that pull a leaf to its parent.")] = None,
-    random_strength: Annotated[float | None, _parameter("For boosting: the noise in choosing splits.")] = None,
-    subsample: Annotated[float | None, _parameter("For boosting: the fraction of rows in each round.")] = None,
-    colsample_bytree: Annotated[float | None, _parameter("For boosting: the fraction of columns per tree.")] = None,
-    min_child_weight: Annotated[float | None, _parameter("For boosting: a leaf's minimum sum of hessians.")] = None,
+    grow_policy: Annotated[
+        str | None, _parameter("For boosting: the shape of the trees, depthwise, symmetric or mixed.")
+    ] = None,
+    path_smooth: Annotated[
+        float | None,
+        _parameter("For boosting: how strongly a leaf is smoothed towards its parent, as a number of rows."),
+    ] = None,
+    random_strength: Annotated[
+        float | None, _parameter("For boosting: the amount of random noise added to the scores of splits.")
+    ] = None,
+    subsample: Annotated[
+        float | None, _parameter("For boosting: the fraction of the rows sampled for each round.")
+    ] = None,
+    colsample_bytree: Annotated[
+        float | None, _parameter("For boosting: the fraction of the features sampled for each tree.")
+    ] = None,
+    min_child_weight: Annotated[
+        float | None, _parameter("For boosting: the minimum sum of hessians in a leaf.")
+    ] = None,
     l1_regularization: Annotated[float | None, _parameter("For boosting: the L1 penalty on leaf values.")] = None,
     l2_regularization: Annotated[float | None, _parameter("For boosting: the L2 penalty on leaf values.")] = None,
     n_iter_no_change: Annotated[
         int | None, _parameter("With --validation: stop after this many rounds without improvement.")
     ] = None,
     criterion: Annotated[
-        str | None, _parameter("gini, entropy, squared_error, absolute_error or poisson; for id3, gain or gain_ratio.")
+        str | None,
+        _parameter(
+            "The split criterion: gini, entropy, squared_error, absolute_error or poisson. "
+            "For id3 it is gain or gain_ratio."
+        ),
     ] = None,
-    splitter: Annotated[str | None, _parameter("For a tree: best or random.")] = None,
-    max_depth: Annotated[str | None, _parameter("The maximum depth. By default only boosting has one.")] = None,
-    max_leaf_nodes: Annotated[str | None, _parameter("Grow best first, to this many leaves.")] = None,
-    min_samples_split: Annotated[str | None, _parameter("Rows needed to split a node, or a fraction: 2.")] = None,
-    min_samples_leaf: Annotated[str | None, _parameter("The minimum rows in a leaf, or a fraction.")] = None,
-    min_weight_fraction_leaf: Annotated[float | None, _parameter("A leaf's minimum fraction of the weight.")] = None,
-    min_impurity_decrease: Annotated[float | None, _parameter("A split's minimum decrease in impurity.")] = None,
-    min_impurity_split: Annotated[float | None, _parameter("A node of lower impurity is not split.")] = None,
-    min_loss_decrease: Annotated[float | None, _parameter("A split's minimum drop in weight * impurity.")] = None,
-    min_gain: Annotated[float | None, _parameter("For id3: a split's minimum gain (bits) or gain ratio.")] = None,
-    categorical_split: Annotated[str | None, _parameter("For a tree: subset, one_vs_rest or multiway.")] = None,
+    splitter: Annotated[str | None, _parameter("For a tree: best or random thresholds.")] = None,
+    max_depth: Annotated[
+        str | None, _parameter("The maximum depth of a tree. By default only boosting has a limit.")
+    ] = None,
+    max_leaf_nodes: Annotated[
+        str | None, _parameter("The maximum number of leaves in a tree, which then grows best first.")
+    ] = None,
+    min_samples_split: Annotated[
+        str | None, _parameter("The number or fraction of rows needed to split a node (default 2).")
+    ] = None,
+    min_samples_leaf: Annotated[str | None, _parameter("The minimum number or fraction of rows in a leaf.")] = None,
+    min_weight_fraction_leaf: Annotated[
+        float | None, _parameter("The minimum fraction of the total sample weight in a leaf.")
+    ] = None,
+    min_impurity_decrease: Annotated[
+        float | None, _parameter("The minimum decrease in impurity that a split must give.")
+    ] = None,
+    min_impurity_split: Annotated[float | None, _parameter("A node whose impurity is below this is not split.")] = None,
+    min_loss_decrease: Annotated[
+        float | None, _parameter("The minimum decrease in weight times impurity that a split must give.")
+    ] = None,
+    min_gain: Annotated[
+        float | None, _parameter("For id3: the minimum information gain (in bits) or gain ratio of a split.")
+    ] = None,
+    categorical_split: Annotated[
+        str | None, _parameter("For a tree: how to split a categorical feature, subset, one_vs_rest or multiway.")
+    ] = None,
     prune: Annotated[
         str | None,
-        _parameter("A cost for each leaf, or cv to choose it. none leaves c45 unpruned.", "--prune", "--ccp-alpha"),
+        _parameter(
+            "The alpha of cost-complexity pruning, or cv to choose it by cross-validation. none leaves c45 unpruned.",
+            "--prune",
+            "--ccp-alpha",
+        ),
     ] = None,
     ccp_risk: Annotated[str | None, _parameter("The risk that --prune minimises: impurity or error.")] = None,
-    cv: Annotated[int | None, _parameter("The folds of --prune cv: 10.")] = None,
-    confidence: Annotated[float | None, _parameter("For c45: pruning confidence, 0.25. Lower prunes more.")] = None,
+    cv: Annotated[int | None, _parameter("The number of folds for --prune cv (default 10).")] = None,
+    confidence: Annotated[
+        float | None,
+        _parameter("For c45: the confidence factor of its pruning (default 0.25). A lower one prunes more."),
+    ] = None,
     subtree_raising: Annotated[
-        bool | None, _parameter("For c45: on.", "--subtree-raising/--no-subtree-raising")
+        bool | None,
+        _parameter(
+            "For c45: whether pruning may raise subtrees (default on).", "--subtree-raising/--no-subtree-raising"
+        ),
     ] = None,
     max_features: Annotated[
-        str | None, _parameter("Columns tried per node: a count, a fraction, sqrt, log2 or none.")
+        str | None, _parameter("The features considered at each split: a number, a fraction, sqrt, log2 or none.")
     ] = None,
-    max_samples: Annotated[str | None, _parameter("Rows drawn per tree: a count or a fraction.")] = None,
+    max_samples: Annotated[
+        str | None, _parameter("For a forest: the number or fraction of rows drawn for each tree.")
+    ] = None,
     bootstrap: Annotated[
-        bool | None, _parameter("On for forest, off for extra-trees.", "--bootstrap/--no-bootstrap")
+        bool | None,
+        _parameter(
+            "Whether trees grow on bootstrap samples. It is on for forest, and off for extra-trees.",
+            "--bootstrap/--no-bootstrap",
+        ),
     ] = None,
-    class_weight: Annotated[str | None, _parameter("balanced or balanced_subsample.")] = None,
-    max_bins: Annotated[str | None, _parameter("Bins per column: a count, auto, or none for exact.")] = None,
-    random_state: Annotated[int, _parameter("The seed: 0.", "--random-state", "--seed")] = 0,
+    class_weight: Annotated[
+        str | None, _parameter("Weight the classes by inverse frequency: balanced or balanced_subsample.")
+    ] = None,
+    max_bins: Annotated[
+        str | None, _parameter("The maximum number of bins for a feature, auto, or none for exact splits.")
+    ] = None,
+    random_state: Annotated[int, _parameter("The random seed (default 0).", "--random-state", "--seed")] = 0,
     device: options.Device = "auto",
     n_jobs: options.Jobs = None,
     scheduler: Annotated[
@@ -129,6 +215,9 @@ def fit(
     skip_rows: options.SkipRows = 0,
 ) -> None:
     flags = locals().copy() | {"default_quantiles": quantile}
+    standard_output = sys.stdout
+    if as_json:
+        context.with_resource(redirect_stdout(sys.stderr))
     implied = {
         ModelKind.TREE: prune or prune_on,
         ModelKind.RANKER: qid,
@@ -138,7 +227,7 @@ def fit(
     model = model or next((kind for kind, needed in implied.items() if needed), ModelKind.FOREST)
     boosted = model in (ModelKind.BOOSTING, ModelKind.RANKER)
     if boosted and (prune or prune_on):
-        raise ValueError("boosting is not pruned; pass --validation FILE to keep its best round")
+        raise ValueError("a boosted model cannot be pruned; pass --validation FILE to keep its best round")
     if validation and not boosted:
         raise ValueError("--validation is for --model boosting; --test FILE scores any model")
     if offset and not boosted:
@@ -168,6 +257,7 @@ def fit(
         for files in (test_files, pruning_files, validation_files)
     )
 
+    flags["monotonic_cst"] = read_constraints(monotone, training_files, training.X.names) if monotone else None
     estimator = make_estimator(model, roles.classification, flags)
     estimator.set_params(categorical_features=roles.categorical or "from_dtype", verbose=int(prune != "cv"))
     groups: list[RowGroups] = []
@@ -175,10 +265,13 @@ def fit(
     def choose_scoring(row_groups: RowGroups) -> None:
         """The fit calls this once it has binned the rows."""
         groups.append(row_groups)
-        if getattr(estimator, "bootstrap", False) and not pruning_data and not hasattr(estimator, "default_quantiles"):
+        if folds:
+            check_folds(folds, row_groups)
+        bagged = getattr(estimator, "bootstrap", False) and not hasattr(estimator, "default_quantiles")
+        if bagged and not pruning_data and not test_data:
             estimator.set_params(oob_score=are_independent(row_groups))
 
-    estimator._report_groups = None if test_data else choose_scoring
+    estimator._report_groups = None if test_data and not folds else choose_scoring
     validation_arguments = {}
     if validation_data:
         rows = validation_data.labelled_data(None)
@@ -203,7 +296,8 @@ def fit(
         say(f"Device: {device_text}")
 
     started = time.perf_counter()
-    fit_on(client, estimator, training._replace(X=summary.observing(training.X, announce)), validation_arguments)
+    with errors_naming_the_flag():
+        fit_on(client, estimator, training._replace(X=summary.observing(training.X, announce)), validation_arguments)
     say(f"Fitted a {type(estimator).__name__} in {time.perf_counter() - started:.1f} s")
     if hasattr(estimator, "cv_results_"):
         show_cross_validation(estimator)
@@ -211,9 +305,9 @@ def fit(
         objective = estimator._model.objective
         best_score = estimator.validation_score_[-1] * objective.metric_factor / objective.score_factor
         best = f"validation {objective.metric} of {best_score:#.5g}"
-        say(f"Kept {estimator.n_estimators_:,} rounds, with the least {best} on {validation}")
+        say(f"Kept {estimator.n_estimators_:,} rounds, with the lowest {best} on {validation}")
     elif boosted and n_estimators is None:
-        say(f"It took {estimator.n_estimators_:,} rounds; --n-estimators sets them, and spares the trial that chooses")
+        say(f"Chose {estimator.n_estimators_:,} rounds automatically; pass --n-estimators to skip that search")
     pruning = pruning_data.labelled_data(estimator._schema).loaded() if pruning_data else None
     if pruning:
         grown, estimator = estimator, estimator.pruned_on(pruning.X, pruning.y, pruning.weights)
@@ -222,17 +316,23 @@ def fit(
     if hasattr(estimator, "tree_"):
         say(f"The tree has {_count_leaves(estimator):,} leaves and a depth of {estimator.get_depth()}")
 
+    evaluations = []
+    if getattr(estimator, "oob_score", False):  # with --folds too, so that the saved model is the same
+        evaluations = [score_out_of_bag(estimator, training)]
+    if folds or not (evaluations or test_data):
+        refit = Refit(client, estimator, training, groups[-1], pruning, validation_arguments)
+        evaluations = [cross_validate(refit, folds) if folds else score_held_out(refit)]
     if test_data:
-        score_on(f"held-out rows of {test}", estimator, training, test_data.labelled_data(estimator._schema))
-    elif getattr(estimator, "oob_score", False):
-        score_out_of_bag(estimator, training)
-    else:
-        score_held_out(client, estimator, training, groups[-1], pruning, validation_arguments)
+        evaluations.append(score_test_rows(estimator, training, test_data.labelled_data(estimator._schema), test))
+    for evaluation in evaluations:
+        show_evaluation(evaluation)
     show_importances(estimator)
     if output:
         estimator._schema.missing_marks.extend(dialect.missing)
         estimator._schema.formats.update(formats_by_column(training.X.names, roles))
-        estimator.save(output)
+        save_with_roles(estimator, roles, output)
         say(f"\nSaved the model, fitted on every row, to {output} ({filesize.decimal(output.stat().st_size)})")
     else:
         say("\nPass -o FILE to save the model")
+    if as_json:
+        write_json(evaluations, standard_output)

@@ -19,7 +19,7 @@ from ..io.files import Files
 from ..io.stream import Stream
 from ..io.type_inference import TypeInference
 from ..kernels.contract import Array
-from .targets import implies_classification, labels_like, read_labels, read_numbers, read_query_labels
+from .targets import KnownLabels, implies_classification, read_labels, read_numbers, read_query_labels
 
 
 class Task(StrEnum):
@@ -137,7 +137,7 @@ def read_offset_columns(batch: Batch, names: list[str]) -> Array:
     return np.column_stack([read_numbers(batch, name, "offset") for name in names])
 
 
-def _read_extras(whole: Batch, offsets: list[str], qid: str | None) -> dict[str, Array]:
+def read_extras(whole: Batch, offsets: list[str], qid: str | None) -> dict[str, Array]:
     extras = {"offset": read_offset_columns(whole, offsets)} if offsets else {}
     return extras | ({"qid": read_query_labels(whole, qid)} if qid else {})
 
@@ -148,7 +148,8 @@ def _are_classes(whole: Batch, targets: list[str], categorical: list[str], task:
     implied = {name in categorical or implies_classification(whole, name): name for name in targets}
     if len(implied) > 1:
         raise ValueError(
-            f"the target {implied[True]!r} looks like classes, and {implied[False]!r} like a quantity; pass --task"
+            f"the target {implied[True]!r} suggests classification, but {implied[False]!r} suggests regression; "
+            "pass --task"
         )
     return True in implied
 
@@ -170,7 +171,7 @@ def read_labelled_data(files: Files, flags: ColumnFlags, task: Task) -> tuple[La
     categorical = files.columns(flags.categorical, "--categorical")
     if not (names := [name for name in files.names if name not in left_out]):
         raise ValueError(
-            f"{files.path} has no column to learn from beside the target {targets[0]!r}; check --ignore and --delimiter"
+            f"{files.path} has no feature column besides the target {targets[0]!r}; check --ignore and --delimiter"
         )
     unnamed = [name for name in names if is_unnamed(name, int(name != files.names[0])) and name not in categorical]
     inferences, whole = _first_pass(files, names + [name for name in gathered if name != qid], gathered + unnamed)
@@ -183,7 +184,7 @@ def read_labelled_data(files: Files, flags: ColumnFlags, task: Task) -> tuple[La
         if len(names) > 1:
             names.remove(name)
             warnings.warn(
-                f"column {name!r} is a saved index, and is left out; rename it to learn from it", stacklevel=2
+                f"column {name!r} is a saved index, and is left out; rename it to use it as a feature", stacklevel=2
             )
 
     def read(wanted: list[str]) -> Iterator[Any]:
@@ -201,7 +202,7 @@ def read_labelled_data(files: Files, flags: ColumnFlags, task: Task) -> tuple[La
             for name in targets
         },
         read_numbers(whole, weight, "weight") if weight else None,
-        _read_extras(whole, offsets, qid),
+        read_extras(whole, offsets, qid),
     )
     categorical = [name for name in categorical if name in names]
     return data, ColumnRoles(targets, weight, offsets, qid, categorical, classification, formats)
@@ -219,12 +220,12 @@ def model_names(schema: Schema, files: Files, others: list[str]) -> list[str]:
     if len(names := [name for name in files.names if name not in others]) != len(schema.kinds):
         raise ValueError(
             f"the model was fitted on {len(schema.kinds)} columns without names, and {files.path} has "
-            f"{len(files.names)}; give it those alone, in order, or name the others with --keep"
+            f"{len(files.names)}; give it only those, in order (predict can skip others with --keep)"
         )
     return names
 
 
-def _set_formats(files: Files, formats: dict[str, dict[str, str]]) -> None:
+def set_formats(files: Files, formats: dict[str, dict[str, str]]) -> None:
     """Between semicolons, a point in a column of decimal commas separates thousands, even if the fit saw none."""
     grouped = {"thousands": "."} if files.semicolons else {}
     files.set_formats({name: own | grouped if own.get("decimal") == "," else own for name, own in formats.items()})
@@ -234,7 +235,7 @@ def model_batches(schema: Schema, files: Files, others: list[str]) -> Iterator[t
     """For each batch, X as the model reads it, and the batch itself, which has the `others` too."""
     names = model_names(schema, files, others)
     used = {index: name for index, name in enumerate(names) if schema.kinds[index] != UNUSED}
-    _set_formats(files, {names[index]: own for index, own in schema.formats.items()})
+    set_formats(files, {names[index]: own for index, own in schema.formats.items()})
     inferences = {index: new_inference(files.dialect, name) for index, name in used.items()}
     for batch in files.batches([*used.values(), *others] or files.names[:1]):
         columns = [
@@ -267,20 +268,23 @@ class HeldOutFiles:
             find, (training.X.names, roles.targets, roles.offsets, [roles.qid] if roles.qid else [])
         )
         weight = roles.weight if roles.weight in files.names else None
-        _set_formats(files, {files.find(name, ""): own for name, own in roles.formats.items() if files.has(name)})
+        set_formats(files, {files.find(name, ""): own for name, own in roles.formats.items() if files.has(name)})
         whole = _first_pass(files, [], list(dict.fromkeys(filter(None, [*targets, weight, *offsets, *qid]))))[1]
 
         def read_target(name: str, known: Array) -> Array:
-            if roles.classification:
-                return labels_like(np.array(sorted(set(known.tolist())), object), whole, name)
-            return read_numbers(whole, name, "target")
+            if not roles.classification:
+                return read_numbers(whole, name, "target")
+            reader = KnownLabels(np.array(sorted(set(known.tolist())), object))
+            labels = reader.read(whole, name)
+            reader.check()
+            return labels
 
         pairs = zip(training.targets.items(), targets, strict=True)
         self._values = LabelledData(
             None,
             {name: read_target(own_name, known) for (name, known), own_name in pairs},
             read_numbers(whole, weight, "weight") if weight else None,
-            _read_extras(whole, offsets, qid[0] if qid else None),
+            read_extras(whole, offsets, qid[0] if qid else None),
         )
         self._files, self._training, self._roles = files, training, roles
 

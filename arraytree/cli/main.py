@@ -16,12 +16,13 @@ from .. import __version__
 INTERRUPTED = 130  # typer's status after Ctrl-C
 # Each is a function in the file of its name.
 COMMANDS = {
-    "fit": "Train a model on every row of FILE, and report scores on rows held out.",
-    "predict": "Predict each row of FILE. Columns are matched by name, and others are ignored.",
-    "show": "Print or draw a saved tree, or the model's importances.",
-    "explain": "Show how well each column of FILE would split the target.",
-    "export": "Write a saved model as ONNX, Treelite, SQL or JSON, by the extension of the output.",
-    "devices": "List the back ends, and why any of them cannot be used.",
+    "fit": "Train a model on every row of FILE, and report its scores on held-out rows.",
+    "predict": "Predict each row of FILE. Features are matched by name, and other columns are ignored.",
+    "score": "Evaluate a saved model on the labelled rows of FILE.",
+    "show": "Print or draw a saved tree, or the model's feature importances.",
+    "explain": "Show how much a split on each feature of FILE would reduce the impurity of the target.",
+    "export": "Write a saved model as ONNX, Treelite, SQL or JSON, as the output file's extension says.",
+    "devices": "List the CPU and the GPUs, and say why any GPU cannot be used.",
     "warmup": "Compile kernels now, so that later fits do not wait for them.",
 }
 

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 from enum import StrEnum
+from pathlib import Path
 from typing import Any
 
 from ..estimators import forest, gradient_boosting, quantile_forest, quinlan, ranker, tree
@@ -51,7 +52,7 @@ def make_estimator(model: ModelKind, classification: bool, flags: dict[str, Any]
     available = {kind: pair[classification] for kind, pair in _ESTIMATORS.items()}
     if (estimator_class := available[model]) is None:
         if classification:
-            raise ValueError(f"--model {model} is a regressor; if the target is a quantity, pass --task regression")
+            raise ValueError(f"--model {model} is a regressor; if the target is numeric, pass --task regression")
         raise ValueError(f"--model {model} is a classifier; pass --task classification, or --model tree for regression")
     estimator = estimator_class()
     known = {name for pair in _ESTIMATORS.values() for kind in pair if kind for name in kind().get_params()}
@@ -66,16 +67,28 @@ def make_estimator(model: ModelKind, classification: bool, flags: dict[str, Any]
     for name in given.keys() - estimator.get_params().keys():
         kinds = [kind for kind, other in available.items() if other and name in other().get_params()]
         advice = f"; it is for --model {' or '.join(kinds)}" if kinds else ""
-        flag = name.replace("default_quantiles", "quantile").replace("_", "-")
+        flag = name.replace("default_quantiles", "quantile").replace("monotonic_cst", "monotone").replace("_", "-")
         raise ValueError(f"--{flag} does not apply to a {type(estimator).__name__}{advice}")
     if classification and given.get("loss") in REGRESSION_LOSSES:
-        raise ValueError(
-            f"--loss {given['loss']} is for regression; if the target is a quantity, pass --task regression"
-        )
+        raise ValueError(f"--loss {given['loss']} is for regression; if the target is numeric, pass --task regression")
     if prune == "none" and model == ModelKind.C45:
         return estimator.set_params(**given, prune=False)
     if prune not in (None, "none"):
         if prune != "cv" and not (isinstance(alpha := _literal(prune), int | float) and alpha >= 0):
-            raise ValueError(f"--prune takes cv, a cost of 0 or more for each leaf, or none; not {prune!r}")
+            raise ValueError(f"--prune takes cv, a ccp_alpha of 0 or more, or none, not {prune!r}")
         given["ccp_alpha"] = _literal(prune)
     return estimator.set_params(**given)
+
+
+def check_offset(estimator: TreeModel, path: Path, offset: list[str] | None) -> None:
+    if bool(offset) != estimator._model.takes_offset:
+        advice = "without an offset; leave --offset out" if offset else "with an offset; name its column with --offset"
+        raise ValueError(f"{path} was fitted {advice}")
+
+
+def set_quantiles(estimator: TreeModel, path: Path, quantiles: list[float] | None) -> None:
+    """Make a saved quantile forest predict those of `--quantile`."""
+    if quantiles:
+        if not estimator._model.training_leaves:
+            raise ValueError(f"--quantile is for a quantile forest, but {path} is not one; leave it out")
+        estimator.set_params(default_quantiles=quantiles if quantiles[1:] else quantiles[0])

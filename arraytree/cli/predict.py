@@ -16,12 +16,14 @@ from ..explain.shapley import shap_values
 from ..export.naming import PREDICTION
 from ..io import stream
 from ..io.atomic import check_writable
-from ..io.files import Files, files_under
+from ..io.files import Files
 from ..kernels.contract import Array
 from ..kernels.threads import slices
 from ..model.ensemble import Ensemble
 from . import options
 from .labelled_data import model_batches, model_names, read_offset_columns
+from .models import check_offset, set_quantiles
+from .standard_input import input_files, readable
 from .writing import write_tables
 
 
@@ -83,15 +85,16 @@ def _check_names(copied_names: list[str], added: list[str], file: Path) -> None:
 
 
 def predict(
+    context: typer.Context,
     model: options.SavedModel,
-    file: options.File,
+    file: options.FileOrPipe,
     keep: Annotated[list[str] | None, typer.Option(help="A column to copy to the output. May be repeated.")] = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="A CSV or .parquet file.", show_default="standard output"),
+        typer.Option("--output", "-o", help="Write to this CSV or .parquet file.", show_default="standard output"),
     ] = None,
     proba: Annotated[bool, typer.Option("--proba", help="Add each class's probability.")] = False,
-    shap: Annotated[bool, typer.Option("--shap", help="Add each column's SHAP value.")] = False,
+    shap: Annotated[bool, typer.Option("--shap", help="Add each feature's SHAP value.")] = False,
     offset: options.Offset = None,
     quantile: options.Quantile = None,
     device: options.Device = "auto",
@@ -104,20 +107,16 @@ def predict(
     skip_rows: options.SkipRows = 0,
 ) -> None:
     if output:
-        check_writable(output, model, *files_under(file))
+        check_writable(output, model, *input_files(file))
     estimator = load(model).set_params(device=device, n_jobs=n_jobs)
     if proba and not estimator._classification:
         raise ValueError(f"--proba is for a classifier, but {model} is a regressor; leave it out")
-    if bool(offset) != estimator._model.takes_offset:
-        advice = "without an offset; leave --offset out" if offset else "with an offset; name its column with --offset"
-        raise ValueError(f"{model} was fitted {advice}")
-    if quantile:
-        if not estimator._model.training_leaves:
-            raise ValueError(f"--quantile is for a quantile forest, but {model} is none; leave it out")
-        estimator.set_params(default_quantiles=quantile if quantile[1:] else quantile[0])
+    check_offset(estimator, model, offset)
+    set_quantiles(estimator, model, quantile)
     missing = [*estimator._schema.missing_marks, *(missing or [])]
     dialect = options.dialect(encoding, delimiter, decimal, missing, date_format, skip_rows)
     names = estimator._schema.names or []
+    file = context.with_resource(readable(file))
     files = Files(file, dialect, keep_empty_rows=True, lone_name=names[0] if len(names) == 1 else None)
     copied_names = list(dict.fromkeys(files.columns(keep, "--keep")))
     offsets = files.columns(offset, "--offset")

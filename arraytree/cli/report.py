@@ -1,4 +1,4 @@
-"""What `arraytree fit` shows of a fitted model: its pruning, and its top columns."""
+"""What `arraytree fit` shows of a fitted model: its pruning, and its most important features."""
 
 import numpy as np
 
@@ -18,16 +18,16 @@ def show_cross_validation(model: TreeModel) -> None:
     near = range(len(results["ccp_alpha"]))[max(chosen - NEAR_SUBTREES, 0) : chosen + NEAR_SUBTREES + 1]
     for row in sorted({best, *near}):
         alpha, *errors = (f"{results[name][row]:.4g}" for name in ("ccp_alpha", "cv_error", "cv_error_se"))
-        note = {best: "least error", chosen: "chosen"}.get(row, "")
+        note = {best: "lowest error", chosen: "chosen"}.get(row, "")
         table.add_row(alpha, f"{results['n_leaves'][row]:,}", *errors, note)
-    say("\nCross-validation chose the smallest tree within a standard error of the least error")
+    say("\nCross-validation chose the smallest tree within one standard error of the lowest error")
     say(table)
 
 
 def show_importances(model: TreeModel) -> None:
     importances = model.feature_importances_
-    table = make_table("column", "importance")
+    table = make_table("feature", "importance")
     for column in np.argsort(-importances, kind="stable")[:TOP_COLUMNS]:
         table.add_row(plain(model.feature_names_in_[column]), f"{importances[column]:.3f}")
-    say("\nTop columns, by their share of the drop in impurity")
+    say("\nMost important features, by their fraction of the total decrease in impurity")
     say(table)

@@ -19,7 +19,8 @@ def connected(address: str | None) -> AbstractContextManager[Any]:
         return distributed.Client(address, timeout=CONNECT_SECONDS)
     except OSError:
         raise ConnectionError(
-            f"no Dask scheduler answered at {address} within {CONNECT_SECONDS} s; check the address, and that it runs"
+            f"no Dask scheduler answered at {address} within {CONNECT_SECONDS} s; "
+            "check the address, and that the scheduler is running"
         ) from None
     except ValueError as error:
         raise ValueError(f"--scheduler takes an address such as tcp://HOST:8786, not {address!r}: {error}") from None

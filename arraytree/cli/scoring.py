@@ -1,86 +1,39 @@
-"""The scores that `arraytree fit` shows, on rows that the model has not seen, beside a trivial baseline."""
+"""Evaluating the model of `arraytree fit` on rows that it has not seen, beside a trivial baseline."""
 
-import math
 import warnings
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn import metrics
 from sklearn.base import clone
 
-from ..data.targets import read_queries
-from ..devices import cpu_backend
 from ..estimators.base import TreeModel
-from ..explain.formatting import plain
 from ..kernels.contract import Array
 from ..model.predict import apply_link
 from ..train.holdout import RowGroups
-from ..train.ranking import mean_ndcg
-from .console import make_table, say
+from .evaluation import Evaluation, over_folds
 from .labelled_data import LabelledData
+from .metrics import RunningScores, by_target, predict_for_scores, quantiles_of
 from .scheduler import fit_on
 
 HELD_OUT_FRACTION = 0.2
 MIN_SCORED_ROWS = 10
 HARMLESS_COPIES = 0.02  # a fraction of the rows; so few duplicates inflate an out-of-bag score by at most this
-COVERAGE = "coverage"  # the fraction of targets at or under their predictions
-_DEVIANCES = {"poisson": "Poisson deviance", "gamma": "gamma deviance", "tweedie": "Tweedie deviance"}
-_FRACTIONS = ("accuracy", "AUC", "R2", "NDCG", COVERAGE)
+
+
+class Refit(NamedTuple):
+    """What it takes to repeat the command's fit on some of the rows."""
+
+    client: Any
+    estimator: TreeModel  # fitted on every row
+    data: LabelledData
+    groups: RowGroups  # of the rows of positive weight
+    pruning: LabelledData | None
+    validation: dict[str, Any]
 
 
 def are_independent(groups: RowGroups) -> bool:
     """Whether a row that is out of a tree's bag has no copy or neighbour in it."""
     return groups.series is None and groups.originals >= (1 - HARMLESS_COPIES) * groups.rows
-
-
-def _classification_scores(
-    truth: Array, classes: Array, probabilities: Array, weights: Array | None
-) -> dict[str, float]:
-    correct = classes[probabilities.argmax(axis=1)] == truth
-    scores = {"accuracy": float(np.average(correct, weights=weights))}
-    if len(classes) == 2 and 0 < (positive := truth == classes[1]).sum() < len(truth):
-        scores["AUC"] = metrics.roc_auc_score(positive, probabilities[:, 1], sample_weight=weights)
-    return scores
-
-
-def _quantiles_of(model: TreeModel) -> list[float]:
-    """Those that it predicts, if any."""
-    quantiles = model.alpha if getattr(model, "loss", None) == "quantile" else getattr(model, "default_quantiles", [])
-    return np.ravel(quantiles).tolist()
-
-
-def _regression_scores(model: TreeModel, truth: Array, predicted: Array, weights: Array | None) -> dict[str, float]:
-    """The regression metrics that suit the model's loss."""
-    scores, quantiles = {}, _quantiles_of(model)
-    for alpha, own in zip(quantiles, predicted.reshape(len(truth), -1).T, strict=False):
-        suffix = f" at {alpha:g}" * (len(quantiles) > 1)
-        scores[f"pinball loss{suffix}"] = metrics.mean_pinball_loss(truth, own, sample_weight=weights, alpha=alpha)
-        scores[COVERAGE + suffix] = float(np.average(truth <= own, weights=weights))
-    if quantiles:
-        return scores
-    if (loss := getattr(model, "loss", model.criterion)) in _DEVIANCES:
-        power = model.tweedie_power if loss == "tweedie" else 1 + (loss == "gamma")
-        defined = truth.min() > 0 or (power < 2 and truth.min() == 0)
-        deviance = partial(metrics.mean_tweedie_deviance, truth, predicted, sample_weight=weights, power=power)
-        scores[_DEVIANCES[loss]] = deviance() if defined else math.nan
-    return scores | {
-        "R2": metrics.r2_score(truth, predicted, sample_weight=weights),
-        "RMSE": metrics.root_mean_squared_error(truth, predicted, sample_weight=weights),
-        "MAE": metrics.mean_absolute_error(truth, predicted, sample_weight=weights),
-    }
-
-
-def _scores(model: TreeModel, scored: LabelledData, truth: Array, classes: Any, predicted: Array) -> dict[str, float]:
-    """Of one target."""
-    if "qid" in scored.extras:
-        queries, backend = read_queries(scored.extras["qid"], len(truth)), cpu_backend(model.n_jobs)
-        return {
-            f"NDCG@{model.ndcg_at}": mean_ndcg(truth, predicted.copy(), queries, scored.weights, model.ndcg_at, backend)
-        }
-    if classes is None:
-        return _regression_scores(model, truth, predicted, scored.weights)
-    return _classification_scores(truth, classes, predicted, scored.weights)
 
 
 def _best_constant(model: TreeModel, y: Array, classes: Any, weights: Array | None) -> tuple[Any, str]:
@@ -90,45 +43,42 @@ def _best_constant(model: TreeModel, y: Array, classes: Any, weights: Array | No
         return prior, f"always {classes[prior.argmax()]}"
     if hasattr(model, "ndcg_at"):
         return 0.0, "random order"
-    if not (quantiles := _quantiles_of(model)):
+    if not (quantiles := quantiles_of(model)):
         return np.average(y, weights=weights), "the mean"
     name = "constants" if quantiles[1:] else f"the {quantiles[0]:g} quantile"
     return np.quantile(y, quantiles, weights=weights, method="inverted_cdf").squeeze(), name
 
 
-def _by_target(model: TreeModel, predicted: Any) -> list[Array]:
-    if model.n_outputs_ == 1:
-        return [predicted]
-    return predicted if isinstance(predicted, list) else list(predicted.T)
-
-
-def _show_scores(title: str, model: TreeModel, training: LabelledData, scored: LabelledData, predicted: Any) -> None:
-    """`predicted` holds class probabilities or regression values. The baseline sees only the training targets."""
-    say(f"\nScores on {scored.rows:,} {title}")
+def _evaluate(model: TreeModel, training: LabelledData, scored: LabelledData, predicted: list[Array]) -> Evaluation:
+    """`predicted` holds each target's probabilities or values. The baseline sees only the training targets."""
     ensemble = model._model
-    for number, (name, own) in enumerate(zip(scored.targets, _by_target(model, predicted), strict=True)):
+    evaluation = Evaluation("", "", scored.rows, {}, {}, {})
+    for number, (name, own) in enumerate(zip(scored.targets, predicted, strict=True)):
         classes = ensemble.classes_by_target[number]
-        guesses, baseline = _best_constant(model, training.targets[name], classes, training.weights)
+        guesses, evaluation.baseline_names[name] = _best_constant(
+            model, training.targets[name], classes, training.weights
+        )
         if ensemble.takes_offset:
             untrained = apply_link(ensemble.link, ensemble.baseline + scored.extras["offset"])
-            guesses, baseline = _by_target(model, untrained)[number], "the offset and a constant"
-        both = own, np.broadcast_to(guesses, own.shape)
-        ours, trivial = (_scores(model, scored, scored.targets[name], classes, values) for values in both)
-        table = make_table(
-            f"score of {plain(name)}" if ensemble.several else "score", "model", f"baseline ({baseline})"
-        )
-        for metric, score in ours.items():
-            form = ".4f" if metric.startswith(_FRACTIONS) else ".6g"
-            table.add_row(metric, format(score, form), format(trivial[metric], form))
-        say(table)
+            guesses = by_target(model, untrained)[number]
+            evaluation.baseline_names[name] = "the offset and a constant"
+        for scores, values in ((evaluation.scores, own), (evaluation.baseline, np.broadcast_to(guesses, own.shape))):
+            running = RunningScores(model, classes)
+            running.add(scored.targets[name], values, scored.weights, scored.extras.get("qid"))
+            scores[name] = running.result()
+    return evaluation
 
 
-def score_on(title: str, estimator: TreeModel, training: LabelledData, scored: LabelledData) -> None:
-    predict = estimator.predict_proba if hasattr(estimator, "classes_") else estimator.predict
-    _show_scores(title, estimator, training, scored, predict(scored.X, **scored.offset_argument))
+def _predict_and_evaluate(model: TreeModel, training: LabelledData, scored: LabelledData) -> Evaluation:
+    return _evaluate(model, training, scored, predict_for_scores(model, scored.X, **scored.offset_argument))
 
 
-def score_out_of_bag(estimator: TreeModel, data: LabelledData) -> None:
+def score_test_rows(estimator: TreeModel, training: LabelledData, scored: LabelledData, source: object) -> Evaluation:
+    evaluation = _predict_and_evaluate(estimator, training, scored)
+    return evaluation._replace(method="test", description=f"held-out rows of {source}")
+
+
+def score_out_of_bag(estimator: TreeModel, data: LabelledData) -> Evaluation:
     # The attribute is deleted, so that the model file does not hold a prediction for each training row.
     name = "oob_decision_function_" if hasattr(estimator, "classes_") else "oob_prediction_"
     predicted = getattr(estimator, name)
@@ -137,9 +87,30 @@ def score_out_of_bag(estimator: TreeModel, data: LabelledData) -> None:
     predicted = predicted[rows]
     if predicted.ndim == 3:
         predicted = [predicted[:, :count, target] for target, count in enumerate(estimator.n_classes_)]
-    if len(rows):
-        title = "out-of-bag rows, each held out from the trees that predict it"
-        _show_scores(title, estimator, data, data.take(rows), predicted)
+    if not len(rows) or (data.weights is not None and not data.weights[rows].any()):
+        return Evaluation(None, "", 0, {}, {}, {})
+    evaluation = _evaluate(estimator, data, data.take(rows), by_target(estimator, predicted))
+    description = "out-of-bag rows, each held out from the trees that predict it"
+    return evaluation._replace(method="out-of-bag", description=description)
+
+
+def _score_without(refit: Refit, positions: Array) -> Evaluation:
+    """Fit another model without these of the rows of positive weight, and score it on them."""
+    data, pruning = refit.data, refit.pruning
+    rows = np.arange(data.rows) if data.weights is None else np.flatnonzero(data.weights)
+    held_out, rest = data.take(rows[positions]), data.take(np.delete(rows, positions))
+    model = clone(refit.estimator)
+    if getattr(model, "oob_score", False):
+        model.set_params(oob_score=False)
+    with warnings.catch_warnings(action="ignore"):  # the fit on every row has given them
+        model = fit_on(refit.client, model, rest, refit.validation)
+        model = model.pruned_on(pruning.X, pruning.y, pruning.weights) if pruning else model
+        evaluation = _predict_and_evaluate(model, rest, held_out)
+    for name, classes in zip(data.targets, refit.estimator._model.classes_by_target, strict=True):
+        if classes is not None and len(classes) > 2:  # though this model may have seen only two
+            evaluation.scores[name].pop("AUC", None)
+            evaluation.baseline[name].pop("AUC", None)
+    return evaluation
 
 
 def _rows_to_score(groups: RowGroups, seed: int) -> tuple[Array, str]:
@@ -155,22 +126,40 @@ def _rows_to_score(groups: RowGroups, seed: int) -> tuple[Array, str]:
     return np.flatnonzero(groups.of_rows(held_out)), title
 
 
-def score_held_out(
-    client: Any,
-    estimator: TreeModel,
-    data: LabelledData,
-    groups: RowGroups,
-    pruning: LabelledData | None,
-    validation: dict[str, Any],
-) -> None:
-    """Fit a second model without some rows, and score it on those."""
-    rows = np.arange(data.rows) if data.weights is None else np.flatnonzero(data.weights)
-    positions, title = _rows_to_score(groups, estimator.random_state)
-    if groups.originals < MIN_SCORED_ROWS or not len(positions):
-        say("\nToo few rows to hold some out; pass --test FILE for scores")
-        return
-    held_out, rest = data.take(rows[positions]), data.take(np.delete(rows, positions))
-    with warnings.catch_warnings(action="ignore"):  # the fit on every row has given them
-        second = fit_on(client, clone(estimator), rest, validation)
-        second = second.pruned_on(pruning.X, pruning.y, pruning.weights) if pruning else second
-        score_on(f"{title}, by a second model fitted without them", second, rest, held_out)
+def score_held_out(refit: Refit) -> Evaluation:
+    positions, title = _rows_to_score(refit.groups, refit.estimator.random_state)
+    if refit.groups.originals < MIN_SCORED_ROWS or not len(positions):
+        return Evaluation(None, "", 0, {}, {}, {})
+    description = f"{title}, by a second model fitted without them"
+    return _score_without(refit, positions)._replace(method="held-out", description=description)
+
+
+def check_folds(count: int, groups: RowGroups) -> None:
+    if count > groups.originals:
+        what = "queries" if groups.by_query else "distinct rows"
+        raise ValueError(f"--folds {count} is more than the number of {what}, {groups.originals:,}; pass fewer folds")
+
+
+def cross_validate(refit: Refit, count: int) -> Evaluation:
+    """The mean scores of `count` further models, on the folds that `--prune cv` would use."""
+    groups = refit.groups
+    numbers = groups.folds(count, refit.estimator.random_state)
+    if len(used := np.unique(numbers)) < 2:
+        raise ValueError("the time series are too short to be divided into folds; pass --test FILE instead")
+    folds = [_score_without(refit, np.flatnonzero(numbers == number)) for number in used]
+    rules = {
+        " (whole queries)": groups.by_query,
+        " (runs of consecutive rows, as they are in time order)": groups.series is not None,
+        " (duplicate rows are in the same fold)": groups.owners is not None,
+    }
+    rule = next((text for text, applies in rules.items() if applies), "")
+    names = {target: {fold.baseline_names[target] for fold in folds} for target in refit.data.targets}
+    return Evaluation(
+        "cross-validation",
+        f"rows, as the mean of {len(folds)}-fold cross-validation{rule}",
+        groups.rows,
+        over_folds([fold.scores for fold in folds], np.mean),
+        over_folds([fold.baseline for fold in folds], np.mean),
+        {target: own.pop() if len(own) == 1 else "the most frequent class" for target, own in names.items()},
+        folds,
+    )

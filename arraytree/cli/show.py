@@ -59,21 +59,22 @@ def _show_importances(model: TreeModel, output: Path | None, suffix: str) -> Non
 def show(
     model: options.SavedModel,
     tree: Annotated[
-        int | None, typer.Option(help="Which tree of an ensemble, from 0; a booster's go round by round.", min=0)
+        int | None,
+        typer.Option(help="The index of a tree in an ensemble, from 0. A booster's are ordered by round.", min=0),
     ] = None,
     output: Annotated[
         Path | None,
         typer.Option(
             "--output",
             "-o",
-            help="A .dot or .txt file, or a picture: .png, .svg, .pdf, ... Importances also go to .csv or .parquet.",
+            help="Write to a .txt, .dot or image file (.png, .svg, .pdf). Importances also take .csv or .parquet.",
             show_default="standard output",
         ),
     ] = None,
     rules: Annotated[bool, typer.Option("--rules", help="Print one if-then rule per leaf.")] = False,
-    max_depth: Annotated[int | None, typer.Option(help="The deepest nodes to show.", min=0)] = None,
+    max_depth: Annotated[int | None, typer.Option(help="The maximum depth to show.", min=0)] = None,
     importances: Annotated[
-        bool, typer.Option("--importances", help="Each column's share of the drop in impurity, instead of a tree.")
+        bool, typer.Option("--importances", help="Show the impurity-based feature importances instead of a tree.")
     ] = False,
 ) -> None:
     suffix = output.suffix[1:].lower() if output else "txt"
@@ -81,12 +82,12 @@ def show(
         check_writable(output, model)
     if importances:
         if rules or max_depth is not None:
-            raise ValueError("--importances shows no tree, so it goes with neither --rules nor --max-depth")
+            raise ValueError("--importances shows no tree, so it cannot be combined with --rules or --max-depth")
         loaded = load(model)
         _show_importances(loaded if tree is None else _chosen_tree(loaded, tree, model), output, suffix)
         return
     if rules and (suffix != "txt" or max_depth is not None):
-        raise ValueError("--rules lists every leaf as text, so it goes with no --max-depth, and only a .txt file")
+        raise ValueError("--rules lists every leaf as text, so it takes no --max-depth, and writes only to a .txt file")
     chosen = _chosen_tree(load(model), tree, model)
     if rules:
         content: str | bytes = export_rules(chosen)

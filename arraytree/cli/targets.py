@@ -40,7 +40,8 @@ def read_numbers(batch: Batch, name: str, role: str) -> Array:
         raise ValueError(f"the {role} {name!r} must hold numbers, but holds {column.type}")
     values = _require_complete(column, batch, name, role).astype(np.float64)
     if (wrong := np.isinf(values) | ((values < 0) & (role == "weight"))).any():
-        raise ValueError(f"the {role} {name!r} is {values[wrong][0]} in {_describe_row(batch, int(wrong.argmax()))}")
+        where, rule = _describe_row(batch, int(wrong.argmax())), " and not negative" * (role == "weight")
+        raise ValueError(f"the {role} {name!r} is {values[wrong][0]} in {where}, but must be finite{rule}")
     return values
 
 
@@ -104,23 +105,36 @@ def _respelt(labels: Array, spellings: dict[Any, Any]) -> Array:
     return np.array([table[label] for label in labels.tolist()], object)
 
 
-def labels_like(classes: Array, batch: Batch, name: str) -> Array:
-    """A test file's labels, as the training file spelt them."""
-    verbatim = any(str(label).lower() in MISSING for label in classes)
-    labels = _respelt(_written_labels(batch, name, verbatim), {_label_key(label): label for label in classes.tolist()})
-    _check_known(labels, classes.tolist(), batch)
-    return labels
+class KnownLabels:
+    """Reads a test file's labels batch by batch, as the training file spelt them, and counts the unknown ones."""
 
+    def __init__(self, classes: Array) -> None:
+        self._classes = classes.tolist()
+        self._verbatim = any(str(label).lower() in MISSING for label in self._classes)
+        self._spellings = {_label_key(label): label for label in self._classes}
+        self._rows = self._unknown_rows = 0
+        self._problem = ""  # describes the first unknown label
 
-def _check_known(labels: Array, classes: list[Any], batch: Batch) -> None:
-    """Warn of a rare new class, which only costs its rows. Refuse a misspelt one, which would spoil every score."""
-    if not (new := Counter(labels.tolist()) - Counter(dict.fromkeys(classes, len(labels)))):
-        return
-    loosely = {folded(str(label)).strip(".'\"") for label in classes}
-    misspelt = [label for label in new if folded(str(label)).strip(".'\"") in loosely]
-    label = (misspelt or list(new))[0]
-    where = _describe_row(batch, labels.tolist().index(label))
-    problem = f"{where} has the label {label!r}, which the model never saw; its classes are {classes[:12]}"
-    if misspelt or 2 * new.total() > len(labels):
-        raise ValueError(f"{problem}; write the labels as in the training file")
-    warnings.warn(f"{problem}. The {new.total():,} such rows count as errors", stacklevel=2)
+    def read(self, batch: Batch, name: str) -> Array:
+        """A misspelt class is refused at once, since it would spoil every score."""
+        labels = _respelt(_written_labels(batch, name, self._verbatim), self._spellings)
+        self._rows += len(labels)
+        if not (new := Counter(labels.tolist()) - Counter(dict.fromkeys(self._classes, len(labels)))):
+            return labels
+        loosely = {folded(str(label)).strip(".'\"") for label in self._classes}
+        misspelt = [label for label in new if folded(str(label)).strip(".'\"") in loosely]
+        label = (misspelt or list(new))[0]
+        where = _describe_row(batch, labels.tolist().index(label))
+        problem = f"{where} has the label {label!r}, which the model never saw; its classes are {self._classes[:12]}"
+        if misspelt:
+            raise ValueError(f"{problem}; write the labels as in the training file")
+        self._problem = self._problem or problem
+        self._unknown_rows += new.total()
+        return labels
+
+    def check(self) -> None:
+        """Call this after the last batch. A rare new class only costs its rows, and gets a warning."""
+        if 2 * self._unknown_rows > self._rows:
+            raise ValueError(f"{self._problem}; write the labels as in the training file")
+        if self._unknown_rows:
+            warnings.warn(f"{self._problem}. The {self._unknown_rows:,} such rows count as errors", stacklevel=2)

@@ -48,7 +48,7 @@ def _check_files(dataset: Any, names: list[str]) -> None:
                 ours, theirs, wanted = (schema.field(name).type for schema in (first, file_schema, dataset.schema))
                 if _disagree(ours, theirs, wanted, typed, f"column {name!r}"):
                     raise ValueError(
-                        f"column {name!r} is {theirs} in {file.path}, but {ours} in {files[0].path}; unify them"
+                        f"column {name!r} is {theirs} in {file.path}, but {ours} in {files[0].path}; give it one type"
                     )
 
 

@@ -39,7 +39,7 @@ def _cast(cells: Any, dtype: Any, advice: str) -> Any:
 
 
 def _dates(cells: Any, inference: TypeInference) -> Any:
-    advice = "mend it, or if it is ambiguous, say how it is written with --date-format (such as %d/%m/%Y)"
+    advice = "correct it, or if it is ambiguous, give its format with --date-format (such as %d/%m/%Y)"
     if pattern := inference.date_pattern():
         dates = parse_with_pattern(cells, pattern)
     elif pc.all(pc.match_substring_regex(cells, ISO_DATE), min_count=0).as_py():
@@ -50,7 +50,11 @@ def _dates(cells: Any, inference: TypeInference) -> Any:
     _refuse_unless(pc.or_(dates.is_valid(), cells.is_null()), advice)
     unit = "ns" if inference.count(CellPattern.NANOSECONDS) else "us"
     zone = "UTC" if inference.count(CellPattern.ZONE) else None
-    return dates if pattern else _cast(dates, pa.timestamp(unit, zone), "mend it, and give all times a zone or none")
+    return (
+        dates
+        if pattern
+        else _cast(dates, pa.timestamp(unit, zone), "correct it, and give a time zone to all times or to none")
+    )
 
 
 def _numbers(cells: Any, inference: TypeInference, seen: bool) -> Any:
@@ -81,7 +85,7 @@ def _converted(cells: Any, name: str, kind: str, inference: TypeInference, seen:
         _refuse_unless(pc.match_substring_regex(cells, f"{BOOLEANS}|^[01]$"), "write true or false")
         return pc.utf8_lower(cells).cast(pa.bool_())
     if kind != NUMBER:
-        raise ValueError(f"column {name!r} holds a {kind}, which CSV has no spelling for; use a Parquet file")
+        raise ValueError(f"column {name!r} holds a {kind}, which cannot be read from CSV; use a Parquet file")
     return _numbers(cells, inference, seen)
 
 
@@ -103,7 +107,7 @@ def read_as(batch: Batch, name: str, kind: str, inference: TypeInference | None 
         codes = f"--categorical {name!r} if they are codes, or " * fitting
         raise ValueError(
             f"column {name!r} of {path} should hold {kind}s, but row {number} has {value!r}; {advice}, "
-            f"or pass {codes}--missing {value!r} if that means no value"
+            f"or pass {codes}--missing {value!r} if that is a missing value"
         ) from None
 
 

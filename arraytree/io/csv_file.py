@@ -97,7 +97,7 @@ class CsvFile:
                     if row.text.strip(f" \t\x1a{self.parser.delimiter}"):
                         raise ValueError(
                             f"cannot read {self.path}: Row #{line + row.number}: Expected {len(self.names)} columns, "
-                            f"got {row.actual_columns}: {row.text[:96]}; mend that row (a cell that holds the "
+                            f"got {row.actual_columns}: {row.text[:96]}; correct that row (a cell that holds the "
                             "delimiter needs quotes), or pass --delimiter or --skip-rows"
                         )
                 self._refuse_repeated_names(table, rows)

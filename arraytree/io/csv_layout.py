@@ -12,8 +12,8 @@ NO_DELIMITER = "\x1f"  # for a file of one column
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 _OTHER_FORMATS = {
     r"(%.*\s+)*@relation\s": "is an ARFF file, which is not read; convert it to CSV, as Weka's CSVSaver does",
-    r'\[?\s*\{\s*"[^"]*"\s*:': "is JSON, and neither CSV nor Parquet",
-    r"<\?xml": "is XML, and neither CSV nor Parquet",
+    r'\[?\s*\{\s*"[^"]*"\s*:': "is JSON; convert it to CSV or Parquet",
+    r"<\?xml": "is XML; convert it to CSV or Parquet",
 }
 
 HeadRows = list[tuple[int, list[str]]]  # (the number of the row's last line, its cells)

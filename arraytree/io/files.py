@@ -37,14 +37,16 @@ def _data_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
-        raise FileNotFoundError(f"{path} is {'a stream, not a file or a folder' if path.exists() else 'not there'}")
+        problem = "is a stream, not a file or a folder; predict and score take - for a pipe"
+        problem = problem if path.exists() else "does not exist"
+        raise FileNotFoundError(f"{path} {problem}")
     paths = [
         file_path
         for file_path in files_under(path)
         if not any(name[0] in "._" for name in file_path.relative_to(path).parts)
     ]
     if not paths:
-        raise FileNotFoundError(f"the folder {path} has no files, but for any whose names start with . or _")
+        raise FileNotFoundError(f"the folder {path} has no files (names that start with . or _ are skipped)")
     if len(kinds := {is_parquet(file_path): file_path for file_path in reversed(paths)}) > 1:
         raise ValueError(
             f"{kinds[True]} is Parquet, but {kinds[False]} is not; move one kind out, or start its names with _"
@@ -94,7 +96,7 @@ def _common_types(files: list[DataFile], unused: set[str]) -> dict[str, Any]:
                 continue
             if (common := _common_type(ours, theirs)) is None:
                 raise ValueError(
-                    f"column {name!r} is {theirs} in {file.path}, but {ours} in {sources[name].path}; unify them"
+                    f"column {name!r} is {theirs} in {file.path}, but {ours} in {sources[name].path}; give it one type"
                 )
             if common != ours:
                 types[name], sources[name] = common, file
@@ -157,7 +159,7 @@ class Files:
                 columns.append(batch.table[name].cast(self._types[name]))
             except pa.ArrowException as error:
                 what = f"column {name!r} of {batch.origins[0].path} as {self._types[name]}"
-                raise ValueError(f"cannot read {what}, as other files have it: {error}; unify them") from None
+                raise ValueError(f"cannot read {what}, as other files have it: {error}; give it one type") from None
         return replace(batch, table=pa.table(columns, names))
 
     def batches(self, names: list[str]) -> Iterator[Batch]:
@@ -182,7 +184,7 @@ class Files:
         for file in self._files:
             if isinstance(file, CsvFile) and file.recurring_name:
                 raise ValueError(
-                    f"line {file.line} of {file.path} holds values that recur, such as {file.recurring_name!r}; "
+                    f"line {file.line} of {file.path} looks like data, since {file.recurring_name!r} recurs below; "
                     f"add a line of column names, or if these are names, {advice}"
                 )
 

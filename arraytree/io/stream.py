@@ -69,7 +69,7 @@ class Stream(BatchedInput):
         batch = None
         _release_arrow_memory()
         if start != rows:
-            raise ValueError(f"X had {rows:,} rows, but has changed since; leave its files alone until the fit ends")
+            raise ValueError(f"X had {rows:,} rows, but has changed since; do not modify its files during the fit")
 
     def opened(self, values: RowValues, backend: Device, reader: FirstPass | None) -> tuple["Stream", RowValues]:
         """Make a first pass, and return X with its rows counted, and the values with the columns that they name.

@@ -60,7 +60,7 @@ def test_fit_reports_and_saves_a_model_of_every_row(run, model, scored):
         "Device: cpu",
         scored,
         "always Adelie",
-        "Top columns",
+        "Most important features",
     ):
         assert part in words(result)
     assert "100%" in result[2]
@@ -236,7 +236,7 @@ def test_a_file_as_people_save_it_gives_the_clean_files_model(run, content, flag
 @pytest.mark.parametrize(
     ("content", "arguments", "message"),
     [
-        (CLEAN, "fit absent.csv", "absent.csv is not there"),
+        (CLEAN, "fit absent.csv", "absent.csv does not exist"),
         (CLEAN, "fit t.csv --target price", "no column 'price'"),
         (CLEAN, "fit t.csv --model bush", "'bush'"),
         (CLEAN, "fit t.csv --depth 3", "--depth"),

@@ -52,6 +52,13 @@ def test_the_extension_chooses_the_format(run, model, name):
     np.testing.assert_allclose(np.ravel(READERS[name](name, model)), model.predict(X), rtol=1e-13)
 
 
+def test_sql_for_postgres(run, model):
+    assert run("export", "model", "-o", "m.sql", "--dialect", "postgres", "--table", "My rows")[0] == 0
+    with connect("postgres", X, "My rows") as connection:
+        found = connection.execute(Path("m.sql").read_text()).fetchall()
+    np.testing.assert_allclose(np.ravel(found), model.predict(X), rtol=1e-13)
+
+
 def test_the_flags_of_sql(run, model):
     flags = "--table", "my rows", "--schema", "main", "--keep", "few", "--keep", "flag", "--dialect", "duckdb"
     assert run("export", "model", "-o", "m.sql", *flags)[0] == 0

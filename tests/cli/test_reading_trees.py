@@ -107,7 +107,7 @@ def test_where_reads_a_value_as_its_column_is_read(run, conditions, rows):
         (["explain", EXAMPLES / "churn.csv", "--where", "gender"], "COLUMN=VALUE"),
         (["explain", EXAMPLES / "churn.csv", "--where", "sex=male"], "'sex'"),
         (["explain", EXAMPLES / "churn.csv", "--where", "gender=man"], "no row"),
-        (["explain", EXAMPLES / "steps.csv", "--where", "x=few"], "no value for the number column"),
+        (["explain", EXAMPLES / "steps.csv", "--where", "x=few"], "not a valid value for the number column"),
     ],
 )
 def test_a_mistake_gets_one_line(run, arguments, message):
