@@ -41,7 +41,7 @@ def test_the_flags_reach_the_booster(run):
     ("flags", "message"),
     [
         ("--model forest --validation held.parquet", "--validation is for --model boosting"),
-        ("--model boosting --prune cv", "not pruned"),
+        ("--model boosting --prune cv", "cannot be pruned"),
         ("--model boosting --n-iter-no-change 3", "needs --validation"),
         ("--model boosting --loss huber", "--loss huber is for regression"),
         ("--model boosting --alpha 0.2", "--alpha goes with"),

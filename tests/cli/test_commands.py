@@ -268,7 +268,7 @@ def test_a_file_as_people_save_it_gives_the_clean_files_model(run, content, flag
         (column_of(["28/02/2024", "31/02/2024"]), "fit t.csv --date-format %d/%m/%Y", "row 2 has '31/02/2024'"),
         ("% Iris\n@RELATION iris\n@ATTRIBUTE a REAL\n@DATA\n1\n", "fit t.csv", "an ARFF file"),
         ('{"x": 1, "y": 2}\n{"x": 2, "y": 3}\n', "fit t.csv", "is JSON"),
-        ("sunny,hot,no\nrain,hot,yes\nsunny,mild,no\n", "fit t.csv", "such as 'sunny'; add a line of column names"),
+        ("sunny,hot,no\nrain,hot,yes\nsunny,mild,no\n", "fit t.csv", "'sunny' recurs below; add a line of column"),
         (column_of(["<1", "<1", "<5", 7]), "fit t.csv", "row 1 has '<1'"),
         (column_of(f"{n}.5 kg" for n in range(30)), "fit t.csv", "row 1 has '0.5 kg'"),
         *[(column_of([date] * 2), "fit t.csv", "should hold dates") for date in OTHER_DATES],

@@ -98,5 +98,5 @@ def test_importances_go_to_text_tables_and_pictures(run):
     assert set(pd.read_csv("i.csv.gz").column) == {"a", "'=c", "kind"}
     assert "<!-- kind -->" in Path("i.svg").read_text()
     assert "use .txt, .csv, .parquet or" in refusal(run("show", "m", "--importances", "-o", "i.dot"))
-    assert "neither --rules nor --max-depth" in refusal(run("show", "m", "--importances", "--rules"))
+    assert "with --rules or --max-depth" in refusal(run("show", "m", "--importances", "--rules"))
     assert not Path("i.dot").exists()
