@@ -36,7 +36,18 @@ from .public import unpickle as unpickle
 
 class _TreeModel:
     def set_params(self, **params: Any) -> Self:
-        """Set parameters by name, as in scikit-learn. Returns the estimator.
+        """Set the estimator's parameters by name.
+
+        Parameters
+        ----------
+        params : keyword arguments
+            The new values of constructor parameters, for `set_params`.
+
+        Returns
+        -------
+        self
+            The estimator, with the new parameters. They take effect at the next `fit`, and `device` and
+            `n_jobs` at once.
         """
 
     def save(self, path: str | PathLike[str]) -> None:

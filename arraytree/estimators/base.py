@@ -61,7 +61,7 @@ class TreeModel(BaseEstimator):
                 setattr(cls, name, with_advice(cls.__dict__[name]))
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters by name, as in scikit-learn. Returns the estimator."""
+        """Set the estimator's parameters by name."""
         known = list(self.get_params(deep=False))
         for name in params:
             if name.partition("__")[0] not in known:

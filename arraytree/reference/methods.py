@@ -62,6 +62,8 @@ quantiles : float, list of float, "mean" or None
     The quantile or quantiles to predict, from 0 to 1, or `"mean"` for the mean. `None` uses `default_quantiles`.
 ccp_alpha : float
     The penalty for each leaf. A larger value prunes more, and a value below the model's own restores nothing.
+params : keyword arguments
+    The new values of constructor parameters, for `set_params`.
 path : str or path-like
     The file to write. An existing file is replaced.
 check_input : bool
@@ -123,6 +125,8 @@ pruned : estimator
 pruned_on : estimator
     A copy without the splits that [do not lower the error on these rows](textbook.md#reduced-error-pruning): the
     misclassified weight, or the loss of the regression criterion. Quantile forests do not support it.
+set_params : self
+    The estimator, with the new parameters. They take effect at the next `fit`, and `device` and `n_jobs` at once.
 save : None
     It writes [the model file](format.md), which `arraytree.load` reads.
 """)

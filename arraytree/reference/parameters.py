@@ -218,7 +218,7 @@ n_iter_no_change : int or None
 tol : float
     The amount by which the validation score must improve for early stopping to count it as an improvement.
 criterion : str @ GradientBoosting*
-    It has no effect, and exists so that [code written for scikit-learn](moving.md#what-is-not-supported) runs.
+    It has no effect, and exists so that [code written for scikit-learn](moving.md#from-scikit-learn) runs.
 ccp_alpha : float @ GradientBoosting*
     It must be 0, and exists so that code written for scikit-learn runs. Use `min_impurity_decrease` to prevent weak
     splits.

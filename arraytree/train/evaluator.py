@@ -122,7 +122,7 @@ class Evaluator:
 
     def _measure(self, model: Ensemble, rows: _ScoredRows) -> dict[str, float]:
         """Each metric's value on these rows."""
-        units, raw = self.training.units, None
+        units, raw = self.training.units, np.empty(0)
         if any(rows.measures.values()):
             margins = rows.predictions.cache.read_margins()[:, rows.places]
             raw = (units.to_real(margins.T) + to_device(model.baseline, margins)).T
