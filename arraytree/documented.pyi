@@ -1925,9 +1925,9 @@ class GradientBoostingClassifier(_BoostingClassifier, _GradientBoosting, _Boosti
         `n_estimators="auto"`, and is 0.1 with a given number of rounds or with early stopping.
     n_estimators : int or "auto", default="auto"
         The number of boosting rounds, or their maximum with early stopping. `"auto"` chooses it, up to
-        500 at the usual learning rates, by a trial fit on part of the rows or by early stopping. It is
-        100 under 100 rows or with `early_stopping=False`. A number also switches the other `"auto"`
-        parameters to plainer values, and `chosen_params_` reports them all.
+        about 600 at the usual learning rates, by a trial fit on part of the rows or by early stopping.
+        It is 100 under 100 rows or with `early_stopping=False`. A number also switches the other
+        `"auto"` parameters to fixed, conventional values, and `chosen_params_` reports them all.
     subsample : float, default=1.0
         The probability with which each row takes part in a round.
     criterion : str, default="deprecated"
@@ -2114,9 +2114,9 @@ class GradientBoostingRanker(_GradientBoostingRanker, _GradientBoosting, _Boosti
         `n_estimators="auto"`, and is 0.1 with a given number of rounds or with early stopping.
     n_estimators : int or "auto", default="auto"
         The number of boosting rounds, or their maximum with early stopping. `"auto"` chooses it, up to
-        500 at the usual learning rates, by a trial fit on part of the rows or by early stopping. It is
-        100 under 100 rows or with `early_stopping=False`. A number also switches the other `"auto"`
-        parameters to plainer values, and `chosen_params_` reports them all.
+        about 600 at the usual learning rates, by a trial fit on part of the rows or by early stopping.
+        It is 100 under 100 rows or with `early_stopping=False`. A number also switches the other
+        `"auto"` parameters to fixed, conventional values, and `chosen_params_` reports them all.
     subsample : float, default=1.0
         The probability with which each row takes part in a round.
     min_samples_split : int or float, default=2
@@ -2283,9 +2283,9 @@ class GradientBoostingRegressor(_BoostingRegressor, _GradientBoosting, _Boosting
         `n_estimators="auto"`, and is 0.1 with a given number of rounds or with early stopping.
     n_estimators : int or "auto", default="auto"
         The number of boosting rounds, or their maximum with early stopping. `"auto"` chooses it, up to
-        500 at the usual learning rates, by a trial fit on part of the rows or by early stopping. It is
-        100 under 100 rows or with `early_stopping=False`. A number also switches the other `"auto"`
-        parameters to plainer values, and `chosen_params_` reports them all.
+        about 600 at the usual learning rates, by a trial fit on part of the rows or by early stopping.
+        It is 100 under 100 rows or with `early_stopping=False`. A number also switches the other
+        `"auto"` parameters to fixed, conventional values, and `chosen_params_` reports them all.
     subsample : float, default=1.0
         The probability with which each row takes part in a round.
     criterion : str, default="deprecated"

@@ -307,7 +307,7 @@ def fit(
         best = f"validation {objective.metric} of {best_score:#.5g}"
         say(f"Kept {estimator.n_estimators_:,} rounds, with the lowest {best} on {validation}")
     elif boosted and n_estimators is None:
-        say(f"Chose {estimator.n_estimators_:,} rounds automatically; pass --n-estimators to skip that search")
+        say(f"Chose {estimator.n_estimators_:,} rounds automatically; pass --n-estimators to set the number")
     pruning = pruning_data.labelled_data(estimator._schema).loaded() if pruning_data else None
     if pruning:
         grown, estimator = estimator, estimator.pruned_on(pruning.X, pruning.y, pruning.weights)

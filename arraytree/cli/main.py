@@ -58,7 +58,7 @@ def _run(arguments: list[str] | None) -> int:
             return command.main(arguments, "arraytree", standalone_mode=False) or 0
     except Exception as error:
         if hasattr(error, "format_message"):  # typer exports no base class for errors of usage
-            _report("error", f"{error.format_message()} See --help.")
+            _report("error", f"{error.format_message().rstrip('.')}. See --help.".replace("?.", "?"))
             return 2
         from ..kernels.contract import DeviceError
 

@@ -25,6 +25,6 @@ def warmup(
     if (folder := writable_folder()) is None:
         raise PermissionError("no folder for kernels can be written; set NUMBA_CACHE_DIR to one")
     started = time.perf_counter()
-    say(f"Compiling kernels into {folder}")
+    say(f"Compiling kernels into {folder}. Each kind is listed when it is done, after up to a few minutes.")
     for done in warm_up(list(dict.fromkeys(kinds or KINDS)), portable, thread_count(n_jobs)):
         say(f"  {time.perf_counter() - started:4.0f} s  {done}")

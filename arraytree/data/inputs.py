@@ -116,6 +116,8 @@ def as_input(X: Any) -> InputData:
         )
     elif hasattr(X, "__arrow_c_stream__") and hasattr(X, "num_columns"):
         return as_input(nw.from_arrow(X, backend="pyarrow"))
+    elif isinstance(X, dict) or (isinstance(X, list) and X and isinstance(X[0], dict)):
+        raise TypeError("X holds its values in a dict; make a data frame of it first, as with pandas.DataFrame([row])")
     else:
         values = _as_array(X)
 

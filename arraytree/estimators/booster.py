@@ -296,7 +296,7 @@ class Boosting(HasMembers):
         model, name = self._model, type(self).__name__
         if model.takes_offset and offset is None:
             raise ValueError(
-                f"this {name} was fitted with an offset, so it needs offset= too; pass offset=0 to predict without one"
+                f"this {name} was fitted with an offset, so it needs offset= too; pass each row's own, or 0 for none"
             )
         given = [] if offset is None else [in_order_of(model.several and model.several.names, offset)]
         given += [] if model.init is None else [init_offsets(model.init, model.link, X)]

@@ -140,9 +140,10 @@ ndcg_at : int
     The number of top positions of each query that count in NDCG, for training, early stopping and `score`.
 n_estimators : int or "auto" @ GradientBoosting*
     The number of boosting rounds, or their maximum with early stopping. `"auto"`
-    [chooses it](boosting.md#how-many-rounds), up to 500 at the usual learning rates, by a trial fit on part of the
-    rows or by early stopping. It is 100 under 100 rows or with `early_stopping=False`. A number also switches the other
-    `"auto"` parameters to [plainer values](boosting.md#the-defaults), and `chosen_params_` reports them all.
+    [chooses it](boosting.md#how-many-rounds), up to about 600 at the usual learning rates, by a trial fit on part of
+    the rows or by early stopping. It is 100 under 100 rows or with `early_stopping=False`. A number also switches the
+    other `"auto"` parameters to [fixed, conventional values](boosting.md#the-defaults), and `chosen_params_` reports
+    them all.
 max_iter : int
     The number of boosting rounds, or their maximum with early stopping.
 learning_rate : float or "auto" @ GradientBoosting*

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from ..data.dataset import Dataset
 from ..kernels.contract import Backend, BinnedTable
+from ..kernels.objectives.objective import Link
 from ..model.ensemble import Ensemble
 from .boost_round import row_sample
 from .boost_setup import check_fit, start_boosting
@@ -76,4 +77,6 @@ def boost(
             advance(1, config.verbose and f"Boosting, {evaluator.describe()}")
             if config.monitor and config.monitor(evaluator.with_history(model, model.rounds)):
                 stopper.stopped = True
+    if config.n_estimators == "auto" and config.objective.link == Link.EXP and not schedule.patience:
+        model.baseline = predictions.balanced_baseline(backend.threads)
     return evaluator.with_history(model, stopper.best_rounds), stopper

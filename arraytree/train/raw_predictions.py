@@ -7,7 +7,8 @@ import numpy as np
 
 from ..data.batched import map_batches
 from ..data.dataset import Dataset
-from ..kernels.arithmetic import PRECISION, WEIGHT_SLACK
+from ..data.weights import exact_sum
+from ..kernels.arithmetic import PRECISION, WEIGHT_SLACK, exp_of_array, portable_log
 from ..kernels.arrays import scaled, to_device, to_host
 from ..kernels.chunks import extremes, map_rows
 from ..kernels.contract import (
@@ -143,6 +144,19 @@ class RawPredictions:
             if (abs(last) <= BASELINE_TOLERANCE * np.maximum(abs(self.baseline), 1)).all():
                 break
         return self.baseline
+
+    def balanced_baseline(self, threads: int) -> Array:
+        """Under a log link: the baseline with which the weighted predictions add up to the weighted targets.
+
+        The gamma and Tweedie losses do not preserve the total. On a skewed target they can predict half of it.
+        """
+        weights = 1.0 if self.weights is None else to_host(self.weights)
+        margins, targets = to_host(self.cache.read_margins()), np.atleast_2d(to_host(self.targets))
+        shifts = []
+        for baseline, own, actual in zip(self.baseline, margins, targets, strict=True):
+            predicted = map_rows(exp_of_array, threads, own + baseline)
+            shifts.append(portable_log(exact_sum(weights * actual, threads) / exact_sum(weights * predicted, threads)))
+        return self.baseline + shifts
 
     def sum_leaves(self, layout: BinnedTrees, sums: Array | None = None) -> tuple[Array, Array, Array]:
         """Each node's rows, gradients and hessians, where it is a leaf. `sums` are those of `find_leaves`, if known."""

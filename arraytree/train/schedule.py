@@ -72,7 +72,8 @@ def warn_if_unfinished(trial: EarlyStopping, objective: Objective) -> None:
     if not (trial.stopped or negligible):
         warnings.warn(
             f"the validation score was still improving after {len(trial.scores) - 1:,} rounds, the most that "
-            "n_estimators='auto' tries; fit with the model's chosen_params_ and a larger n_estimators",
+            "n_estimators='auto' tries when it chooses; for more, pass the model's chosen_params_ with a larger "
+            "n_estimators",
             ConvergenceWarning,
             stacklevel=2,
         )

@@ -4,9 +4,11 @@ import dask
 import numpy as np
 import pytest
 from clusters import cut
-from samples import numeric, side_by_side
+from samples import numeric, side_by_side, small
 from sklearn.base import clone
 from tasks import TASKS, X, assert_same_model, outputs
+
+from arraytree import GradientBoostingClassifier
 
 pytestmark = pytest.mark.slow
 
@@ -39,3 +41,16 @@ def test_a_rule_that_reads_rows_cannot_be_sharded(client, by_rows):
     task = TASKS["absolute error forest"]
     with pytest.raises(MemoryError, match="a criterion other than 'absolute_error'"):
         clone(task.model).fit(cut(X), task.y)
+
+
+def test_several_validation_sets_and_metrics(client):
+    table, score = numeric(300)
+    y, model = score > 0, small(GradientBoostingClassifier, 3, early_stopping=False)
+
+    def history(place):
+        sets = [(place(table[100:]), y[100:]), (table[:50], y[:50]), (place(table[50:]), y[50:])]
+        return model.fit(
+            place(table), y, eval_set=sets, eval_metric=["roc_auc", "loss", "accuracy", "f1"]
+        ).evals_result_
+
+    np.testing.assert_equal(history(cut), history(np.asarray))

@@ -223,3 +223,9 @@ def test_a_numeric_frame_predicts_as_its_array_does(cells, dtypes, by_column, mo
     model = DecisionTreeRegressor().fit(frame, score)
     for same in (frame, frame[list("edcba")], frame.assign(other="text")):
         assert model.predict(same).tolist() == expected
+
+
+@pytest.mark.parametrize("records", [{"a": 1}, [{"a": 1}]])
+def test_records_are_told_to_become_a_frame(records):
+    with pytest.raises(TypeError, match=r"pandas\.DataFrame"):
+        DecisionTreeClassifier().fit(records, [0])

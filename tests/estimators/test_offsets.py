@@ -120,3 +120,18 @@ def test_the_predicted_claims_of_motorcycles_add_up():
     claims, offset, columns = table.claims, np.log(table.exposure), table.iloc[:, :6]
     model = BOOSTERS[1](loss="poisson", random_state=0).fit(columns, claims, offset=offset)
     assert model.predict(columns, offset=offset).sum() == pytest.approx(claims.sum(), rel=0.02)
+
+
+@pytest.mark.parametrize("loss", ["tweedie", "gamma", "poisson"])
+def test_the_default_model_predicts_the_total_of_a_skewed_target(loss):
+    rng = np.random.default_rng(0)
+    table, weights, offset = rng.standard_normal((2_000, 3)), rng.uniform(0.1, 1, 2_000), rng.uniform(-1, 1, 2_000)
+    y = rng.gamma(0.1, np.exp(table[:, 0] + offset)) + 1e-9
+    model = BOOSTERS[1](loss=loss, random_state=0).fit(table, y, weights, offset=offset)
+    assert weights @ model.predict(table, offset=offset) == pytest.approx(weights @ y)
+
+
+def test_every_device_balances_the_total_alike(device):
+    table, score = numeric(60)  # too few rows for a trial
+    model = BOOSTERS[1](loss="tweedie", max_depth=1, max_bins=4, random_state=0)
+    fitted(model, device, table[:, :2], np.exp(score) // 1, 1.0 + np.arange(60) % 3)
