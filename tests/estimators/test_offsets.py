@@ -78,7 +78,7 @@ def test_a_model_with_an_offset_refuses_to_go_on_without(tmp_path):
     np.testing.assert_allclose(model.predict(X, offset=0) + OFFSET, model.predict(X, offset=OFFSET))
     with pytest.raises(ValueError, match="were fitted with an offset"):
         model.set_params(max_iter=9).fit(X, SCORE)
-    with pytest.raises(ValueError, match="offset and offset_val"):
+    with pytest.raises(ValueError, match="as offset_val or offset_eval_set"):
         model.fit(X, SCORE, offset=OFFSET, X_val=X, y_val=SCORE)
     for wrong, message in ((OFFSET[1:], "offset has 299"), (X, "5 columns"), (OFFSET - np.inf, "infinity in row 0")):
         with pytest.raises(ValueError, match=message):

@@ -32,7 +32,7 @@ VIEWS = {
 
 def raw_predictions(model, X, loss):
     """[rounds, rows], of the last output."""
-    if "classes" in loss:
+    if hasattr(model, "classes_"):
         return np.array([stage.reshape(len(X), -1)[:, -1] for stage in model.staged_decision_function(X)])
     stages = np.array(list(model.staged_predict(X)))
     return np.log(stages) if loss in ("poisson", "gamma") else stages

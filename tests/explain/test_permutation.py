@@ -173,5 +173,5 @@ def test_the_plot_has_sorted_bars_and_their_errors_in_view():
     ends = np.array(ax.collections[0].get_segments())[:, :, 0]
     assert_allclose(ends, np.column_stack([means - errors, means + errors]))
     assert ax.get_xlim()[0] <= ends.min() < 0 < ends.max() < ax.get_xlim()[1]
-    with pytest.raises(ValueError, match="what oob_permutation_importance returned"):
+    with pytest.raises(ValueError, match="the result of oob_permutation_importance"):
         plot_importances(model, importances=found.importances_mean)
