@@ -92,7 +92,7 @@ def test_the_choice_between_trees_and_rows_follows_the_workers_memory(client, sa
         assert ("grow" in methods, "shard.level_stats" in methods) == (by_trees, not by_trees)
     with pytest.raises(MemoryError, match=r"fit on no single worker.* set max_depth to 12 or max_leaf_nodes to 4,096"):
         small(FORESTS[1]).fit(cut(X), y)
-    with pytest.raises(MemoryError, match="categorical_split='subset' and no min_impurity_split"):
+    with pytest.raises(MemoryError, match="categorical_split='subset', no min_impurity_split"):
         TREES[1](max_depth=3, min_impurity_split=0.1).fit(cut(X), y)
     monkeypatch.setattr(backend, "MEMORY_FRACTION", 1e-6)
     with pytest.raises(MemoryError, match=r"3,000 rows of 5 columns are too many .* add workers"):
