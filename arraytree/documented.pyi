@@ -710,9 +710,9 @@ class _GradientBoosting:
             `"roc_auc"`, `"neg_log_loss"` or `"neg_root_mean_squared_error"`), `"loss"` for the training
             objective, a scorer from `make_scorer`, a function `(estimator, X, y) -> score`, or a list or a
             dict by name of these. The first decides early stopping. Higher scores are better, as in
-            scikit-learn, except that a lower `"loss"` is better. A function `(y_true, y_pred)` gets a
-            classifier's probabilities, and may decide only if it is from `sklearn.metrics`. `None` uses the
-            estimator's `scoring`, and setting both is an error.
+            scikit-learn, except that a lower `"loss"` is better. A function of `sklearn.metrics` works too.
+            Your own function `(y_true, y_pred)` gets a classifier's probabilities, and cannot decide early
+            stopping. `None` uses the estimator's `scoring`, and setting both is an error.
         sample_weight_eval_set : list or None, default=None
             The sample weights of the sets in `eval_set`, with one item for each set.
         offset_eval_set : list or None, default=None
@@ -969,9 +969,9 @@ class _HistGradientBoosting:
             `"roc_auc"`, `"neg_log_loss"` or `"neg_root_mean_squared_error"`), `"loss"` for the training
             objective, a scorer from `make_scorer`, a function `(estimator, X, y) -> score`, or a list or a
             dict by name of these. The first decides early stopping. Higher scores are better, as in
-            scikit-learn, except that a lower `"loss"` is better. A function `(y_true, y_pred)` gets a
-            classifier's probabilities, and may decide only if it is from `sklearn.metrics`. `None` uses the
-            estimator's `scoring`, and setting both is an error.
+            scikit-learn, except that a lower `"loss"` is better. A function of `sklearn.metrics` works too.
+            Your own function `(y_true, y_pred)` gets a classifier's probabilities, and cannot decide early
+            stopping. `None` uses the estimator's `scoring`, and setting both is an error.
         sample_weight_eval_set : list or None, default=None
             The sample weights of the sets in `eval_set`, with one item for each set.
         offset_eval_set : list or None, default=None
@@ -1580,8 +1580,8 @@ class ExtraTreesClassifier(_Classifier, _Forest, _Prunable, _TreeModel, public.E
         With 1, `fit` shows a progress bar on standard error, and a booster reports the values that it
         chose for `"auto"`.
     warm_start : bool, default=False
-        Whether `fit` keeps the existing trees and adds more, up to `n_estimators`. The number of
-        targets and a regression criterion cannot change between the fits.
+        Whether `fit` keeps the existing trees and adds more, up to `n_estimators`. The targets and a
+        regression criterion cannot change between the fits, nor can a quantile forest's rows.
     class_weight : dict, list of dicts, str or None, default=None
         The weight of each class, as `{label: weight}`, which multiplies the sample weights.
         `"balanced"` weights classes inversely to their frequency, and a forest's `"balanced_subsample"`
@@ -1715,8 +1715,8 @@ class ExtraTreesQuantileRegressor(_QuantileForest, _Regressor, _Forest, _Prunabl
         With 1, `fit` shows a progress bar on standard error, and a booster reports the values that it
         chose for `"auto"`.
     warm_start : bool, default=False
-        Whether `fit` keeps the existing trees and adds more, up to `n_estimators`. The number of
-        targets and a regression criterion cannot change between the fits.
+        Whether `fit` keeps the existing trees and adds more, up to `n_estimators`. The targets and a
+        regression criterion cannot change between the fits, nor can a quantile forest's rows.
     ccp_alpha : float or "cv", default=0.0
         The penalty for each leaf in cost-complexity pruning. A larger value prunes more. In a single
         tree, `"cv"` chooses it by cross-validation, with the one-standard-error rule.
@@ -1724,12 +1724,6 @@ class ExtraTreesQuantileRegressor(_QuantileForest, _Regressor, _Forest, _Prunabl
         The size of each bootstrap sample. A float is a fraction of the total sample weight or of the
         number of rows, whichever is larger, and `None` is the number of rows. It needs
         `bootstrap=True`.
-    monotonic_cst : array-like of int, dict or None, default=None
-        A monotonic constraint for each feature, or a dict of them by name: 1 if the prediction may only
-        increase with the feature, -1 if it may only decrease, and 0 for no constraint. In binary
-        classification it applies to the probability of the second class. Missing values are not
-        constrained, and a constrained ordered categorical is split only in its order. Unordered
-        categories, three or more classes and several targets are not supported.
     min_impurity_split : float or None, default=None
         A node whose impurity is below this value is not split. Several targets and `"absolute_error"`
         do not support it.
@@ -1836,8 +1830,8 @@ class ExtraTreesRegressor(_Regressor, _Forest, _Prunable, _TreeModel, public.Ext
         With 1, `fit` shows a progress bar on standard error, and a booster reports the values that it
         chose for `"auto"`.
     warm_start : bool, default=False
-        Whether `fit` keeps the existing trees and adds more, up to `n_estimators`. The number of
-        targets and a regression criterion cannot change between the fits.
+        Whether `fit` keeps the existing trees and adds more, up to `n_estimators`. The targets and a
+        regression criterion cannot change between the fits, nor can a quantile forest's rows.
     ccp_alpha : float or "cv", default=0.0
         The penalty for each leaf in cost-complexity pruning. A larger value prunes more. In a single
         tree, `"cv"` chooses it by cross-validation, with the one-standard-error rule.
@@ -2861,8 +2855,8 @@ class RandomForestClassifier(_Classifier, _Forest, _Prunable, _TreeModel, public
         With 1, `fit` shows a progress bar on standard error, and a booster reports the values that it
         chose for `"auto"`.
     warm_start : bool, default=False
-        Whether `fit` keeps the existing trees and adds more, up to `n_estimators`. The number of
-        targets and a regression criterion cannot change between the fits.
+        Whether `fit` keeps the existing trees and adds more, up to `n_estimators`. The targets and a
+        regression criterion cannot change between the fits, nor can a quantile forest's rows.
     class_weight : dict, list of dicts, str or None, default=None
         The weight of each class, as `{label: weight}`, which multiplies the sample weights.
         `"balanced"` weights classes inversely to their frequency, and a forest's `"balanced_subsample"`
@@ -2998,8 +2992,8 @@ class RandomForestQuantileRegressor(_QuantileForest, _Regressor, _Forest, _Pruna
         With 1, `fit` shows a progress bar on standard error, and a booster reports the values that it
         chose for `"auto"`.
     warm_start : bool, default=False
-        Whether `fit` keeps the existing trees and adds more, up to `n_estimators`. The number of
-        targets and a regression criterion cannot change between the fits.
+        Whether `fit` keeps the existing trees and adds more, up to `n_estimators`. The targets and a
+        regression criterion cannot change between the fits, nor can a quantile forest's rows.
     ccp_alpha : float or "cv", default=0.0
         The penalty for each leaf in cost-complexity pruning. A larger value prunes more. In a single
         tree, `"cv"` chooses it by cross-validation, with the one-standard-error rule.
@@ -3007,12 +3001,6 @@ class RandomForestQuantileRegressor(_QuantileForest, _Regressor, _Forest, _Pruna
         The size of each bootstrap sample. A float is a fraction of the total sample weight or of the
         number of rows, whichever is larger, and `None` is the number of rows. It needs
         `bootstrap=True`.
-    monotonic_cst : array-like of int, dict or None, default=None
-        A monotonic constraint for each feature, or a dict of them by name: 1 if the prediction may only
-        increase with the feature, -1 if it may only decrease, and 0 for no constraint. In binary
-        classification it applies to the probability of the second class. Missing values are not
-        constrained, and a constrained ordered categorical is split only in its order. Unordered
-        categories, three or more classes and several targets are not supported.
     min_impurity_split : float or None, default=None
         A node whose impurity is below this value is not split. Several targets and `"absolute_error"`
         do not support it.
@@ -3119,8 +3107,8 @@ class RandomForestRegressor(_Regressor, _Forest, _Prunable, _TreeModel, public.R
         With 1, `fit` shows a progress bar on standard error, and a booster reports the values that it
         chose for `"auto"`.
     warm_start : bool, default=False
-        Whether `fit` keeps the existing trees and adds more, up to `n_estimators`. The number of
-        targets and a regression criterion cannot change between the fits.
+        Whether `fit` keeps the existing trees and adds more, up to `n_estimators`. The targets and a
+        regression criterion cannot change between the fits, nor can a quantile forest's rows.
     ccp_alpha : float or "cv", default=0.0
         The penalty for each leaf in cost-complexity pruning. A larger value prunes more. In a single
         tree, `"cv"` chooses it by cross-validation, with the one-standard-error rule.

@@ -19,6 +19,8 @@ _DEVIANCES = {"poisson": "Poisson deviance", "gamma": "gamma deviance", "tweedie
 
 def quantiles_of(model: TreeModel) -> list[float]:
     """Those that it predicts, if any."""
+    if model._model.quantiles:
+        return model._model.quantiles
     name = model._alpha_parameter if getattr(model, "loss", None) == "quantile" else "default_quantiles"
     quantiles = getattr(model, name, [])
     return [] if isinstance(quantiles, str) else np.ravel(quantiles).tolist()

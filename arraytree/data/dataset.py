@@ -39,6 +39,7 @@ class DataConfig:
     balances_each_tree: bool  # a bootstrap evens out the classes of a single target, in the place of `class_weight`
     several_targets: bool  # y may have them
     known_classes: list[Array | None]  # on a warm start, for each target; None in regression
+    known_names: list[str] | None  # on a warm start, those of several targets
 
     def bin_limits(self, rows: int) -> tuple[int | None, int | None]:
         """The limit on a column's bins (None for one bin per value), and the fallback if it has too many values."""
@@ -216,6 +217,11 @@ def make_dataset(
     rows, threads = source.shape[0], backend.threads
     weights = read_weights(sample_weight, rows, threads)
     classes, targets, several = _read_targets(y, rows, config, threads)
+    if several and several.names and config.known_names and list(several.names) != list(config.known_names):
+        raise ValueError(
+            f"y has the targets {several.names}, but the trees kept by warm_start have {config.known_names}; "
+            "pass the same columns in the same order"
+        )
     if classes is not None and check_classes:
         check_classes(max(several.split(classes), key=len) if several else classes)
     queries = None if given.qid is None else read_queries(given.qid, rows)

@@ -108,6 +108,7 @@ class TreeModel(BaseEstimator):
             balances_each_tree=self._balances_each_tree,
             several_targets=self._several_targets,
             known_classes=previous.classes_by_target if previous else [],
+            known_names=previous.several.names if previous and previous.several else None,
         )
 
     def _backend_for(self, source: InputData) -> Backend:
@@ -237,6 +238,10 @@ class TreeModel(BaseEstimator):
         source = as_input(X)
         model, compute = self._checked_for(source)
         return predict(model, source, compute, prediction)
+
+    def _has_predictions_for(self, X: Any, arguments: dict[str, Any]) -> bool:
+        """Whether a fit that is calling a scorer has these rows' predictions at hand."""
+        return False
 
     def _output_names(self, method: str, arguments: dict[str, Any]) -> Any:
         """For the columns of a frame of this method's results. With None they are numbered."""

@@ -1,6 +1,7 @@
 """Reading a booster's arguments for evaluation: its validation sets, and its metrics."""
 
 import inspect
+import math
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -65,7 +66,7 @@ def _by_scorer(scorer: Callable[..., Any], preview: Preview, rows: ValidationSet
     targets, classes = to_host(rows.dataset.targets), rows.dataset.classes
     y = targets if classes is None else classes[targets]
     weights = {} if rows.sample_weight is None else {"sample_weight": to_host(rows.sample_weight)}
-    return lambda raw, model: float(scorer(preview(model(), rows.X, to_host(raw).T), rows.X, y, **weights))
+    return lambda raw, model: float(scorer(preview(model(), rows.X, to_host(raw).T), rows.X, y.copy(), **weights))
 
 
 def _takes_predictions(function: Callable[..., Any]) -> bool:
@@ -74,15 +75,37 @@ def _takes_predictions(function: Callable[..., Any]) -> bool:
     positional = [own for own in parameters if own.kind <= own.VAR_POSITIONAL]
     if any(own.kind == own.VAR_POSITIONAL or own.name in ("X", "estimator") for own in positional):
         return False
-    return sum(own.default is own.empty for own in positional) == 2
+    return sum(own.default is own.empty and own.name != "sample_weight" for own in positional) <= 2
+
+
+def _is_from_sklearn(function: Callable[..., Any]) -> bool:
+    return getattr(function, "__module__", "").startswith("sklearn.metrics")
 
 
 def _as_scorer(metric: Callable[..., Any], model: Any, X: Any, y: Any, **weights: Any) -> Any:
-    """As in XGBoost, a classifier's metric gets probabilities: those of the second class, if there are two."""
-    if not hasattr(model, "predict_proba"):
+    """As in XGBoost, a classifier's metric gets probabilities: those of the second class, if there are two.
+
+    scikit-learn's metrics of labels get those instead. They call that argument y_pred, as its log loss once did.
+    """
+    of_labels = _is_from_sklearn(metric) and "y_pred" in inspect.signature(metric).parameters
+    if not hasattr(model, "predict_proba") or (of_labels and "log_loss" not in metric.__name__):
         return metric(y, model.predict(X), **weights)
     probabilities = model.predict_proba(X)
     return metric(y, probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities, **weights)
+
+
+def _by_function(function: Callable[..., Any], preview: Preview, rows: ValidationSet, backend: Backend) -> Measure:
+    """It is first called once the model has trees."""
+    parameters = inspect.signature(function).parameters.values()
+    if rows.sample_weight is not None and not any(
+        own.name == "sample_weight" or own.kind == own.VAR_KEYWORD for own in parameters
+    ):
+        raise ValueError(
+            f"a validation set has sample weights, so the metric {_name_of(function)} must take sample_weight=None"
+        )
+    scorer = partial(_as_scorer, function) if _takes_predictions(function) else function
+    measure = _by_scorer(scorer, preview, rows, backend)
+    return lambda raw, model: measure(raw, model) if model().trees else math.nan
 
 
 def _name_of(metric: Any) -> str:
@@ -125,12 +148,13 @@ class MetricReader(NamedTuple):
             raise ValueError(f"eval_metric takes 'loss' and scikit-learn's scorer names, but not {item!r}; {advice}")
         if not (isinstance(item, str) or callable(item)):
             raise ValueError(f"eval_metric takes names, scorers and functions, but not {item!r}")
-        if isinstance(item, str) or not _takes_predictions(item):
+        if isinstance(item, str):
             return self._of_scorer(name, item)
-        # Only the names of scikit-learn's own metrics tell whether higher is better.
-        known = getattr(item, "__module__", "").startswith("sklearn.metrics")
-        sign = {"score": 1, "error": -1, "loss": -1, "deviance": -1}.get(_name_of(item).rpartition("_")[2], 0) * known
-        return Metric(name, partial(_by_scorer, partial(_as_scorer, item), self.preview), sign)
+        sign = 1
+        if _takes_predictions(item):  # only the names of scikit-learn's own metrics tell whether higher is better
+            signs = {"score": 1, "error": -1, "loss": -1, "deviance": -1}
+            sign = signs.get(_name_of(item).rpartition("_")[2], 0) * _is_from_sklearn(item)
+        return Metric(name, partial(_by_function, item, self.preview), sign)
 
     def of_eval_metric(self, given: Any, early_stopping: bool) -> list[Metric]:
         if not isinstance(given, dict):

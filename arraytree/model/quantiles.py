@@ -34,6 +34,10 @@ class TrainingLeaves(NamedTuple):
             if not (inside and np.array_equal(np.bincount(own, None, tree.node_count) > 0, tree.feature == LEAF)):
                 raise ValueError("its training rows do not fill its leaves")
 
+    def extends(self, other: "TrainingLeaves") -> bool:
+        """Whether these are the other's rows, in the same leaves of the other's trees."""
+        return all(map(np.array_equal, (self.targets, self.weights, self.leaves[: len(other.leaves)]), other))
+
     def by_leaf(self, trees: list[Tree], backend: Device) -> LeafSamples:
         """On the back end's device."""
         rows, roots = len(self.targets), np.cumsum([0, *(tree.node_count for tree in trees)])

@@ -32,8 +32,8 @@ eval_metric : str, callable, list, dict or None
     `"neg_log_loss"` or `"neg_root_mean_squared_error"`), `"loss"` for the training objective, a scorer from
     `make_scorer`, a function `(estimator, X, y) -> score`, or a list or a dict by name of these. The first decides
     early stopping. Higher scores are better, as in scikit-learn, except that a lower `"loss"` is better. A function
-    `(y_true, y_pred)` gets a classifier's probabilities, and may decide only if it is from `sklearn.metrics`. `None`
-    uses the estimator's `scoring`, and setting both is an error.
+    of `sklearn.metrics` works too. Your own function `(y_true, y_pred)` gets a classifier's probabilities, and cannot
+    decide early stopping. `None` uses the estimator's `scoring`, and setting both is an error.
 eval_metric : str, callable, list, dict or None @ GradientBoostingRanker
     The metrics to evaluate on each validation set: `"ndcg"`, `"ndcg@K"` for the top K positions, `"loss"` for the
     training objective, a function `(estimator, X, y) -> score`, or a list or a dict by name of these. The first

@@ -90,8 +90,8 @@ oob_score : bool or callable
     Whether to compute the out-of-bag score, for which each row is predicted by the trees that did not draw it. The
     metric is accuracy or R2, unless this is a function `(y_true, y_pred) -> score`. It needs `bootstrap=True`.
 warm_start : bool @ forests
-    Whether `fit` keeps the existing trees and adds more, up to `n_estimators`. The number of targets and a
-    regression criterion cannot change between the fits.
+    Whether `fit` keeps the existing trees and adds more, up to `n_estimators`. The targets and a regression
+    criterion cannot change between the fits, nor can a quantile forest's rows.
 default_quantiles : float, list of float or "mean"
     The quantile or quantiles, from 0 to 1, that `predict` returns unless it is given others. `"mean"` gives the
     prediction of an ordinary forest.

@@ -153,7 +153,8 @@ class Evaluator:
                 values.append(measured[name][metric])
         if self._by_loss:
             return -abs(factor) * losses[self.deciding]
-        if math.isnan(scores[self.deciding]) and model.trees:
+        only_recorded = self.results and not self.config.early_stopping
+        if math.isnan(scores[self.deciding]) and model.trees and not only_recorded:
             raise ValueError(f"the metric {self.first.name} gave NaN, so the rounds cannot be compared")
         return self.first.sign * scores[self.deciding]
 

@@ -41,6 +41,11 @@ def train_forest(
     schema = replace(dataset.schema, incomplete=sorted(incomplete))
     name, seeds = dataset.config.read_config.estimator_name, seeds + config.seeds.tolist()
     rows = find_training_leaves(trees, dataset, backend) if config.quantiles else None
+    if rows and previous and previous.training_leaves and not rows.extends(previous.training_leaves):
+        raise ValueError(
+            "a quantile forest keeps the training rows of its leaves, so warm_start needs the same rows and weights "
+            "as before; fit a new forest on all the rows"
+        )
     return Ensemble(FOREST, name, schema, dataset.classes, trees, seeds, several=dataset.several, training_leaves=rows)
 
 

@@ -43,7 +43,7 @@ def _regression(name: str, link: Link, rows: ValidationSet, backend: Backend) ->
         scale = math.ldexp(1.0, -(exponent := min(max(exponent, -1_000), 1_000)))
         placed = backend.local.place(MetricRows(code, int(link == Link.EXP), scale, targets, weights))
         if name == "r2":
-            above = targets * scale - targets.min() * scale
+            above = targets * scale - targets[weights > 0].min() * scale
             variance = _mean(weights * (above - _mean(weights * above, total, threads)) ** 2, total, threads)
 
         def score(raw: Array) -> float:

@@ -4,9 +4,11 @@ import pickle
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pyarrow as pa
+import pyarrow.dataset as ds
 import pytest
 from samples import numeric, small
-from sklearn.metrics import get_scorer, log_loss, make_scorer, mean_absolute_error, ndcg_score, roc_auc_score
+from sklearn.metrics import f1_score, get_scorer, log_loss, make_scorer, mean_absolute_error, ndcg_score, roc_auc_score
 
 import arraytree
 from arraytree import GradientBoostingClassifier, GradientBoostingRanker, GradientBoostingRegressor, plot_history
@@ -97,6 +99,58 @@ def test_scorers_and_functions_are_evaluated_too():
     )
 
 
+def last_scores(model):
+    return [values[-1] for values in model.evals_result_["validation_0"].values()]
+
+
+def test_scikit_learns_metric_functions_get_what_they_take():
+    def weighted_mean(y_true, y_pred, sample_weight):
+        return np.average(y_pred, weights=sample_weight)
+
+    y, model = SCORE > 0, small(GradientBoostingClassifier)
+    model.fit(X, y, X_val=X, y_val=y, sample_weight_val=WEIGHTS, eval_metric=[log_loss, f1_score, weighted_mean])
+    given = {log_loss: model.predict_proba(X), f1_score: model.predict(X), weighted_mean: model.predict_proba(X)[:, 1]}
+    assert last_scores(model) == pytest.approx([own(y, found, sample_weight=WEIGHTS) for own, found in given.items()])
+
+
+def test_a_metric_may_change_its_arguments_look_at_trees_and_give_nan():
+    def clipping(y_true, y_pred):
+        y_true[:] = y_pred[:] = 0
+        return np.nan
+
+    metrics = {"nan": clipping, "r2": "r2", "first": lambda model, X, y: model.feature_importances_[0]}
+    model = small(GradientBoostingRegressor, early_stopping=False)
+    model.fit(X, SCORE, X_val=X, y_val=SCORE, eval_metric=metrics)
+    np.testing.assert_allclose(last_scores(model), [np.nan, model.score(X, SCORE), model.feature_importances_[0]])
+
+
+def test_a_scorer_gets_the_sets_offset_unless_it_passes_its_own():
+    table = pa.table({"x": X[:, 2], "y": SCORE, "offset": X[:, 0]})
+    rows, files = table.select(["x"]), ds.dataset(table)
+    model = small(GradientBoostingRegressor, early_stopping=False)
+    metrics = ["neg_max_error", lambda model, X, y: model.predict(X, offset=7.0).mean()]
+    for X_val, y_val, offset_val in ((rows, SCORE, X[:, 0]), (files, "y", "offset")):
+        model.fit(rows, SCORE, offset=X[:, 0], X_val=X_val, y_val=y_val, offset_val=offset_val, eval_metric=metrics)
+        errors = abs(model.predict(rows, offset=X[:, 0]) - SCORE)
+        assert last_scores(model) == pytest.approx([-errors.max(), model.predict(rows, offset=7.0).mean()])
+
+
+def test_a_subclass_with_fewer_parameters_is_monitored():
+    class Short(GradientBoostingRegressor):
+        def __init__(self, n_estimators=3):
+            super().__init__(n_estimators=n_estimators)
+
+    seen = []
+    Short().fit(X, SCORE, monitor=lambda _, model, __: seen.append(model.n_estimators_))
+    assert seen == [1, 2, 3]
+
+
+def test_rows_without_weight_do_not_make_a_constant_target_vary():
+    model = small(GradientBoostingRegressor, early_stopping=False)
+    y = np.where(WEIGHTS > 0, 0.1, -7.3)
+    assert last_scores(model.fit(X, SCORE, X_val=X, y_val=y, sample_weight_val=WEIGHTS, eval_metric="r2")) == [0]
+
+
 def stopped(**arguments):
     model = small(GradientBoostingRegressor, 200, learning_rate=0.5, n_iter_no_change=5)
     return model.fit(X[TRAIN], SCORE[TRAIN], **arguments)
@@ -159,6 +213,7 @@ def test_a_ranker_evaluates_ndcg_at_any_depth(device):
         ({"eval_set": [BOTH[0], (X[:, :2], SCORE)]}, "in the validation set 'validation_1'"),
         ({"eval_metric": "r2"}, "eval_metric needs eval_set"),
         ({"eval_set": BOTH, "eval_metric": "rmse"}, "use 'neg_root_mean_squared_error'"),
+        ({"X_val": X, "y_val": SCORE, "sample_weight_val": WEIGHTS, "eval_metric": lambda e, X, y: 0}, "must take"),
         ({"eval_set": BOTH, "eval_metric": []}, "is empty"),
         ({"eval_set": BOTH, "eval_metric": [3]}, "but not 3"),
         ({"eval_set": BOTH, "eval_metric": ["r2", "r2"]}, "two metrics named 'r2'"),

@@ -83,3 +83,13 @@ def test_its_mean_is_the_forests_and_what_needs_a_sum_of_trees_is_refused():
     del model.estimators_[0]
     with pytest.raises(ValueError, match="cannot be changed"):
         model.predict(X)
+
+
+@pytest.mark.parametrize("kind", QUANTILE_FORESTS)
+def test_a_quantile_forest_goes_on_only_with_the_same_rows(kind):
+    X, y = numeric(200)
+    model = small(kind, 2, warm_start=True).fit(X, y).set_params(n_estimators=4)
+    for other in ((X[:50], y[:50]), (X[::-1], y), (X, y, np.arange(1, 201))):
+        with pytest.raises(ValueError, match="warm_start needs the same rows"):
+            model.fit(*other)
+    np.testing.assert_array_equal(model.fit(X, y).predict(X), small(kind, 4).fit(X, y).predict(X))

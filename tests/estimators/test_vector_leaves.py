@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from samples import BOOSTERS, fitted, mixed, model_bytes, several_targets, shared_file, small
+from samples import BOOSTERS, FORESTS, fitted, mixed, model_bytes, several_targets, shared_file, small
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.multioutput import MultiOutputRegressor
 
@@ -69,3 +69,10 @@ def test_meats_are_as_accurate_as_by_a_model_for_each():
     columns, y, folds = table.iloc[:, :-3], table.iloc[:, -3:], KFold(3, shuffle=True, random_state=0)
     joint, apart = (cross_val_predict(own, columns, y, cv=folds) for own in (model, MultiOutputRegressor(model)))
     assert (((joint - y) / y.std()) ** 2).mean(axis=None) < 1.03 * (((apart - y) / y.std()) ** 2).mean(axis=None)
+
+
+@pytest.mark.parametrize("kind", [BOOSTERS[1], FORESTS[1]])
+def test_a_warm_start_refuses_targets_in_another_order(kind):
+    model = small(kind, 2, warm_start=True).fit(X, Y).set_params(n_estimators=3)
+    with pytest.raises(ValueError, match="the same columns in the same order"):
+        model.fit(X, Y.iloc[:, ::-1])
