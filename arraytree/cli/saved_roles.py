@@ -8,7 +8,7 @@ import numpy as np
 from safetensors import safe_open
 
 from ..estimators.base import TreeModel
-from ..model.model_file import ModelFileError, SavedModel, write_model
+from ..model.model_file import ModelFileError, write_model
 from .labelled_data import ColumnRoles
 
 ARRAY = "column_roles"  # JSON in UTF-8. `load` ignores it
@@ -26,9 +26,8 @@ def save_with_roles(estimator: TreeModel, roles: ColumnRoles, path: Path) -> Non
     names = roles.targets, [roles.weight] if roles.weight else [], roles.offsets, [roles.qid] if roles.qid else []
     formats = {name: roles.formats[name] for own in names for name in own if name in roles.formats}
     text = json.dumps(SavedRoles(*names, formats)._asdict(), sort_keys=True)
-    arrays = estimator._saved_arrays() | {ARRAY: np.frombuffer(text.encode(), np.uint8)}
-    kind = type(estimator)
-    write_model(path, SavedModel(estimator._ensemble(), kind.__name__, estimator._saved_parameters(kind), arrays))
+    saved = estimator._saved_model()
+    write_model(path, saved._replace(arrays=saved.arrays | {ARRAY: np.frombuffer(text.encode(), np.uint8)}))
 
 
 def read_roles(path: Path) -> SavedRoles:

@@ -293,12 +293,15 @@ class TreeModel(BaseEstimator):
         check_parameters(parameters, public.__name__, public._allowed)
         return parameters
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file, atomically."""
+    def _saved_model(self) -> SavedModel:
         public = next(kind for kind in type(self).__mro__ if kind.__module__ == "arraytree")  # for a user's subclass
         model = self._ensemble()
         model.require_no_init("a model file")
-        write_model(path, SavedModel(model, public.__name__, self._saved_parameters(public), self._saved_arrays()))
+        return SavedModel(model, public.__name__, self._saved_parameters(public), self._saved_arrays())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, atomically."""
+        write_model(path, self._saved_model())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
