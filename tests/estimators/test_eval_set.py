@@ -199,7 +199,11 @@ def test_a_ranker_evaluates_ndcg_at_any_depth(device):
     model = small(GradientBoostingRanker, 2, max_depth=2, ndcg_at=5, early_stopping=False, device=device)
     model.fit(X, y, qid=QID, eval_set=[(X, y)], qid_eval_set=[QID], eval_metric=["ndcg", "ndcg@2"])
     expected = [ndcg_score(2 ** y.reshape(-1, 10) - 1, model.predict(X).reshape(-1, 10), k=k) for k in (5, 2)]
-    assert [values[-1] for values in model.evals_result_["validation_0"].values()] == pytest.approx(expected)
+    assert last_scores(model) == pytest.approx(expected)
+    found = model.evals_result_
+    model.set_params(device="cpu", n_jobs=1)
+    model.fit(X, y, qid=QID, eval_set=[(X, y)], qid_eval_set=[QID], eval_metric=["ndcg", "ndcg@2"])
+    np.testing.assert_equal(found, model.evals_result_)
 
 
 @pytest.mark.parametrize(
