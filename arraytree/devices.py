@@ -1,7 +1,6 @@
 """Choosing a back end and running on it."""
 
 import re
-import warnings
 from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
@@ -11,6 +10,7 @@ from .kernels.contract import Backend, Device, DeviceError, DeviceMemoryError, R
 from .kernels.cpu.backend import CpuBackend
 from .kernels.jit import use_native_stages
 from .kernels.threads import dismiss
+from .kernels.warning import warn
 from .machine import thread_count
 
 # Under any of these, device="auto" keeps a host table on the CPU. They are estimates, not measured on a card.
@@ -87,7 +87,7 @@ def run_on(backend: Backend, device: str, work: Callable[[Backend], Result], rel
                 raise DeviceMemoryError(
                     f"{error}; free some GPU memory, use fewer rows, or pass device='cpu'"
                 ) from None
-            warnings.warn(f"{error}; using the CPU", stacklevel=3)
+            warn(f"{error}; using the CPU")
         except DeviceError as error:
             if not may_fall_back(backend, device):
                 raise DeviceError(f"{error}; pass device='cpu', and report this") from error.__cause__

@@ -1,6 +1,5 @@
 """From files and their flags to the X, y and weights of a fit or a prediction. X is a stream."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from enum import StrEnum
@@ -19,6 +18,7 @@ from ..io.files import Files
 from ..io.stream import Stream
 from ..io.type_inference import TypeInference
 from ..kernels.contract import Array
+from ..kernels.warning import warn
 from .targets import KnownLabels, implies_classification, read_labels, read_numbers, read_query_labels
 
 
@@ -183,9 +183,7 @@ def read_labelled_data(files: Files, flags: ColumnFlags, task: Task) -> tuple[La
     for name in indexes:
         if len(names) > 1:
             names.remove(name)
-            warnings.warn(
-                f"column {name!r} is a saved index, and is left out; rename it to use it as a feature", stacklevel=2
-            )
+            warn(f"column {name!r} is a saved index, and is left out; rename it to use it as a feature")
 
     def read(wanted: list[str]) -> Iterator[Any]:
         for batch in files.batches(wanted):

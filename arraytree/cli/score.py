@@ -10,6 +10,7 @@ from ..data.identifiers import is_index_name, is_unnamed
 from ..estimators.base import TreeModel
 from ..estimators.loading import load
 from ..io.files import Files
+from ..kernels.warning import warn
 from ..model.ensemble import Ensemble
 from . import options
 from .console import say
@@ -39,7 +40,7 @@ def _guess_targets(model: Ensemble, files: Files, others: list[str]) -> list[str
             f"cannot tell which column of {files.path} is the target, among {', '.join(spare[:12])}; pass --target"
         )
     listed = ", ".join(map(repr, last))
-    warnings.warn(f"the model does not name its target, so {listed} is scored; --target names another", stacklevel=2)
+    warn(f"the model does not name its target, so {listed} is scored; --target names another")
     return last
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import warnings
 from collections import Counter
 from typing import Any
 
@@ -17,6 +16,7 @@ from ..io.batch import Batch
 from ..io.cells import fit_column, read_as
 from ..io.type_inference import WHOLE, without_missing
 from ..kernels.contract import Array
+from ..kernels.warning import warn
 
 
 def _describe_row(batch: Batch, row: int) -> str:
@@ -137,4 +137,4 @@ class KnownLabels:
         if 2 * self._unknown_rows > self._rows:
             raise ValueError(f"{self._problem}; write the labels as in the training file")
         if self._unknown_rows:
-            warnings.warn(f"{self._problem}. The {self._unknown_rows:,} such rows count as errors", stacklevel=2)
+            warn(f"{self._problem}. The {self._unknown_rows:,} such rows count as errors")

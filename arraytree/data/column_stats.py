@@ -1,6 +1,5 @@
 """Statistics of each column, gathered whole or batch by batch, and the schema that is inferred from them."""
 
-import warnings
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels.contract import MAX_BINS, Array
+from ..kernels.warning import warn
 from . import categories, identifiers
 from .categories import CategoryCounts, declared_order, value_indices
 from .columns import has_zone, is_blank, kind_of
@@ -118,7 +118,7 @@ def _is_identifier(index: int, tally: CategoryCounts, filled: int, training: Tra
 
 def _leave_out(schema: Schema, index: int, reason: str) -> None:
     schema.kinds[index] = UNUSED
-    warnings.warn(f"{schema.describe(index)} {reason}", stacklevel=2)
+    warn(f"{schema.describe(index)} {reason}")
 
 
 def _add_categories(
@@ -142,9 +142,9 @@ def _add_categories(
         schema.capped.append(index)
         reason = f"has over {MAX_BINS:,} categories" if too_many else "has a unique value in most rows"
         outcome = f"the {len(values):,} most frequent are kept, and the others count as missing"
-        warnings.warn(f"{label} {reason}; {outcome}", stacklevel=2)
+        warn(f"{label} {reason}; {outcome}")
     elif not named and identifiers.is_nearly_unique(tally, stats.filled):
-        warnings.warn(f"{label} {LIKE_AN_ID}; drop it", stacklevel=2)
+        warn(f"{label} {LIKE_AN_ID}; drop it")
     if tally.text:
         warn_of_near_duplicates(values, label)
     if stats.order is not None and len(stats.order) <= MAX_BINS:

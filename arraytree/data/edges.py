@@ -5,7 +5,6 @@ distinct values of lowest hash. A QuantileSketch gathers those batch by batch, a
 """
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from ..kernels.host.radix import sort_column
 from ..kernels.host.sketch import hashes_of
 from ..kernels.host.sparse_bins import column_groups
 from ..kernels.threads import slices
+from ..kernels.warning import warn
 from .schema import UNUSED, Schema
 
 SAMPLE_ROWS = 100_000
@@ -227,7 +227,7 @@ def _bins_for_many_values(schema: Schema, column: int, fallback_bins: int | None
     problem = f"{schema.describe(column)} has more than {MAX_BINS:,} distinct values"
     if fallback_bins is None:
         raise ValueError(f"max_bins=None gives each value a bin, but {problem}; set max_bins to a number, such as 255")
-    warnings.warn(f"{problem}, so it gets {fallback_bins} bins; set max_bins to change that", stacklevel=3)
+    warn(f"{problem}, so it gets {fallback_bins} bins; set max_bins to change that")
     return fallback_bins
 
 

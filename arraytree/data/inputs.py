@@ -1,6 +1,5 @@
 """From whatever is passed as X to a Table: learning a schema at fit, and following it at predict."""
 
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +13,7 @@ from scipy import sparse
 from ..kernels.arrays import as_cupy, as_float64, on_device, to_host
 from ..kernels.contract import MAX_BINS, Array, Result, Table
 from ..kernels.threads import run
+from ..kernels.warning import warn
 from .binned import BinnedData
 from .schema import CATEGORY, DATE, DURATION, NUMBER, TIME, UNUSED, ColumnSpec, ReadConfig, Schema, describe_column
 from .tables import Columns, EncodedView, Matrix, MissingMarksView, Sparse, numeric_frame, take_rows
@@ -356,9 +356,9 @@ def batch_columns(source: InputData, read_config: ReadConfig, rows: Array | None
 def warn_of_feature_names(source: InputData, schema: Schema, owner: str) -> None:
     """Warn if only one of X and the model has feature names, in scikit-learn's words, which filters match."""
     if schema.names and not source.names:
-        warnings.warn(f"X does not have valid feature names, but {owner} was fitted with feature names", stacklevel=3)
+        warn(f"X does not have valid feature names, but {owner} was fitted with feature names")
     elif source.names and not schema.names:
-        warnings.warn(f"X has feature names, but {owner} was fitted without feature names", stacklevel=3)
+        warn(f"X has feature names, but {owner} was fitted without feature names")
 
 
 def predict_table(source: InputData, schema: Schema, owner: str, threads: int = 1, checked: bool = True) -> Table:

@@ -1,12 +1,12 @@
 """Detecting categories that are spelt in two ways, within the training rows or between fit and predict."""
 
 import unicodedata
-import warnings
 from typing import Any
 
 import numpy as np
 
 from ..kernels.contract import Array
+from ..kernels.warning import warn
 from .categories import CategoryCounts
 from .schema import Schema
 
@@ -23,10 +23,9 @@ def warn_of_near_duplicates(texts: list[str], label: str) -> None:
     for text in texts:
         if (first := firsts.setdefault(folded(text), text)) != text:
             show = ascii if unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", text) else repr
-            warnings.warn(
+            warn(
                 f"{label} has both {show(first)} and {show(text)}, which differ only in letter case, spaces or Unicode "
-                "form, and are kept apart; if they are the same category, spell them alike",
-                stacklevel=2,
+                "form, and are kept apart; if they are the same category, spell them alike"
             )
             return
 
@@ -56,12 +55,9 @@ def check_unseen(column: Any, codes: Array, schema: Schema, index: int) -> None:
                 )
             if index not in schema.warned:
                 schema.warned.add(index)
-                warnings.warn(
-                    f"{label} has {example}; it counts as missing, so spell it as in the training data", stacklevel=2
-                )
+                warn(f"{label} has {example}; it counts as missing, so spell it as in the training data")
     if enough_rows and 2 * unseen.counts.sum() > filled and index not in schema.capped:
-        warnings.warn(
+        warn(
             f"most values of {label} were not seen at fit, such as {values[unseen.counts.argmax()]!r}, "
-            "and count as missing",
-            stacklevel=2,
+            "and count as missing"
         )

@@ -1,7 +1,6 @@
 """Checking y and sample_weight, and turning labels into class indices. Arrays on a GPU stay there."""
 
 import math
-import warnings
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,6 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 from ..kernels.arrays import as_cupy, as_float64, on_device, to_device, to_host
 from ..kernels.chunks import count_codes, count_rows, extremes, map_rows, over_rows
 from ..kernels.contract import MAX_CLASSES, Array
+from ..kernels.warning import warn
 
 DENSE_LABELS = 1 << 16  # whole labels within this span are counted, not sorted
 MOST_WHOLE_CLASSES = 20  # where the task is not stated, a target of whole numbers with more values is a regression
@@ -49,7 +49,7 @@ def read_vector(values: Any, name: str, rows: int) -> Array:
                 "CART tree, a random forest, extra trees or GradientBoostingRegressor"
             )
         message = "A column-vector y was passed when a 1d array was expected; pass y.ravel()"
-        warnings.warn(message, DataConversionWarning, stacklevel=2)
+        warn(message, DataConversionWarning)
         vector = vector[:, 0]
     if vector.ndim != 1:
         raise ValueError(f"{name} should be a 1d array, but its shape is {vector.shape}")

@@ -1,7 +1,6 @@
 """What all boosters share: their parameters as a BoostConfig, and predictions from their raw ones."""
 
 import copy
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial, reduce
@@ -18,6 +17,7 @@ from ..kernels.arrays import as_cupy, row_argmax
 from ..kernels.contract import Array, Backend
 from ..kernels.objectives import CLASSIFICATION_LOSSES, CUSTOM_LOSS, REGRESSION_LOSSES, choose_objective
 from ..kernels.objectives.objective import Objective
+from ..kernels.warning import warn
 from ..model.average import pinball_skill
 from ..model.ensemble import BOOSTER, Ensemble
 from ..model.flat_tree import BINARY
@@ -253,7 +253,7 @@ class Boosting(HasMembers):
                 f"{name}={self.n_estimators} must be at least the {model.rounds} rounds that warm_start keeps"
             )
         if self.n_estimators == model.rounds:
-            warnings.warn(f"Warm-start fitting without increasing {name} does not fit new trees.", stacklevel=5)
+            warn(f"Warm-start fitting without increasing {name} does not fit new trees.")
         objective = self._objective(model.classes, model.targets)
         if (objective.link, objective.outputs) != (model.link, model.outputs):
             raise ValueError(

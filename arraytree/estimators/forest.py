@@ -1,6 +1,5 @@
 """Random forests and extra trees."""
 
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from ..data.row_values import RowValues
 from ..devices import cpu_backend
 from ..kernels.arrays import to_host
 from ..kernels.contract import Array, Backend, Sampling
+from ..kernels.warning import warn
 from ..model.ensemble import FOREST, Ensemble
 from ..model.predict import leaf_indices
 from ..train.config import ForestConfig
@@ -114,7 +114,7 @@ class Forest(HasMembers, Prunable):
                 f"n_estimators={self.n_estimators} must be at least the {kept} trees that warm_start keeps"
             )
         if self.n_estimators == kept:
-            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4)
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
         return model
 
     def _make_template(self) -> SingleTree:

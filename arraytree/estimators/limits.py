@@ -1,8 +1,7 @@
 """Saying at once that a fit cannot end. docs/limits.md states the limits."""
 
-import warnings
-
 from ..kernels.contract import MAX_COLUMNS, MAX_ROWS, Array
+from ..kernels.warning import warn
 from ..machine import require_memory
 
 MANY_CLASSES = 2_000
@@ -26,9 +25,9 @@ def check_classes(classes: Array, rows: int, steps: int) -> None:
                 f"{problem}, as a continuous target or an ID has, and the fit would take very long; "
                 "use a regressor, or merge the rare classes"
             )
-        warnings.warn("y has more classes than half its rows; it may be a target for a regressor", stacklevel=2)
+        warn("y has more classes than half its rows; it may be a target for a regressor")
     elif count > MANY_CLASSES and classes.dtype.kind in "iuf":
-        warnings.warn(f"{problem}, so the fit will be slow; if y is continuous, use a regressor", stacklevel=2)
+        warn(f"{problem}, so the fit will be slow; if y is continuous, use a regressor")
 
 
 def check_tree_count(trees: int, parameter: str) -> None:

@@ -1,7 +1,6 @@
 """A forest's out-of-bag permutation importance."""
 
 import math
-import warnings
 from functools import partial
 from typing import Any
 
@@ -16,6 +15,7 @@ from ..kernels.cpu.predict import TILE_CELLS
 from ..kernels.cpu.tile import describe
 from ..kernels.host.permutation import PermutedTree, add_error_increases
 from ..kernels.threads import slices
+from ..kernels.warning import warn
 from ..model.ensemble import FOREST
 from ..model.tree import Tree
 from .forest import Forest
@@ -119,10 +119,7 @@ def oob_permutation_importance(
     if not len(counted):
         raise ValueError("no tree has two out-of-bag rows; fit on more rows, or with a lower max_samples")
     if len(counted) < len(trees):
-        warnings.warn(
-            f"{len(trees) - len(counted):,} trees have under two out-of-bag rows, and are not counted",
-            stacklevel=2,
-        )
+        warn(f"{len(trees) - len(counted):,} trees have under two out-of-bag rows, and are not counted")
     deviations = counted.std(axis=0, ddof=1) if len(counted) > 1 else np.full(model.n_features_in_, np.nan)
     figures = {
         "importances_mean": counted.mean(axis=0),

@@ -1,7 +1,6 @@
 """What single trees and forests share: the parameters by which a tree grows, and pruning a fitted one."""
 
 import copy
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,6 +13,7 @@ from ..data.weights import class_weights_by_row
 from ..devices import cpu_backend
 from ..kernels.arrays import as_cupy, to_host
 from ..kernels.contract import MAX_BINS, Array, Table
+from ..kernels.warning import warn
 from ..machine import thread_count
 from ..model.ensemble import FOREST, Ensemble
 from ..model.leaf_indices import find_leaf_indices
@@ -114,9 +114,7 @@ class Prunable(TreeModel):
         check_parameters({"ccp_alpha": ccp_alpha, "ccp_risk": self.ccp_risk}, type(self).__name__)
         earlier: Any = getattr(self, "ccp_alpha_", self.ccp_alpha)
         if not isinstance(earlier, str) and ccp_alpha < earlier:
-            warnings.warn(
-                f"this model was already pruned with ccp_alpha={earlier:g}; fit it again to prune less", stacklevel=2
-            )
+            warn(f"this model was already pruned with ccp_alpha={earlier:g}; fit it again to prune less")
             ccp_alpha = earlier
         trees = cpu_backend(self.n_jobs).map(lambda tree: prune_by_cost(tree, ccp_alpha, self.ccp_risk), self._trees())
         return copy.copy(self).set_params(ccp_alpha=ccp_alpha)._with_pruned(trees)

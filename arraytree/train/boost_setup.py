@@ -1,6 +1,5 @@
 """All that comes before a booster's first round: checking the fit, and making the objects that a round needs."""
 
-import warnings
 from dataclasses import replace
 
 from ..data.dataset import Dataset
@@ -9,6 +8,7 @@ from ..kernels.contract import LEAST_HESSIAN, Array, Backend, BinnedTable
 from ..kernels.objectives import CUSTOM_LOSS
 from ..kernels.objectives.objective import LeafRule, Link
 from ..kernels.plan import MARGIN_BYTES
+from ..kernels.warning import warn
 from ..machine import require_memory
 from ..model.ensemble import BOOSTER, Ensemble
 from .boost_round import RoundGrower, row_sample
@@ -33,10 +33,9 @@ def check_fit(dataset: Dataset, config: BoostConfig, backend: Backend, validatio
         # The penalties are amounts of hessian, so rows that have next to none get no leaves of their own.
         least = max(config.l2_regularization, config.min_child_weight) / rows
         if (light := count_rows(lambda chunk: chunk < least, threads, dataset.weights)) > LIGHT_SHARE * rows:
-            warnings.warn(
+            warn(
                 f"{light:,} rows together weigh less than l2_regularization and min_child_weight, "
-                "and will hardly be fitted; scale the weights up",
-                stacklevel=2,
+                "and will hardly be fitted; scale the weights up"
             )
     what = f"the raw predictions of {rows:,} rows and {objective.outputs:,} outputs"
     require_memory(MARGIN_BYTES * rows * objective.outputs * (backend.name == "cpu"), what, "use fewer rows or classes")

@@ -1,6 +1,5 @@
 """Scoring a forest on the rows that each tree's bootstrap left out."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +12,7 @@ from ..kernels.contract import Array, Backend, Device, Layout, Sampling, Table
 from ..kernels.cpu.sample import BootstrapSampler, draw_counts, make_sampler
 from ..kernels.host.pack import pack_forest
 from ..kernels.threads import slices
+from ..kernels.warning import warn
 from ..machine import require_memory
 from ..model.average import LeafRange, exact_matches, r_squared
 from ..model.ensemble import Ensemble
@@ -59,10 +59,9 @@ def score_out_of_bag(
     predictions = _predict(backend.local, model.trees, np.array(model.seeds), dataset, sampling)
     scored = ~np.isnan(predictions[:, 0])
     if not scored.all():
-        warnings.warn(
+        warn(
             f"{np.count_nonzero(~scored):,} rows were never out of bag, and oob_score_ leaves them out; "
-            "more trees would give them a score",
-            stacklevel=3,
+            "more trees would give them a score"
         )
     truth, predicted, several = to_host(dataset.targets)[scored], predictions[scored], dataset.several
     if dataset.classes is None:

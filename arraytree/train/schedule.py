@@ -1,7 +1,6 @@
 """Which recipe a booster takes, and how long it runs: a given number of rounds, early stopping, or trials."""
 
 import math
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, Self
@@ -12,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ..kernels.contract import Array, BinnedTable
 from ..kernels.objectives import RANKING_LOSS
 from ..kernels.objectives.objective import LeafRule, Link, Objective
+from ..kernels.warning import warn
 from ..model.ensemble import Ensemble
 from .config import LOSS, BoostConfig, ValidationSet
 from .holdout import RowGroups
@@ -70,12 +70,11 @@ def warn_if_unfinished(trial: EarlyStopping, objective: Objective) -> None:
     first, last = trial.scores[0], trial.scores[-1]
     negligible = first < 0 and abs(last) < -first * (1e-2 if objective.link.classifies else 1e-6)
     if not (trial.stopped or negligible):
-        warnings.warn(
+        warn(
             f"the validation score was still improving after {len(trial.scores) - 1:,} rounds, the most that "
             "n_estimators='auto' tries when it chooses; for more, pass the model's chosen_params_ with a larger "
             "n_estimators",
             ConvergenceWarning,
-            stacklevel=2,
         )
 
 

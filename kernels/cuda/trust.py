@@ -3,7 +3,6 @@
 import hashlib
 import os
 import threading
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from pathlib import Path
 from ..builds import FINGERPRINT
 from ..contract import DeviceMemoryError
 from ..kernel_cache import user_cache
+from ..warning import warn
 from . import probe
 
 DRIVER_FILE = Path("/proc/driver/nvidia/version")  # CUDA's own number is the same for many builds of the driver
@@ -44,7 +44,7 @@ def distrust(index: int, problem: str) -> None:
     """Say why, once. This process then leaves the card alone."""
     if verdicts.get(index, True):
         advice = "`arraytree devices --check` tells more, and device='cpu' does not try the GPU"
-        warnings.warn(f"cuda:{index} is not used: {problem}; using the CPU. {advice}", stacklevel=2)
+        warn(f"cuda:{index} is not used: {problem}; using the CPU. {advice}")
     verdicts[index] = False
 
 
@@ -53,7 +53,7 @@ def _check_once(index: int, check: Callable[[str], str | None]) -> None:
     try:
         problem = None if os.path.exists(passed) else check(f"cuda:{index}")
     except DeviceMemoryError:  # no verdict: it may have room later
-        warnings.warn(f"cuda:{index} has too little free memory for its first check; using the CPU", stacklevel=2)
+        warn(f"cuda:{index} has too little free memory for its first check; using the CPU")
         return
     except Exception as error:  # a faulty kernel's results can break the host's code in any way
         problem = f"its first check failed ({error})"
