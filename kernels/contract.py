@@ -297,9 +297,7 @@ class Sample(NamedTuple):
 class GradientUpdate(NamedTuple):
     """One pass over the rows: add leaf values to their margins, and find their losses and gradients there."""
 
-    parameters: (
-        Array  # float64 [outputs]: the quantile, Tweedie's power, or the residual where Huber's loss turns linear
-    )
+    parameters: Array  # float64 [outputs]: the quantile, Tweedie's power, or where Huber's loss turns linear
     baseline: Array  # float64 [outputs]
     leaf_values: Array  # float64: for each node of the last BinnedTrees; or empty
     keep: bool  # the margins keep those values
@@ -355,9 +353,7 @@ class BoostingRows(NamedTuple):
     objective: str  # its name in kernels/objectives
     outputs: int
     margins: Array | None  # float64 [outputs, rows]; None for zeros
-    vector_leaves: bool = (
-        False  # a round has one tree. It is grown on projected gradients, and repeated for each output
-    )
+    vector_leaves: bool = False  # a round has one tree, grown on projected gradients and repeated for each output
     block: int = BOOTSTRAP_BLOCK  # as in the job's Sampling
 
 

@@ -11,7 +11,7 @@ from ..data.targets import read_queries
 from ..devices import cpu_backend
 from ..estimators.base import TreeModel
 from ..kernels.contract import Array
-from ..train.ranking import mean_ndcg
+from ..train.metrics import mean_ndcg
 
 COVERAGE = "coverage"  # the fraction of targets at or under their predictions
 _DEVIANCES = {"poisson": "Poisson deviance", "gamma": "gamma deviance", "tweedie": "Tweedie deviance"}
@@ -114,7 +114,7 @@ class RunningScores:
         if qid:
             queries, depth = read_queries(qid[0], len(truth)), self._model.ndcg_at
             backend = cpu_backend(self._model.n_jobs)
-            scores[f"NDCG@{depth}"] = mean_ndcg(truth, predicted, queries, weights, depth, backend)
+            scores[f"NDCG@{depth}"] = mean_ndcg(truth, queries, weights, depth, backend)(predicted)
         elif weights[truth].any() and weights[~truth].any():
             scores["AUC"] = float(metrics.roc_auc_score(truth, predicted, sample_weight=weights))
         return scores

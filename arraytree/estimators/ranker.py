@@ -10,7 +10,8 @@ from ..devices import cpu_backend
 from ..kernels.contract import Array
 from ..kernels.objectives import RANKING_LOSS
 from ..train.config import MakeTerms
-from ..train.ranking import LambdaTerms, mean_ndcg
+from ..train.metrics import mean_ndcg
+from ..train.ranking import LambdaTerms
 from .allowed import AllowedValues, or_auto
 from .booster import FitArguments
 from .gradient_boosting import GradientBoosting
@@ -123,4 +124,4 @@ class GradientBoostingRanker(GradientBoosting):
         given, scores = self._scored(X, RowValues(y, sample_weight, offset, qid))
         relevance, queries = read_numbers(given.y, len(scores)), read_queries(given.qid, len(scores))
         weights = read_weights(given.sample_weight, len(scores))
-        return mean_ndcg(relevance, scores, queries, weights, int(self.ndcg_at), cpu_backend(self.n_jobs))
+        return mean_ndcg(relevance, queries, weights, int(self.ndcg_at), cpu_backend(self.n_jobs))(scores)

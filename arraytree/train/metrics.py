@@ -12,7 +12,7 @@ import numpy as np
 from ..data.weights import exact_sum
 from ..kernels import contract
 from ..kernels.arrays import scaled, to_device, to_host
-from ..kernels.contract import Array, Backend, MetricRows
+from ..kernels.contract import Array, Backend, Device, MetricRows
 from ..kernels.objectives.objective import Link, Objective
 from .config import Measure, ValidationSet
 from .ranking import make_queries
@@ -21,10 +21,14 @@ WEIGHT_BITS = 32  # a ranking curve counts weights as integers of this size, so 
 Prepare = Callable[[ValidationSet, Backend], Measure]
 
 
-def _weights_of(rows: ValidationSet) -> Array:
+def _normalised(sample_weight: Array | None, rows: int) -> Array:
     """On the host, with a largest of 1."""
-    weights = to_host(rows.sample_weight)
-    return np.ones(rows.dataset.rows) if weights is None else weights.astype(np.float64) / weights.max()
+    weights = to_host(sample_weight)
+    return np.ones(rows) if weights is None else weights.astype(np.float64) / weights.max()
+
+
+def _weights_of(rows: ValidationSet) -> Array:
+    return _normalised(rows.sample_weight, rows.dataset.rows)
 
 
 def _mean(terms: Array, total_weight: float, threads: int) -> float:
@@ -96,12 +100,22 @@ def _area(name: str, rows: ValidationSet, backend: Backend) -> Measure:
     return measure
 
 
+def mean_ndcg(
+    relevance: Array, qid: Array, sample_weight: Array | None, ndcg_at: int, device: Device
+) -> Callable[[Array], float]:
+    """A function from the rows' ranking scores to the mean NDCG of their queries."""
+    weights = _normalised(sample_weight, len(qid))
+    queries = make_queries(relevance, qid, weights, np.arange(0), ndcg_at)
+    placed, total = device.place(queries._replace(truncation=0)), exact_sum(weights, device.threads)
+    return lambda scores: 1 - _mean(to_host(device.lambda_terms(placed, scores)[2]) * weights, total, device.threads)
+
+
 def ndcg(ndcg_at: int, rows: ValidationSet, backend: Backend) -> Measure:
     assert rows.dataset.queries is not None
-    weights, device = _weights_of(rows), backend.local
-    queries = make_queries(to_host(rows.dataset.targets), rows.dataset.queries, weights, np.arange(0), ndcg_at)
-    placed, total = device.place(queries._replace(truncation=0)), exact_sum(weights, backend.threads)
-    return lambda raw, _: 1 - _mean(to_host(device.lambda_terms(placed, raw[0])[2]) * weights, total, backend.threads)
+    of_scores = mean_ndcg(
+        to_host(rows.dataset.targets), rows.dataset.queries, rows.sample_weight, ndcg_at, backend.local
+    )
+    return lambda raw, _: of_scores(raw[0])
 
 
 _REGRESSION = dict.fromkeys(

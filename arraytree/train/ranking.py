@@ -7,7 +7,7 @@ import numpy as np
 from ..data.dataset import Dataset
 from ..kernels.arithmetic import LOG_2, log_of_array
 from ..kernels.arrays import to_host
-from ..kernels.contract import MAX_QUERY_ROWS, Array, Backend, Device, Queries
+from ..kernels.contract import MAX_QUERY_ROWS, Array, Backend, Queries
 
 MAX_RELEVANCE = 31
 EXTRA_RANKS = 20  # pairs are trained so far below the ranks that NDCG counts, since their rows may yet rise
@@ -64,10 +64,3 @@ class LambdaTerms:
 
     def __call__(self, raw: Array) -> Array:
         return self.backend.lambda_terms(self.queries, raw[0])
-
-
-def mean_ndcg(
-    relevance: Array, scores: Array, qid: Array, weights: Array | None, ndcg_at: int, backend: Device
-) -> float:
-    queries = make_queries(relevance, qid, weights, np.arange(0), ndcg_at)._replace(truncation=0)
-    return 1 - float(np.average(backend.lambda_terms(backend.place(queries), scores)[2], weights=weights))

@@ -200,6 +200,7 @@ def test_a_ranker_evaluates_ndcg_at_any_depth(device):
     model.fit(X, y, qid=QID, eval_set=[(X, y)], qid_eval_set=[QID], eval_metric=["ndcg", "ndcg@2"])
     expected = [ndcg_score(2 ** y.reshape(-1, 10) - 1, model.predict(X).reshape(-1, 10), k=k) for k in (5, 2)]
     assert last_scores(model) == pytest.approx(expected)
+    assert model.evals_result_["validation_0"]["ndcg"][-1] == model.score(X, y, qid=QID)
     found = model.evals_result_
     model.set_params(device="cpu", n_jobs=1)
     model.fit(X, y, qid=QID, eval_set=[(X, y)], qid_eval_set=[QID], eval_metric=["ndcg", "ndcg@2"])
