@@ -127,6 +127,8 @@ def _in_processes(
     settings = {"NUMBA_CPU_NAME": family, "NUMBA_CPU_FEATURES": ""} if family else {}
     pool = ProcessPoolExecutor(min(processes, len(calls)), initializer=_keep_quiet, env=settings)
     waiting, running = iter(calls), dict[Future[Any], Any]()
+    # Compiling takes memory, so the pool may replace a process between calls. No work is lost by that.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs")
     try:
         while True:  # no call waits in the pool, which could not then be shut down cleanly at Ctrl-C
             running |= {pool.submit(function, *call): call for call in islice(waiting, processes - len(running))}

@@ -40,6 +40,26 @@ def test_common_jobs_need_no_other_kernel():
     assert done.stdout.strip() == "[]", done.stderr
 
 
+GROWING_JOBS = """
+import os, sys, time
+from arraytree import warmup
+
+def grow():
+    sys.__dict__.setdefault("kept", []).append(b"x" * 310_000_000)
+    time.sleep(1.1)  # the pool measures a process once a second
+    return os.getpid(), os.environ["NUMBA_CPU_NAME"]
+
+processes, families = zip(*(result for _, result in warmup._in_processes(grow, [()] * 5, 1, "generic")))
+print(len(set(processes)) > 1, families.count("generic"))
+"""
+
+
+@pytest.mark.slow
+def test_a_process_that_has_grown_is_replaced_silently():
+    done = subprocess.run([sys.executable, "-c", GROWING_JOBS], cwd=ROOT, capture_output=True, text=True)
+    assert (done.stdout.strip(), done.stderr) == ("True 5", "")
+
+
 def test_an_unknown_kind_is_refused(capsys):
     assert main(["warmup", "forest", "froest"]) == 1
     assert "no kind 'froest'; choose from forest, boosting" in capsys.readouterr().err
