@@ -294,7 +294,8 @@ class TreeModel(BaseEstimator):
         return parameters
 
     def _saved_model(self) -> SavedModel:
-        public = next(kind for kind in type(self).__mro__ if kind.__module__ == "arraytree")  # for a user's subclass
+        # A user's subclass is saved as the class of ours that it extends.
+        public = next(kind for kind in type(self).__mro__ if kind.__module__.partition(".")[0] == "arraytree")
         model = self._ensemble()
         model.require_no_init("a model file")
         return SavedModel(model, public.__name__, self._saved_parameters(public), self._saved_arrays())

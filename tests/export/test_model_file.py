@@ -152,3 +152,15 @@ def test_categories_past_the_headers_limit_are_refused_at_save(tmp_path):
     with pytest.raises(ValueError, match="holds 100 MB of them; shorten"):
         model.save(tmp_path / "m")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_users_subclass_is_saved_as_the_class_that_it_extends(tmp_path):
+    class Stump(arraytree.ExtraTreeRegressor):
+        pass
+
+    X, y = mixed(100)
+    model = Stump(max_depth=1, random_state=0).fit(X, y)
+    model.save(tmp_path / "m")
+    loaded = arraytree.load(tmp_path / "m")
+    assert type(loaded) is arraytree.ExtraTreeRegressor
+    assert loaded.predict(X).tobytes() == model.predict(X).tobytes()
