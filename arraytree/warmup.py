@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 from joblib.externals.loky import ProcessPoolExecutor
 from scipy import sparse
+from sklearn.base import clone
 
 from . import public
 from .kernels import kernel_cache
@@ -92,6 +93,18 @@ def _targets(kind: str, model: Any, y: np.ndarray) -> list[np.ndarray]:
     return [np.column_stack([own, own[::-1]]) for own in targets] if kind == "multi-output" else targets
 
 
+def _use_other_features(kind: str, model: Any, X: np.ndarray, y: np.ndarray) -> None:
+    """Their kernels are the same for every table."""
+    if kind == "boosting":
+        model.fit(X, y, eval_set=[(X, y)])
+    if kind == "forest":
+        public.oob_permutation_importance(model.fit(X, y), X, y)
+    if kind in ("boosting", "forest", "tree", "extra-trees"):
+        clone(model).set_params(monotonic_cst=[1] * X.shape[1]).fit(X, y)
+    if kind == "id3":
+        public.split_scores(X, y)
+
+
 def do_job(kind: str, number: int) -> set[tuple[str, Any]]:
     """Use one of the kind's models. Returns the kernels that this process has needed."""
     model, rng = KINDS[kind][number], np.random.default_rng(0)
@@ -111,6 +124,8 @@ def do_job(kind: str, number: int) -> set[tuple[str, Any]]:
             if kind == "tree":
                 model.decision_path(few)
                 model.get_depth()
+    X, y = next(_tables(rng, is_sparse=False))
+    _use_other_features(kind, model, X, _targets(kind, model, y)[0])
     return kernels_in_use()
 
 

@@ -15,7 +15,7 @@ from arraytree import warmup
 from arraytree.kernels.jit import kernels_in_use
 
 warnings.simplefilter("ignore")
-for kind in ("forest", "boosting", "tree"):
+for kind in ("forest", "boosting", "tree", "id3"):
     for number in range(len(warmup.KINDS[kind])):
         ready = warmup.do_job(kind, number)
 
@@ -30,6 +30,14 @@ for X in (numbers[:150], numbers.astype(np.float32), np.asfortranarray(numbers),
             for weights in (None, rng.random(len(X)), rng.integers(0, 4, len(X))):
                 model.fit(X, target, weights).predict(X)
             arraytree.shap_values(model, X[:2])
+            if family == "RandomForest":
+                arraytree.oob_permutation_importance(model.fit(X, target), X, target)
+            if "Boosting" in family:
+                metric = "r2" if task == "Regressor" else "neg_log_loss"
+                model.fit(X, target, eval_set=[(X, target)], eval_metric=["loss", metric])
+            if len(np.unique(target)) != 5:
+                model.set_params(monotonic_cst=[1] + [0] * (X.shape[1] - 1)).fit(X, target)
+    arraytree.split_scores(X, y < 0.3)
 print(sorted(name for name, _ in kernels_in_use() - ready))
 """
 
