@@ -10,6 +10,7 @@ from ..estimators.base import TreeModel
 from ..kernels.contract import Array
 from ..model.predict import apply_link
 from ..train.holdout import RowGroups
+from .console import say
 from .evaluation import Evaluation, over_folds
 from .labelled_data import LabelledData
 from .metrics import RunningScores, by_target, predict_for_scores, quantiles_of
@@ -146,7 +147,10 @@ def cross_validate(refit: Refit, count: int) -> Evaluation:
     numbers = groups.folds(count, refit.estimator.random_state)
     if len(used := np.unique(numbers)) < 2:
         raise ValueError("the time series are too short to be divided into folds; pass --test FILE instead")
-    folds = [_score_without(refit, np.flatnonzero(numbers == number)) for number in used]
+    folds = []
+    for place, number in enumerate(used, 1):
+        say(f"Fitting fold {place} of {len(used)}")
+        folds.append(_score_without(refit, np.flatnonzero(numbers == number)))
     rules = {
         " (whole queries)": groups.by_query,
         " (runs of consecutive rows, as they are in time order)": groups.series is not None,

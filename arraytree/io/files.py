@@ -37,8 +37,8 @@ def _data_files(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
-        problem = "is a stream, not a file or a folder; predict and score take - for a pipe"
-        problem = problem if path.exists() else "does not exist"
+        problem = "is a stream, not a file or a folder; only predict and score take - for a pipe"
+        problem = problem if path.exists() or path == Path("-") else "does not exist"
         raise FileNotFoundError(f"{path} {problem}")
     paths = [
         file_path

@@ -42,6 +42,7 @@ def test_rows_in_time_order_are_held_out_in_runs(run):
     assert [fold["scores"]["y"]["R2"] for fold in found["folds"]] == pytest.approx(expected)
     assert (found["scores"]["y"]["R2"], found["std"]["y"]["R2"]) == pytest.approx((expected.mean(), expected.std()))
     assert "3-fold cross-validation (runs of consecutive rows" in result[2]
+    assert "Fitting fold 3 of 3" in result[2]
 
 
 def test_a_fold_for_each_row(run):

@@ -180,3 +180,7 @@ def test_a_pipe_gives_what_the_file_gives(run, command, name):
 def test_errors_name_standard_input(run, data, message):
     arraytree.DecisionTreeRegressor().fit(pd.DataFrame({"x": [0, 1]}), [0, 1]).save("model")
     assert message in refusal(piped(data, "predict", "model", "-"))
+
+
+def test_fit_says_which_commands_read_standard_input(run):
+    assert "only predict and score take - for a pipe" in refusal(run("fit", "-"))
