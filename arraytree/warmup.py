@@ -94,7 +94,7 @@ def _targets(kind: str, model: Any, y: np.ndarray) -> list[np.ndarray]:
 
 
 def _use_other_features(kind: str, model: Any, X: np.ndarray, y: np.ndarray) -> None:
-    """Their kernels are the same for every table."""
+    """What needs kernels that a plain fit on `_tables` does not."""
     if kind == "boosting":
         model.fit(X, y, eval_set=[(X, y)])
     if kind == "forest":
@@ -102,6 +102,9 @@ def _use_other_features(kind: str, model: Any, X: np.ndarray, y: np.ndarray) -> 
     if kind in ("boosting", "forest", "tree", "extra-trees"):
         clone(model).set_params(monotonic_cst=[1] * X.shape[1]).fit(X, y)
     if kind == "id3":
+        few_categories = pa.table({"category": (X[:, 0] > 0).astype(str)})
+        for weights in (None, np.abs(X[:, 0])):
+            model.fit(few_categories, y, weights).predict(few_categories)
         public.split_scores(X, y)
 
 

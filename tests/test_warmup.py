@@ -38,6 +38,9 @@ for X in (numbers[:150], numbers.astype(np.float32), np.asfortranarray(numbers),
             if len(np.unique(target)) != 5:
                 model.set_params(monotonic_cst=[1] + [0] * (X.shape[1] - 1)).fit(X, target)
     arraytree.split_scores(X, y < 0.3)
+loans = pd.read_csv("examples/loan.csv")
+for weights in (None, rng.random(len(loans))):
+    arraytree.ID3Classifier().fit(loans.iloc[:, :-1], loans.iloc[:, -1], weights).predict(loans.iloc[:, :-1])
 print(sorted(name for name, _ in kernels_in_use() - ready))
 """
 
