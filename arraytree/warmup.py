@@ -93,8 +93,8 @@ def _targets(kind: str, model: Any, y: np.ndarray) -> list[np.ndarray]:
     return [np.column_stack([own, own[::-1]]) for own in targets] if kind == "multi-output" else targets
 
 
-def _use_other_features(kind: str, model: Any, X: np.ndarray, y: np.ndarray) -> None:
-    """What needs kernels that a plain fit on `_tables` does not."""
+def _do_further_jobs(kind: str, model: Any, X: np.ndarray, y: np.ndarray) -> None:
+    """Use the options and functions whose kernels a plain fit on `_tables` does not compile."""
     if kind == "boosting":
         model.fit(X, y, eval_set=[(X, y)])
     if kind == "forest":
@@ -128,7 +128,7 @@ def do_job(kind: str, number: int) -> set[tuple[str, Any]]:
                 model.decision_path(few)
                 model.get_depth()
     X, y = next(_tables(rng, is_sparse=False))
-    _use_other_features(kind, model, X, _targets(kind, model, y)[0])
+    _do_further_jobs(kind, model, X, _targets(kind, model, y)[0])
     return kernels_in_use()
 
 

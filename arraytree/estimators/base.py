@@ -239,7 +239,7 @@ class TreeModel(BaseEstimator):
         model, compute = self._checked_for(source)
         return predict(model, source, compute, prediction)
 
-    def _has_predictions_for(self, X: Any, arguments: dict[str, Any]) -> bool:
+    def _has_predictions_for(self, X: Any, offset: Any) -> bool:
         """Whether a fit that is calling a scorer has these rows' predictions at hand."""
         return False
 

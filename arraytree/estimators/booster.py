@@ -302,12 +302,12 @@ class Boosting(HasMembers):
         given += [] if model.init is None else [init_offsets(model.init, model.link, X)]
         return reduce(np.add, (read_offsets(own, source.shape[0], model.outputs) for own in given)) if given else None
 
-    def _has_predictions_for(self, X: Any, arguments: dict[str, Any]) -> bool:
-        return self._known is not None and self._known[0] is X and arguments.get("offset") is None
+    def _has_predictions_for(self, X: Any, offset: Any) -> bool:
+        return self._known is not None and self._known[0] is X and offset is None
 
     def _from_raw(self, X: Any, offset: Any, finish: Callable[[Array], Array]) -> Array:
         """What `finish` makes of the rows' [rows, outputs] raw predictions."""
-        if self._known is not None and self._has_predictions_for(X, {"offset": offset}):
+        if self._known is not None and self._has_predictions_for(X, offset):
             return finish(self._known[1].copy())  # a metric may change its argument
         self._require_fitted()
         offsets = self._offsets_for(X, source := as_input(X), offset)

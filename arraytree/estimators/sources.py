@@ -94,7 +94,7 @@ def batchwise(method: Method) -> Method:
             return method(model, X, *arguments, **named)
         model._require_fitted()
         named |= dict(zip(parameters[: len(arguments)], arguments, strict=True))
-        if model._has_predictions_for(X, named):
+        if model._has_predictions_for(X, named.get("offset")):
             return method(model, X, **named)
         if is_dask(X):
             from ..cluster.lazy import lazily
